@@ -1,0 +1,1 @@
+"""What changed in a language model, by how much, and where."""

@@ -1,0 +1,1 @@
+"""Data sources, and readers for them and for users' files."""
