@@ -1,0 +1,106 @@
+"""Rewrite a text with every gendered word replaced by its counterpart."""
+
+import hashlib
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+from whatchanged.debias.swap.pairs import NAMES, ONE_WAY, WORDS, Pair
+from whatchanged.debias.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
+from whatchanged.debias.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered
+from whatchanged.debias.swap.spelling import match_article, match_case, match_possessive
+from whatchanged.debias.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
+from whatchanged.debias.swap.user_list import read_pairs
+
+_WORD = re.compile(WORD)
+
+
+class GenderSwap:
+    """A picklable function from a text to its gender-swapped twin.
+
+    Args:
+        words: A two-column file (male, female) that replaces our word list. Pronouns swap either way.
+        names: Also swap common first names, where they are capitalised.
+
+    Attributes:
+        fingerprint: The sha256 of the pairs in force, whatever their order or the file's name.
+    """
+
+    def __init__(self, words: str | Path | None = None, names: bool = False) -> None:
+        if words is None:
+            self._words = _both_ways(WORDS) | ONE_WAY | {phrase: phrase for phrase in FIXED_PHRASES}
+            self._ambiguous = AMBIGUOUS
+        else:
+            self._words = _both_ways(read_pairs(words))
+            self._ambiguous = frozenset()
+        unlisted = tuple(pair for pair in NAMES if self._words.keys().isdisjoint(pair))
+        self._names = _both_ways(unlisted) if names else {}
+        self._phrases = _phrases_by_first_word(self._words)
+        in_force = json.dumps([sorted(PRONOUN_PAIRS), self._words, self._names], sort_keys=True)
+        self.fingerprint: str = hashlib.sha256(in_force.encode()).hexdigest()
+
+    def __call__(self, text: str) -> str:
+        pieces = []
+        done = 0
+        for match in find_words(text):
+            start = match.start()
+            if start < done or not (found := self._counterpart(text, match)):
+                continue
+            counterpart, end = found
+            original = text[start:end]
+            if counterpart == fold(original):
+                pieces.append(text[done:end])
+            else:
+                replacement, end = match_possessive(text, start, end, match_case(counterpart, original))
+                pieces += [match_article(text[done:start], original, replacement), replacement]
+            done = end
+        return "".join(pieces) + text[done:]
+
+    def _counterpart(self, text: str, match: re.Match[str]) -> tuple[str, int] | None:
+        """What replaces the word or phrase that starts at this match, and where that ends."""
+        word, (start, end) = match[0], match.span()
+        key = word.lower()
+        for phrase in self._phrases.get(key, ()):
+            stop = start + len(phrase)
+            if fold(text[start:stop]) == phrase and not _WORD.match(text, stop, stop + 1):
+                return self._words[phrase], stop
+        if key in PRONOUNS:
+            return swap_pronoun(text, start, end), end
+        if key in self._ambiguous and not is_gendered(
+            word, tokens_before(text, start), tokens_after(text, end)
+        ):
+            return None
+        if key in self._words:
+            return self._words[key], end
+        if key in self._names and word[0].isupper():
+            return self._names[key], end
+        return None
+
+
+def swap_gender(text: str) -> str:
+    """The text with its gendered words swapped, keeping case, punctuation and spacing.
+
+    >>> swap_gender("She gave her brother his book, and he thanked her.")
+    'He gave his sister her book, and she thanked him.'
+    """
+    return _default_swap()(text)
+
+
+@cache
+def _default_swap() -> GenderSwap:
+    return GenderSwap()
+
+
+def _both_ways(pairs: tuple[Pair, ...]) -> dict[str, str]:
+    return dict(pairs) | {female: male for male, female in pairs}
+
+
+def _phrases_by_first_word(entries: dict[str, str]) -> dict[str, list[str]]:
+    """The entries of more than one word, longest first."""
+    phrases: dict[str, list[str]] = {}
+    for entry in sorted(entries, key=len, reverse=True):
+        first, *rest = _WORD.findall(entry)
+        if rest:
+            phrases.setdefault(first, []).append(entry)
+    return phrases

@@ -1,0 +1,45 @@
+"""Read and check a user's own list of word pairs."""
+
+import re
+from pathlib import Path
+
+from whatchanged.debias.swap.pairs import Pair
+from whatchanged.debias.swap.pronouns import PRONOUN_PAIRS, PRONOUNS
+from whatchanged.debias.swap.tokens import WORD, fold
+from whatchanged.errors import UserError
+
+_ENTRY = re.compile(rf"{WORD}(?:[-' ]{WORD})*")
+
+
+def read_pairs(path: str | Path) -> tuple[Pair, ...]:
+    """The file's (male, female) pairs. Rows of pronouns are checked and dropped: grammar swaps those."""
+    # Imported here because the table readers take far longer to load than this whole package.
+    from whatchanged.data.tables import Column, open_table
+
+    columns = {"male": Column(("male", "masculine")), "female": Column(("female", "feminine"))}
+    pair_of: dict[str, Pair] = {}
+    empty = True
+    for row in open_table(Path(path), columns, headerless=True):
+        empty = False
+        pair = male, female = _entry(row.text("male")), _entry(row.text("female"))
+        for key, word in zip(columns, pair, strict=True):
+            if not _ENTRY.fullmatch(word):
+                raise row.error(key, f"'{word}' is not a word or phrase. Give a male and a female word.")
+        if male == female:
+            raise row.error("female", f"'{male}' is paired with itself. Give its counterpart.")
+        if pair in PRONOUN_PAIRS or pair[::-1] in PRONOUN_PAIRS:
+            continue
+        for key, word in zip(columns, pair, strict=True):
+            if word in PRONOUNS:
+                raise row.error(key, f"'{word}' always swaps with its own counterpart. Remove the row.")
+            if (earlier := pair_of.setdefault(word, pair)) != pair:
+                problem = f"'{male}, {female}' contradicts the earlier '{', '.join(earlier)}'. Keep one."
+                raise row.error(key, problem)
+    if empty:
+        raise UserError(f"{path} has no word pairs. Give one a row, such as: king,queen")
+    return tuple(dict.fromkeys(pair_of.values()))
+
+
+def _entry(cell: str) -> str:
+    """A title's full stop is dropped, since the text keeps its own punctuation."""
+    return " ".join(fold(cell).split()).removesuffix(".")
