@@ -20,7 +20,7 @@ _MARKS = (
 )
 # A curly quote or dash, an emoji, or an accented letter within a word: never seen by chance in Windows-1252.
 _SURELY_UTF8 = re.compile(rb"\xe2\x80[\x80-\xbf]|\xf0\x9f[\x80-\xbf]{2}|[a-z]\xc3[\x9f-\xbf]")
-# How other code pages look when read as Windows-1252: whole words of accents, or capitals after small letters.
+# Other code pages, read as Windows-1252, give whole words of accents, or capitals after small letters.
 _NOT_WESTERN = re.compile(rb"(?=[\x80-\xff]{0,3}[\xc0-\xff])[\x80-\xff]{4,}|(?<=[a-z])[\x8e\xc0-\xd6]")
 
 

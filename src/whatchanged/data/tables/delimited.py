@@ -35,6 +35,9 @@ class _DelimitedFile:
         heading = find_heading(request, top, suffix)
         self.separator, self.names = heading.separator, heading.names
         self.first_line = heading.titles + 1 + (self.names is not None)
+        self.quoted_header = (
+            self.names is not None and '"' in top[heading.titles] and '"' not in "".join(self.names)
+        )
         self.above = Counter(
             TITLE_LINES if line.replace(self.separator, "").strip('"\n\t ') else BLANK_ROWS
             for line in top[: heading.titles]
@@ -65,12 +68,14 @@ class _DelimitedFile:
         for place, fields in self._fields():
             if not any(map(str.strip, fields)):
                 skipped[BLANK_ROWS] += 1
-            elif fields == self.names and self.width > 1:
+            elif fields == self.names and self.width > 1 and not self.request.headerless:
                 skipped[REPEATED_HEADERS] += 1
             else:
                 count = len(fields)
                 if count != self.width:
                     self._check_width(place, fields)
+                if self.names is None:
+                    self._check_filled(place, fields)
                 yield place, {key: fields[index] for key, index in self.positions.items() if index < count}
 
     def _lines(self) -> Iterator[str]:
@@ -85,7 +90,9 @@ class _DelimitedFile:
 
     @cached_property
     def _tabs_quoted(self) -> bool:
-        return uses_quoting(self.request.path, self._lines(), self.first_line, self.tab_width)
+        return self.quoted_header or uses_quoting(
+            self.request.path, self._lines(), self.first_line, self.tab_width
+        )
 
     def _check_width(self, place: Place, fields: list[str]) -> None:
         if len(fields) < self.least_width:
@@ -101,3 +108,12 @@ class _DelimitedFile:
             expected = f"the columns are {', '.join(self.request.columns)}"
         count = f"{len(fields)} field{'' if len(fields) == 1 else 's'}"
         raise UserError(f"{self.request.path}, {place}: the row has {count}, but {expected}. {mend}")
+
+    def _check_filled(self, place: Place, fields: list[str]) -> None:
+        """With no header to stand above, a title looks like a row with blank cells."""
+        for (key, column), field in zip(self.request.columns.items(), fields, strict=False):
+            if column.required and not field.strip():
+                raise UserError(
+                    f"{self.request.path}, {place}, column '{key}': the cell is blank. "
+                    "Fill it in, or remove the row if it is a title."
+                )

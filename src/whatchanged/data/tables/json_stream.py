@@ -39,7 +39,8 @@ def list_items(path: Path) -> Iterator[Item]:
     number = 0
     while cursor.peek() != "]":
         number += 1
-        yield Place(cursor.line, number), cursor.value()
+        # In a list written on one line, only the position tells the items apart.
+        yield Place(cursor.line if cursor.line > 1 else number, number), cursor.value()
         if cursor.peek() != "]":
             cursor.take(",")
     cursor.take("]")

@@ -17,7 +17,7 @@ SAMPLE_ROWS = 200
 
 
 class Place(NamedTuple):
-    """`line` is as an editor counts and `row` as a spreadsheet does. They part after a line break in quotes."""
+    """`line` is as an editor counts and `row` as a spreadsheet does. A line break in quotes parts them."""
 
     line: int
     row: int

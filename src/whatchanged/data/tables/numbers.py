@@ -1,4 +1,4 @@
-"""Numbers and labels as people spell them. A spelling that cannot be read raises ValueError with the reason."""
+"""Numbers and labels as people spell them. What cannot be read raises ValueError with the reason."""
 
 import math
 import re

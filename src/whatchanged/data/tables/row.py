@@ -33,7 +33,7 @@ class Row:
 
     @property
     def line(self) -> int:
-        """The line on which the row starts, from 1. In Parquet and JSON documents, its position."""
+        """The line on which the row starts, from 1. Where rows have no lines of their own, its position."""
         return self._place.line
 
     def text(self, key: str) -> str:

@@ -1,4 +1,4 @@
-"""Whether the quotes in a tab-separated file are syntax, as a spreadsheet writes them, or part of the text."""
+"""Whether the quotes in a tab-separated file are syntax, as a spreadsheet writes them, or text."""
 
 import csv
 from collections.abc import Iterable, Iterator
