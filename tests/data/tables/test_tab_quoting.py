@@ -16,6 +16,7 @@ def read(path):
         ['"Never closed', "plain"],
         ['"Opens here', "plain", 'closes here"'],
         ['"Whole"', 'a "word" inside'],
+        ['"Doubled ""as"" text"', '"Go," she said', 'a "word" inside'],
         ['"Whole"', *["plain"] * 500, '"Late," he said'],
     ],
 )

@@ -1,15 +1,22 @@
 """Whether the quotes in a tab-separated file are syntax, as a spreadsheet writes them, or text."""
 
 import csv
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from whatchanged.data.tables.splitting import strict_reader
 from whatchanged.errors import UserError
 
+# A writer that quotes never leaves a single quote in the middle of a field.
+_LONE_QUOTE = re.compile(r'[^"\t\n]"[^"\t\n]')
 
-def uses_quoting(path: Path, lines: Iterable[str], first_line: int, width: int) -> bool:
-    """Read the rows as if quoted, until one of them makes sense in only one way."""
+
+def uses_quoting(path: Path, lines: Iterator[str], first_line: int, width: int) -> bool:
+    """Read the rows as if quoted, until one of them makes sense in only one way.
+
+    Doubled quotes alone settle nothing: Jigsaw's comments have them as text.
+    """
     raw: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -17,7 +24,7 @@ def uses_quoting(path: Path, lines: Iterable[str], first_line: int, width: int) 
             raw.append(line.removesuffix("\n"))
             yield line
 
-    number, doubtful_line, bare_quotes = first_line, None, False
+    number, doubtful_line, bare_quotes, doubled_quotes = first_line, None, False, False
     try:
         for fields in strict_reader(remembered(), "\t"):
             pieces = [line.split("\t") for line in raw if line.strip()]
@@ -31,14 +38,13 @@ def uses_quoting(path: Path, lines: Iterable[str], first_line: int, width: int) 
                 if len(pieces[0]) != len(fields):
                     return len(pieces[0]) != width or len(fields) == width
                 kept = [field == cell for field, cell in zip(fields, pieces[0], strict=True) if '"' in field]
-                if not all(kept):
-                    return True
-                bare_quotes = bare_quotes or bool(kept)
+                bare_quotes = bare_quotes or any(kept)
+                doubled_quotes = doubled_quotes or not all(kept)
             number += len(raw)
             raw.clear()
     except csv.Error:
-        return False
-    if doubtful_line and not bare_quotes:
+        return doubled_quotes and not (bare_quotes or any(map(_LONE_QUOTE.search, lines)))
+    if doubtful_line and not (bare_quotes or doubled_quotes):
         raise UserError(
             f"{path}, line {doubtful_line}: a quote opens here and closes on a later line, which may be one "
             "row or several. Save the file as CSV or JSON Lines."
