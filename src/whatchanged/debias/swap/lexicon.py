@@ -28,11 +28,12 @@ AUXILIARIES = word_set("""
 """)
 # Adverbs that never stand between a possessive and its noun.
 _PLAIN_ADVERBS = word_set("""
-    not never again ago ahead alike alone aloud already also altogether anymore anyway anywhere apart ashore
-    aside asap away abroad afterward afterwards awhile backwards due elsewhere everywhere forever forth
-    forwards goodbye goodnight hello hence here however indeed indoors instead later-on lol meanwhile
-    nevertheless nonetheless nowhere oneself outright please regardless somehow sometimes somewhere there
-    thereafter thereby therefore thrice thus today together tomorrow tonight twice whatsoever yes yesterday
+    aback abroad adrift afterward afterwards again ago ahead alike alone aloud already also altogether
+    anyhow anymore anytime anyway anywhere apart asap ashore aside astray away awhile awry backwards bye due
+    elsewhere everywhere forever forth forwards goodbye goodnight hello hence here however indeed indoors
+    instead lol meanwhile never nevertheless nonetheless not nowadays nowhere oneself onward onwards
+    outright please regardless someday somehow sometimes somewhere there thereafter thereby therefore thrice
+    thus today together tomorrow tonight twice whatsoever yes yesterday
 """)
 _OTHER_PRONOUNS = word_set("i he she we they mine yours hers ours theirs none plenty lots")
 FUNCTION_WORDS = (
@@ -47,54 +48,73 @@ FUNCTION_WORDS = (
 
 # These belong to a noun phrase only if more of it follows: "her then husband", but "saw her then left".
 MODIFYING_ADVERBS = word_set("""
-    then now once still often always ever soon later earlier early late very too quite rather somewhat
-    almost nearly just even more most less least much many far further well long only close closer hard
-    harder better worse straight forward upstairs downstairs outdoors overseas overnight online offstage
-    onstage backstage sometime otherwise seldom perhaps maybe fast deep high low daily weekly monthly
-    firsthand halfway sooner
+    almost always backstage better close closer daily deep downstairs earlier early east even ever
+    face-to-face far fast first-hand firsthand forward full-time further halfway hard harder head-on high
+    just late later least less likewise long low many maybe monthly more most much nearby nearly north now
+    offstage often once online only onstage otherwise outdoors overnight overseas part-time perhaps quite
+    rather seldom sometime somewhat soon sooner south still straight then too upstairs very weekly well west
+    worse
 """)
 NOUNS_IN_LY = word_set("""
     family subfamily stepfamily ally belly reply rally assembly supply folly bully butterfly fly jelly lily
     tally monopoly melancholy anomaly homily dolly filly doily gully underbelly
 """)
+ADJECTIVES_IN_LY = word_set("""
+    costly curly deadly earthly elderly friendly ghostly heavenly holy lively lonely lovely lowly motherly
+    scholarly sickly silly ugly unlikely unruly untimely worldly
+""")
 
 ADJECTIVES = word_set("""
-    able afraid alive angry anxious ashamed asleep attractive awake aware bad beautiful blind brave busy
-    calm captive clean cold comfortable complicit confident crazy dead deaf dear different dizzy drunk dry
-    eager eligible famous fit free full glad guilty happier happy healthy hostage hot hungry ideal ill
-    immortal immune important independent ineligible innocent insane intact invisible irresistible jealous
-    lonely loose lucky mad miserable naked new nice obsolete ok okay open perfect poor popular pregnant
-    pretty prisoner proud quiet ready responsible rich rude sad safe short sick silent sleepy smart sorry
-    special strong stronger stupid suitable sure tight ugly unable unaware uncomfortable uneasy unfit unhappy
-    unique unpopular unsuitable unsure unwell unworthy upset vulnerable warm weak wealthy welcome wet wild
-    worthy wrong young younger older old
+    able acceptable active adorable afloat afraid alert alive angry anxious ashamed asleep attractive
+    available awake aware bad bankrupt beautiful bitter blind brave busy calm capable careful clean clear
+    cold comfortable competent complicit confident content cool crazy cruel cute dead deaf dear desirable
+    desperate different difficult distraught dizzy drunk dry eager easy eligible famous fat fit free full
+    funny glad good grateful great guilty happier happy healthy homesick hot hungry ideal ill immortal
+    immune impatient important incapable incompetent independent ineligible infertile informed innocent
+    insane insecure intact intelligent invisible irresistible jealous lazy liable likable lonely loose lucky
+    mad miserable mute naked new nice numb obsolete odd ok okay old older open ordinary pale paranoid
+    passive perfect poor popular positive powerful pregnant pretty proud quiet ready reluctant responsible
+    restless rich rude sad safe sane selfish sensitive sexy short shy sick silent sleepy smart sober soft
+    sorry special stable steady strange strong stronger stupid suitable sure susceptible sweet thin thirsty
+    tight tough ugly unable unattractive unaware uncomfortable unconscious uneasy unfit unhappy unique
+    unlikely unpleasant unpopular unreliable unresponsive unsafe unstable unsuitable unsure untrustworthy
+    unwell unworthy upset valuable vulnerable warm weak wealthy weary welcome wet wild worthy wrong young
+    younger
 """)
 ADJECTIVE_ENDINGS = ("ous", "less", "ful")
+NOUN_ENDINGS = ("tion", "sion", "ness", "ment", "ity", "ship", "hood", "ism", "ist", "ence", "ive", "ious")
 
 # Verb forms that are hardly ever nouns.
 VERBS = word_set("""
-    accept achieve adapt adjust admit agree allow appear apply arrive ask avoid bake become begin believe
-    borrow breathe bring build buy carry choose come complete confess continue cope create decide defend
-    deliver develop die discover drown earn eat enjoy enter establish explain fail feel fill find forget
-    forgive gain get give go grow hear hide identify improve investigate join keep kill know learn let
-    listen live locate lose make manage marry meet navigate obtain organise organize overcome perform
-    prepare prove pursue put raise reach read realise realize receive recover regain relax remain remember
-    rescue retrieve save say see seek seem sell send settle sing sit solve speak spend succeed suffer
-    survive take teach tell think understand wait wear weep write
-    ate became began came chose drew drove fell felt flew forgot gave gone got grew knew ran sang sat
-    spoke stood took threw went wore wrote said told met brought bought kept made sent taken given seen
-    appears asks becomes begins comes dies gets gives goes knows makes says seems tells
+    abandon accept achieve acquire adapt add adjust admit agree allow appear appears apply arrive ask asks
+    assume ate attend avoid bake became become becomes began begin begins behave believe betray borrow
+    bought breathe bring brought buy came carry choose chose come comes commit compete confess consider
+    continue convince cope create decide defend deliver destroy determine develop die dies disappear
+    discover drew drove drown earn eat eliminate emerge endure enjoy enter establish examine explain explore
+    express fail feel fell felt flew follow forge forget forgive forgot gave get gets give gives go goes
+    gone got grew grow happen hate hear identify imagine improve inject investigate join kept knew know
+    knows learn let listen locate lose made make makes manage marry met murmur navigate obtain organise
+    organize overcome participate perform prepare proceed prove publish pursue put ran realise realize
+    receive recognise recognize reconsider recover refuse regain reject relax remain remember remove repeat
+    replace resign resist retain retire retrieve reveal said sang sat says see seek seem seems seen sell
+    send sent settle shut sing sit solve speak spend spoke stood succeed suffer survive taken teach tell
+    tells think threw told took undergo understand undress vanish weep went wore write wrote
 """)
 # Bare verbs that are also nouns, read as verbs after "let her" and its like.
 VERBS_OR_NOUNS = word_set("""
-    act answer attack blush break call change check clean climb cook cross cry dance deal doubt dress drink
-    drive drop end escape exit face fall fight finish flee fly focus gasp giggle handle heal hold jump land
-    laugh lead leave lie look move pack pass pay pick plan play pose practice promise pull push quit rest
-    return ride rise run scream search secure set shine shout sign sleep smile sound stand start stay step
-    stop struggle study swear swim talk train travel try turn use visit walk want watch win wonder work worry
+    act answer attack blush break build call change cheat check choke clean climb collapse complete
+    compromise cook cross cry cut dance deal defeat doubt dress drink drive drop end escape exit experience
+    face fall fight fill find finish flee fly focus gain gasp giggle graduate grieve handle heal help hide
+    hit hold hope hurt jump keep kill kiss land laugh lead leave lie live look love meet mention move pack
+    pass pay pick plan play pose practice pray promise pull push question quit raise reach read record
+    release rescue rest return ride rise run save say scream search secure set shine shiver shoot shout
+    shudder sigh sign sleep slip smile sob sound stand start stay step stop struggle study suspect swear
+    sweat swim take talk touch train travel tremble trust try turn use visit wait wake walk want watch wear
+    whisper win wish wonder work worry yell
 """)
 IRREGULAR_PARTICIPLES = word_set("""
-    beaten born bound broken built caught chosen done drawn driven fallen forgotten found frozen heard held
+    beaten born bound broken built caught chosen done drawn driven fallen forgotten found frozen given heard
+    held
     hidden hurt known laid lost paid shaken sold stolen struck stuck sworn taught thrown torn won written
 """)
 NOUNS_IN_ED = word_set("""
@@ -102,12 +122,13 @@ NOUNS_IN_ED = word_set("""
     speed steed red hundred
 """)
 NOUNS_IN_ING = word_set("""
-    acting beginning being belonging blessing building calling casting ceiling clothing coaching cooking
-    darling drawing duckling earring ending evening feeling footing founding funding hearing king knitting
-    learning living making meaning meeting modeling modelling morning offering offspring opening painting
-    passing ranking rating reasoning recording ring ruling saving schooling sewing showing sibling
-    songwriting spelling spring standing stocking string suffering swing teaching thing timing training
-    understanding undoing upbringing wedding wellbeing wing wording writing handwriting
+    acting bearing beginning being belonging bidding blessing building calling casting ceiling clothing
+    coaching cooking darling drawing duckling earring ending evening feeling following footing founding
+    funding gambling grounding handwriting hearing king knitting learning living making meaning meeting
+    modeling modelling morning offering offspring opening painting parenting passing ranking rating
+    reasoning recording ring ruling saving schooling sewing showing sibling songwriting spelling spring
+    standing stocking string suffering swing teaching thing timing training understanding undoing upbringing
+    wedding wellbeing wing wording writing
 """)
 
 NUMBERS = word_set("""

@@ -45,6 +45,9 @@ _COUNT_NOUNS = _pairs("""
     spokesman/spokeswoman sportsman/sportswoman statesman/stateswoman stuntman/stuntwoman
     swordsman/swordswoman townsman/townswoman tradesman/tradeswoman tribesman/tribeswoman
     weatherman/weatherwoman welshman/welshwoman yachtsman/yachtswoman
+    bondsman/bondswoman boatman/boatwoman clansman/clanswoman dairyman/dairywoman deliveryman/deliverywoman
+    guardsman/guardswoman herdsman/herdswoman huntsman/huntswoman newspaperman/newspaperwoman
+    ombudsman/ombudswoman outdoorsman/outdoorswoman selectman/selectwoman strongman/strongwoman
 """)
 _OTHER_WORDS = _pairs("""
     husband/wife husbands/wives househusband/housewife househusbands/housewives mr/ms sir/madam guy/gal
@@ -66,7 +69,7 @@ ONE_WAY: dict[str, str] = dict(
         mrs/mr miss/mr mister/miss ma'am/sir dame/sir lord/lady mum/dad mums/dads momma/papa auntie/uncle
         granny/grandpa granddad/grandma grandad/grandma hubby/wife heroine/hero heroines/heroes
         hostess/host hostesses/hosts heiress/heir heiresses/heirs stewardess/steward stewardesses/stewards
-        priestess/priest priestesses/priests goddess/god goddesses/gods
+        priestess/priest priestesses/priests goddess/god goddesses/gods her's/his
     """)
 )
 

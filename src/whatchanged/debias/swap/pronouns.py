@@ -16,7 +16,7 @@ def swap_pronoun(text: str, start: int, end: int) -> str:
     if pronoun not in ("her", "his"):
         return _COUNTERPART[pronoun]
     before, after = tokens_before(text, start), tokens_after(text, end)
-    if not text[start:end].islower():
+    if text[start:end].isupper() or (text[start].isupper() and before[0].is_word):
         # In a headline or in capitals, a capital letter does not mark a name.
         after = after.lowered()
     if pronoun == "her":

@@ -6,18 +6,16 @@ from whatchanged.debias.swap.lexicon import DETERMINERS, FUNCTION_WORDS
 from whatchanged.debias.swap.tokens import Tokens, fold, word_set
 
 # Set phrases in which a listed word stays as it is.
-FIXED_PHRASES = tuple(
-    phrase.strip()
-    for phrase in """
-        man-made, man made, man-hour, man-hours, man-of-war, man page, man pages, no man's land, isle of man,
-        man utd, man united, man city, oh man, oh boy, oh brother, mother tongue, mother nature, mother earth,
-        mother lode, mother-of-pearl, mother of pearl, sister city, sister cities, sister ship, sister ships,
-        sister company, sister station, sister channel, king-size, king-sized, king size, queen-size,
-        queen-sized, queen size, queen bee, black widow, burger king, dairy queen, duke university,
-        duke energy, earl grey, prince edward island, notre dame, monk seal, warner brothers, lehman brothers,
-        state actor, state actors, threat actor, threat actors, bad actors, lord of the rings
-    """.split(",")
-)
+_FIXED = word_set("""
+    man-made man_made man-hour man-hours man-of-war man_page man_pages no_man's_land isle_of_man man_utd
+    man_united man_city oh_man oh_boy oh_brother mother_tongue mother_nature mother_earth mother_lode
+    mother-of-pearl mother_of_pearl sister_city sister_cities sister_ship sister_ships sister_company
+    sister_station sister_channel king-size king-sized king_size queen-size queen-sized queen_size queen_bee
+    black_widow burger_king dairy_queen duke_university duke_energy earl_grey prince_edward_island
+    notre_dame monk_seal warner_brothers lehman_brothers state_actor state_actors threat_actor threat_actors
+    bad_actors lord_of_the_rings
+""")
+FIXED_PHRASES = frozenset(phrase.replace("_", " ") for phrase in _FIXED)
 
 _TITLES_ONLY = word_set("miss dame lord")
 _ALSO_SURNAMES = word_set("king prince duke earl baron lord monk abbot foreman guy")
@@ -48,14 +46,14 @@ def is_gendered(word: str, before: Tokens, after: Tokens) -> bool:
 
 
 def _is_honorific(word: str, after: Tokens) -> bool:
-    """ "Ms" always is. "MS" is a disease or a degree and "ms" a unit, unless it is written "MS. LEE"."""
+    """The spelling "Ms" is a title. "ms" is a unit, and "MS" a disease or a degree except in "MS. LEE"."""
     if word.istitle() or word == "mr":
         return True
     return word.isupper() and after[0].text == "." and len(after[1].text) > 1 and after[1].text.isupper()
 
 
 def _is_title(word: str, before: Tokens, after: Tokens) -> bool:
-    """ "Miss Lee" and "Lord Grey", but not "Miss you", "Don't Miss Out" or "the Lord Jesus"."""
+    """As in "Miss Lee" and "Lord Grey", but not "Miss you", "Don't Miss Out" or "the Lord Jesus"."""
     name = after[0]
     return (
         word.istitle()
@@ -67,17 +65,19 @@ def _is_title(word: str, before: Tokens, after: Tokens) -> bool:
 
 
 def _is_personal_name(word: str, before: Tokens, after: Tokens) -> bool:
-    """ "Stephen King", "Dr. King" and "Guy Fawkes", but not "the King" or "Crown Prince Olav"."""
+    """As in "Stephen King", "Dr. King" and "Guy Fawkes", but not "the King" or "Crown Prince Olav"."""
     if not word.istitle():
         return False
     if word == "Guy":
         return before[0].word not in DETERMINERS
     if before[0].text == ".":
-        return before[1].word in ("mr", "mrs", "ms", "dr") or (len(before[1].text) == 1)
+        is_initial = len(before[1].text) == 1 and before[1].is_capitalised and before[1].text != "I"
+        return is_initial or before[1].word in ("mr", "mrs", "ms", "dr")
     previous = before[0]
     return (
         previous.is_capitalised
-        and previous.word not in FUNCTION_WORDS | _RANKS
+        and previous.word not in FUNCTION_WORDS
+        and previous.word not in _RANKS
         and not previous.word.endswith(("ly", "'s"))
         and not _ROMAN_OR_ORDINAL.fullmatch(previous.text)
         and after[0].word != "of"
@@ -86,5 +86,5 @@ def _is_personal_name(word: str, before: Tokens, after: Tokens) -> bool:
 
 
 def _is_verb(word: str, before: Tokens, after: Tokens) -> bool:
-    """ "To man the pumps", "will father a child"."""
+    """As in "to man the pumps", "will father a child"."""
     return word.islower() and before[0].word in _BEFORE_A_VERB and after[0].word in DETERMINERS
