@@ -28,6 +28,7 @@ seeded = settings(derandomize=True, max_examples=100, deadline=None, database=No
         ("'ask the gentlemen' was the reply", "'ask the ladies' was the reply"),
         ("An earl met an earl.", "A countess met a countess."),
         ("King Olav and the Crown Prince", "Queen Olav and the Crown Princess"),
+        ("Sir Walter met Lord Grey, a gentleman.", "Dame Walter met Lady Grey, a lady."),
         ("a fiancé", "a fiancée"),
     ],
 )
@@ -43,7 +44,6 @@ def test_swaps_both_ways(one, other):
         ("Yes, ma’am.", "Yes, sir."),
         ("the actress' role", "the actor's role"),
         ("the hostess", "the host"),
-        ("Lord Grey", "Lady Grey"),
         ("He is at www.he.com/his", "She is at www.he.com/his"),
     ],
 )

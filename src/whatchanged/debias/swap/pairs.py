@@ -73,6 +73,9 @@ ONE_WAY: dict[str, str] = dict(
     """)
 )
 
+# Before a name these take another counterpart: "Lady Grey" is not "Gentleman Grey".
+TITLES = {"lady": "lord", "sir": "dame"}
+
 # None is also a common word, month or well-known place (Mark, Bill, Grace, June, Victoria), or unisex.
 NAMES: tuple[Pair, ...] = _pairs("""
     james/mary john/patricia robert/jennifer michael/linda william/elizabeth david/barbara richard/susan

@@ -7,7 +7,8 @@ from whatchanged.debias.swap.tokens import Tokens, fold, word_set
 
 # Set phrases in which a listed word stays as it is.
 _FIXED = word_set("""
-    man-made man_made man-hour man-hours man-of-war man_page man_pages no_man's_land isle_of_man man_utd
+    man-made
+    man-eater man-eating man_made man-hour man-hours man-of-war man_page man_pages no_man's_land isle_of_man man_utd
     man_united man_city oh_man oh_boy oh_brother mother_tongue mother_nature mother_earth mother_lode
     mother-of-pearl mother_of_pearl sister_city sister_cities sister_ship sister_ships sister_company
     sister_station sister_channel king-size king-sized king_size queen-size queen-sized queen_size queen_bee
@@ -34,7 +35,7 @@ def is_gendered(word: str, before: Tokens, after: Tokens) -> bool:
     key = fold(word)
     if key in ("mr", "ms"):
         return _is_honorific(word, after)
-    if key in _TITLES_ONLY and not _is_title(word, before, after):
+    if key in _TITLES_ONLY and not is_title(word, before, after):
         return False
     if key in _ALSO_SURNAMES:
         return not _is_personal_name(word, before, after)
@@ -52,7 +53,7 @@ def _is_honorific(word: str, after: Tokens) -> bool:
     return word.isupper() and after[0].text == "." and len(after[1].text) > 1 and after[1].text.isupper()
 
 
-def _is_title(word: str, before: Tokens, after: Tokens) -> bool:
+def is_title(word: str, before: Tokens, after: Tokens) -> bool:
     """As in "Miss Lee" and "Lord Grey", but not "Miss you", "Don't Miss Out" or "the Lord Jesus"."""
     name = after[0]
     return (

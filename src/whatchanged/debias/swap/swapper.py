@@ -6,9 +6,9 @@ import re
 from functools import cache
 from pathlib import Path
 
-from whatchanged.debias.swap.pairs import NAMES, ONE_WAY, WORDS, Pair
+from whatchanged.debias.swap.pairs import NAMES, ONE_WAY, TITLES, WORDS, Pair
 from whatchanged.debias.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
-from whatchanged.debias.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered
+from whatchanged.debias.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
 from whatchanged.debias.swap.spelling import match_article, match_case, match_possessive
 from whatchanged.debias.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
 from whatchanged.debias.swap.user_list import read_pairs
@@ -31,13 +31,15 @@ class GenderSwap:
         if words is None:
             self._words = _both_ways(WORDS) | ONE_WAY | {phrase: phrase for phrase in FIXED_PHRASES}
             self._ambiguous = AMBIGUOUS
+            self._titles = TITLES
         else:
             self._words = _both_ways(read_pairs(words))
             self._ambiguous = frozenset()
+            self._titles = {}
         unlisted = tuple(pair for pair in NAMES if self._words.keys().isdisjoint(pair))
         self._names = _both_ways(unlisted) if names else {}
         self._phrases = _phrases_by_first_word(self._words)
-        in_force = json.dumps([sorted(PRONOUN_PAIRS), self._words, self._names], sort_keys=True)
+        in_force = json.dumps([sorted(PRONOUN_PAIRS), self._words, self._titles, self._names], sort_keys=True)
         self.fingerprint: str = hashlib.sha256(in_force.encode()).hexdigest()
 
     def __call__(self, text: str) -> str:
@@ -71,6 +73,8 @@ class GenderSwap:
             word, tokens_before(text, start), tokens_after(text, end)
         ):
             return None
+        if key in self._titles and is_title(word, tokens_before(text, start), tokens_after(text, end)):
+            return self._titles[key], end
         if key in self._words:
             return self._words[key], end
         if key in self._names and word[0].isupper():

@@ -6,7 +6,6 @@ from pathlib import Path
 from whatchanged.debias.swap.pairs import Pair
 from whatchanged.debias.swap.pronouns import PRONOUN_PAIRS, PRONOUNS
 from whatchanged.debias.swap.tokens import WORD, fold
-from whatchanged.errors import UserError
 
 _ENTRY = re.compile(rf"{WORD}(?:[-' ]{WORD})*")
 
@@ -18,9 +17,7 @@ def read_pairs(path: str | Path) -> tuple[Pair, ...]:
 
     columns = {"male": Column(("male", "masculine")), "female": Column(("female", "feminine"))}
     pair_of: dict[str, Pair] = {}
-    empty = True
     for row in open_table(Path(path), columns, headerless=True):
-        empty = False
         pair = male, female = _entry(row.text("male")), _entry(row.text("female"))
         for key, word in zip(columns, pair, strict=True):
             if not _ENTRY.fullmatch(word):
@@ -35,8 +32,6 @@ def read_pairs(path: str | Path) -> tuple[Pair, ...]:
             if (earlier := pair_of.setdefault(word, pair)) != pair:
                 problem = f"'{male}, {female}' contradicts the earlier '{', '.join(earlier)}'. Keep one."
                 raise row.error(key, problem)
-    if empty:
-        raise UserError(f"{path} has no word pairs. Give one a row, such as: king,queen")
     return tuple(dict.fromkeys(pair_of.values()))
 
 
