@@ -7,8 +7,8 @@ from whatchanged.debias.swap.tokens import Tokens, fold, word_set
 
 # Set phrases in which a listed word stays as it is.
 _FIXED = word_set("""
-    man-made
-    man-eater man-eating man_made man-hour man-hours man-of-war man_page man_pages no_man's_land isle_of_man man_utd
+    man-made man_made man-eater man-eating man-hour man-hours man-of-war
+    man_page man_pages no_man's_land isle_of_man man_utd
     man_united man_city oh_man oh_boy oh_brother mother_tongue mother_nature mother_earth mother_lode
     mother-of-pearl mother_of_pearl sister_city sister_cities sister_ship sister_ships sister_company
     sister_station sister_channel king-size king-sized king_size queen-size queen-sized queen_size queen_bee
