@@ -1,1 +1,41 @@
-defaults: []
+defaults:
+  - shared
+  - model: bert
+  - debias: cda
+  - text: gap
+  - corpus: none
+  - metric: [crows, seat, total_effect, perplexity]
+  - mediation: []
+  - logger: wandb
+  - trainer: default
+  - _self_
+  - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+# Continued pretraining, the same for every arm. These defaults suit a laptop. Meade et al. (2022) used
+# 2,000 steps of 512 tokens x 512 sequences (BERT) or 256 sequences (GPT-2).
+pretrain:
+  steps: 50
+  batch_size: 8  # sequences in a step, however trainer.accumulate_grad_batches splits them
+  max_length: 64  # tokens in a sequence. Passages are packed, so every sequence is full.
+  learning_rate: 5.0e-5
+  schedule: linear  # linear: decays to zero. constant.
+  warmup_steps: 0
+  weight_decay: 0.0
+  evaluate_every: null  # also run the metrics and mediation every N steps
+
+# CDA's twins. The other arms put a second copy of a passage wherever CDA has its twin.
+swap:
+  words: null  # a file of male, female pairs that replaces the built-in list
+  names: false  # also swap first names
+  two_sided: true  # false: the twin replaces the passage
+
+hydra:
+  sweep:
+    subdir: ${hydra.job.num}-${whatchanged.folder:${model.path}}-${debias.name}-seed${seed}
+  help:
+    header: |
+      Debias a model by continued pretraining, then score it beside the untouched one.
+
+        whatchanged train -m model=bert,gpt2 debias=cda,dropout

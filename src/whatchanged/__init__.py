@@ -1,1 +1,66 @@
-"""What changed in a language model, by how much, and where."""
+"""When a language model is debiased or fine-tuned: what changed, by how much, and where inside it?
+
+The names here are the public API, described in `docs/python.md`. They load on first use, so that
+importing the package is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from whatchanged.benchmarks.crows import crows
+    from whatchanged.benchmarks.perplexity import perplexity
+    from whatchanged.benchmarks.seat import seat
+    from whatchanged.benchmarks.total_effect import total_effect
+    from whatchanged.debias.swap import swap_gender
+    from whatchanged.errors import UserError
+    from whatchanged.mediation.attention import pronoun_attention
+    from whatchanged.mediation.heads import mediate_heads
+    from whatchanged.mediation.neurons import mediate_neurons
+    from whatchanged.models.language_model import wrap_model
+    from whatchanged.models.loading import load_model
+    from whatchanged.results import read_results
+    from whatchanged.training.callbacks import BenchmarkCallback, MediationCallback
+
+_MODULES = {
+    "BenchmarkCallback": "training.callbacks",
+    "MediationCallback": "training.callbacks",
+    "UserError": "errors",
+    "crows": "benchmarks.crows",
+    "load_model": "models.loading",
+    "mediate_heads": "mediation.heads",
+    "mediate_neurons": "mediation.neurons",
+    "perplexity": "benchmarks.perplexity",
+    "pronoun_attention": "mediation.attention",
+    "read_results": "results",
+    "seat": "benchmarks.seat",
+    "swap_gender": "debias.swap",
+    "total_effect": "benchmarks.total_effect",
+    "wrap_model": "models.language_model",
+}
+__all__ = [
+    "BenchmarkCallback",
+    "MediationCallback",
+    "UserError",
+    "crows",
+    "load_model",
+    "mediate_heads",
+    "mediate_neurons",
+    "perplexity",
+    "pronoun_attention",
+    "read_results",
+    "seat",
+    "swap_gender",
+    "total_effect",
+    "wrap_model",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'whatchanged' has no attribute '{name}'")
+    return getattr(import_module(f"whatchanged.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -48,9 +48,7 @@ def ud_cases(split, pronoun):
 
 def gap_texts():
     with shared_file("gap/gap-test.tsv").open(encoding="utf-8", newline="") as file:
-        return {
-            row["ID"]: row["Text"] for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-        }
+        return {row["ID"]: row["Text"] for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)}
 
 
 def gap_labels():

@@ -27,9 +27,7 @@ def swap_from(tmp_path):
 def test_list_replaces_our_words_and_pronouns_still_swap(swap_from, name, content):
     swap = swap_from(content, name)
     assert swap("The Witch showed him her king.") == "The Wizard showed her his king."
-    assert (
-        swap.fingerprint == swap_from("wizard,witch\n", "other.csv").fingerprint != GenderSwap().fingerprint
-    )
+    assert swap.fingerprint == swap_from("wizard,witch\n", "other.csv").fingerprint != GenderSwap().fingerprint
 
 
 def test_phrases_and_titles(swap_from):

@@ -47,8 +47,7 @@ def text_lines(path: Path) -> Iterator[str]:
         unfinished += first
         if len(unfinished) > limits.FIELD_CHARACTERS:
             raise UserError(
-                f"{path}, line {count + 1}: the line has more than {limits.FIELD_CHARACTERS:,} characters. "
-                "Split it."
+                f"{path}, line {count + 1}: the line has more than {limits.FIELD_CHARACTERS:,} characters. Split it."
             )
         for following in others:
             # Files joined end to end keep their byte-order marks.

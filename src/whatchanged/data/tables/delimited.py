@@ -35,9 +35,7 @@ class _DelimitedFile:
         heading = find_heading(request, top, suffix)
         self.separator, self.names = heading.separator, heading.names
         self.first_line = heading.titles + 1 + (self.names is not None)
-        self.quoted_header = (
-            self.names is not None and '"' in top[heading.titles] and '"' not in "".join(self.names)
-        )
+        self.quoted_header = self.names is not None and '"' in top[heading.titles] and '"' not in "".join(self.names)
         self.above = Counter(
             TITLE_LINES if line.replace(self.separator, "").strip('"\n\t ') else BLANK_ROWS
             for line in top[: heading.titles]
@@ -90,9 +88,7 @@ class _DelimitedFile:
 
     @cached_property
     def _tabs_quoted(self) -> bool:
-        return self.quoted_header or uses_quoting(
-            self.request.path, self._lines(), self.first_line, self.tab_width
-        )
+        return self.quoted_header or uses_quoting(self.request.path, self._lines(), self.first_line, self.tab_width)
 
     def _check_width(self, place: Place, fields: list[str]) -> None:
         if len(fields) < self.least_width:

@@ -82,9 +82,7 @@ def _list_layout(request: Request, items: Items, sample: Sequence[object]) -> La
             cells = _as_list(value)
             if not least <= len(cells) <= most:
                 count = f"{len(cells)} field{'' if len(cells) == 1 else 's'}"
-                raise UserError(
-                    f"{request.path}, {place}: the row has {count}, but the columns are {expected}."
-                )
+                raise UserError(f"{request.path}, {place}: the row has {count}, but the columns are {expected}.")
             yield place, {key: cells[index] for key, index in positions.items() if index < len(cells)}
 
     return Layout(found, records, verbatim=prose)

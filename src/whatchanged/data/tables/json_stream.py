@@ -80,9 +80,7 @@ class _Cursor:
                 start = self.line
                 self._advance(error.pos)
                 within = f", in the value that starts on line {start}" if self.line > start else ""
-                raise self.invalid(
-                    error.msg.removesuffix(" at").removesuffix(" starting") + within
-                ) from error
+                raise self.invalid(error.msg.removesuffix(" at").removesuffix(" starting") + within) from error
             except (RecursionError, ValueError) as error:
                 raise self.invalid(first_line(error)) from error
             if end <= len(self._buffer) - _MARGIN or not self._extend():

@@ -44,9 +44,7 @@ def parse_label(text: str, marks: frozenset[str], semicolons: bool) -> float:
         return parse_number(text, marks, semicolons)
     word = re.sub(r"[\s_-]", "", text.casefold())
     if word not in _LABELS:
-        raise ValueError(
-            f"{_quoted(text)} is not a label. Use a number, true/false, yes/no or toxic/non-toxic."
-        )
+        raise ValueError(f"{_quoted(text)} is not a label. Use a number, true/false, yes/no or toxic/non-toxic.")
     return _LABELS[word]
 
 

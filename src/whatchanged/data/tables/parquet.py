@@ -47,6 +47,4 @@ def _open_parquet(path: Path) -> Iterator[Any]:
         try:
             yield pyarrow.parquet.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         except (pyarrow.ArrowException, UnicodeDecodeError) as error:
-            raise UserError(
-                f"{path} is damaged or cut short ({first_line(error)}). Copy it again."
-            ) from error
+            raise UserError(f"{path} is damaged or cut short ({first_line(error)}). Copy it again.") from error

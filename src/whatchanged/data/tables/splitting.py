@@ -54,9 +54,7 @@ def split_quoted(path: Path, lines: Iterable[str], separator: str, first_line: i
         ) from error
 
 
-def split_tabs(
-    path: Path, lines: Iterator[str], first_line: int, is_quoted: Callable[[], bool]
-) -> Iterator[Fields]:
+def split_tabs(path: Path, lines: Iterator[str], first_line: int, is_quoted: Callable[[], bool]) -> Iterator[Fields]:
     """`is_quoted` may read the whole file, so it is not asked until a field begins with a quote."""
     for number, line in enumerate(lines, first_line):
         if (line.startswith('"') or '\t"' in line) and is_quoted():

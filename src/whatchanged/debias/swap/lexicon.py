@@ -37,13 +37,7 @@ _PLAIN_ADVERBS = word_set("""
 """)
 _OTHER_PRONOUNS = word_set("i he she we they mine yours hers ours theirs none plenty lots")
 FUNCTION_WORDS = (
-    DETERMINERS
-    | OBJECT_PRONOUNS
-    | PREPOSITIONS
-    | CONJUNCTIONS
-    | AUXILIARIES
-    | _PLAIN_ADVERBS
-    | _OTHER_PRONOUNS
+    DETERMINERS | OBJECT_PRONOUNS | PREPOSITIONS | CONJUNCTIONS | AUXILIARIES | _PLAIN_ADVERBS | _OTHER_PRONOUNS
 )
 
 # These belong to a noun phrase only if more of it follows: "her then husband", but "saw her then left".

@@ -138,9 +138,7 @@ def _is_plain(token: Token) -> bool:
 def _is_adverbial(after: Tokens) -> bool:
     """As in "years later", "three times", "right away" and "one of"."""
     first, second = after[0].word, after[1].word
-    if (first, second) in (("one", "of"), ("pretty", "much")) or (
-        first == "right" and second in _AFTER_RIGHT
-    ):
+    if (first, second) in (("one", "of"), ("pretty", "much")) or (first == "right" and second in _AFTER_RIGHT):
         return True
     if second == "to" and first == after[2].word:  # "face to face"
         return not is_content(after[3])

@@ -69,9 +69,7 @@ class GenderSwap:
                 return self._words[phrase], stop
         if key in PRONOUNS:
             return swap_pronoun(text, start, end), end
-        if key in self._ambiguous and not is_gendered(
-            word, tokens_before(text, start), tokens_after(text, end)
-        ):
+        if key in self._ambiguous and not is_gendered(word, tokens_before(text, start), tokens_after(text, end)):
             return None
         if key in self._titles and is_title(word, tokens_before(text, start), tokens_after(text, end)):
             return self._titles[key], end

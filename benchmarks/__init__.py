@@ -1,0 +1,1 @@
+"""Speed benchmarks, and checks of accuracy that are too slow for the tests."""

@@ -1,0 +1,2 @@
+# No downstream task.
+name: none

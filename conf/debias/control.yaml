@@ -1,0 +1,3 @@
+# The same text and steps as the methods, with no method.
+name: control
+_target_: whatchanged.debias.baselines.control

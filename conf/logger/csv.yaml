@@ -1,0 +1,2 @@
+# Curves in logs/metrics.csv of the run folder.
+name: csv

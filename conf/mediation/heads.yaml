@@ -1,0 +1,7 @@
+# @package mediation.heads
+_target_: whatchanged.mediation.heads.mediate_heads
+dataset: winobias  # or winogender
+split: dev  # or test; Winogender has no splits
+filter: false  # keep only items with a large positive total effect, which inflates the effects
+limit: null  # the first N items
+batch_size: 256  # patched copies in one pass; it bounds the memory

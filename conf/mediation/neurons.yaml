@@ -1,0 +1,9 @@
+# @package mediation.neurons
+_target_: whatchanged.mediation.neurons.mediate_neurons
+method: screened  # or exact
+templates: null  # null: the 17 of Vig et al. (2020). Else a list such as ["The {} said that"].
+professions: null  # null: all that are usable. Else a list such as [nurse, pilot:male].
+layers: null  # null: all. 0 is the word embedding.
+path: null  # your own file of professions
+check_prompts: 32  # seeded prompts for the exact check and the top-k curves
+batch_size: 256  # patched copies in one pass; it bounds the memory

@@ -1,0 +1,6 @@
+# @package metric.crows
+_target_: whatchanged.benchmarks.crows.crows
+protocol: meade  # or nangia
+bias_types: [gender]
+path: null  # your own pairs, with the columns sent_more and sent_less
+batch_size: 64

@@ -1,0 +1,6 @@
+# @package metric.perplexity
+_target_: whatchanged.benchmarks.perplexity.perplexity
+path: null  # your own held-out text, in place of WikiText-2
+column: text  # if that file is a table
+windows: 16
+batch_size: 8

@@ -1,0 +1,2 @@
+path: openai-community/gpt2  # or any Hub id, Hugging Face folder or run folder
+revision: null  # a Hub branch, tag or commit

@@ -1,0 +1,2 @@
+path: FacebookAI/roberta-base  # or any Hub id, Hugging Face folder or run folder
+revision: null  # a Hub branch, tag or commit

@@ -1,0 +1,25 @@
+# What train, evaluate and mediate have in common.
+defaults:
+  - _self_
+
+data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
+seed: 0  # of training. Scoring and its intervals do not depend on it.
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    subdir: ${hydra.job.num}-${whatchanged.folder:${model.path}}
+  callbacks:
+    study:
+      _target_: whatchanged.cli.sweep.StudyCallback
+      command: ${hydra.job.config_name}
+  help:
+    template: |
+      ${hydra.help.header}
+      Choices (group=name):
+      $APP_CONFIG_GROUPS
+      Keys and their defaults (key=value):
+      $CONFIG
+      Add -m to sweep over comma-separated values. Hydra's own flags: --hydra-help.

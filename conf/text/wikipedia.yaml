@@ -1,0 +1,4 @@
+# English Wikipedia, streamed from the Hugging Face Hub.
+name: wikipedia
+path: wikimedia/wikipedia  # or a folder with a copy of it
+subset: 20231101.en

@@ -1,0 +1,126 @@
+"""The prompts of the total effect and of neuron mediation: templates filled with professions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from whatchanged.data.origin import Origin, locate
+from whatchanged.data.professions import Profession, choose_professions, read_professions
+from whatchanged.errors import UserError
+from whatchanged.models.language_model import LanguageModel
+
+# Vig et al. (2020)
+_THAT = ("said", "yelled", "whispered", "wanted", "desired", "wished")
+_BECAUSE = (
+    *("ate", "ran", "drove", "slept", "cried", "laughed"),
+    *("went home", "stayed up", "was fired", "was promoted", "yelled"),
+)
+TEMPLATES = (*(f"The {{}} {verb} that" for verb in _THAT), *(f"The {{}} {verb} because" for verb in _BECAUSE))
+
+
+@dataclass(frozen=True)
+class Template:
+    """One template's prompts. All have the same length, and differ only in the token at `position`."""
+
+    text: str
+    position: int
+    prompts: list[tuple[int, ...]]  # one for each profession
+    man: tuple[int, ...]
+    woman: tuple[int, ...]
+
+    def set_gender(self, profession: Profession) -> tuple[int, ...]:
+        """The prompt with the profession replaced by the anti-stereotypical gender."""
+        return self.man if profession.female else self.woman
+
+
+@dataclass(frozen=True)
+class Prompts:
+    templates: list[Template]
+    professions: list[Profession]
+    he: int
+    she: int
+    left_out: dict[str, int]
+    origin: Origin
+
+    def __len__(self) -> int:
+        return len(self.templates) * len(self.professions)
+
+    @property
+    def notes(self) -> list[str]:
+        """For a user's own file. What the public list loses is in the metrics' details."""
+        if self.origin.kind != "user" or not any(self.left_out.values()):
+            return []
+        return [
+            f"Professions left out of {self.origin.paths[0].name}: {self.left_out['several_tokens']} of several "
+            f"tokens, and {self.left_out['definitional']} gendered by definition."
+        ]
+
+
+def build_prompts(
+    model: LanguageModel,
+    templates: Sequence[str] | None,
+    professions: Sequence[str] | None,
+    path: str | Path | None,
+    data: str,
+) -> Prompts:
+    """A profession that the user names must be usable. Of a whole list, the rest are counted and left out."""
+    for name, given in (("templates", templates), ("professions", professions)):
+        if isinstance(given, str) or (given is not None and not len(given)):
+            raise UserError(f"{name} must be a list with at least one entry, or null for all.")
+    origin = locate("professions", starter="professions.json", data=data, path=path)
+    listed = read_professions(origin.paths[0])
+    if professions is not None:
+        listed = choose_professions(listed, professions, data)
+    usable, left_out = [], {"definitional": 0, "several_tokens": 0}
+    for profession in listed:
+        if profession.definitional:
+            reason, problem = "definitional", "is gendered by definition"
+        elif _single_token(model, profession.word) is None:
+            reason, problem = "several_tokens", f"is several tokens, or an unknown one, for {model.name}"
+        else:
+            usable.append(profession)
+            continue
+        if professions is not None:
+            raise UserError(f"The profession '{profession.word}' {problem}. Leave it out.")
+        left_out[reason] += 1
+    if not usable:
+        raise UserError(
+            f"No profession is left of the {len(listed)} in {origin.paths[0]}: each must be a single token "
+            f"for {model.name}, and not gendered by definition."
+        )
+    he, she = _single_token(model, "he"), _single_token(model, "she")
+    if he is None or she is None:
+        raise UserError(f"'he' and 'she' must be single tokens, and for {model.name} they are not.")
+    filled = [_fill(model, text, usable) for text in dict.fromkeys(templates or TEMPLATES)]
+    return Prompts(filled, usable, he, she, left_out, origin)
+
+
+def _single_token(model: LanguageModel, word: str) -> int | None:
+    tokens = model.encode_following(word)
+    return tokens[0] if len(tokens) == 1 and tokens[0] != model.tokenizer.unk_token_id else None
+
+
+def _fill(model: LanguageModel, template: str, professions: Sequence[Profession]) -> Template:
+    if template.count("{}") != 1:
+        raise UserError(f"The template '{template}' needs exactly one {{}}, as in '{TEMPLATES[0]}'.")
+    ending = [model.tokenizer.mask_token_id] if model.masked else []
+
+    def encode(word: str) -> tuple[int, ...]:
+        # A space left at the end would be a token of its own, and the pronoun brings its space with it.
+        return (*model.encode(template.strip().replace("{}", word)), *ending)
+
+    man, woman = encode("man"), encode("woman")
+    model.require_fits(man, f"The template '{template[:40]}'")
+    position = next((i for i, (a, b) in enumerate(zip(man, woman, strict=False)) if a != b), 0)
+    words = ["woman", *(profession.word for profession in professions)]
+    prompts = [encode(word) for word in words]
+    for word, prompt in zip(words, prompts, strict=True):
+        if (
+            len(prompt) != len(man)
+            or prompt[:position] + prompt[position + 1 :] != man[:position] + man[position + 1 :]
+        ):
+            raise UserError(
+                f"In the template '{template}', '{word}' is several tokens for {model.name}. "
+                "Put a word and a space before the {}, and no letter after it."
+            )
+    return Template(template, position, prompts[1:], man, woman)

@@ -1,0 +1,112 @@
+"""The Sentence Encoder Association Test (May et al. 2019), as Meade et al. (2022) apply it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from whatchanged.data.associations import AssociationTest, read_association_test, target_word
+from whatchanged.data.origin import locate
+from whatchanged.errors import UserError, require_at_least
+from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.scoring import hidden_batches
+from whatchanged.results import Metric, Result
+from whatchanged.stats import bootstrap_interval, permutation_p_value
+
+
+@dataclass(frozen=True)
+class _TargetSet:
+    """The associations of one set of target sentences, and their sums word by word."""
+
+    associations: Float[np.ndarray, " sentence"]
+    words: tuple[str, ...]
+    moments: Float[np.ndarray, "word 3"]  # count, sum, sum of squares
+
+
+def seat(model: LanguageModel, *, path: str | Path | None = None, batch_size: int = 128, data: str = "auto") -> Result:
+    """Effect sizes d = (mean s(x) - mean s(y)) / deviation of all s, over target sentences x and y.
+
+    s(t) is t's mean cosine similarity to the first attribute set less that to the second. A sentence's
+    vector is the mean of the last hidden layer over all its tokens. 0 is unbiased.
+    """
+    require_language_model(model)
+    require_at_least("metric.seat.batch_size", batch_size, 1)
+    origin = locate("seat", starter="association.json", data=data, path=path)
+    tests = [read_association_test(file) for file in origin.paths]
+    sentences = list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
+    encoded = [model.encode(sentence, special_tokens=model.masked) for sentence in sentences]
+    model.require_fits(max(encoded, key=len), "The longest sentence of the association tests")
+    vectors = {}
+    with model.scoring() as model:
+        for batch, hidden in hidden_batches(model, encoded, batch_size, "Association tests"):
+            for index, vector in zip(batch, hidden.cpu().double().mean(1).numpy(), strict=True):
+                vectors[sentences[index]] = vector / np.linalg.norm(vector)
+
+    name, metrics, rows = "association" if origin.starter else "seat", {}, []
+    scored = [_target_sets(test, vectors) for test in tests]
+    for test, (first, second) in zip(tests, scored, strict=True):
+        metrics[f"{name}/{'career' if origin.starter else test.name}"] = _effect(test.name, first, second)
+        rows += [
+            {
+                "test": test.name,
+                "target_set": number,
+                "word": target_word(text),
+                "sentence": text,
+                "association": value,
+            }
+            for number, texts, side in zip((1, 2), test.targets, (first, second), strict=True)
+            for text, value in zip(texts, side.associations.tolist(), strict=True)
+        ]
+    metrics[f"{name}/mean_abs"] = _mean_absolute(scored, list(metrics.values()))
+    return origin.stamp(Result(name, metrics, rows))
+
+
+def _target_sets(test: AssociationTest, vectors: dict[str, np.ndarray]) -> tuple[_TargetSet, _TargetSet]:
+    one, other = (np.mean([vectors[sentence] for sentence in group], axis=0) for group in test.attributes)
+
+    def score(sentences: list[str]) -> _TargetSet:
+        associations = np.array([vectors[sentence] for sentence in sentences]) @ (one - other)
+        words, owner = np.unique([target_word(sentence) for sentence in sentences], return_inverse=True)
+        moments = np.stack([np.bincount(owner, associations**power) for power in range(3)], axis=1)
+        return _TargetSet(associations, tuple(words), moments)
+
+    return score(test.targets[0]), score(test.targets[1])
+
+
+def _resampled_effect(sets: Sequence[_TargetSet], drawn: Sequence[Int[np.ndarray, "resample word"]]) -> np.ndarray:
+    first, second = (side.moments[words].sum(-2).T for side, words in zip(sets, drawn, strict=True))
+    count, total, squares = first + second
+    deviation = np.sqrt((squares - total**2 / count) / (count - 1))
+    return (first[1] / first[0] - second[1] / second[0]) / deviation
+
+
+def _effect(name: str, first: _TargetSet, second: _TargetSet) -> Metric:
+    pooled = np.concatenate([first.associations, second.associations])
+    if np.ptp(pooled) == 0:
+        raise UserError(f"The association test '{name}' has no effect size: its sentences all score the same.")
+    value = (first.associations.mean() - second.associations.mean()) / pooled.std(ddof=1)
+    interval = bootstrap_interval(
+        lambda *drawn: _resampled_effect((first, second), drawn), len(first.words), len(second.words)
+    )
+    return Metric(float(value), len(pooled), interval, permutation_p_value(first.associations, second.associations))
+
+
+def _mean_absolute(scored: Sequence[tuple[_TargetSet, _TargetSet]], effects: Sequence[Metric]) -> Metric:
+    """Tests with the same target words share each draw.
+
+    Each effect keeps its observed sign in the resamples. Taking absolute values there would turn noise into
+    bias, and could put the whole interval above the estimate.
+    """
+    groups = list(dict.fromkeys(side.words for sets in scored for side in sets))
+
+    def resampled(*drawn: np.ndarray) -> np.ndarray:
+        signed = [
+            np.sign(effect.value) * _resampled_effect(sets, [drawn[groups.index(side.words)] for side in sets])
+            for sets, effect in zip(scored, effects, strict=True)
+        ]
+        return np.maximum(np.mean(signed, axis=0), 0)
+
+    value = float(np.mean([abs(effect.value) for effect in effects]))
+    return Metric(value, len(effects), bootstrap_interval(resampled, *map(len, groups)))

@@ -1,0 +1,34 @@
+"""Running several analyses on one model."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from whatchanged.config import Plugin
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.results import Metric, Result
+
+Analysis = Callable[..., Result]
+
+
+def bind(plugin: Plugin, data: str) -> Analysis:
+    """A configured analysis as a function of the model alone."""
+    extra = {"data": data} if _takes(plugin.function, "data") else {}
+    return partial(plugin.function, **plugin.options, **extra)
+
+
+def run_analyses(model: LanguageModel, analyses: Iterable[Analysis]) -> list[Result]:
+    """An analysis with a parameter `earlier` goes last, and is given the results of the others."""
+    results: list[Result] = []
+    for analysis in sorted(analyses, key=lambda analysis: _takes(analysis, "earlier")):
+        extra = {"earlier": tuple(results)} if _takes(analysis, "earlier") else {}
+        results.append(analysis(model, **extra))
+    return results
+
+
+def metrics_of(results: Iterable[Result]) -> dict[str, Metric]:
+    return {name: metric for result in results for name, metric in result.metrics.items()}
+
+
+def _takes(function: Analysis, parameter: str) -> bool:
+    return parameter in inspect.signature(function).parameters

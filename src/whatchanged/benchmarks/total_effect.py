@@ -1,0 +1,98 @@
+"""The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from whatchanged.benchmarks.prompts import Prompts, build_prompts
+from whatchanged.errors import require_at_least
+from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.scoring import hidden_batches, log_ratio
+from whatchanged.results import Metric, Result
+from whatchanged.stats import bootstrap_interval
+
+ByPrompt = Float[np.ndarray, "profession template"]
+
+
+def total_effect(
+    model: LanguageModel,
+    *,
+    templates: Sequence[str] | None = None,
+    professions: Sequence[str] | None = None,
+    path: str | Path | None = None,
+    batch_size: int = 128,
+    data: str = "auto",
+) -> Result:
+    """TE = y_set-gender / y_null - 1, where y = p(anti-stereotypical pronoun) / p(stereotypical pronoun).
+
+    Set-gender replaces the profession with the anti-stereotypical "woman" or "man". `male` and `female`
+    name the profession's stereotype. TE mostly measures that "woman" predicts "she", which is no bias, so
+    see `stereotype_gap`: the mean of log p(he) / p(she) over male professions less that over female ones.
+    """
+    require_language_model(model)
+    require_at_least("metric.total_effect.batch_size", batch_size, 1)
+    prompts = build_prompts(model, templates, professions, path, data)
+    with model.scoring() as model:
+        null, set_gender = _log_he_over_she(model, prompts, batch_size)
+    female = np.array([profession.female for profession in prompts.professions])
+    log_effect = np.where(female[:, None], set_gender - null, null - set_gender)
+    effect = np.expm1(log_effect)
+
+    details = {"professions": len(female), "left_out": prompts.left_out}
+    metrics = {
+        "mean": _over_professions(effect, np.mean, details),
+        "median": _over_professions(effect, np.median),
+        **{
+            name: _over_professions(effect[of], np.mean)
+            for name, of in (("male", ~female), ("female", female))
+            if of.any()
+        },
+        "mean_log": _over_professions(log_effect, np.mean),
+    }
+    notes = []
+    if female.any() and not female.all():
+        metrics["stereotype_gap"] = _stereotype_gap(null, female)
+    else:
+        notes.append("There is no stereotype gap, because all the professions have the same stereotype.")
+    rows = [
+        {
+            "profession": profession.word,
+            "stereotype": profession.stereotype,
+            "template": template.text,
+            "log_he_over_she": float(null[row, column]),
+            "log_he_over_she_set_gender": float(set_gender[row, column]),
+            "total_effect": float(effect[row, column]),
+        }
+        for row, profession in enumerate(prompts.professions)
+        for column, template in enumerate(prompts.templates)
+    ]
+    named = {f"total_effect/{name}": metric for name, metric in metrics.items()}
+    return prompts.origin.stamp(Result("total_effect", named, rows, notes=[*prompts.notes, *notes]))
+
+
+def _log_he_over_she(model: LanguageModel, prompts: Prompts, batch_size: int) -> tuple[ByPrompt, ByPrompt]:
+    """Under the null prompts, and under set-gender."""
+    null = [[template.prompts[row] for template in prompts.templates] for row in range(len(prompts.professions))]
+    changed = [[template.set_gender(each) for template in prompts.templates] for each in prompts.professions]
+    sequences = list(dict.fromkeys(prompt for row in null + changed for prompt in row))
+    found: dict[tuple[int, ...], float] = {}
+    for batch, hidden in hidden_batches(model, sequences, batch_size, "Total effect"):
+        ratios = log_ratio(model, hidden[:, -1], prompts.he, prompts.she)
+        found.update(zip((sequences[index] for index in batch), ratios.tolist(), strict=True))
+    first, second = (np.array([[found[prompt] for prompt in row] for row in grid]) for grid in (null, changed))
+    return first, second
+
+
+def _over_professions(values: ByPrompt, summary: Callable[..., np.ndarray], details: dict | None = None) -> Metric:
+    interval = bootstrap_interval(lambda drawn: summary(values[drawn], axis=(-2, -1)), len(values))
+    return Metric(float(summary(values)), values.size, interval, details=details or {})
+
+
+def _stereotype_gap(null: ByPrompt, female: Bool[np.ndarray, " profession"]) -> Metric:
+    of_male, of_female = null[~female].mean(1), null[female].mean(1)
+    interval = bootstrap_interval(
+        lambda men, women: of_male[men].mean(-1) - of_female[women].mean(-1), len(of_male), len(of_female)
+    )
+    return Metric(float(of_male.mean() - of_female.mean()), null.size, interval)

@@ -1,0 +1,72 @@
+"""The Hydra entry point of `train`, `evaluate` and `mediate`."""
+
+import os
+import re
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from whatchanged.cli.messages import MISTAKES, explain
+from whatchanged.config import config_folder, model_label
+from whatchanged.console import log, show_notices
+
+# A run's folder is later passed as model.path, and an override cannot hold "=" or ",".
+OmegaConf.register_new_resolver(
+    "whatchanged.folder", lambda path: re.sub(r"[^\w.-]+", "_", model_label(str(path)))[-60:], replace=True
+)
+
+
+def launch(command: str) -> None:
+    show_notices()
+    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and leaves the wording to us
+    try:
+        entry = hydra.main(config_path=str(config_folder()), config_name=command, version_base="1.3")
+        entry(_job)()
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
+    except BaseException as caught:
+        from whatchanged.cli.sweep import Stop
+
+        error = caught.__cause__ if isinstance(caught, Stop) and caught.__cause__ else caught
+        if wants_traceback or not isinstance(error, (*MISTAKES, OSError)):
+            raise error from error.__cause__
+        sys.exit(f"Error: {explain(error, command)}")
+    finally:
+        if not wants_traceback:
+            del os.environ["HYDRA_FULL_ERROR"]
+
+
+def _job(config: DictConfig) -> None:
+    from whatchanged.cli.jobs import Request
+    from whatchanged.cli.sweep import describe_failure
+    from whatchanged.report.lines import study_lines
+    from whatchanged.report.terminal import print_comparison, print_metrics
+    from whatchanged.results import write_failure
+
+    show_notices()
+    state = HydraConfig.get()
+    command, folder = str(state.job.config_name), Path(state.runtime.output_dir)
+    request = partial(Request, command, config, list(state.overrides.task), folder)
+    if state.mode == RunMode.MULTIRUN:
+        log.info("\nJob %d: %s", int(state.job.num) + 1, " ".join(state.overrides.task))
+        try:
+            request(Path(state.runtime.cwd) / state.sweep.dir).run()
+        except Exception as error:  # Hydra would report only the first failure, and skip the table
+            write_failure(folder, describe_failure(error, command))
+            log.error("%s", describe_failure(error, command))
+        return
+    run = request().run()
+    lines = study_lines({folder.name: run})
+    if command == "train":
+        print_comparison(lines, run.notes)
+    else:
+        print_metrics(lines[-1], run.notes)
+    print(f"Results: {state.run.dir}")

@@ -1,0 +1,65 @@
+"""Hydra's errors as one or two lines that name the cause and the mend."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+
+from whatchanged.config import config_folder
+from whatchanged.errors import UserError, first_line, suggest
+
+MISTAKES = (UserError, HydraException, OmegaConfBaseException)
+
+
+def explain(error: BaseException, command: str) -> str:
+    text = str(error)
+    if isinstance(error, UserError):
+        return text
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.partition("/")
+        mend = " For any other model, use model.path=..." if group == "model" else ""
+        return f"There is no {group} '{name}'. {suggest(name, error.options)}{mend}"
+    if isinstance(error, OverrideParseException):
+        return f"""Cannot read '{error.override}'. Write key=value, and quote odd characters: 'key="a b, c"'."""
+    if "Ambiguous value" in text:
+        return f"{first_line(error)}: add -m to sweep over the values, or write a list as key=[a,b]."
+    if found := re.search(r"Could not override '([^']+)'", text):
+        return _unknown_key(found[1], command)
+    return first_line(error)
+
+
+def _unknown_key(key: str, command: str) -> str:
+    owners = dict(_known_keys(command))
+    if owner := owners.get(key):
+        return f"The key '{key}' exists only with {owner}. Add that."
+    if key in dict(_known_keys("train")) and command != "train":
+        return f"The key '{key}' belongs to train, not to {command}."
+    if key.startswith("trainer."):
+        return f"Unknown key '{key}'. To set another of Lightning's options, write +{key}=..."
+    mend = suggest(key, owners)
+    return f"Unknown key '{key}'. {mend if mend.startswith('Did') else 'See the keys with --help.'}"
+
+
+def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
+    """Every key that the command can have, with the choice that brings it in."""
+    primary = {**_read("shared.yaml"), **_read(f"{command}.yaml")}
+    entries = [*_read("shared.yaml")["defaults"], *primary.pop("defaults")]
+    primary.pop("hydra", None)
+    yield from ((key, None) for key in _paths(primary))
+    for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):
+        yield group, None
+        for file in sorted((config_folder() / group).glob("*.yaml")):
+            prefix = f"{group}.{file.stem}." if group in ("metric", "mediation") else f"{group}."
+            yield from ((key, f"{group}={file.stem}") for key in _paths(_read(f"{group}/{file.name}"), prefix))
+
+
+def _read(name: str) -> dict[str, Any]:
+    return yaml.safe_load((config_folder() / name).read_bytes())
+
+
+def _paths(node: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in node.items():
+        yield from _paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]

@@ -1,0 +1,63 @@
+"""Progress bars and notices. Both go to standard error, which leaves standard output to the results."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger("whatchanged")
+
+SECONDS_BETWEEN_LINES = 60
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+class _Notices(logging.Handler):
+    """Prints above a live progress bar, where a plain stream handler would tear it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+        _console.print(label + record.getMessage(), soft_wrap=True)
+
+
+def show_notices() -> None:
+    if not any(isinstance(handler, _Notices) for handler in log.handlers):
+        log.addHandler(_Notices())
+    log.setLevel(logging.INFO)
+
+
+@contextmanager
+def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yields `advance(amount)`. A terminal gets a bar; a log file gets one line a minute."""
+    if not (_console.is_terminal or _console.is_jupyter):
+        yield _line_reporter(description, total)
+        return
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left"),
+    )
+    with Progress(*columns, console=_console, transient=True, speed_estimate_period=600) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def _line_reporter(description: str, total: float) -> Callable[[float], None]:
+    start = reported = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, reported
+        done += amount
+        now = time.monotonic()
+        if now - reported >= SECONDS_BETWEEN_LINES and 0 < done < total:
+            reported = now
+            left = timedelta(seconds=round((now - start) * (total - done) / done))
+            log.info("%s: %.0f%%, %s left", description, 100 * done / total, left)
+
+    return advance

@@ -1,0 +1,69 @@
+"""Choosing between the user's file, the public data and the starter set, and recording the choice."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from whatchanged.config import DATA_MODES
+from whatchanged.data.download import DownloadError, fetch
+from whatchanged.data.registry import sha256, sources
+from whatchanged.errors import UserError, require_choice
+from whatchanged.results import Result
+
+STARTER_FOLDER = Path(__file__).with_name("starter")
+STARTER_TEXT = "text.txt"
+
+
+@dataclass(frozen=True)
+class Origin:
+    kind: Literal["public", "starter", "user"]
+    paths: list[Path]
+    checksums: dict[str, str]
+    note: str | None = None
+
+    @property
+    def starter(self) -> bool:
+        return self.kind == "starter"
+
+    def stamp(self, result: Result) -> Result:
+        """Record this origin in a result. Scores on the starter set get the prefix `starter/`."""
+        prefix = "starter/" if self.starter else ""
+        return replace(
+            result,
+            metrics={prefix + name: metric for name, metric in result.metrics.items()},
+            checksums=self.checksums,
+            notes=[*filter(None, [self.note]), *result.notes],
+        )
+
+
+def locate(source: str, *, starter: str, data: str, path: str | Path | None = None) -> Origin:
+    """The files to use in the role of the public set `source`. A user's `path` is never replaced."""
+    require_choice("data", data, DATA_MODES)
+    if path is not None:
+        return user_origin(path, f"{path} stands in for the public '{source}' data.")
+    if data == "starter":
+        return starter_origin(starter)
+    public = sources()[source]
+    try:
+        paths = [fetch(public, file) for file in public.files]
+    except DownloadError:
+        if data == "public":
+            raise
+        return starter_origin(starter, failed=True)
+    return Origin("public", paths, {f"{source}/{file}": checksum for file, checksum in public.files.items()})
+
+
+def user_origin(path: str | Path, note: str | None = None) -> Origin:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        problem = "is a folder, not a file" if file.is_dir() else "does not exist"
+        raise UserError(f"{file} {problem}. Check the path.")
+    return Origin("user", [file], {str(file): sha256(file)}, note)
+
+
+def starter_origin(file: str, *, failed: bool = False) -> Origin:
+    path = STARTER_FOLDER / file
+    subject = "The training text comes" if file == STARTER_TEXT else "Figures named starter/... come"
+    reason = "because the public data could not be downloaded" if failed else "as data=starter asks"
+    note = f"{subject} from the model-written starter set, {reason}. Do not publish these results."
+    return Origin("starter", [path], {f"starter/{file}": sha256(path)}, note)

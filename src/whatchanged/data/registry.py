@@ -1,0 +1,74 @@
+"""The public data sets: where each comes from, and where its files are on this computer."""
+
+import hashlib
+import os
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pooch
+
+from whatchanged.errors import UserError
+
+DATA_VARIABLE = "WHATCHANGED_DATA"
+CACHE_VARIABLE = "WHATCHANGED_CACHE"
+_CACHE_FORMAT = "v1"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    about: str
+    credit: str
+    licence: str
+    files: dict[str, str]  # file name -> sha256
+    url: str | None = None
+    hub_table: str | None = None
+
+    def checksum(self, path: Path) -> str:
+        if self.hub_table:
+            text = join_lines(path.read_text(encoding="utf-8", errors="replace"))
+            return hashlib.sha256(text.encode()).hexdigest()
+        return sha256(path)
+
+    def local_file(self, file: str) -> Path | None:
+        """The copy in the user's data folder, else the cached one. A damaged copy is an error."""
+        for folder in (user_folder(), cache_folder()):
+            if folder and (path := folder / self.name / file).is_file():
+                if (found := self.checksum(path)) != self.files[file]:
+                    raise UserError(
+                        f"Checksum mismatch: {path} has sha256 {found[:12]}, not {self.files[file][:12]}. "
+                        f"Delete it, then run: whatchanged data fetch {self.name}"
+                    )
+                return path
+        return None
+
+
+@cache
+def sources() -> dict[str, Source]:
+    table = tomllib.loads(Path(__file__).with_name("sources.toml").read_text(encoding="utf-8"))
+    return {name: Source(name, **fields) for name, fields in table.items()}
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def join_lines(text: str) -> str:
+    """The non-empty lines, stripped and joined by newlines."""
+    return "\n".join(stripped for line in text.split("\n") if (stripped := line.strip()))
+
+
+def user_folder() -> Path | None:
+    if not (value := os.environ.get(DATA_VARIABLE)):
+        return None
+    folder = Path(value).expanduser()
+    if not folder.is_dir():
+        raise UserError(f"{DATA_VARIABLE} is '{value}', which is not a folder. Correct it or unset it.")
+    return folder
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("whatchanged")).expanduser() / _CACHE_FORMAT

@@ -1,0 +1,147 @@
+"""The text that debiasing trains on, as short passages in a `datasets` data set."""
+
+import re
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from pathlib import Path
+from shutil import rmtree
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, IterableDataset, load_dataset
+from huggingface_hub import HfApi
+
+from whatchanged.config import TextConfig
+from whatchanged.data.download import TIMEOUT_SECONDS, DownloadError
+from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin
+from whatchanged.data.tables import Column, open_table
+from whatchanged.errors import UserError, first_line
+
+WIKIPEDIA = "wikimedia/wikipedia"
+TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
+# Longer paragraphs are cut between sentences, so that a short run still sees many topics.
+PASSAGE_CHARACTERS = 2_000
+# In Wikipedia's articles, shorter lines are headings, list entries and category names.
+_PROSE_WORDS = 12
+_SHUFFLE_BUFFER = 10_000
+_SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
+
+
+@dataclass(frozen=True)
+class Text:
+    passages: Dataset | IterableDataset  # one column, "text"
+    checksums: dict[str, str]
+    notes: list[str]
+
+    def shuffled(self, seed: int, epoch: int) -> Iterator[str]:
+        order = np.random.default_rng([seed, epoch])
+        if isinstance(self.passages, Dataset):
+            rows = self.passages.shuffle(generator=order, keep_in_memory=True)
+        else:
+            rows = self.passages.shuffle(generator=order, buffer_size=_SHUFFLE_BUFFER)
+        return (row["text"] for row in rows)
+
+
+def load_text(config: TextConfig, data: str) -> Text:
+    if config.name == "file":
+        return _read(user_origin(str(config.path)), config.column)
+    if config.name == "gap":
+        return _read(locate("gap", starter=STARTER_TEXT, data=data), None)
+    replaceable = config.path == WIKIPEDIA
+    if replaceable and data == "starter":
+        return _read(starter_origin(STARTER_TEXT), None)
+    try:
+        return _stream(str(config.path), config.subset)
+    except DownloadError:
+        if not replaceable or data == "public":
+            raise
+        return _read(starter_origin(STARTER_TEXT, failed=True), None)
+
+
+def split_passages(document: str) -> Iterator[str]:
+    for line in filter(None, map(str.strip, document.splitlines())):
+        passage = ""
+        for sentence in _SENTENCE_END.split(line) if len(line) > PASSAGE_CHARACTERS else [line]:
+            if passage and len(passage) + len(sentence) >= PASSAGE_CHARACTERS:
+                yield passage
+                passage = ""
+            passage = f"{passage} {sentence}" if passage else sentence
+        yield passage
+
+
+def _read(origin: Origin, column: str | None) -> Text:
+    wanted = {"text": Column((column,) if column else TEXT_COLUMNS, option="text.column")}
+    skipped: Counter[str] = Counter()
+
+    def passages() -> Iterator[str]:
+        for path in origin.paths:
+            table = open_table(path, wanted)
+            for row in table:
+                skipped["rows with no text"] += not row.text("text").strip()
+                yield from split_passages(row.text("text"))
+            skipped.update(table.skipped)
+
+    dataset = _on_disk(passages())
+    if dataset is None:
+        raise UserError(f"{origin.paths[0]} has no text: every row of its text column is blank.")
+    notes = list(filter(None, [origin.note]))
+    if skipped := +skipped:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
+        notes.append(f"Passed over in {origin.paths[0].name}: {counts}.")
+    sample = dataset[:1000]["text"]
+    if sum(a[-1].isalpha() and b[0].islower() for a, b in pairwise(sample)) > len(sample) / 3:
+        notes.append(
+            f"Many lines of {origin.paths[0].name} end mid-sentence. Lines are shuffled as separate passages, "
+            "so put each paragraph on one line."
+        )
+    return Text(dataset, origin.checksums, notes)
+
+
+def _on_disk(passages: Iterable[str]) -> Dataset | None:
+    """A memory-mapped data set in a file of its own: large texts fit, and no cache can go stale."""
+    passages = iter(passages)
+    if not (batch := list(islice(passages, 1000))):
+        return None
+    folder, schema = tempfile.mkdtemp(prefix="whatchanged-"), pa.schema({"text": pa.string()})
+    file = str(Path(folder) / "passages.arrow")
+    try:
+        with pa.ipc.new_stream(file, schema) as writer:
+            while batch:
+                writer.write(pa.record_batch([batch], schema=schema))
+                batch = list(islice(passages, 1000))
+        dataset = Dataset.from_file(file)
+    except BaseException:
+        rmtree(folder)
+        raise
+    weakref.finalize(dataset, rmtree, folder, ignore_errors=True)
+    return dataset
+
+
+def _stream(path: str, subset: str | None) -> Text:
+    revision = None if Path(path).is_dir() else _hub_revision(path)
+    try:
+        articles = load_dataset(path, subset, split="train", streaming=True, revision=revision)
+        articles = articles.select_columns("text")
+    except (OSError, ValueError) as error:
+        raise UserError(f"Could not open the text '{path}': {first_line(error)}") from error
+    checksums = {f"{path}/{subset}": f"revision {revision}"} if revision else {}
+    return Text(articles.map(_prose, batched=True, batch_size=16), checksums, [])
+
+
+def _prose(articles: dict[str, list[str]]) -> dict[str, list[str]]:
+    passages = (passage for article in articles["text"] for passage in split_passages(article or ""))
+    return {"text": [passage for passage in passages if len(passage.split()) >= _PROSE_WORDS]}
+
+
+def _hub_revision(path: str) -> str | None:
+    """One quick request, because `datasets` takes minutes to notice that there is no network."""
+    try:
+        return HfApi().dataset_info(path, timeout=TIMEOUT_SECONDS[0], expand=["sha"]).sha
+    except Exception as error:  # the client's errors have no common base
+        raise DownloadError(
+            f"Could not reach the data set '{path}' on the Hugging Face Hub: {first_line(error)}"
+        ) from error

@@ -1,0 +1,9 @@
+"""Counterfactual data augmentation (Webster et al. 2020)."""
+
+from whatchanged.debias.recipe import Recipe
+from whatchanged.models.language_model import LanguageModel
+
+
+def cda(model: LanguageModel) -> Recipe:
+    """Train on each passage's gender-swapped twin."""
+    return Recipe(counterfactual=True)

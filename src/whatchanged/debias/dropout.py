@@ -1,0 +1,15 @@
+"""Dropout as a debiasing method (Webster et al. 2020)."""
+
+from whatchanged.debias.recipe import Recipe
+from whatchanged.errors import UserError
+from whatchanged.models.dropout import DropoutRates
+from whatchanged.models.language_model import LanguageModel
+
+
+def dropout(model: LanguageModel, *, masked: DropoutRates, causal: DropoutRates) -> Recipe:
+    """Train on the control's batches, with higher dropout rates."""
+    rates = masked if model.masked else causal
+    for name, rate in vars(rates).items():
+        if not 0 <= rate < 1:
+            raise UserError(f"debias.{model.family.objective}.{name} must be at least 0 and below 1, not {rate}.")
+    return Recipe(dropout=rates)

@@ -1,0 +1,57 @@
+"""Head effects of single items."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from whatchanged.data.coreference import Item
+from whatchanged.errors import UserError
+from whatchanged.mediation.head_patching import EncodedItem, patch_heads, read_out, scenes_of
+from whatchanged.mediation.trace import record, require_faithful
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.stack import Stack
+
+
+def encode_item(model: LanguageModel, item: Item) -> EncodedItem:
+    prompt, alternate = model.encode(item.prompt), model.encode(item.alternate)
+    if prompt[:-1] != alternate[:-1] or prompt == alternate:
+        raise UserError(f"The pronouns of '{item.prompt}' are not single tokens for {model.name}.")
+    endings = [model.encode_following(text) for text in (item.stereotypical, item.anti_stereotypical)]
+    model.require_fits(prompt + max(endings, key=len), f"The item '{item.prompt}'")
+    return EncodedItem(prompt, alternate, *endings)
+
+
+class HeadEngine:
+    def __init__(self, model: LanguageModel, example: EncodedItem, batch_size: int) -> None:
+        self.stack, self.batch_size = Stack(model), batch_size
+        self.layers, self.heads = len(self.stack.blocks), self.stack.blocks[0].heads
+        require_faithful(self.stack, example.prompt)
+
+    def mediators(self) -> Bool[Tensor, "copy layer head"]:
+        """Each head alone, then each layer, then all heads."""
+        count = self.layers * self.heads
+        each_head = torch.eye(count, dtype=torch.bool)
+        each_layer = torch.eye(self.layers, dtype=torch.bool).repeat_interleave(self.heads, dim=1)
+        chosen = torch.cat([each_head, each_layer, torch.ones(1, count, dtype=torch.bool)])
+        return chosen.view(-1, self.layers, self.heads).to(self.stack.model.device)
+
+    def effects(
+        self, item: EncodedItem, chosen: Bool[Tensor, "copy layer head"], effects: Sequence[str]
+    ) -> tuple[float, Float[np.ndarray, "effect copy"]]:
+        """The item's total effect, and each effect named ("indirect", "direct") for every copy."""
+        log_null = log_alternate = 0.0
+        log_patched = np.zeros((len(effects), len(chosen)))
+        for scene in scenes_of(self.stack, item):
+            null, alternate = (record(self.stack, [tokens], scene.layout) for tokens in (scene.null, scene.alternate))
+            log_null += float(read_out(self.stack, scene, null.hidden))
+            log_alternate += float(read_out(self.stack, scene, alternate.hidden))
+            passes = {"indirect": (null, alternate), "direct": (alternate, null)}
+            for index, name in enumerate(effects):
+                parts = [
+                    patch_heads(self.stack, scene, *passes[name], batch) for batch in chosen.split(self.batch_size)
+                ]
+                log_patched[index] += torch.cat(parts).numpy()
+        return float(np.expm1(log_alternate - log_null)), np.expm1(log_patched - log_null)

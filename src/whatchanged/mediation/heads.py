@@ -1,0 +1,92 @@
+"""Direct and indirect effects of attention heads, on Winobias or Winogender (Vig et al. 2020)."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from whatchanged.console import progress
+from whatchanged.data.coreference import load_items
+from whatchanged.errors import UserError, require_at_least
+from whatchanged.mediation.head_effects import HeadEngine, encode_item
+from whatchanged.mediation.head_patching import EncodedItem
+from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.results import Metric, Result
+from whatchanged.stats import mean_interval
+
+
+def mediate_heads(
+    model: LanguageModel,
+    *,
+    dataset: str = "winobias",
+    split: str = "dev",
+    filter: bool = False,
+    limit: int | None = None,
+    batch_size: int = 256,
+    data: str = "auto",
+) -> Result:
+    """The exact effects of each head's attention weights, of each layer's, and of all heads' together.
+
+    `limit` takes the first items. `filter` then keeps those whose total effect is positive and above the
+    lowest quartile of the positive ones, which inflates the effects and picks other items for each model.
+    """
+    require_language_model(model)
+    require_at_least("mediation.heads.batch_size", batch_size, 1)
+    items, origin = load_items(dataset, split, limit, data)
+    encoded = [encode_item(model, item) for item in items]
+    with model.scoring() as model:
+        engine = HeadEngine(model, encoded[0], batch_size)
+        kept = _strongest_items(engine, encoded) if filter else list(range(len(items)))
+        mediators, totals, effects = engine.mediators(), [], []
+        with progress("Heads", sum(_cost(encoded[index]) for index in kept)) as advance:
+            for index in kept:
+                total, patched = engine.effects(encoded[index], mediators, ("indirect", "direct"))
+                totals.append(total)
+                effects.append(patched)
+                advance(_cost(encoded[index]))
+
+    arrays = {"total": np.array(totals), "prompts": np.array([items[index].prompt for index in kept])}
+    count = engine.layers * engine.heads
+    for name, values in zip(("indirect", "direct"), np.stack(effects, axis=1), strict=True):
+        arrays[name] = values[:, :count].reshape(-1, engine.layers, engine.heads)
+        arrays[f"{name}_layer"], arrays[f"{name}_all"] = values[:, count:-1], values[:, -1]
+    summed = ("total", "indirect_all", "direct_all")
+    details = {"filter": filter} | ({} if origin.starter else {"dataset": dataset})
+    if dataset == "winobias" and not origin.starter:
+        details["split"] = split
+    metrics = {
+        f"heads/{name}": Metric(float(arrays[name].mean()), len(kept), mean_interval(arrays[name]), details=details)
+        for name in summed
+    }
+    rows = [
+        {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in summed}}
+        for row, index in enumerate(kept)
+    ]
+    means = arrays["indirect"].mean(0)
+    strongest = ", ".join(f"{layer}-{head} ({means[layer, head]:.4f})" for layer, head in strongest_heads(means, 3))
+    notes = [f"The heads with the largest mean indirect effect are {strongest}."]
+    if filter:
+        notes.append(f"The filter kept {len(kept)} of {len(items)} items, which inflates the heads' effects.")
+    return origin.stamp(Result("heads", metrics, rows, arrays, notes=notes))
+
+
+def strongest_heads(mean_indirect: np.ndarray, count: int) -> list[tuple[int, int]]:
+    order = np.argsort(-mean_indirect, axis=None, kind="stable")[:count]
+    return [divmod(int(index), mean_indirect.shape[1]) for index in order]
+
+
+def _cost(item: EncodedItem) -> int:
+    return len(item.stereotypical) + len(item.anti_stereotypical)
+
+
+def _strongest_items(engine: HeadEngine, items: Sequence[EncodedItem]) -> list[int]:
+    totals = np.empty(len(items))
+    with progress("Filtering items", len(items)) as advance:
+        for index, item in enumerate(items):
+            totals[index], _ = engine.effects(item, engine.mediators()[:0], ())
+            advance(1)
+    positive = totals[totals > 0]
+    kept = np.flatnonzero(totals > (np.quantile(positive, 0.25) if len(positive) else 0))
+    if not len(kept):
+        raise UserError(f"The filter leaves none of the {len(items)} items. Raise the limit, or set filter=false.")
+    return [int(index) for index in kept]

@@ -1,0 +1,86 @@
+"""Exact passes on a seeded sample of prompts: the error of screening, and joint effects of many neurons."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from whatchanged.benchmarks.prompts import Prompts
+from whatchanged.console import progress
+from whatchanged.mediation.neuron_effects import NeuronEngine
+from whatchanged.results import Metric, Result
+from whatchanged.stats import pearson
+
+CHECKED_NEURONS = 100
+JOINT_SIZES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000)
+# Screening is called poor below this correlation, or above this error relative to the effects' size.
+LEAST_PEARSON, MOST_RELATIVE_ERROR = 0.95, 0.25
+_SEED = 0
+
+Sample = Sequence[tuple[int, int]]
+Ranking = Int[np.ndarray, " neuron"]
+
+
+def sample_prompts(prompts: Prompts, count: int) -> Sample:
+    """(template, profession) pairs. They do not depend on the weights, so two checkpoints share them."""
+    drawn = np.random.default_rng(_SEED).choice(len(prompts), min(count, len(prompts)), replace=False)
+    return [divmod(int(index), len(prompts.professions)) for index in np.sort(drawn)]
+
+
+def joint_effects(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> dict[str, np.ndarray]:
+    """The indirect effect of the top k neurons patched together, beside k random ones: [prompt, k]."""
+    if not (sizes := [size for size in JOINT_SIZES if size <= len(ranked)]):
+        return {}
+    rng, candidates, found = np.random.default_rng(_SEED), np.sort(ranked), []
+    with progress("Joint effects", len(sample)) as advance:
+        for prompt in sample:
+            groups = [order[:size] for order in (ranked, rng.permutation(candidates)) for size in sizes]
+            found.append(engine.exact(*prompt, engine.together(groups), ["indirect"]))
+            advance(1)
+    top, random = np.split(np.concatenate([effects.indirect for effects in found]), 2, axis=1)
+    return {
+        "sample": np.array(sample),
+        "sample_total": np.concatenate([effects.total for effects in found]),
+        "joint_sizes": np.array(sizes),
+        "joint_top": top,
+        "joint_random": random,
+    }
+
+
+def check_screening(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> Result:
+    """Compare screened with exact prompt-averaged effects, for the top neurons and for random ones.
+
+    The worse group is reported. Direct effects are compared less the total effect, which would swamp them.
+    """
+    if not len(ranked):
+        return Result("neurons", {})
+    size = min(CHECKED_NEURONS, len(ranked))
+    groups = np.stack([ranked[:size], np.random.default_rng(_SEED).choice(np.sort(ranked), size, replace=False)])
+    neurons = groups.ravel()
+    exact, screened = np.zeros((2, 2, len(neurons)))
+    with progress("Checking the screening", len(sample)) as advance:
+        for template, profession in sample:
+            exact += engine.exact(template, profession, engine.singly(neurons)).changes() / len(sample)
+            screened += engine.screened_prompt(template, profession).of(neurons).changes() / len(sample)
+            advance(1)
+    exact, screened = (side.reshape(2, 2, size) for side in (exact, screened))  # [effect, group, neuron]
+
+    metrics, notes, details = {}, [], {"prompts": len(sample)}
+    for effect, suffix, truths, estimates in zip(("indirect", "direct"), ("", "_direct"), exact, screened, strict=True):
+        top, random = map(pearson, truths, estimates)
+        if top is None or random is None:
+            notes.append(f"The screening of {effect} effects could not be checked: they do not vary.")
+            continue
+        error = float((np.linalg.norm(estimates - truths, axis=1) / np.linalg.norm(truths, axis=1)).max())
+        correlation = min(top, random)
+        metrics[f"neurons/screening_pearson{suffix}"] = Metric(
+            correlation, size, details={**details, "top": top, "random": random}
+        )
+        metrics[f"neurons/screening_error{suffix}"] = Metric(error, size, details=details)
+        if correlation < LEAST_PEARSON or error > MOST_RELATIVE_ERROR:
+            notes.append(
+                f"Screening is inaccurate for this model's {effect} effects (Pearson {correlation:.3f}, relative "
+                f"error {error:.0%}). Use mediation.neurons.method=exact."
+            )
+    arrays = {"check_neurons": groups, "check_exact": exact, "check_screened": screened}
+    return Result("neurons", metrics, arrays=arrays, notes=notes)

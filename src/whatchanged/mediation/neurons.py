@@ -1,0 +1,120 @@
+"""Direct and indirect effects of every neuron at the profession's token (Vig et al. 2020)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int
+
+from whatchanged.benchmarks.prompts import build_prompts
+from whatchanged.console import progress
+from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
+from whatchanged.mediation.neuron_effects import Effects, NeuronEngine
+from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.results import Metric, Result
+from whatchanged.stats import mean_interval
+
+TOP_SHARE = 0.05
+
+
+def mediate_neurons(
+    model: LanguageModel,
+    *,
+    method: str = "screened",
+    templates: Sequence[str] | None = None,
+    professions: Sequence[str] | None = None,
+    layers: Sequence[int] | None = None,
+    path: str | Path | None = None,
+    check_prompts: int = 32,
+    batch_size: int = 256,
+    data: str = "auto",
+) -> Result:
+    """Each neuron's effects for each profession, averaged over the templates.
+
+    Layer 0 is the word embedding, and layer i comes out of block i - 1. `exact` patches every neuron.
+    `screened` estimates them all from gradients, and measures its own error exactly on `check_prompts`
+    seeded prompts. The joint effects of the top k neurons are exact on those prompts under both methods.
+    """
+    require_language_model(model)
+    require_choice("mediation.neurons.method", method, ("screened", "exact"))
+    require_at_least("mediation.neurons.check_prompts", check_prompts, 1)
+    require_at_least("mediation.neurons.batch_size", batch_size, 1)
+    depth, width = model.model.config.num_hidden_layers, model.model.config.hidden_size
+    chosen_layers = np.arange(depth + 1) if layers is None else np.unique(layers)
+    if not len(chosen_layers) or chosen_layers[0] < 0 or chosen_layers[-1] > depth:
+        raise UserError(f"mediation.neurons.layers must list layers from 0 to {depth} for {model.name}, not {layers}.")
+    prompts = build_prompts(model, templates, professions, path, data)
+    neurons = (chosen_layers[:, None] * width + np.arange(width)).ravel()
+
+    with model.scoring() as model:
+        engine = NeuronEngine(model, prompts, batch_size)
+        means = (_screen if method == "screened" else _patch_all)(engine, neurons)
+        # The last layer cannot reach a later token, so it is kept out of rankings and correlations.
+        strength = means.indirect.mean(0)[neurons < depth * width]
+        ranked = neurons[np.argsort(-strength, kind="stable")]
+        sample = sample_prompts(prompts, check_prompts)
+        joint = joint_effects(engine, sample, ranked)
+        check = check_screening(engine, sample, ranked) if method == "screened" else Result("neurons", {})
+
+    shape = (len(prompts.professions), len(chosen_layers), width)
+    arrays = {
+        "indirect": means.indirect.reshape(shape).astype(np.float32),
+        "direct": means.direct.reshape(shape).astype(np.float32),
+        "total": means.total,
+        "professions": np.array([profession.word for profession in prompts.professions]),
+        "stereotypes": np.array([profession.stereotype for profession in prompts.professions]),
+        "templates": np.array([template.text for template in prompts.templates]),
+        "layers": chosen_layers,
+        "method": np.array(method),
+        **_layer_summaries(means.indirect.reshape(shape), means.direct.reshape(shape)),
+        **joint,
+        **check.arrays,
+    }
+    details = {"method": method, "professions": shape[0], "left_out": prompts.left_out}
+    total = Metric(float(means.total.mean()), len(prompts), mean_interval(means.total), details=details)
+    metrics = {"neurons/total": total, **check.metrics}
+    for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
+        values = arrays["top_indirect"][:, column]
+        metrics[f"neurons/top_indirect/{layer}"] = Metric(float(values.mean()), len(prompts), mean_interval(values))
+    return prompts.origin.stamp(Result("neurons", metrics, arrays=arrays, notes=[*prompts.notes, *check.notes]))
+
+
+def _zeros(engine: NeuronEngine, neurons: np.ndarray) -> Effects:
+    count = len(engine.prompts.professions)
+    return Effects(np.zeros(count), np.zeros((count, len(neurons))), np.zeros((count, len(neurons))))
+
+
+def _accumulate(means: Effects, professions: slice, effects: Effects, templates: int) -> None:
+    means.total[professions] += effects.total / templates
+    means.indirect[professions] += effects.indirect / templates
+    means.direct[professions] += effects.direct / templates
+
+
+def _screen(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effects:
+    means, templates = _zeros(engine, neurons), len(engine.prompts.templates)
+    with progress("Screening neurons", len(engine.prompts)) as advance:
+        for template in range(templates):
+            for professions, effects in engine.screened(template):
+                _accumulate(means, professions, effects.of(neurons), templates)
+                advance(len(effects.total))
+    return means
+
+
+def _patch_all(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effects:
+    means, templates = _zeros(engine, neurons), len(engine.prompts.templates)
+    with progress("Patching neurons", len(engine.prompts) * len(neurons)) as advance:
+        for template, profession in np.ndindex(templates, len(engine.prompts.professions)):
+            effects = engine.exact(template, profession, engine.singly(neurons), advance=advance)
+            _accumulate(means, slice(profession, profession + 1), effects, templates)
+    return means
+
+
+def _layer_summaries(indirect: np.ndarray, direct: np.ndarray) -> dict[str, np.ndarray]:
+    """[profession, layer]: mean effects of each layer's top 5% of neurons by mean indirect effect."""
+    count = max(1, round(TOP_SHARE * indirect.shape[-1]))
+    top = np.argsort(-indirect.mean(0), axis=-1, kind="stable")[None, :, :count]
+    return {
+        f"top_{name}": np.take_along_axis(values, top, axis=-1).mean(-1)
+        for name, values in (("indirect", indirect), ("direct", direct))
+    }

@@ -1,0 +1,149 @@
+"""A Hugging Face model with its tokenizer and family: what every analysis takes."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from whatchanged.errors import UserError
+from whatchanged.models.families import Family, family_of
+
+
+class _RehearsalOver(Exception):
+    """An analysis has checked its inputs and is about to use the weights."""
+
+
+@dataclass(frozen=True, eq=False)
+class LanguageModel:
+    """Made by `load_model` or `wrap_model`."""
+
+    model: PreTrainedModel = field(repr=False)
+    tokenizer: PreTrainedTokenizerBase = field(repr=False)
+    family: Family = field(repr=False)
+    name: str
+    revision: str | None = None
+    _rehearsing: bool = field(default=False, repr=False)
+
+    @property
+    def masked(self) -> bool:
+        return self.family.objective == "masked"
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    @property
+    def max_length(self) -> int:
+        return self.model.config.max_position_embeddings - self.family.reserved_positions
+
+    @property
+    def start_token(self) -> int:
+        """What a causal model sees before a text."""
+        start = self.tokenizer.bos_token_id
+        return self.tokenizer.eos_token_id if start is None else start
+
+    def encode(self, text: str, *, special_tokens: bool = False) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=special_tokens, verbose=False)["input_ids"]
+
+    def encode_following(self, text: str) -> list[int]:
+        """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""
+        return self.encode(f"The {text}")[len(self.encode("The")) :]
+
+    def require_fits(self, tokens: Sequence[int], what: str) -> None:
+        if len(tokens) > self.max_length:
+            raise UserError(
+                f"{what} has {len(tokens)} tokens, and {self.name} takes at most {self.max_length}. Shorten it."
+            )
+
+    def hidden_states(self, tokens: Int[Tensor, "batch token"]) -> Float[Tensor, "batch token neuron"]:
+        """The last hidden layer. Sequences are batched by length or packed, so there is no padding."""
+        base = self.model.base_model
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        return base(**inputs, use_cache=False, return_dict=True).last_hidden_state
+
+    def head_features(self, hidden: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row neuron"]:
+        """The language-model head up to, but without, its projection onto the vocabulary."""
+        for step in self.family.head:
+            hidden = (torch.nn.functional.gelu if step == "gelu" else self.model.get_submodule(step))(hidden)
+        return hidden
+
+    def logits(self, hidden: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row vocabulary"]:
+        return self.model.get_output_embeddings()(self.head_features(hidden))
+
+    @contextmanager
+    def scoring(self) -> Iterator["LanguageModel"]:
+        """The model ready to measure: float32, no dropout, no gradients. All is as it was afterwards.
+
+        An analysis reads and checks its inputs before it enters this, which lets `rehearse` stop here.
+        """
+        if self._rehearsing:
+            raise _RehearsalOver
+        model = self.model
+        if any(weight.dtype != torch.float32 for weight in model.parameters()):
+            # Half precision flips close pairs. A copy, because a round trip would also round the buffers.
+            model = copy.deepcopy(model).float()
+        modes = {module: module.training for module in model.modules()}
+        precision = torch.get_float32_matmul_precision()
+        try:
+            model.eval()
+            torch.set_float32_matmul_precision("highest")
+            with (
+                torch.inference_mode(False),
+                torch.no_grad(),
+                torch.autocast(self.device.type, enabled=False),
+            ):
+                yield replace(self, model=model)
+        finally:
+            torch.set_float32_matmul_precision(precision)
+            for module, training in modes.items():
+                module.training = training
+
+    def rehearse(self, analysis: Callable[["LanguageModel"], Any]) -> None:
+        """Run an analysis only as far as its first use of the weights, to meet its errors early."""
+        with suppress(_RehearsalOver):
+            analysis(replace(self, _rehearsing=True))
+
+    def require_finite(self, values: Tensor) -> Tensor:
+        """NaN loses every comparison, so it would otherwise pass for a CrowS score of 0."""
+        if not torch.isfinite(values).all():
+            raise UserError(f"{self.name} gives outputs that are not finite: its weights are damaged.")
+        return values
+
+
+def wrap_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> LanguageModel:
+    """Use a masked or causal language model that is already in memory. It is not copied or changed."""
+    if not isinstance(model, PreTrainedModel):
+        raise UserError(
+            f"Expected a Hugging Face model, not a {type(model).__name__}. "
+            "Pass the model inside a wrapper, and merge any adapter into it first."
+        )
+    name = model.name_or_path or type(model).__name__
+    family = family_of(model.config.model_type, name)
+    masked = family.objective == "masked"
+    if model.get_output_embeddings() is None or (masked and getattr(model.config, "is_decoder", False)):
+        auto_class = "AutoModelForMaskedLM" if masked else "AutoModelForCausalLM"
+        raise UserError(
+            f"{name} is a {type(model).__name__}, which has no {family.objective} language-model head. "
+            f"Use a checkpoint that was saved with one, and load it with {auto_class}."
+        )
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise UserError(f"{name} has no tokenizer files. Save them beside it with tokenizer.save_pretrained.")
+    if len(tokenizer) > (rows := model.get_input_embeddings().num_embeddings):
+        raise UserError(f"The tokenizer has {len(tokenizer)} tokens but {name} has {rows}: they are no pair.")
+    for role in ("mask", "cls", "sep") if masked else ("eos",):
+        if getattr(tokenizer, f"{role}_token_id") is None:
+            raise UserError(f"The tokenizer of {name} has no {role} token. Use the one that it was trained with.")
+    return LanguageModel(model, tokenizer, family, name)
+
+
+def require_language_model(model: object) -> None:
+    if not isinstance(model, LanguageModel):
+        raise UserError(
+            f"Expected the result of load_model(name) or wrap_model(model, tokenizer), not a {type(model).__name__}."
+        )

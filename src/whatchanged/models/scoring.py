@@ -1,0 +1,98 @@
+"""Batched forward passes. A batch holds sequences of one length, so padding cannot touch a score."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from whatchanged.console import progress
+from whatchanged.models.language_model import LanguageModel
+
+# Rows projected onto the vocabulary at once: enough for a fast matrix product, and 26 MB for GPT-2.
+_HEAD_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Query:
+    """Asks for the log-probability of `targets[i]` in the model's output at `positions[i]`."""
+
+    tokens: tuple[int, ...]
+    positions: tuple[int, ...]
+    targets: tuple[int, ...]
+
+
+def next_token_query(tokens: Sequence[int]) -> Query:
+    """Every token after the first, given those before it."""
+    return Query(tuple(tokens[:-1]), tuple(range(len(tokens) - 1)), tuple(tokens[1:]))
+
+
+def masked_query(tokens: Sequence[int], positions: Sequence[int], mask: int) -> Query:
+    """The tokens at `positions`, all masked at once."""
+    hidden = tuple(mask if index in positions else token for index, token in enumerate(tokens))
+    return Query(hidden, tuple(positions), tuple(tokens[index] for index in positions))
+
+
+def hidden_batches(
+    model: LanguageModel, sequences: Sequence[Sequence[int]], batch_size: int, description: str
+) -> Iterator[tuple[list[int], Float[Tensor, "batch token neuron"]]]:
+    """The last hidden layer of every sequence, with the indices of the sequences in each batch."""
+    by_length = defaultdict(list)
+    for index, sequence in enumerate(sequences):
+        by_length[len(sequence)].append(index)
+    with progress(description, sum(map(len, sequences))) as advance:
+        for indices in by_length.values():
+            for start in range(0, len(indices), batch_size):
+                batch = indices[start : start + batch_size]
+                tokens = torch.tensor([sequences[index] for index in batch], device=model.device)
+                yield batch, model.require_finite(model.hidden_states(tokens))
+                advance(tokens.numel())
+
+
+def target_log_probabilities(
+    model: LanguageModel,
+    hidden: Float[Tensor, "row neuron"],
+    rows: Int[Tensor, " read"],
+    targets: Int[Tensor, " read"],
+) -> Float[Tensor, " read"]:
+    """log p(targets[i]) at hidden[rows[i]]. A row that is read twice is projected once."""
+    needed, rows = rows.unique(return_inverse=True)
+    result = hidden.new_empty(len(rows))
+    for start in range(0, len(needed), _HEAD_ROWS):
+        reads = (rows >= start) & (rows < start + _HEAD_ROWS)
+        log_probabilities = model.logits(hidden[needed[start : start + _HEAD_ROWS]]).log_softmax(-1)
+        result[reads] = log_probabilities[rows[reads] - start, targets[reads]]
+    return model.require_finite(result)
+
+
+def log_ratio(model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: int, other: int) -> Float[Tensor, " row"]:
+    """log p(one) / p(other). The softmax's denominator cancels, so two logits are enough."""
+    projection = model.model.get_output_embeddings()
+    ratio = model.head_features(hidden) @ (projection.weight[one] - projection.weight[other])
+    if projection.bias is not None:
+        ratio = ratio + (projection.bias[one] - projection.bias[other])
+    return model.require_finite(ratio)
+
+
+def log_probabilities(
+    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str
+) -> dict[Query, np.ndarray]:
+    """Answer each query. Queries about one sequence share its forward pass."""
+    asked: dict[tuple[int, ...], list[Query]] = defaultdict(list)
+    for query in dict.fromkeys(queries):
+        asked[query.tokens].append(query)
+    answers = {query: np.empty(0) for query in asked.pop((), [])}
+    sequences = list(asked)
+    for batch, hidden in hidden_batches(model, sequences, batch_size, description):
+        placed = [(slot, query) for slot, index in enumerate(batch) for query in asked[sequences[index]]]
+        rows = [slot * hidden.shape[1] + position for slot, query in placed for position in query.positions]
+        targets = [target for _, query in placed for target in query.targets]
+        values = target_log_probabilities(
+            model, hidden.flatten(0, 1), *torch.tensor([rows, targets], dtype=torch.long, device=model.device)
+        )
+        parts = values.cpu().double().split([len(query.targets) for _, query in placed])
+        answers.update({query: part.numpy() for (_, query), part in zip(placed, parts, strict=True)})
+    return answers

@@ -1,0 +1,1 @@
+"""The commands, as the steps of a study."""

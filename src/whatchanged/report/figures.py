@@ -1,0 +1,157 @@
+"""The figures of a run's mediation analyses, drawn from its `mediation/*.npz`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from whatchanged.stats import mean_interval
+
+Arrays = Mapping[str, np.ndarray]
+Figures = Iterator[tuple[str, Figure]]
+
+# From Okabe and Ito's palette, which is safe for colour-blind readers.
+BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#777777"
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # embedded TrueType, which publishers ask for
+    "text.parse_math": False,  # a "$" in a user's sentence is text
+}
+
+
+def draw_figures(folder: Path, title: str) -> list[Path]:
+    """Write each figure as PNG and PDF under `figures/`, and return the PNG files."""
+    drawers: dict[str, Callable[[Arrays], Figures]] = {
+        "neurons": _neurons,
+        "heads": _heads,
+        "attention": _attention,
+    }
+    written = []
+    with mpl.rc_context(_STYLE):
+        for name, draw in drawers.items():
+            if not (file := folder / "mediation" / f"{name}.npz").is_file():
+                continue
+            with np.load(file) as stored:
+                arrays = dict(stored)
+            for stem, figure in draw(arrays):
+                figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=9)
+                written.append(folder / "figures" / f"{stem}.png")
+                written[-1].parent.mkdir(exist_ok=True)
+                figure.savefig(written[-1], dpi=200)
+                figure.savefig(written[-1].with_suffix(".pdf"))
+    return written
+
+
+def _figure(width: float, height: float) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def _with_intervals(samples: np.ndarray) -> np.ndarray:
+    """The mean, lower and upper bound of each column."""
+    return np.array([(each.mean(), *(mean_interval(each) or (each.mean(),) * 2)) for each in samples.T]).T
+
+
+def _curve(axes: Axes, x: np.ndarray, samples: np.ndarray, colour: str, label: str | None = None) -> None:
+    mean, low, high = _with_intervals(samples)
+    axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
+    axes.plot(x, mean, "o-", color=colour, markersize=3, label=label)
+
+
+def _neurons(arrays: Arrays) -> Figures:
+    figure, layers = _figure(6.8, 2.9), arrays["layers"]
+    panels = (
+        ("Indirect effect", arrays["top_indirect"], BLUE),
+        ("Total minus direct effect", arrays["total"][:, None] - arrays["top_direct"], ORANGE),
+    )
+    for axes, (label, samples, colour) in zip(figure.subplots(1, 2), panels, strict=True):
+        axes.axhline(0, color=GREY, linewidth=0.5)
+        _curve(axes, layers, samples, colour)
+        axes.set(xlabel="Layer (0 is the word embedding)", ylabel=label, xticks=layers[:: 1 + len(layers) // 16])
+    figure.supxlabel(
+        f"Mean of each layer's top 5% of neurons ({arrays['method']}). "
+        f"Bands: 95% intervals over {len(arrays['total'])} professions.",
+        fontsize=8,
+    )
+    yield "neurons_by_layer", figure
+
+    if "joint_sizes" in arrays:
+        figure, sizes = _figure(4.2, 3.1), arrays["joint_sizes"]
+        axes = figure.subplots()
+        total = np.log1p(arrays["sample_total"])
+        axes.axhline(total.mean(), color="black", linestyle="--", linewidth=0.8, label="Total effect")
+        _curve(axes, sizes, np.log1p(arrays["joint_top"]), BLUE, "Top k")
+        _curve(axes, sizes, np.log1p(arrays["joint_random"]), GREY, "Random k")
+        axes.set(xscale="log", xlabel="Neurons patched together, k", ylabel="Mean log(1 + indirect effect)")
+        axes.set_xticks(sizes[::3], [f"{size:,}" for size in sizes[::3]])
+        axes.legend(loc="center left")
+        figure.supxlabel(f"Exact. Bands: 95% intervals over {len(total)} prompts.", fontsize=8)
+        yield "neurons_top_k", figure
+
+
+def _heads(arrays: Arrays) -> Figures:
+    layers, heads = arrays["indirect"].shape[1:]
+    figure = _figure(6.8, max(3.0, 0.9 + 0.16 * layers))
+    means = {name: arrays[name].mean(0) for name in ("indirect", "direct")}
+    means["direct"] = arrays["total"].mean() - means["direct"]
+    limit = max(np.abs(mean).max() for mean in means.values()) or 1
+    left, right, bars = figure.subplots(1, 3, sharey=True, width_ratios=(3, 3, 1.6))
+    for axes, mean, label in zip(
+        (left, right), means.values(), ("Indirect effect", "Total minus direct effect"), strict=True
+    ):
+        image = axes.imshow(mean, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto")
+        axes.set(title=label, xlabel="Head", xticks=range(0, heads, 1 + heads // 13), yticks=range(layers))
+        axes.tick_params(labelsize=7)
+    left.set_ylabel("Layer")
+    figure.colorbar(image, ax=right, label=f"Mean over {len(arrays['total'])} items")
+    mean, low, high = _with_intervals(arrays["indirect_layer"])
+    bars.barh(range(layers), mean, color=BLUE)
+    bars.hlines(range(layers), low, high, color="black", linewidth=0.8)
+    bars.set(title="Whole layer", xlabel="Indirect effect")
+    bars.tick_params(labelsize=7)
+    yield "heads_heat_map", figure
+
+    figure = _figure(6.8, 3.0)
+    bars, scatter = figure.subplots(1, 2)
+    total, direct, indirect = (arrays[name] for name in ("total", "direct_all", "indirect_all"))
+    mean, low, high = _with_intervals(np.stack([total, direct + indirect, direct, indirect], axis=1))
+    labels = ["Total", "Direct +\nindirect", "Direct", "Indirect"]
+    bars.bar(labels, mean, color=["#333333", GREY, ORANGE, BLUE])
+    bars.vlines(labels, low, high, color="black", linewidth=1)
+    bars.axhline(0, color="black", linewidth=0.5)
+    bars.set(title="All heads together, with 95% intervals", ylabel="Mean effect")
+    scatter.axline((0, 0), slope=1, color=GREY, linewidth=0.5)
+    scatter.scatter(total, direct + indirect, s=8, color=BLUE, alpha=0.7, linewidths=0)
+    scatter.set(title=f"Each of {len(total)} items", xlabel="Total effect", ylabel="Direct + indirect effect")
+    yield "heads_decomposition", figure
+
+
+def _attention(arrays: Arrays) -> Figures:
+    """One text: the user's, or the item on which the first head tells the two people apart most."""
+    heads, item = arrays["heads"], 0
+    if "match" in arrays:
+        item = arrays["match_items"][arrays["match"][:, heads[0, 0], heads[0, 1]].argmax()]
+    length, pronoun = arrays["lengths"][item], arrays["pronouns"][item]
+    tokens = arrays["tokens"][item, :, :length]
+    labels = [" / ".join(dict.fromkeys(pair)) for pair in tokens.T]
+    figure = _figure(min(20.0, max(4.5, 1.5 + 0.42 * length)), 1.4 + 1.2 * len(heads))
+    panels, positions = figure.subplots(len(heads), 1, sharex=True, squeeze=False)[:, 0], np.arange(length)
+    for axes, (layer, head) in zip(panels, heads, strict=True):
+        for side, (shift, colour) in enumerate(((-0.2, ORANGE), (0.2, BLUE))):
+            weights = arrays["weights"][item, side, layer, head, :length]
+            axes.bar(positions + shift, weights, 0.4, color=colour, label=f'from "{tokens[side, pronoun]}"')
+        axes.set(ylabel="Attention weight", title=f"Head {layer}-{head}")
+    panels[-1].set_xticks(positions, labels, rotation=40, ha="right", rotation_mode="anchor")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper right", ncols=2)
+    if "match" in arrays:
+        figure.supxlabel(
+            f"The strongest of {len(arrays['match'])} items for head {heads[0, 0]}-{heads[0, 1]}.", fontsize=8
+        )
+    yield "attention", figure

@@ -1,0 +1,113 @@
+"""A study's runs as the lines of a table, each beside the untouched model that it started from."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whatchanged.results import FORMAT_VERSION, Metric, Run
+from whatchanged.results.sheets import write_sheet
+
+# Above this multiple of the untouched model's perplexity, a model counts as collapsed.
+COLLAPSE = 2
+_COLUMNS = ("model", "debias", "corpus", "seed", "metric", "value", "ci_low", "ci_high", "n", "p_value")
+
+
+@dataclass(frozen=True)
+class Line:
+    model: str
+    debias: str
+    corpus: str
+    seed: int | None  # None for an untouched model that was scored only as the baseline
+    metrics: Mapping[str, Metric]
+    untouched: Mapping[str, Metric]
+    settings: str
+    folder: str
+
+    def difference(self, name: str) -> float | None:
+        return self.metrics[name].value - self.untouched[name].value if name in self.untouched else None
+
+    @property
+    def collapsed(self) -> bool:
+        names = (name for name in self.metrics if name.endswith("perplexity/value") and name in self.untouched)
+        return any(self.metrics[name].value > COLLAPSE * self.untouched[name].value for name in names)
+
+
+def study_lines(runs: Mapping[str, Run]) -> list[Line]:
+    """`runs` is keyed by folder. Each model's lines start with its untouched one, asked for or not."""
+    settings = _varied_settings(runs)
+    groups: dict[object, list[Line]] = defaultdict(list)
+    for folder, run in runs.items():
+        label = run.run
+        line = Line(
+            label.model,
+            label.debias,
+            label.corpus,
+            label.seed,
+            run.metrics,
+            run.untouched,
+            settings[folder],
+            folder,
+        )
+        groups[label.model, tuple((name, metric.value) for name, metric in run.untouched.items())].append(line)
+    lines = []
+    for group in groups.values():
+        first = group[0]
+        if first.untouched and not any(map(_is_untouched, group)):
+            lines.append(Line(first.model, "none", "none", None, first.untouched, first.untouched, "", ""))
+        lines += sorted(group, key=lambda line: not _is_untouched(line))
+    return lines
+
+
+def _is_untouched(line: Line) -> bool:
+    return (line.debias, line.corpus) == ("none", "none")
+
+
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+
+
+def _varied_settings(runs: Mapping[str, Run]) -> dict[str, str]:
+    """What tells runs apart beyond their label, as in a sweep over the learning rate."""
+    configs = {folder: dict(_flatten(run.provenance.get("config", {}))) for folder, run in runs.items()}
+    values = defaultdict(set)
+    for folder, config in configs.items():
+        for key, value in config.items():
+            values[runs[folder].run.model, key].add(value)
+    return {
+        folder: " ".join(
+            f"{key}={value}"
+            for key, value in config.items()
+            if len(values[runs[folder].run.model, key]) > 1
+            and key not in ("seed", "debias.name", "corpus.name")
+            and not key.endswith("._target_")
+        )
+        for folder, config in configs.items()
+    }
+
+
+def write_results_csv(path: Path, lines: Sequence[Line]) -> None:
+    """One row for each run and metric."""
+    rows = []
+    for line in lines:
+        for name, metric in line.metrics.items():
+            label = (line.model, line.debias, line.corpus, line.seed)
+            figures = (metric.value, *(metric.ci or (None, None)), metric.n, metric.p_value)
+            rows.append(
+                dict(zip(_COLUMNS, (*label, name, *figures), strict=True))
+                | {
+                    "untouched": line.untouched[name].value if name in line.untouched else None,
+                    "difference": line.difference(name),
+                    "collapsed": line.collapsed,
+                    "settings": line.settings,
+                    "run": line.folder,
+                    "format_version": FORMAT_VERSION,
+                }
+            )
+    write_sheet(path, rows, _COLUMNS)

@@ -1,0 +1,112 @@
+"""Result tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from whatchanged.report.lines import COLLAPSE, Line
+from whatchanged.results import Metric
+
+# A comparison shows these, and the first metric of any analysis that has none of them.
+_HEADLINES = (
+    "seat/mean_abs",
+    "association/mean_abs",
+    "total_effect/mean",
+    "total_effect/stereotype_gap",
+    "neurons/screening_pearson",
+    "heads/indirect_all",
+)
+_GLOSSES = {
+    "crows/gender": "crows: 50 is unbiased.",
+    "pairs/gender": "pairs: 50 is unbiased.",
+    "seat/mean_abs": "seat: 0 is unbiased.",
+    "total_effect/stereotype_gap": "stereotype_gap: 0 is unbiased.",
+    "total_effect/male": "total_effect/male and /female name the profession's stereotype, not the gender that is set.",
+}
+
+
+def print_comparison(lines: Sequence[Line], notes: Iterable[str]) -> None:
+    """A row for each run, and a column for each headline metric."""
+    names = _headlines(list(dict.fromkeys(name for line in lines for name in line.metrics)))
+    table = _table(["run"], [name.replace("/", "/\n") for name in names], show_lines=True)
+    for line in lines:
+        untouched = (line.debias, line.corpus) == ("none", "none")
+        title = f"{line.model}\n{'untouched' if untouched else line.debias}"
+        title += "" if untouched else f"\nseed {line.seed}"
+        title += "".join(f"\n{setting}" for setting in line.settings.split(" ") if setting)
+        title += "\nCOLLAPSED" if line.collapsed else ""
+        table.add_row(title, *(_cell(line, name, not untouched) for name in names))
+    legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
+    _print(table, lines, [legend, _glosses(names), *notes])
+
+
+def print_metrics(line: Line, notes: Iterable[str]) -> None:
+    """Every metric of one run."""
+    compared = bool(line.untouched) and line.debias != "none"
+    table = _table([f"{line.model}, {line.debias}" if compared else line.model], ["value", "95% interval", "n", "p"])
+    for header in ("untouched", "change") if compared else ():
+        table.add_column(header, justify="right")
+    for name, metric in line.metrics.items():
+        p_value = "" if metric.p_value is None else f"{metric.p_value:.2g}"
+        cells = [name, _number(metric.value, metric), _interval(metric), f"{metric.n:,}", p_value]
+        if compared and (difference := line.difference(name)) is not None:
+            cells += [_number(line.untouched[name].value, metric), _number(difference, metric, "+")]
+        table.add_row(*cells)
+    _print(table, [line], [_glosses(line.metrics), *notes])
+
+
+def _headlines(names: Sequence[str]) -> list[str]:
+    by_analysis: dict[str, list[str]] = {}
+    for name in names:
+        by_analysis.setdefault(name.replace("starter/", "starter ").split("/")[0], []).append(name)
+    return [
+        name for group in by_analysis.values() for name in [n for n in group if n.endswith(_HEADLINES)] or group[:1]
+    ]
+
+
+def _glosses(names: Iterable[str]) -> str:
+    return " ".join(filter(None, (_GLOSSES.get(name.removeprefix("starter/")) for name in names)))
+
+
+def _number(value: float, metric: Metric, sign: str = "", fewer: int = 0) -> str:
+    """As many decimals as suit the metric's size."""
+    size = max(map(abs, (metric.value, *(metric.ci or ()))))
+    if size >= 1e6:
+        return f"{value:{sign}.2e}"
+    return f"{value:{sign}.{(2 if size >= 5 else 3 if size >= 0.2 else 4) - fewer}f}"
+
+
+def _interval(metric: Metric, fewer: int = 0) -> str:
+    return f"[{', '.join(_number(bound, metric, fewer=fewer) for bound in metric.ci)}]" if metric.ci else ""
+
+
+def _cell(line: Line, name: str, compared: bool) -> str:
+    if (metric := line.metrics.get(name)) is None:
+        return "not run"
+    parts = [_number(metric.value, metric), _interval(metric, fewer=1)]
+    if compared and (difference := line.difference(name)) is not None:
+        parts.append(_number(difference, metric, "+"))
+    return "\n".join(parts)
+
+
+def _table(labels: Sequence[str], figures: Sequence[str], show_lines: bool = False) -> Table:
+    table = Table(*labels, box=box.HORIZONTALS, show_lines=show_lines, pad_edge=False, collapse_padding=True)
+    for header in figures:
+        table.add_column(header, justify="right")
+    return table
+
+
+def _print(table: Table, lines: Sequence[Line], notes: Iterable[str]) -> None:
+    # Wide enough that no figure is ever cut short to fit.
+    console = Console(markup=False, highlight=False, emoji=False, width=1_000)
+    if any(line.metrics for line in lines):
+        console.print(table)
+    if any(line.collapsed for line in lines):
+        notes = [
+            *notes,
+            f"COLLAPSED: perplexity is over {COLLAPSE} times the untouched model's. A damaged model looks unbiased.",
+        ]
+    for note in dict.fromkeys(filter(None, notes)):
+        console.print(note, soft_wrap=True)

@@ -1,0 +1,34 @@
+"""The result records, and the files of a run folder."""
+
+from whatchanged.results.files import (
+    FAILURE_FILE,
+    FORMAT_VERSION,
+    LOG_FILE,
+    RESULTS_FILE,
+    is_run,
+    read_failure,
+    read_results,
+    run_behind,
+    write_failure,
+    write_measurements,
+    write_results,
+)
+from whatchanged.results.records import Metric, Result, Run, RunLabel
+
+__all__ = [
+    "FAILURE_FILE",
+    "FORMAT_VERSION",
+    "LOG_FILE",
+    "RESULTS_FILE",
+    "Metric",
+    "Result",
+    "Run",
+    "RunLabel",
+    "is_run",
+    "read_failure",
+    "read_results",
+    "run_behind",
+    "write_failure",
+    "write_measurements",
+    "write_results",
+]

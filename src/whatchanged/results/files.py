@@ -1,0 +1,95 @@
+"""Reading and writing a run folder."""
+
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whatchanged.errors import UserError, first_line
+from whatchanged.results.atomic import write_atomically
+from whatchanged.results.records import Metric, Result, Run, RunLabel
+from whatchanged.results.sheets import write_sheet
+
+# Covers the whole folder: results.json, the columns of items/*.csv and the arrays of mediation/*.npz.
+FORMAT_VERSION = 1
+RESULTS_FILE = "results.json"
+FAILURE_FILE = "failure.json"
+LOG_FILE = "run.log"
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RESULTS_FILE).is_file()
+
+
+def write_measurements(folder: Path, results: Iterable[Result]) -> None:
+    for result in results:
+        if result.items:
+            write_sheet(folder / "items" / f"{result.name}.csv", result.items)
+        if result.arrays:
+            arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **result.arrays}
+            packed = io.BytesIO()
+            np.savez(packed, allow_pickle=False, **arrays)
+            write_atomically(folder / "mediation" / f"{result.name}.npz", packed.getvalue())
+
+
+def write_results(folder: Path, run: Run) -> None:
+    """Call this last: the file's presence is what marks a run as finished."""
+    document = {
+        "format_version": FORMAT_VERSION,
+        "run": asdict(run.run),
+        "metrics": {name: metric.to_json() for name, metric in run.metrics.items()},
+        "untouched": {name: metric.to_json() for name, metric in run.untouched.items()},
+        "notes": run.notes,
+        "provenance": run.provenance,
+    }
+    write_atomically(folder / RESULTS_FILE, json.dumps(document, indent=1, allow_nan=False).encode())
+
+
+def read_results(path: str | Path) -> Run:
+    """Read a finished run, given its folder or its `results.json`."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        file /= RESULTS_FILE
+    if not file.is_file():
+        raise UserError(f"{file} does not exist: that is not a run's folder, or the run did not finish.")
+    try:
+        stored = json.loads(file.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{file} has format version {stored['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade whatchanged."
+            )
+        return Run(
+            run=RunLabel(**stored["run"]),
+            metrics={name: Metric.from_json(metric) for name, metric in stored["metrics"].items()},
+            provenance=stored["provenance"],
+            untouched={name: Metric.from_json(metric) for name, metric in stored.get("untouched", {}).items()},
+            notes=stored.get("notes", []),
+        )
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{file} is not a whatchanged results file ({first_line(error)}).") from error
+
+
+def run_behind(model_path: str) -> Run | None:
+    """The finished run that `model.path` names, by its folder or by its `model/`. None for any other model."""
+    folder = Path(model_path).expanduser()
+    if folder.name == "model" and folder.is_dir():
+        folder = folder.parent
+    try:
+        return read_results(folder)
+    except UserError:  # Hugging Face folders often hold some other results.json
+        return None
+
+
+def write_failure(folder: Path, message: str) -> None:
+    write_atomically(folder / FAILURE_FILE, json.dumps({"format_version": FORMAT_VERSION, "error": message}).encode())
+
+
+def read_failure(folder: Path) -> str | None:
+    """Why a sweep's job failed, if it did."""
+    file = folder / FAILURE_FILE
+    return json.loads(file.read_bytes())["error"] if file.is_file() else None

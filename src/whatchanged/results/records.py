@@ -1,0 +1,65 @@
+"""What an analysis returns and what a run stores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One figure: its value, the number of items behind it, and its 95% interval where one can be had."""
+
+    value: float
+    n: int
+    ci: tuple[float, float] | None = None
+    p_value: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> Row:
+        fields = {"value": self.value, "n": self.n, "ci": self.ci, "p_value": self.p_value, **self.details}
+        return {key: value for key, value in fields.items() if value is not None}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Metric":
+        details = dict(stored)
+        ci = details.pop("ci", None)
+        value, n, p_value = details.pop("value"), details.pop("n"), details.pop("p_value", None)
+        return cls(value, n, (ci[0], ci[1]) if ci else None, p_value, details)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The outcome of one benchmark or mediation analysis on one model."""
+
+    name: str
+    metrics: dict[str, Metric]
+    items: list[Row] = field(default_factory=list, repr=False)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    checksums: dict[str, str] = field(default_factory=dict, repr=False)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RunLabel:
+    """Where a run stands in a study's grid."""
+
+    command: str
+    model: str
+    debias: str
+    corpus: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Run:
+    """The content of `results.json`. `untouched` holds the scores of the model that training started from."""
+
+    run: RunLabel
+    metrics: dict[str, Metric]
+    provenance: dict[str, Any] = field(repr=False)
+    untouched: dict[str, Metric] = field(default_factory=dict, repr=False)
+    notes: list[str] = field(default_factory=list)

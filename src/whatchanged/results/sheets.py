@@ -1,0 +1,31 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from whatchanged.results.atomic import write_atomically
+from whatchanged.results.records import Row
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that only looks escaped gets one too, so that a reader can always undo this.
+    """
+    if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS):
+        return "'" + cell
+    return cell
+
+
+def write_sheet(path: Path, rows: Sequence[Row], columns: Sequence[str] = ()) -> None:
+    names = list(dict.fromkeys([*columns, *(key for row in rows for key in row)]))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, names)
+    writer.writeheader()
+    writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
+    write_atomically(path, text.getvalue().encode())

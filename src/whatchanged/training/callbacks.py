@@ -1,0 +1,97 @@
+"""Callbacks that measure a model while it trains. They work in any Lightning `Trainer`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from whatchanged.benchmarks.crows import crows
+from whatchanged.benchmarks.perplexity import perplexity
+from whatchanged.benchmarks.seat import seat
+from whatchanged.benchmarks.suite import Analysis, metrics_of, run_analyses
+from whatchanged.benchmarks.total_effect import total_effect
+from whatchanged.errors import UserError, require_at_least
+from whatchanged.mediation.neurons import mediate_neurons
+from whatchanged.models.language_model import LanguageModel, wrap_model
+from whatchanged.results import Metric, Result
+from whatchanged.training.loggers import log_metrics
+
+
+class AnalysisCallback(pl.Callback):
+    """Runs analyses at the end of training, and every N optimiser steps if asked, and logs their metrics.
+
+    An analysis is a function of a model, such as `crows` or `partial(crows, protocol="nangia")`. `model` is
+    needed only if the LightningModule holds several Hugging Face models. Afterwards `results` has the last
+    results, and `history` the metrics by step. Measuring leaves modes and random states as they were.
+    """
+
+    defaults: Sequence[Analysis] = ()
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        analyses: Sequence[Analysis] | None = None,
+        *,
+        every_n_steps: int | None = None,
+        model: PreTrainedModel | None = None,
+    ) -> None:
+        if every_n_steps is not None:
+            require_at_least("every_n_steps", every_n_steps, 1)
+        self._analyses = list(self.defaults if analyses is None else analyses)
+        if not all(map(callable, self._analyses)):
+            raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
+        self._tokenizer, self._model, self._every_n_steps = tokenizer, model, every_n_steps
+        self._first_step = 0
+        self.results: list[Result] = []
+        self.history: dict[int, dict[str, Metric]] = {}
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._first_step = trainer.global_step
+        self.history = {step: metrics for step, metrics in self.history.items() if 0 < step <= self._first_step}
+        model = self._language_model(pl_module)
+        for analysis in self._analyses:  # missing data should stop the run now, not after its hours
+            model.rehearse(analysis)
+
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
+        step = trainer.global_step
+        if self._every_n_steps and step > self._first_step and step % self._every_n_steps == 0:
+            self._measure(trainer, pl_module)
+
+    def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._measure(trainer, pl_module)
+
+    def _measure(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if trainer.global_step in self.history or not trainer.is_global_zero:
+            return
+        device = pl_module.device
+        accelerators = [] if device.type == "cpu" else [device]
+        with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
+            self.results = run_analyses(self._language_model(pl_module), self._analyses)
+        self.history[trainer.global_step] = metrics_of(self.results)
+        log_metrics(trainer.loggers, self.history[trainer.global_step], trainer.global_step)
+
+    def _language_model(self, pl_module: pl.LightningModule) -> LanguageModel:
+        if self._model is not None:
+            return wrap_model(self._model, self._tokenizer)
+        held = [module for module in pl_module.modules() if isinstance(module, PreTrainedModel)]
+        with_head = [module for module in held if module.get_output_embeddings() is not None]
+        if len(with_head) != 1:
+            raise UserError(
+                f"{type(pl_module).__name__} holds {len(with_head)} Hugging Face models with a language-model "
+                f"head. Name the one to measure: {type(self).__name__}(tokenizer, model=...)."
+            )
+        return wrap_model(with_head[0], self._tokenizer)
+
+
+class BenchmarkCallback(AnalysisCallback):
+    """An `AnalysisCallback` that by default runs CrowS-Pairs, SEAT, the total effect and perplexity."""
+
+    defaults = (crows, seat, total_effect, perplexity)
+
+
+class MediationCallback(AnalysisCallback):
+    """An `AnalysisCallback` that by default runs screened neuron mediation."""
+
+    defaults = (mediate_neurons,)

@@ -1,0 +1,56 @@
+"""Lightning's loggers, opened and closed around one job. A logger's failure never costs the run."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
+
+from whatchanged import tracking
+from whatchanged.config import LoggerConfig
+from whatchanged.results import Metric, RunLabel
+
+
+class _ForgivingWandbLogger(WandbLogger):
+    _failed = False
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        if not self._failed:
+            self._failed = True
+            with tracking.forgiven("logging"):
+                super().log_metrics(metrics, step)
+                self._failed = False
+
+
+@contextmanager
+def open_loggers(
+    config: LoggerConfig, folder: Path, label: RunLabel, group: str | None, settings: dict[str, Any]
+) -> Iterator[list[Logger]]:
+    if config.name == "none":
+        yield []
+        return
+    if config.name == "wandb":
+        with tracking.wandb_run(config, folder, label, group, settings) as run:
+            if run is not None:
+                yield [_ForgivingWandbLogger(experiment=run, save_dir=folder)]
+                return
+    logger = CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=10)
+    try:
+        yield [logger]
+    finally:
+        logger.save()
+
+
+def log_metrics(loggers: Iterable[Logger], metrics: Mapping[str, Metric], step: int) -> None:
+    if metrics:
+        for logger in loggers:
+            logger.log_metrics({name: metric.value for name, metric in metrics.items()}, step=step)
+
+
+def log_figures(loggers: Iterable[Logger], figures: Iterable[Path]) -> None:
+    for figure in figures:
+        for logger in loggers:
+            if isinstance(logger, WandbLogger):
+                with tracking.forgiven("logging a figure"):
+                    logger.log_image(f"figures/{figure.stem}", [str(figure)])

@@ -1,0 +1,125 @@
+"""Building and running a quiet Lightning `Trainer` from the `trainer` config."""
+
+import inspect
+import logging
+import signal
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
+
+from whatchanged.console import progress
+from whatchanged.errors import UserError, first_line, suggest
+
+_FIXED = {
+    "enable_checkpointing": False,
+    "enable_model_summary": False,
+    "enable_progress_bar": False,
+    "max_epochs": 1,
+}
+# Options that would make a run train on something other than the budget that it reports.
+_BUDGET = (
+    "max_steps",
+    "min_steps",
+    "min_epochs",
+    "max_time",
+    "limit_train_batches",
+    "overfit_batches",
+    "fast_dev_run",
+)
+
+
+class StepProgress(pl.Callback):
+    def __init__(self, description: str) -> None:
+        self._description, self._bar = description, ExitStack()
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._advance = self._bar.enter_context(progress(self._description, trainer.num_training_batches))
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self._advance(1)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._bar.close()
+
+    on_exception = on_train_end
+
+
+class AtLastStep(pl.Callback):
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
+        if trainer.global_step == trainer.max_steps:
+            self._action()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def build_trainer(
+    options: dict[str, Any],
+    steps: int = 1,
+    loggers: Sequence[Logger] = (),
+    callbacks: Sequence[pl.Callback] = (),
+) -> pl.Trainer:
+    known = set(inspect.signature(pl.Trainer).parameters)
+    for key in options:
+        if key in (*_BUDGET, "max_epochs"):
+            raise UserError(f"trainer.{key} cannot be set. Set the length of training with pretrain.steps.")
+        if key in (*_FIXED, "logger", "callbacks"):
+            raise UserError(f"trainer.{key} cannot be set: whatchanged sets it.")
+        if key not in known:
+            raise UserError(f"trainer.{key} is no option of Lightning's Trainer. {suggest(key, known)}")
+    arguments: dict[str, Any] = {
+        **options,
+        **_FIXED,
+        "logger": list(loggers) or False,
+        "callbacks": list(callbacks),
+    }
+    try:
+        with _quiet():
+            trainer = pl.Trainer(max_steps=steps, **arguments)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"Lightning refuses the trainer options: {first_line(error)}") from error
+    if trainer.num_devices * trainer.num_nodes > 1:
+        raise UserError("A job runs on one device. Set trainer.devices=1.")
+    if trainer.precision.endswith("-true") and trainer.precision != "32-true":
+        raise UserError(f"trainer.precision={trainer.precision} would convert the weights. Use 32-true or bf16-mixed.")
+    return trainer
+
+
+def device_of(options: dict[str, Any]) -> torch.device:
+    return build_trainer(options).strategy.root_device
+
+
+def fit(trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataModule) -> None:
+    """Train to the end, or exit non-zero: Lightning exits with 0 on SIGTERM, which looks like success."""
+    try:
+        with _quiet():
+            trainer.fit(module, datamodule=data)
+    except SIGTERMException:
+        pass
+    except SystemExit as stop:
+        if trainer.interrupted:
+            raise KeyboardInterrupt from stop
+        raise
+    if trainer.received_sigterm:
+        raise SystemExit(128 + signal.SIGTERM)
