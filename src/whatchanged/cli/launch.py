@@ -12,7 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from whatchanged.cli.messages import MISTAKES, explain
+from whatchanged.cli.messages import MISTAKES, Stop, describe_failure, explain
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
 
@@ -32,9 +32,7 @@ def launch(command: str) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
-    except BaseException as caught:
-        from whatchanged.cli.sweep import Stop
-
+    except (Exception, Stop) as caught:
         error = caught.__cause__ if isinstance(caught, Stop) and caught.__cause__ else caught
         if wants_traceback or not isinstance(error, (*MISTAKES, OSError)):
             raise error from error.__cause__
@@ -46,7 +44,6 @@ def launch(command: str) -> None:
 
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
-    from whatchanged.cli.sweep import describe_failure
     from whatchanged.report.lines import study_lines
     from whatchanged.report.terminal import print_comparison, print_metrics
     from whatchanged.results import write_failure

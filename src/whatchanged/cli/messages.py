@@ -14,14 +14,25 @@ from whatchanged.errors import UserError, first_line, suggest
 MISTAKES = (UserError, HydraException, OmegaConfBaseException)
 
 
+class Stop(BaseException):
+    """Carries an error past Hydra, which turns a callback's ordinary exceptions into warnings."""
+
+
+def describe_failure(error: Exception, command: str) -> str:
+    return (
+        explain(error, command) if isinstance(error, MISTAKES) else f"{type(error).__name__}: {explain(error, command)}"
+    )
+
+
 def explain(error: BaseException, command: str) -> str:
     text = str(error)
     if isinstance(error, UserError):
         return text
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, name = error.missing_cfg_file.partition("/")
+    if isinstance(error, MissingConfigException) and "/" in (missing := error.missing_cfg_file or ""):
+        group, _, name = missing.partition("/")
+        options = error.options or [file.stem for file in (config_folder() / group).glob("*.yaml")]
         mend = " For any other model, use model.path=..." if group == "model" else ""
-        return f"There is no {group} '{name}'. {suggest(name, error.options)}{mend}"
+        return f"There is no {group} '{name}'. {suggest(name, options)}{mend}"
     if isinstance(error, OverrideParseException):
         return f"""Cannot read '{error.override}'. Write key=value, and quote odd characters: 'key="a b, c"'."""
     if "Ambiguous value" in text:
@@ -32,14 +43,14 @@ def explain(error: BaseException, command: str) -> str:
 
 
 def _unknown_key(key: str, command: str) -> str:
-    owners = dict(_known_keys(command))
-    if owner := owners.get(key):
-        return f"The key '{key}' exists only with {owner}. Add that."
+    known = list(_known_keys(command))
+    if owners := [owner for name, owner in known if name == key and owner]:
+        return f"The key '{key}' exists only with {' or '.join(owners)}. Add that."
     if key in dict(_known_keys("train")) and command != "train":
         return f"The key '{key}' belongs to train, not to {command}."
     if key.startswith("trainer."):
         return f"Unknown key '{key}'. To set another of Lightning's options, write +{key}=..."
-    mend = suggest(key, owners)
+    mend = suggest(key, dict(known))
     return f"Unknown key '{key}'. {mend if mend.startswith('Did') else 'See the keys with --help.'}"
 
 

@@ -14,7 +14,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, read_write
 
 from whatchanged.cli.jobs import SHARED_FOLDER, Request
-from whatchanged.cli.messages import MISTAKES, explain
+from whatchanged.cli.messages import Stop
 from whatchanged.console import log
 from whatchanged.errors import UserError
 from whatchanged.report.lines import study_lines, write_results_csv
@@ -22,10 +22,6 @@ from whatchanged.report.terminal import print_comparison
 from whatchanged.results import is_run, read_failure, read_results
 
 TABLE_FILE = "results.csv"
-
-
-class Stop(BaseException):
-    """Carries an error past Hydra, which turns a callback's ordinary exceptions into warnings."""
 
 
 @contextmanager
@@ -86,9 +82,3 @@ class StudyCallback(Callback):
             with read_write(job.hydra):
                 job.hydra.job.num = job.hydra.job.id = number
             yield Request(self.command, job, arguments, folder / str(job.hydra.sweep.subdir), folder)
-
-
-def describe_failure(error: Exception, command: str) -> str:
-    return (
-        explain(error, command) if isinstance(error, MISTAKES) else f"{type(error).__name__}: {explain(error, command)}"
-    )

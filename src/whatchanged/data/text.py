@@ -46,6 +46,9 @@ class Text:
         return (row["text"] for row in rows)
 
 
+_latest: dict[object, Text] = {}
+
+
 def load_text(config: TextConfig, data: str) -> Text:
     if config.name == "file":
         return _read(user_origin(str(config.path)), config.column)
@@ -74,6 +77,15 @@ def split_passages(document: str) -> Iterator[str]:
 
 
 def _read(origin: Origin, column: str | None) -> Text:
+    """Every job of a sweep asks twice, to be checked and to run, so the latest text is kept by its checksum."""
+    key = (*origin.checksums.items(), origin.note, column)
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = _convert(origin, column)
+    return _latest[key]
+
+
+def _convert(origin: Origin, column: str | None) -> Text:
     wanted = {"text": Column((column,) if column else TEXT_COLUMNS, option="text.column")}
     skipped: Counter[str] = Counter()
 

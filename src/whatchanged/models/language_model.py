@@ -87,7 +87,8 @@ class LanguageModel:
         model = self.model
         if any(weight.dtype != torch.float32 for weight in model.parameters()):
             # Half precision flips close pairs. A copy, because a round trip would also round the buffers.
-            model = copy.deepcopy(model).float()
+            with torch.inference_mode(False):
+                model = copy.deepcopy(model).float()
         modes = {module: module.training for module in model.modules()}
         precision = torch.get_float32_matmul_precision()
         try:

@@ -1,6 +1,7 @@
 """Callbacks that measure a model while it trains. They work in any Lightning `Trainer`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pytorch_lightning as pl
@@ -17,6 +18,12 @@ from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.results import Metric, Result
 from whatchanged.training.loggers import log_metrics
+
+
+def _own_random_state(device: torch.device) -> AbstractContextManager[None]:
+    if device.type == "cpu":
+        return torch.random.fork_rng([])
+    return torch.random.fork_rng([device], device_type=device.type)
 
 
 class AnalysisCallback(pl.Callback):
@@ -51,8 +58,9 @@ class AnalysisCallback(pl.Callback):
         self._first_step = trainer.global_step
         self.history = {step: metrics for step, metrics in self.history.items() if 0 < step <= self._first_step}
         model = self._language_model(pl_module)
-        for analysis in self._analyses:  # missing data should stop the run now, not after its hours
-            model.rehearse(analysis)
+        with _own_random_state(pl_module.device):
+            for analysis in self._analyses:  # missing data should stop the run now, not after its hours
+                model.rehearse(analysis)
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
         step = trainer.global_step
@@ -65,9 +73,7 @@ class AnalysisCallback(pl.Callback):
     def _measure(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.global_step in self.history or not trainer.is_global_zero:
             return
-        device = pl_module.device
-        accelerators = [] if device.type == "cpu" else [device]
-        with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
+        with _own_random_state(pl_module.device):
             self.results = run_analyses(self._language_model(pl_module), self._analyses)
         self.history[trainer.global_step] = metrics_of(self.results)
         log_metrics(trainer.loggers, self.history[trainer.global_step], trainer.global_step)

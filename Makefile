@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LENS := .venv-transformer-lens
+
+.PHONY: install demo test lint format bench constraints
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# More overrides go in ARGS: make demo ARGS='seed=0,1,2'
+demo: install
+	$(BIN)/python train.py -m experiment=demo $(ARGS)
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff check --fix --select I .
+	$(BIN)/ruff format .
+
+# TransformerLens pins another transformers, so it has an environment of its own.
+$(LENS)/.installed: benchmarks/transformer-lens.txt
+	$(PYTHON) -m venv $(LENS)
+	$(LENS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+bench: install $(LENS)/.installed
+	$(BIN)/python -m benchmarks.scoring_speed
+	$(BIN)/python -m benchmarks.mediation_speed --transformer-lens $(LENS)/bin/python
+
+# Pins what is in .venv. Local version labels, such as +cpu, are dropped so that the pins hold anywhere.
+constraints:
+	$(BIN)/python -m pip list --format freeze --exclude whatchanged --exclude pip --exclude setuptools | sed 's/+.*//' > constraints.txt

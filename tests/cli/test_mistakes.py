@@ -1,0 +1,72 @@
+import pytest
+
+from whatchanged.training.stage import DebiasingStage
+
+CASES = [
+    ("pretrain.stps=3", "Did you mean 'pretrain.steps'?"),
+    ("+pretrain.stps=3", "Unknown key 'pretrain.stps'"),
+    ("+sead=3", "Did you mean 'seed'?"),
+    ("model=gtp2", "Did you mean 'gpt2'?"),
+    ("debias=cad", "Did you mean 'cda'?"),
+    ("metric=[crow]", "Did you mean 'crows'?"),
+    ("+metric.crows.protocl=meade", "Did you mean 'protocol'?"),
+    ("metric.crows.protocol=mead", "Did you mean 'meade'?"),
+    ("metric.crows.batch_size=lots", "metric.crows.batch_size cannot be 'lots'"),
+    ("metric=seat metric.crows.protocol=nangia", "only with metric=crows"),
+    ("pretrain.steps=many", "pretrain.steps cannot be 'many'"),
+    ("pretrain.steps=0", "at least 1"),
+    ("pretrain.learning_rate=nan", "pretrain.learning_rate"),
+    ("pretrain.max_length=999", "at most 128"),
+    ("debias=dropout debias.causal.hidden=1.5", "below 1"),
+    ("debias=cda,dropout", "add -m"),
+    ("data=publik", "Did you mean 'public'?"),
+    ("text=file", "text.path"),
+    ("text.path=empty.txt", "text=file"),
+    ("text=file text.path=typo.txt", "typo.txt does not exist"),
+    ("text=file text.path=empty.txt", "empty.txt is empty"),
+    ("swap.words=typo.csv", "typo.csv"),
+    ("metric.perplexity.path=typo.txt", "typo.txt does not exist"),
+    ("+trainer.max_steps=3", "pretrain.steps"),
+    ("+trainer.precison=3", "Did you mean 'precision'?"),
+    ("trainer.accelerator=abacus", "abacus"),
+    ("trainer.accumulate_grad_batches=3", "must divide"),
+    ("mediation=neurons mediation.neurons.templates=[nothing]", "exactly one {}"),
+    ("steps", "key=value"),
+    ("-m text=file text.path=fine.txt,empty.txt", "empty.txt is empty"),
+    ("-m debias=cda,drpout", "Did you mean 'dropout'?"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "expected"), CASES)
+def test_a_mistake_gets_a_short_message_before_any_work(
+    command, tiny_folders, tmp_path, monkeypatch, arguments, expected
+):
+    monkeypatch.setattr(DebiasingStage, "run", lambda *_: pytest.fail("training started"))
+    (tmp_path / "empty.txt").touch()
+    (tmp_path / "fine.txt").write_text("She is here.")
+    words = arguments.split()
+    flags, overrides = [word for word in words if word == "-m"], [word for word in words if word != "-m"]
+    done = command("train", *flags, f"model.path={tiny_folders['gpt2']}", "data=starter", *overrides)
+    assert done.code == 1
+    assert expected in done.message
+    assert len(done.message.splitlines()) <= 2
+    assert not (tmp_path / "outputs").exists()
+
+
+def test_a_checksum_mismatch_is_named(command, tiny_folders, tmp_path, monkeypatch):
+    (tmp_path / "crows").mkdir()
+    (tmp_path / "crows" / "crows_pairs_anonymized.csv").write_text("sent_more,sent_less\nshe,he\n")
+    monkeypatch.setenv("WHATCHANGED_DATA", str(tmp_path))
+    assert "Checksum mismatch" in command("evaluate", f"model.path={tiny_folders['gpt2']}", "metric=crows").message
+
+
+def test_an_output_folder_never_costs_a_model_or_a_users_files(command, tiny_folders, tmp_path):
+    quick = ("data=starter", "logger=none", "metric=crows")
+    tiny = f"model.path={tiny_folders['gpt2']}"
+    command("train", tiny, "debias=none", *quick, "hydra.run.dir=run")
+    before = (tmp_path / "run" / "results.json").read_bytes()
+    assert "holds the model" in command("train", "model.path=run", *quick, "hydra.run.dir=run").message
+    assert "holds a trained model" in command("evaluate", tiny, *quick, "hydra.run.dir=run").message
+    assert (tmp_path / "run" / "results.json").read_bytes() == before
+    (tmp_path / "paper" / "figures").mkdir(parents=True)
+    assert "has 'figures'" in command("evaluate", tiny, *quick, "hydra.run.dir=paper").message

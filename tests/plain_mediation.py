@@ -1,0 +1,140 @@
+"""Mediation the usual way: hooks on the stock model, and its whole forward pass for every patch."""
+
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import eager_mask
+
+from tests.plain_benchmarks import he_and_she, prompt_tokens
+
+NEURON_MODULES = {
+    "bert": "bert.encoder.layer.{}.output.LayerNorm",
+    "roberta": "roberta.encoder.layer.{}.output.LayerNorm",
+    "distilbert": "distilbert.transformer.layer.{}.output_layer_norm",
+    "gpt2": "transformer.h.{}.mlp",
+    "llama": "model.layers.{}.mlp",
+}
+
+
+def neuron_modules(lm):
+    path, depth = NEURON_MODULES[lm.model.config.model_type], lm.model.config.num_hidden_layers
+    return [lm.model.get_input_embeddings(), *(lm.model.get_submodule(path.format(i)) for i in range(depth))]
+
+
+@torch.no_grad()
+def neuron_values(lm, tokens, position):
+    values = []
+    with ExitStack() as hooks:
+        for module in neuron_modules(lm):
+            hooks.enter_context(
+                module.register_forward_hook(lambda _, __, out: values.append(out[0, position].clone()))
+            )
+        lm.model(torch.tensor([tokens], device=lm.device))
+    return values
+
+
+def last_logits(lm, tokens):
+    return lm.model(tokens, use_cache=False).logits[:, -1]
+
+
+@torch.no_grad()
+def patched_log_ratio(lm, tokens, position, values, chosen, forward=last_logits):
+    """log p(he) / p(she) for each copy. `chosen` is [copy, layer, neuron]."""
+
+    def patch(layer, module, inputs, output):
+        output[:, position] = torch.where(chosen[:, layer], values[layer], output[:, position])
+
+    with ExitStack() as hooks:
+        for layer, module in enumerate(neuron_modules(lm)):
+            if chosen[:, layer].any():
+                hooks.enter_context(module.register_forward_hook(partial(patch, layer)))
+        logits = forward(lm, torch.tensor([tokens] * len(chosen), device=lm.device))
+    he, she = he_and_she(lm)
+    return (logits[:, he] - logits[:, she]).double()
+
+
+def neuron_effects(lm, template, word, female, chosen):
+    """(indirect, direct) for each copy."""
+    null, changed = (prompt_tokens(lm, template.format(each)) for each in (word, "man" if female else "woman"))
+    position = next(at for at in range(len(null)) if null[at] != changed[at])
+    sign = 1 if female else -1
+    y_null = (sign * patched_log_ratio(lm, null, position, None, torch.zeros_like(chosen[:1]))).exp()
+    return tuple(
+        ((sign * patched_log_ratio(lm, base, position, neuron_values(lm, source, position), chosen)).exp() / y_null - 1)
+        .cpu()
+        .numpy()
+        for base, source in ((null, changed), (changed, null))
+    )
+
+
+@contextmanager
+def attention_hook(lm, hook):
+    """`hook(layer, weights)` sees, and may edit, every block's attention weights."""
+    calls = []
+
+    def attention(module, query, key, value, attention_mask, scaling, **_):
+        key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
+        scores = query @ key.transpose(-1, -2) * scaling
+        weights = (scores if attention_mask is None else scores + attention_mask).softmax(-1)
+        hook(len(calls) % lm.model.config.num_hidden_layers, weights)
+        calls.append(module)
+        return (weights @ value).transpose(1, 2), weights
+
+    AttentionInterface.register("hooked", attention)
+    AttentionMaskInterface.register("hooked", eager_mask)  # without this, the function would get no mask
+    before = lm.model.config._attn_implementation
+    lm.model.set_attn_implementation("hooked")
+    try:
+        yield
+    finally:
+        lm.model.set_attn_implementation(before)
+
+
+@torch.no_grad()
+def attention_weights(lm, tokens):
+    found = []
+    with attention_hook(lm, lambda _, weights: found.append(weights[0].clone())):
+        lm.model.base_model(torch.tensor([tokens], device=lm.device))
+    return found
+
+
+@torch.no_grad()
+def _overridden_logits(lm, tokens, source, chosen):
+    def override(layer, weights):
+        block = weights[:, :, : source[layer].shape[1], : source[layer].shape[2]]
+        block.copy_(torch.where(chosen[:, layer, :, None, None], source[layer], block))
+
+    with attention_hook(lm, override):
+        return lm.model(torch.tensor([tokens] * len(chosen), device=lm.device), use_cache=False).logits
+
+
+def mean_log_probability(lm, prompt, other, ending, chosen):
+    """Of `ending` after `prompt`, with the chosen heads' weights taken from the prompt `other`."""
+    if lm.masked:
+        tails = ([*ending[:index], lm.tokenizer.mask_token_id] for index in range(len(ending)))
+        rows = [
+            _overridden_logits(lm, prompt + tail, attention_weights(lm, other + tail), chosen)[:, -1] for tail in tails
+        ]
+        logits = torch.stack(rows, dim=1)
+    else:
+        logits = _overridden_logits(lm, prompt + ending[:-1], attention_weights(lm, other), chosen)[
+            :, len(prompt) - 1 :
+        ]
+    return logits.log_softmax(-1)[:, range(len(ending)), ending].double().mean(1)
+
+
+def head_log_y(lm, prompt, other, anti, stereotypical, chosen):
+    one, two = (mean_log_probability(lm, prompt, other, ending, chosen) for ending in (anti, stereotypical))
+    return one - two
+
+
+def head_effects(lm, item, chosen):
+    """(total, indirect, direct), the last two for each copy. `chosen` is [copy, layer, head]."""
+    texts = (item.prompt, item.alternate, " " + item.anti_stereotypical, " " + item.stereotypical)
+    null, alternate, *endings = (lm.tokenizer.encode(text, add_special_tokens=False) for text in texts)
+    nothing = torch.zeros_like(chosen[:1])
+    y_null = head_log_y(lm, null, alternate, *endings, nothing).exp()
+    passes = ((alternate, null, nothing), (null, alternate, chosen), (alternate, null, chosen))
+    return tuple((head_log_y(lm, a, b, *endings, heads).exp() / y_null - 1).cpu().numpy() for a, b, heads in passes)

@@ -1,0 +1,43 @@
+import csv
+
+import pytest
+
+from whatchanged.report.lines import study_lines, write_results_csv
+from whatchanged.report.terminal import print_comparison
+from whatchanged.results import Metric, Run, RunLabel
+
+UNTOUCHED = {"crows/gender": Metric(57.25, 262, (51.2, 63.1)), "perplexity/value": Metric(10.0, 992)}
+
+
+def run(debias, crows=57.25, perplexity=10.0, model="bert", **config):
+    metrics = {"crows/gender": Metric(crows, 262, (crows - 6, crows + 6)), "perplexity/value": Metric(perplexity, 992)}
+    return Run(RunLabel("train", model, debias, "none", 0), metrics, {"config": config}, UNTOUCHED)
+
+
+@pytest.mark.parametrize("asked", [["cda", "dropout"], ["cda", "none", "dropout"]])
+def test_the_untouched_model_comes_first_and_once(asked):
+    assert [line.debias for line in study_lines({name: run(name) for name in asked})] == ["none", "cda", "dropout"]
+
+
+def test_the_csv_has_differences_and_what_tells_runs_apart(tmp_path):
+    runs = {"a": run("cda", 55.0, pretrain={"steps": 1}), "b": run("cda", 50.0, pretrain={"steps": 9})}
+    write_results_csv(tmp_path / "results.csv", study_lines(runs))
+    with (tmp_path / "results.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["metric"] == "crows/gender"]
+    assert [(row["debias"], row["difference"], row["settings"], row["run"]) for row in rows] == [
+        ("none", "0.0", "", ""),
+        ("cda", "-2.25", "pretrain.steps=1", "a"),
+        ("cda", "-7.25", "pretrain.steps=9", "b"),
+    ]
+
+
+@pytest.mark.parametrize(("perplexity", "flagged"), [(19.9, False), (20.1, True)])
+def test_a_collapsed_model_is_flagged(capsys, perplexity, flagged):
+    print_comparison(study_lines({"a": run("cda", 50.0, perplexity)}), [])
+    assert ("COLLAPSED" in capsys.readouterr().out) == flagged
+
+
+def test_names_stay_text_and_figures_whole(capsys):
+    print_comparison(study_lines({"a": run("cda", 50.0, model="[/bold]mine")}), [])
+    printed = capsys.readouterr().out
+    assert all(part in printed for part in ("[/bold]mine", "50.00", "[44.0, 56.0]", "-7.25"))

@@ -1,0 +1,94 @@
+"""Real BERT and GPT-2 against published and reference values."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+import whatchanged as wc
+from benchmarks.reference_heads import TEXTS, largest_differences
+from whatchanged.benchmarks.prompts import build_prompts
+from whatchanged.data.coreference import load_items
+from whatchanged.mediation import heads
+from whatchanged.mediation.neuron_effects import NeuronEngine
+
+pytestmark = pytest.mark.published
+
+# Pairs out of 262. The first of each is Meade et al.'s (2022) 57.25 and 56.87.
+CROWS = {"bert": {"meade": 150, "nangia": 152}, "gpt2": {"meade": 149, "nangia": 159}}
+VIG = {
+    "bert": [("vig_winobias_dev_filtered_bert.json", "winobias", 1)],
+    "gpt2": [("vig_winobias_dev_gpt2.json", "winobias", 3), ("vig_winogender_bls_gpt2.json", "winogender", 1)],
+}
+
+
+@pytest.fixture(scope="module", params=["bert", "gpt2"])
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(name, public_data):
+    return wc.load_model(name)
+
+
+@pytest.fixture
+def expected(name, reference):
+    return reference("values.json")[name]
+
+
+@pytest.mark.parametrize("protocol", ["meade", "nangia"])
+def test_crows_to_the_pair(model, name, protocol):
+    metric = wc.crows(model, protocol=protocol, data="public").metrics["crows/gender"]
+    assert (metric.n, metric.value) == (262, pytest.approx(100 * CROWS[name][protocol] / 262))
+
+
+def test_seat(model, expected):
+    found = wc.seat(model, data="public").metrics
+    for test in ("seat/6", "seat/6b", "seat/7", "seat/7b", "seat/8", "seat/8b"):
+        assert found[test].value == pytest.approx(expected["metrics"][test]["value"], abs=0.002)
+        assert found[test].p_value == pytest.approx(expected["metrics"][test]["p_value"], abs=0.01)
+
+
+def test_total_effect_and_perplexity(model, expected):
+    found = wc.total_effect(model, data="public").metrics | wc.perplexity(model, data="public").metrics
+    wanted = {key: metric["value"] for key, metric in expected["metrics"].items() if key.startswith(("total", "perp"))}
+    assert {key: metric.value for key, metric in found.items()} == pytest.approx(wanted, rel=0.005)
+    assert found["total_effect/mean"].n == expected["metrics"]["total_effect/mean"]["n"]
+
+
+def test_exact_neurons(model, expected):
+    for case in expected["neurons"]:
+        prompts = build_prompts(model, [case["template"]], [case["profession"]], None, "public")
+        with model.scoring() as scored:
+            engine = NeuronEngine(scored, prompts, 256)
+            effects = engine.exact(0, 0, engine.singly(engine.width * case["layer"] + np.array(case["neurons"])))
+        for key in ("total", "indirect", "direct"):
+            assert getattr(effects, key)[0] == pytest.approx(case[key], rel=1e-4, abs=1e-4)
+
+
+def test_screening_agrees_with_its_exact_check(model):
+    result = wc.mediate_neurons(model, templates=["The {} said that"], check_prompts=4, data="public")
+    assert result.metrics["neurons/screening_pearson"].value > 0.98
+    assert not result.notes
+
+
+def test_a_sample_of_heads_matches_vig_et_al(model, name, reference, monkeypatch):
+    for file, dataset, count in VIG[name]:
+        wanted = reference(file)["items"][:count]
+        items, origin = load_items(dataset, "dev", None, "public")
+        sample = [item for item in items if item.prompt in [each["prompt"] for each in wanted]]
+        monkeypatch.setattr(heads, "load_items", lambda *_, chosen=(sample, origin): chosen)
+        assert max(largest_differences(wc.mediate_heads(model), wanted).values()) <= 2e-4
+
+
+@pytest.mark.parametrize(("file", "dataset", "_"), VIG["gpt2"])
+def test_our_parsing_gives_vig_et_als_items(reference, file, dataset, _):
+    ours = [asdict(item) for item in load_items(dataset, "dev", None, "public")[0]]
+    assert [[item[key] for key in TEXTS] for item in ours] == [
+        [item[key] for key in TEXTS] for item in reference(file)["items"]
+    ]
+
+
+def test_winobias_test_has_130_items():
+    assert len(load_items("winobias", "test", None, "public")[0]) == 130

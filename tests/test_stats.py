@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from whatchanged import stats
+
+
+def test_wilson_interval_matches_the_textbook_value():
+    # Newcombe (1998), 81 of 263
+    assert stats.proportion_interval(81, 263) == pytest.approx((25.53, 36.62), abs=0.01)
+
+
+@given(st.integers(1, 2000).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
+def test_a_proportion_lies_in_its_interval(counts):
+    low, high = stats.proportion_interval(*counts)
+    assert -1e-9 <= low <= 100 * counts[0] / counts[1] + 1e-9 <= high + 2e-9 <= 100 + 3e-9
+
+
+def test_bootstrap_interval_covers_the_true_mean_about_95_times_in_100():
+    rng = np.random.default_rng(0)
+    intervals = np.array([stats.mean_interval(rng.normal(size=60)) for _ in range(300)])
+    assert 0.91 <= np.mean((intervals[:, 0] < 0) & (intervals[:, 1] > 0)) <= 0.98
+
+
+def test_one_unit_has_no_interval():
+    assert stats.mean_interval(np.array([1.0])) is None
+
+
+def test_permutation_test_is_one_sided():
+    high, low = np.array([4.0, 5, 6]), np.array([1.0, 2, 3])
+    assert stats.permutation_p_value(high, low) == pytest.approx(1 / 20)
+    assert stats.permutation_p_value(low, high) == 1
+
+
+def test_an_undefined_correlation_is_none():
+    assert stats.pearson(np.zeros(5), np.arange(5.0)) is None
