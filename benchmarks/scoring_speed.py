@@ -1,0 +1,36 @@
+"""CrowS-Pairs and SEAT, batched, against the stock model on one sentence or one mask at a time.
+
+Both sides do all of the work. Ours also pays for reading the data, its intervals and its permutation tests.
+"""
+
+import numpy as np
+
+from benchmarks.timing import print_table, timed
+from tests import plain_benchmarks as plain
+from whatchanged import crows, load_model, seat
+from whatchanged.data.associations import read_association_test
+from whatchanged.data.origin import locate
+from whatchanged.data.pairs import read_pairs
+
+TARGET = 2
+
+
+def compare(name: str) -> list[str]:
+    model = load_model(name, device="cpu")
+    pairs = read_pairs(locate("crows", starter="", data="public").paths[0])
+    pairs = [pair for pair in pairs if pair.bias_type == "gender"]
+    tests = [read_association_test(path) for path in locate("seat", starter="", data="public").paths]
+    plain.crows_scores(model, pairs[:2], "meade")  # reads the weights from disk, for both sides
+
+    ours, (paired, associated) = timed(lambda: (crows(model, data="public"), seat(model, data="public")))
+    theirs, (scores, sizes) = timed(
+        lambda: (plain.crows_scores(model, pairs, "meade"), plain.seat_effect_sizes(model, tests))
+    )
+    np.testing.assert_allclose([(row["score_more"], row["score_less"]) for row in paired.items], scores, atol=2e-3)
+    np.testing.assert_allclose([associated.metrics[f"seat/{test.name}"].value for test in tests], sizes, atol=1e-3)
+    return [name, f"{theirs:.1f} s", f"{ours:.1f} s", f"{theirs / ours:.2f}x", f"{TARGET}x"]
+
+
+if __name__ == "__main__":
+    header = ["model", "one at a time", "batched", "ratio", "target"]
+    print_table("CrowS-Pairs and SEAT", header, [compare(name) for name in ("bert", "gpt2")])
