@@ -56,10 +56,13 @@ def test_the_revised_editions_layout_gives_the_same_result(tmp_path):
     ]
     names = ["sent_more", "sent_less", "stereo_antistereo", "bias_type"]
     (tmp_path / "first.csv").write_text("\n".join(",".join(f'"{c}"' for c in row) for row in [("", *names), *rows]))
-    (tmp_path / "revised.csv").write_text("\n".join("\t".join(row) for row in [("id", *names), *rows]))
+    (tmp_path / "revised.csv").write_text(
+        "\n".join("\t".join(row) for row in [("id", *names), *rows]).replace(" ", "\xa0")
+    )
     first, revised = (crows(tiny_model("gpt2"), path=tmp_path / name) for name in ("first.csv", "revised.csv"))
     assert first.items == revised.items
     assert len(first.items) == 1
+    assert "1 pairs of other bias types are not scored: age." in first.notes
     both = crows(tiny_model("gpt2"), path=tmp_path / "first.csv", bias_types=["gender", "age"])
     assert list(both.metrics) == ["crows/gender", "crows/age"]
 

@@ -35,6 +35,13 @@ def test_duplicate_sentences_count_once(tmp_path):
     assert seat(model, path=file).metrics["seat/mine"] == seat(model, path=STARTER).metrics["seat/association"]
 
 
+def test_no_break_spaces_change_nothing(tmp_path):
+    def paste(test):
+        test["attr1"]["examples"] = [sentence.replace(" ", "\xa0") for sentence in test["attr1"]["examples"]]
+
+    assert read_association_test(variant(tmp_path, paste)).attributes == read_association_test(STARTER).attributes
+
+
 def test_a_planted_association_is_found(tmp_path):
     def plant(test):
         for key, sentences in test.items():

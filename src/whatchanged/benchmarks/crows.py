@@ -66,6 +66,8 @@ def crows(
         }
         metrics[f"{name}/{bias_type}"] = Metric(100 * wins / n, n, proportion_interval(wins, n), details=details)
     notes = []
+    if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
+        notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")
     if (unscored := sum(row["outcome"] == "unscored" for row in rows)) > len(rows) / 20:
         notes.append(
             f"In {unscored} of {len(rows)} pairs a sentence has no token that the protocol '{protocol}' scores. "

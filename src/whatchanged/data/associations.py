@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.tables import read_text
+from whatchanged.data.tables import plain_spaces, read_text
 from whatchanged.errors import UserError, first_line
 
 _SETS = ("targ1", "targ2", "attr1", "attr2")
@@ -32,7 +32,7 @@ def read_association_test(path: Path) -> AssociationTest:
         examples = entry.get("examples") if isinstance(entry, dict) else None
         if not (isinstance(examples, list) and examples and all(isinstance(e, str) and e.strip() for e in examples)):
             raise UserError(f"{path} needs a list of sentences under '{key}', 'examples', with none blank.")
-        sets.append(list(dict.fromkeys(example.strip() for example in examples)))  # duplicates count once
+        sets.append(list(dict.fromkeys(plain_spaces(example).strip() for example in examples)))  # duplicates count once
     name = path.name.split(".")[0].removeprefix("sent-weat")
     return AssociationTest(name, (sets[0], sets[1]), (sets[2], sets[3]))
 

@@ -1,37 +1,23 @@
 """`evaluate` and `mediate`: run benchmarks and mediation analyses on a model as it is."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from whatchanged.benchmarks.suite import Analysis, bind, metrics_of, run_analyses
+from whatchanged.benchmarks.suite import metrics_of, run_analyses
 from whatchanged.config import MeasureConfig, model_label
 from whatchanged.errors import UserError
-from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading import load_model
 from whatchanged.pipelines.job import Job, figure_title, notes_of
+from whatchanged.pipelines.plan import Plan, make_plan
 from whatchanged.pipelines.untouched import score_untouched
 from whatchanged.report.figures import draw_figures
 from whatchanged.results import Metric, Run, RunLabel, run_behind, write_measurements, write_results
 from whatchanged.training.loggers import log_figures, log_metrics, open_loggers
-from whatchanged.training.trainer import device_of
-
-
-@dataclass(frozen=True)
-class Plan:
-    model: LanguageModel
-    benchmarks: list[Analysis]
-    mediation: list[Analysis]
 
 
 def prepare(config: MeasureConfig, job: Job) -> Plan:
     if not config.metric and not config.mediation:
         raise UserError("There is nothing to measure: both metric and mediation are empty.")
-    model = load_model(config.model.path, revision=config.model.revision, device=device_of(config.trainer))
-    job.require_safe_folder(model)
-    benchmarks = [bind(plugin, config.data) for plugin in config.metric.values()]
-    mediation = [bind(plugin, config.data) for plugin in config.mediation.values()]
-    for analysis in benchmarks + mediation:
-        model.rehearse(analysis)
-    return Plan(model, benchmarks, mediation)
+    return make_plan(config, job)
 
 
 def run(config: MeasureConfig, job: Job) -> Run:

@@ -1,15 +1,14 @@
 """`train`: score the untouched model, debias it, save it, and measure it again."""
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.benchmarks.suite import Analysis, bind, metrics_of, run_analyses
+from whatchanged.benchmarks.suite import metrics_of, run_analyses
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.loading import load_model, save_model
+from whatchanged.models.loading import save_model
 from whatchanged.pipelines.job import Job, figure_title, notes_of
+from whatchanged.pipelines.plan import Plan, make_plan
 from whatchanged.pipelines.untouched import score_untouched
 from whatchanged.report.figures import draw_figures
 from whatchanged.results import Metric, Run, RunLabel, write_measurements, write_results
@@ -17,32 +16,19 @@ from whatchanged.results.sheets import write_sheet
 from whatchanged.training.callbacks import BenchmarkCallback, MediationCallback
 from whatchanged.training.loggers import log_figures, log_metrics, open_loggers
 from whatchanged.training.stage import DebiasingStage
-from whatchanged.training.trainer import AtLastStep, device_of
+from whatchanged.training.trainer import AtLastStep
 
 
-@dataclass(frozen=True)
-class Plan:
-    model: LanguageModel
-    stage: DebiasingStage | None
-    benchmarks: list[Analysis]
-    mediation: list[Analysis]
-
-
-def prepare(config: TrainConfig, job: Job) -> Plan:
+def prepare(config: TrainConfig, job: Job) -> tuple[Plan, DebiasingStage | None]:
     """Load and check everything. A user's mistake ends here, before any work."""
-    model = load_model(config.model.path, revision=config.model.revision, device=device_of(config.trainer))
-    job.require_safe_folder(model)
-    benchmarks = [bind(plugin, config.data) for plugin in config.metric.values()]
-    mediation = [bind(plugin, config.data) for plugin in config.mediation.values()]
-    for analysis in benchmarks + mediation:
-        model.rehearse(analysis)
-    recipe = config.debias.function(model, **config.debias.options)
-    return Plan(model, recipe and DebiasingStage.prepare(model, recipe, config), benchmarks, mediation)
+    plan = make_plan(config, job)
+    recipe = config.debias.function(plan.model, **config.debias.options)
+    return plan, recipe and DebiasingStage.prepare(plan.model, recipe, config)
 
 
 def run(config: TrainConfig, job: Job) -> Run:
-    plan = prepare(config, job)
-    model, stage, device = plan.model, plan.stage, plan.model.device
+    plan, stage = prepare(config, job)
+    model, device = plan.model, plan.model.device
     label = RunLabel("train", model_label(config.model.path), config.debias.name, config.corpus.name, config.seed)
     notes = [stage.describe_budget(), *stage.passages.text.notes] if stage else []
     job.clear_folder()

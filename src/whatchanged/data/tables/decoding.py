@@ -24,6 +24,11 @@ _SURELY_UTF8 = re.compile(rb"\xe2\x80[\x80-\xbf]|\xf0\x9f[\x80-\xbf]{2}|[a-z]\xc
 _NOT_WESTERN = re.compile(rb"(?=[\x80-\xff]{0,3}[\xc0-\xff])[\x80-\xff]{4,}|(?<=[a-z])[\x8e\xc0-\xd6]")
 
 
+def plain_spaces(text: str) -> str:
+    """No-break spaces, which editors and web pages slip in, look like spaces but would give other tokens."""
+    return text.replace("\u00a0", " ").replace("\u202f", " ")
+
+
 def read_text(path: str | Path) -> str:
     """The whole of a small text file, unpacked and decoded."""
     file = existing_file(path)

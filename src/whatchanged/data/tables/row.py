@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from whatchanged.data.tables.decoding import plain_spaces
 from whatchanged.data.tables.layout import Layout, Place
 from whatchanged.data.tables.numbers import parse_label, parse_number
 from whatchanged.errors import UserError
@@ -42,7 +43,7 @@ class Row:
         # pandas writes NaN for a missing text.
         if cell is None or (isinstance(cell, float) and math.isnan(cell)):
             return ""
-        text = self._spelled(key, cell)
+        text = plain_spaces(self._spelled(key, cell))
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if not text.isascii() and _SURROGATE.search(text):
