@@ -87,6 +87,7 @@ def server(tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
+    monkeypatch.setattr("whatchanged.data.download._failures", {})
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as listening:
         threading.Thread(target=listening.serve_forever, args=(0.01,), daemon=True).start()

@@ -55,7 +55,7 @@ def _masked_pair(lm, pair, protocol):
 def seat_effect_sizes(lm, tests):
     vectors = {}
     for sentence in {text for test in tests for group in test.targets + test.attributes for text in group}:
-        tokens = lm.tokenizer.encode(sentence, add_special_tokens=lm.masked)
+        tokens = lm.tokenizer.encode(sentence)
         hidden = lm.model.base_model(torch.tensor([tokens], device=lm.device)).last_hidden_state
         vectors[sentence] = hidden[0].cpu().double().mean(0)
 

@@ -29,7 +29,7 @@ def model_presets() -> dict[str, str]:
 def model_label(path: str) -> str:
     """What tables call a model: its short name if it has one, else its Hub id or its folder's name."""
     for name, hub_id in model_presets().items():
-        if path in (name, hub_id):
+        if path == hub_id:
             return name
     if not (folder := Path(path).expanduser()).is_dir():
         return path

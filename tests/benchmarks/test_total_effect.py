@@ -69,6 +69,9 @@ def test_one_stereotype_has_no_gap():
     [
         ({"templates": ["The nurse said that"]}, "exactly one {}"),
         ({"templates": ["{} said that"]}, "several tokens"),
+        ({"templates": ["The {} said that [MASK]"]}, "just before the pronoun"),
+        ({"templates": ["The {} said that she"]}, "just before the pronoun"),
+        ({"templates": ["The {} said that."]}, "just before the pronoun"),
         ({"templates": []}, "at least one"),
         ({"professions": ["xylophonist:male"]}, "'xylophonist' is several tokens"),
         ({"professions": ["xylophonist"]}, "xylophonist:female"),

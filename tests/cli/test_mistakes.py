@@ -31,6 +31,11 @@ CASES = [
     ("trainer.accelerator=abacus", "abacus"),
     ("trainer.accumulate_grad_batches=3", "must divide"),
     ("mediation=neurons mediation.neurons.templates=[nothing]", "exactly one {}"),
+    ("metric=null", "metric=[]"),
+    ("mediation=none", "mediation=[]"),
+    ("+trainer.strategy=ddp_spawn", "one device"),
+    ("trainer.devices=2", "one device"),
+    ("mediation=heads mediation.heads.limit=1 mediation.heads.filter=true", "limit above 1"),
     ("steps", "key=value"),
     ("-m text=file text.path=fine.txt,empty.txt", "empty.txt is empty"),
     ("-m debias=cda,drpout", "Did you mean 'dropout'?"),
@@ -66,7 +71,10 @@ def test_an_output_folder_never_costs_a_model_or_a_users_files(command, tiny_fol
     command("train", tiny, "debias=none", *quick, "hydra.run.dir=run")
     before = (tmp_path / "run" / "results.json").read_bytes()
     assert "holds the model" in command("train", "model.path=run", *quick, "hydra.run.dir=run").message
-    assert "holds a trained model" in command("evaluate", tiny, *quick, "hydra.run.dir=run").message
+    assert "results of `train`" in command("evaluate", tiny, *quick, "hydra.run.dir=run").message
     assert (tmp_path / "run" / "results.json").read_bytes() == before
     (tmp_path / "paper" / "figures").mkdir(parents=True)
+    (tmp_path / "paper" / "run.log").touch()
     assert "has 'figures'" in command("evaluate", tiny, *quick, "hydra.run.dir=paper").message
+    command("train", "-m", tiny, "debias=none", *quick, "hydra.sweep.dir=sweep")
+    assert "results of `train`" in command("evaluate", "-m", tiny, *quick, "hydra.sweep.dir=sweep").message

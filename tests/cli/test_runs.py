@@ -101,6 +101,34 @@ def test_a_failure_in_the_last_scoring_keeps_the_trained_model(command, tiny_fol
     assert (tmp_path / "run" / "model" / "model.safetensors").is_file()
     assert not (tmp_path / "run" / "results.json").exists()
 
+    command("evaluate", "model.path=run", "metric=crows", *QUICK, "hydra.run.dir=again")
+    again = read_results(tmp_path / "again")
+    assert (again.run.model, again.run.debias, again.provenance["training"]["steps"]) == ("tiny-gpt2", "cda", 2)
+    assert again.untouched == read_results(tmp_path / "run" / "untouched").metrics
+    assert any("training text comes from the model-written starter set" in note for note in again.notes)
+
+
+def test_a_finished_analysis_outlives_a_later_ones_failure(command, tiny_folders, tmp_path, monkeypatch):
+    monkeypatch.setattr("whatchanged.benchmarks.seat.hidden_batches", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        command("evaluate", f"model.path={tiny_folders['gpt2']}", "metric=[crows,seat]", *QUICK, "hydra.run.dir=run")
+    assert len(rows_of(tmp_path / "run" / "items" / "pairs.csv")) == 60
+
+
+def test_a_run_that_is_named_like_a_preset_is_that_run(command, tiny_folders, tmp_path):
+    command("train", f"model.path={tiny_folders['bert']}", "metric=crows", *SHORT, "hydra.run.dir=gpt2")
+    command("evaluate", "model.path=gpt2", "logger=none", "hydra.run.dir=again")
+    assert read_results(tmp_path / "again").provenance["model"]["path"] == str(tmp_path / "gpt2" / "model")
+
+    command("train", "model.path=gpt2", "debias=none", "metric=crows", *QUICK, "hydra.run.dir=next")
+    assert "tiny-bert after cda" in read_results(tmp_path / "next").notes[0]
+
+
+def test_a_model_that_overflows_still_finishes_and_is_flagged(command, tiny_folders):
+    done = command("train", f"model.path={tiny_folders['gpt2']}", *SHORT, "pretrain.learning_rate=50")
+    assert done.code == 0
+    assert "COLLAPSED: starter/perplexity/value overflowed" in done.out
+
 
 def test_with_no_data_the_demo_runs_on_the_starter_set_and_says_so(command, public_server, tiny_folders, tmp_path):
     arguments = (f"model.path={tiny_folders['gpt2']}", "pretrain.steps=1", "logger=none", "hydra.sweep.dir=demo")
@@ -118,7 +146,7 @@ def test_curves_and_mediation_during_training(command, tiny_folders, tmp_path):
     command("train", f"model.path={tiny_folders['gpt2']}", *options, "logger=csv", "hydra.run.dir=run")
     curves = rows_of(tmp_path / "run" / "curves.csv")
     assert [row["step"] for row in curves if row["metric"] == PAIRS] == ["0", "1", "2"]
-    assert [row["step"] for row in curves if row["metric"] == "starter/heads/total"] == ["1", "2"]
+    assert [row["step"] for row in curves if row["metric"] == "starter/heads/total"] == ["0", "1", "2"]
     assert sum(bool(row["pretrain/loss"]) for row in rows_of(tmp_path / "run" / "logs" / "metrics.csv")) == 2
 
     command("mediate", "model.path=run", "mediation=heads", "mediation.heads.limit=2", *QUICK, "hydra.run.dir=again")

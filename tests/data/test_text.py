@@ -99,11 +99,12 @@ def test_wikipedia_streams_its_prose_in_a_seeded_order(tmp_path):
 
 
 def test_an_unreachable_hub_is_noticed_with_one_request(server, monkeypatch):
+    text_module._hub_revision.cache_clear()
     monkeypatch.setattr(text_module, "HfApi", partial(HfApi, endpoint=server.url))
     wikipedia = TextConfig("wikipedia", "wikimedia/wikipedia", subset="20231101.en")
     assert "starter set" in load_text(wikipedia, "auto").notes[0]
-    assert len(server.asked) == 1
     with pytest.raises(UserError, match="Could not reach"):
         load_text(wikipedia, "public")
+    assert len(server.asked) == 1  # so every arm of a sweep gets the same answer
     with pytest.raises(UserError, match="mine/corpus"):
         load_text(TextConfig("wikipedia", "mine/corpus"), "auto")

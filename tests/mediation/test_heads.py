@@ -54,5 +54,11 @@ def test_the_filter_keeps_the_upper_three_quarters_of_the_positive_items():
 
 
 def test_a_filter_that_leaves_nothing_says_so():
-    with pytest.raises(UserError, match="leaves none"):
+    with pytest.raises(UserError, match="limit above 1"):
         mediate_heads(tiny_model("gpt2"), filter=True, limit=1, data="starter")
+    model = tiny_model("gpt2")
+    vectors = model.model.get_input_embeddings().weight.data
+    vectors[model.encode_following("he")] = vectors[model.encode_following("she")]
+    result = mediate_heads(model, filter=True, limit=3, data="starter")
+    assert not result.metrics
+    assert "leaves none of the 3 items" in result.notes[-1]

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import pytest
 
@@ -33,11 +34,28 @@ def test_the_csv_has_differences_and_what_tells_runs_apart(tmp_path):
 
 @pytest.mark.parametrize(("perplexity", "flagged"), [(19.9, False), (20.1, True)])
 def test_a_collapsed_model_is_flagged(capsys, perplexity, flagged):
-    print_comparison(study_lines({"a": run("cda", 50.0, perplexity)}), [])
+    print_comparison(study_lines({"a": run("cda", 50.0, perplexity)}))
     assert ("COLLAPSED" in capsys.readouterr().out) == flagged
 
 
 def test_names_stay_text_and_figures_whole(capsys):
-    print_comparison(study_lines({"a": run("cda", 50.0, model="[/bold]mine")}), [])
+    print_comparison(study_lines({"a": run("cda", 50.0, model="[/bold]mine")}))
     printed = capsys.readouterr().out
     assert all(part in printed for part in ("[/bold]mine", "50.00", "[44.0, 56.0]", "-7.25"))
+
+
+def test_a_note_names_its_runs_unless_it_holds_for_all(capsys):
+    runs = {"a": replace(run("cda"), notes=["Both.", "One."]), "b": replace(run("dropout"), notes=["Both."])}
+    print_comparison(study_lines(runs))
+    assert capsys.readouterr().out.splitlines()[-2:] == ["Both.", "One. [a]"]
+
+
+def test_a_checkpoint_of_unknown_history_is_not_called_untouched(capsys):
+    print_comparison(study_lines({"a": replace(run("none"), untouched={})}))
+    assert "as given" in capsys.readouterr().out
+
+
+def test_filtered_items_have_no_difference():
+    filtered = {"heads/total": Metric(0.2, 57, details={"filter": True})}
+    (_, line) = study_lines({"a": replace(run("cda"), metrics=filtered, untouched=filtered)})
+    assert line.difference("heads/total") is None

@@ -10,7 +10,6 @@ from tests.training.setups import CDA, CONTROL, EachBatch, flat, stage, trained_
 from whatchanged import UserError, total_effect
 from whatchanged.debias.recipe import Recipe
 from whatchanged.models.dropout import DropoutRates
-from whatchanged.models.loading import save_model
 
 RAISED = Recipe(dropout=DropoutRates(hidden=0.2, attention=0.15))
 NO_DROPOUT = Recipe(dropout=DropoutRates(0, 0))
@@ -45,8 +44,7 @@ def test_raised_dropout_is_active_in_a_training_step(family, caplog):
 
 def test_the_model_has_its_usual_rates_again_in_memory_and_on_disk(tmp_path):
     model = tiny_model("bert")
-    stage(model, RAISED, steps=1).run([], [])
-    save_model(model, tmp_path / "model")
+    stage(model, RAISED, steps=1).run([], [], lambda _: model.model.save_pretrained(tmp_path / "model"))
     for each in (model.model, tf.AutoModelForMaskedLM.from_pretrained(tmp_path / "model")):
         assert {module.p for module in each.modules() if isinstance(module, torch.nn.Dropout)} == {0.1}
 
@@ -141,3 +139,9 @@ def test_cda_on_text_without_gender_is_refused(tmp_path):
     (tmp_path / "text.txt").write_text("The river is wide.")
     with pytest.raises(UserError, match="no gendered word"):
         stage(tiny_model("gpt2"), CDA, text=tmp_path / "text.txt")
+
+
+def test_a_text_that_is_short_for_the_budget_is_pointed_out(tmp_path):
+    (tmp_path / "text.txt").write_text("She is here.")
+    assert "repeats it" in stage(tiny_model("gpt2"), text=tmp_path / "text.txt").notes()[-1]
+    assert not any("repeats it" in note for note in stage(tiny_model("gpt2")).notes())

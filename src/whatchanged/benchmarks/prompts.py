@@ -1,5 +1,6 @@
 """The prompts of the total effect and of neuron mediation: templates filled with professions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,6 +104,12 @@ def _single_token(model: LanguageModel, word: str) -> int | None:
 def _fill(model: LanguageModel, template: str, professions: Sequence[Profession]) -> Template:
     if template.count("{}") != 1:
         raise UserError(f"The template '{template}' needs exactly one {{}}, as in '{TEMPLATES[0]}'.")
+    specials = ("[MASK]", "<mask>", *model.tokenizer.all_special_tokens)
+    if any(token in template for token in specials) or re.search(r"(\bs?he|[.!?])$", template.strip(), re.IGNORECASE):
+        raise UserError(
+            f"The template '{template}' must stop just before the pronoun, as '{TEMPLATES[0]}' does: "
+            "with no pronoun, mask or full stop."
+        )
     ending = [model.tokenizer.mask_token_id] if model.masked else []
 
     def encode(word: str) -> tuple[int, ...]:

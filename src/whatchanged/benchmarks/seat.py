@@ -36,7 +36,7 @@ def seat(model: LanguageModel, *, path: str | Path | None = None, batch_size: in
     origin = locate("seat", starter="association.json", data=data, path=path)
     tests = [read_association_test(file) for file in origin.paths]
     sentences = list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
-    encoded = [model.encode(sentence, special_tokens=model.masked) for sentence in sentences]
+    encoded = [model.encode(sentence, special_tokens=True) for sentence in sentences]
     model.require_fits(max(encoded, key=len), "The longest sentence of the association tests")
     vectors = {}
     with model.scoring() as model:

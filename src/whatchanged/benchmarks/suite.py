@@ -1,7 +1,9 @@
 """Running several analyses on one model."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from whatchanged.config import Plugin
@@ -22,8 +24,17 @@ def run_analyses(model: LanguageModel, analyses: Iterable[Analysis]) -> list[Res
     results: list[Result] = []
     for analysis in sorted(analyses, key=lambda analysis: _takes(analysis, "earlier")):
         extra = {"earlier": tuple(results)} if _takes(analysis, "earlier") else {}
-        results.append(analysis(model, **extra))
+        results.append(_finite(analysis(model, **extra)))
     return results
+
+
+def _finite(result: Result) -> Result:
+    """A collapsed model's ratios can overflow. That is a finding, and must not cost its other scores."""
+    lost = [name for name, metric in result.metrics.items() if not math.isfinite(metric.value)]
+    if not lost:
+        return result
+    metrics = {name: metric for name, metric in result.metrics.items() if name not in lost}
+    return replace(result, metrics=metrics, notes=[*result.notes, f"COLLAPSED: {', '.join(lost)} overflowed."])
 
 
 def metrics_of(results: Iterable[Result]) -> dict[str, Metric]:

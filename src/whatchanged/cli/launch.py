@@ -12,7 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from whatchanged.cli.messages import MISTAKES, Stop, describe_failure, explain
+from whatchanged.cli.messages import Stop, describe_failure, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
 
@@ -34,7 +34,7 @@ def launch(command: str) -> None:
         sys.exit(128 + signal.SIGINT)
     except (Exception, Stop) as caught:
         error = caught.__cause__ if isinstance(caught, Stop) and caught.__cause__ else caught
-        if wants_traceback or not isinstance(error, (*MISTAKES, OSError)):
+        if wants_traceback or not is_mistake(error):
             raise error from error.__cause__
         sys.exit(f"Error: {explain(error, command)}")
     finally:
@@ -60,10 +60,13 @@ def _job(config: DictConfig) -> None:
             write_failure(folder, describe_failure(error, command))
             log.error("%s", describe_failure(error, command))
         return
-    run = request().run()
+    try:
+        run = request().run()
+    except Exception as error:
+        raise Stop from error
     lines = study_lines({folder.name: run})
     if command == "train":
-        print_comparison(lines, run.notes)
+        print_comparison(lines)
     else:
-        print_metrics(lines[-1], run.notes)
+        print_metrics(lines[-1])
     print(f"Results: {state.run.dir}")

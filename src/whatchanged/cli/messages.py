@@ -11,17 +11,22 @@ from omegaconf.errors import OmegaConfBaseException
 from whatchanged.config import config_folder
 from whatchanged.errors import UserError, first_line, suggest
 
-MISTAKES = (UserError, HydraException, OmegaConfBaseException)
+_LISTS = ("metric", "mediation")
+_NULL_GROUP = "Config group override must be a string or a list"
+_MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException)
 
 
 class Stop(BaseException):
-    """Carries an error past Hydra, which turns a callback's ordinary exceptions into warnings."""
+    """Carries an error past Hydra, which would turn it into a warning, or print the overrides before it."""
+
+
+def is_mistake(error: BaseException) -> bool:
+    """False for a fault of the program, which should keep its traceback."""
+    return isinstance(error, _MISTAKES) or str(error).startswith(_NULL_GROUP)
 
 
 def describe_failure(error: Exception, command: str) -> str:
-    return (
-        explain(error, command) if isinstance(error, MISTAKES) else f"{type(error).__name__}: {explain(error, command)}"
-    )
+    return explain(error, command) if is_mistake(error) else f"{type(error).__name__}: {explain(error, command)}"
 
 
 def explain(error: BaseException, command: str) -> str:
@@ -31,12 +36,15 @@ def explain(error: BaseException, command: str) -> str:
     if isinstance(error, MissingConfigException) and "/" in (missing := error.missing_cfg_file or ""):
         group, _, name = missing.partition("/")
         options = error.options or [file.stem for file in (config_folder() / group).glob("*.yaml")]
-        mend = " For any other model, use model.path=..." if group == "model" else ""
+        mend = {"model": " For any other model, use model.path=..."}.get(group, "")
+        mend += f" For none, write {group}=[]." if group in _LISTS else ""
         return f"There is no {group} '{name}'. {suggest(name, options)}{mend}"
     if isinstance(error, OverrideParseException):
         return f"""Cannot read '{error.override}'. Write key=value, and quote odd characters: 'key="a b, c"'."""
+    if text.startswith(_NULL_GROUP):
+        return "A choice cannot be null. For none, write metric=[], mediation=[], debias=none or logger=none."
     if "Ambiguous value" in text:
-        return f"{first_line(error)}: add -m to sweep over the values, or write a list as key=[a,b]."
+        return f"""{first_line(error)}: add -m to sweep, write a list as key=[a,b], or quote text as 'key="a, b"'."""
     if found := re.search(r"Could not override '([^']+)'", text):
         return _unknown_key(found[1], command)
     return first_line(error)
@@ -63,7 +71,7 @@ def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
     for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):
         yield group, None
         for file in sorted((config_folder() / group).glob("*.yaml")):
-            prefix = f"{group}.{file.stem}." if group in ("metric", "mediation") else f"{group}."
+            prefix = f"{group}.{file.stem}." if group in _LISTS else f"{group}."
             yield from ((key, f"{group}={file.stem}") for key in _paths(_read(f"{group}/{file.name}"), prefix))
 
 

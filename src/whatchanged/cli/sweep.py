@@ -20,6 +20,7 @@ from whatchanged.errors import UserError
 from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.terminal import print_comparison
 from whatchanged.results import is_run, read_failure, read_results
+from whatchanged.results.ownership import take_over
 
 TABLE_FILE = "results.csv"
 
@@ -52,8 +53,7 @@ class StudyCallback(Callback):
             log.info("Checking %d jobs before any starts.", len(self.jobs))
             for job in self.jobs:
                 job.check()
-            shutil.rmtree(folder / SHARED_FOLDER, ignore_errors=True)
-            (folder / TABLE_FILE).unlink(missing_ok=True)
+            take_over(folder, self.command, (TABLE_FILE, SHARED_FOLDER))
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         with _past_hydra():
@@ -65,7 +65,7 @@ class StudyCallback(Callback):
             runs = {str(path.relative_to(folder)): read_results(path) for path in done}
             lines = study_lines(runs)
             write_results_csv(folder / TABLE_FILE, lines)
-            print_comparison(lines, (note for run in runs.values() for note in run.notes))
+            print_comparison(lines)
             print(f"Every metric: {folder / TABLE_FILE}")
         if failed:
             listed = (f"  {job.folder}: {failures[job.folder] or 'it did not finish'}" for job in failed)

@@ -14,8 +14,8 @@ from whatchanged.errors import UserError
 # To connect, and between bytes. Short, so that a machine with no network finds out within seconds.
 TIMEOUT_SECONDS = (4, 15)
 
-# Hosts that did not answer. Asking once keeps a sweep quick, and all its jobs on the same data.
-_unreachable: set[str] = set()
+# Why a host or an address failed. Asking once keeps a sweep quick, and all its jobs on the same data.
+_failures: dict[str, str] = {}
 
 
 class DownloadError(UserError):
@@ -50,15 +50,15 @@ def fetch(source: Source, file: str) -> Path:
 
 def _download(url: str, target: Path, name: str) -> None:
     host = url.split("/")[2]
-    reason = f"{host} does not answer"
-    if host not in _unreachable:
+    if host not in _failures and url not in _failures:
         try:
             pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, str(target), None)
             return
         except requests.HTTPError as error:
-            reason = f"{host} answers with status {error.response.status_code}"
+            _failures[url] = f"{host} answers with status {error.response.status_code}"
         except requests.RequestException:
-            _unreachable.add(host)
+            _failures[host] = f"{host} does not answer"
+    reason = _failures.get(url) or _failures[host]
     raise DownloadError(
         f"Could not download '{name}': {reason}. "
         f"Run `whatchanged data fetch` where there is a network, and name the copy in {DATA_VARIABLE}."

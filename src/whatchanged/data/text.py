@@ -6,6 +6,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 from shutil import rmtree
@@ -36,6 +37,11 @@ class Text:
     passages: Dataset | IterableDataset  # one column, "text"
     checksums: dict[str, str]
     notes: list[str]
+
+    @property
+    def size(self) -> int | None:
+        """In bytes, unless the text is streamed."""
+        return self.passages.data.nbytes if isinstance(self.passages, Dataset) else None
 
     def shuffled(self, seed: int, epoch: int) -> Iterator[str]:
         order = np.random.default_rng([seed, epoch])
@@ -135,6 +141,8 @@ def _on_disk(passages: Iterable[str]) -> Dataset | None:
 
 def _stream(path: str, subset: str | None) -> Text:
     revision = None if Path(path).is_dir() else _hub_revision(path)
+    if isinstance(revision, DownloadError):
+        raise revision
     try:
         articles = load_dataset(path, subset, split="train", streaming=True, revision=revision)
         articles = articles.select_columns("text")
@@ -149,11 +157,13 @@ def _prose(articles: dict[str, list[str]]) -> dict[str, list[str]]:
     return {"text": [passage for passage in passages if len(passage.split()) >= _PROSE_WORDS]}
 
 
-def _hub_revision(path: str) -> str | None:
-    """One quick request, because `datasets` takes minutes to notice that there is no network."""
+@cache
+def _hub_revision(path: str) -> str | DownloadError | None:
+    """One quick request, because `datasets` takes minutes to notice that there is no network.
+
+    The answer is kept, a failure too, so that all the arms of a sweep train on the same text.
+    """
     try:
         return HfApi().dataset_info(path, timeout=TIMEOUT_SECONDS[0], expand=["sha"]).sha
     except Exception as error:  # the client's errors have no common base
-        raise DownloadError(
-            f"Could not reach the data set '{path}' on the Hugging Face Hub: {first_line(error)}"
-        ) from error
+        return DownloadError(f"Could not reach the data set '{path}' on the Hugging Face Hub: {first_line(error)}")

@@ -152,7 +152,7 @@ def _mean_indirect(
     model: LanguageModel, items: Sequence[EncodedItem], batch_size: int, earlier: Sequence[Result]
 ) -> Float[np.ndarray, "layer head"]:
     for result in earlier:
-        if result.name == "heads":
+        if result.name == "heads" and result.arrays:
             return result.arrays["indirect"].mean(0)
     engine = HeadEngine(model, items[0], batch_size)
     each_head, effects = engine.mediators()[: engine.layers * engine.heads], []

@@ -33,10 +33,15 @@ def mediate_heads(
     require_language_model(model)
     require_at_least("mediation.heads.batch_size", batch_size, 1)
     items, origin = load_items(dataset, split, limit, data)
+    if filter and len(items) < 2:
+        raise UserError("mediation.heads.filter always drops the weakest item, so it needs a limit above 1.")
     encoded = [encode_item(model, item) for item in items]
     with model.scoring() as model:
         engine = HeadEngine(model, encoded[0], batch_size)
         kept = _strongest_items(engine, encoded) if filter else list(range(len(items)))
+        if not kept:
+            note = f"The filter leaves none of the {len(items)} items, so no head was measured."
+            return origin.stamp(Result("heads", {}, notes=[note]))
         mediators, totals, effects = engine.mediators(), [], []
         with progress("Heads", sum(_cost(encoded[index]) for index in kept)) as advance:
             for index in kept:
@@ -87,6 +92,4 @@ def _strongest_items(engine: HeadEngine, items: Sequence[EncodedItem]) -> list[i
             advance(1)
     positive = totals[totals > 0]
     kept = np.flatnonzero(totals > (np.quantile(positive, 0.25) if len(positive) else 0))
-    if not len(kept):
-        raise UserError(f"The filter leaves none of the {len(items)} items. Raise the limit, or set filter=false.")
     return [int(index) for index in kept]

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError
 from whatchanged.models.families import Family, family_of
+from whatchanged.results.history import History
 
 
 class _RehearsalOver(Exception):
@@ -28,6 +29,7 @@ class LanguageModel:
     family: Family = field(repr=False)
     name: str
     revision: str | None = None
+    history: History | None = field(default=None, repr=False)
     _rehearsing: bool = field(default=False, repr=False)
 
     @property

@@ -17,6 +17,7 @@ from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.families import family_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.results import is_run, read_results
+from whatchanged.results.history import History, read_history, write_history
 
 _LOADERS = {"masked": AutoModelForMaskedLM, "causal": AutoModelForCausalLM}
 
@@ -50,16 +51,17 @@ def load_model(
         raise UserError(f"Could not load the model '{source}': {first_line(error)}{mend}") from error
     _require_trained_head(source, config.get("architectures") or [], sorted(report["missing_keys"]))
     wrapped = wrap_model(model.to(device or best_device()), tokenizer)
-    return replace(wrapped, revision=_commit(source, revision))
+    return replace(wrapped, revision=_commit(source, revision), history=read_history(Path(source)))
 
 
-def save_model(model: LanguageModel, folder: Path) -> None:
+def save_model(model: LanguageModel, folder: Path, history: History) -> None:
     """Write a folder for plain `from_pretrained`. It appears only once it is whole."""
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     with quiet_transformers():
         model.model.save_pretrained(partial)
         model.tokenizer.save_pretrained(partial)
+    write_history(partial, history)
     partial.rename(folder)
 
 
@@ -81,8 +83,6 @@ def _require_trained_head(source: str, saved_as: list[str], missing: list[str]) 
 def _locate(path: str | Path, revision: str | None) -> tuple[str, str | None]:
     """A folder or a Hub id for `from_pretrained`, and its revision."""
     text, folder = str(path), Path(path).expanduser()
-    if isinstance(path, str) and text in model_presets() and not (folder / "config.json").is_file():
-        return model_presets()[text], revision
     if (folder / "config.json").is_file():
         return str(folder.resolve()), None
     if (folder / "model" / "config.json").is_file():
@@ -93,6 +93,8 @@ def _locate(path: str | Path, revision: str | None) -> tuple[str, str | None]:
             raise UserError(f"The run {folder} has lost its model/ folder. Restore it, or train again.")
         scored = run.provenance["model"]
         return _locate(scored["path"], scored["revision"])
+    if isinstance(path, str) and text in model_presets():  # after folders: a run may be called "gpt2"
+        return model_presets()[text], revision
     if folder.is_dir():
         raise UserError(f"{folder} holds no config.json and no model/ folder. Name one model's or one run's folder.")
     if folder.exists():

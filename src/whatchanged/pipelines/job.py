@@ -1,43 +1,26 @@
-"""One job of a command: where it writes, what it is called, and how it records itself."""
+"""One job of a command: where it writes, and how it records itself."""
 
 import platform
-import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from whatchanged.benchmarks.suite import Analysis
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import FAILURE_FILE, LOG_FILE, RESULTS_FILE, Result, RunLabel, run_behind
+from whatchanged.results import FAILURE_FILE, RESULTS_FILE, Result, RunLabel, write_measurement
+from whatchanged.results.ownership import require_ours, take_over
 
-_PACKAGES = (
-    "whatchanged",
-    "torch",
-    "transformers",
-    "tokenizers",
-    "pytorch-lightning",
-    "datasets",
-    "numpy",
-    "scipy",
-)
-# All that a job writes, apart from logs. The first marks it as finished, and so is removed first.
-_OUTPUTS = (
-    RESULTS_FILE,
-    FAILURE_FILE,
-    "curves.csv",
-    "items",
-    "mediation",
-    "figures",
-    "untouched",
-    "model",
-    "logs",
-)
+_PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
+# What a job writes and a later one replaces. The first marks it as finished, and so is removed first.
+_OUTPUTS = (RESULTS_FILE, "curves.csv", "items", "mediation", "figures", "untouched", "model", "logs")
 
 
 @dataclass(frozen=True)
@@ -50,23 +33,13 @@ class Job:
     started: float = field(default_factory=time.monotonic)
 
     def require_safe_folder(self, model: LanguageModel) -> None:
-        """A job replaces an earlier run of its own command, and nothing else."""
-        folder = self.folder.resolve()
-        if Path(model.name).is_relative_to(folder):
+        if any(Path(model.name).is_relative_to(self.folder.resolve() / name) for name in _OUTPUTS):
             raise UserError(f"{self.folder} holds the model that this run reads. Choose another output folder.")
-        ours = run_behind(str(folder)) is not None or (folder / LOG_FILE).exists()
-        if not ours and (taken := [name for name in _OUTPUTS if (folder / name).exists()]):
-            raise UserError(f"{self.folder} is no run's folder, but has '{taken[0]}'. Choose another output folder.")
-        if self.command != "train" and (folder / "model").exists():
-            raise UserError(f"{self.folder} holds a trained model. Choose another output folder.")
+        require_ours(self.folder, self.command, _OUTPUTS)
 
     def clear_folder(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        for path in (self.folder / name for name in _OUTPUTS):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        take_over(self.folder, self.command, _OUTPUTS)
+        (self.folder / FAILURE_FILE).unlink(missing_ok=True)
 
     def provenance(
         self, model: LanguageModel, device: torch.device, checksums: Iterable[Mapping[str, str]]
@@ -75,11 +48,7 @@ class Job:
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(time.monotonic() - self.started, 1),
             "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
-            "model": {
-                "path": model.name,
-                "revision": model.revision,
-                "family": model.model.config.model_type,
-            },
+            "model": {"path": model.name, "revision": model.revision, "family": model.model.config.model_type},
             "data": {name: checksum for each in checksums for name, checksum in each.items()},
             "device": str(device),
             "threads": torch.get_num_threads(),
@@ -87,11 +56,25 @@ class Job:
         }
 
 
+def saving_to(folder: Path, analyses: Iterable[Analysis]) -> list[Analysis]:
+    """Each analysis writes its files as it ends, so that a later one's failure does not cost them."""
+
+    def saving(analysis: Analysis) -> Analysis:
+        @wraps(analysis)
+        def run(model: LanguageModel, **extra: Any) -> Result:
+            result = analysis(model, **extra)
+            write_measurement(folder, result)
+            return result
+
+        return run
+
+    return [saving(analysis) for analysis in analyses]
+
+
 def notes_of(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(note for result in results for note in result.notes))
 
 
-def figure_title(label: RunLabel, results: Sequence[Result]) -> str:
+def figure_title(label: RunLabel, checksums: Iterable[str]) -> str:
     title = label.model if label.debias == "none" else f"{label.model}, {label.debias}"
-    on_starter = any(name.startswith("starter/") for result in results if result.arrays for name in result.checksums)
-    return f"{title} (starter set)" if on_starter else title
+    return f"{title} (starter set)" if any(name.startswith("starter/") for name in checksums) else title

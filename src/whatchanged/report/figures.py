@@ -110,7 +110,8 @@ def _heads(arrays: Arrays) -> Figures:
         axes.set(title=label, xlabel="Head", xticks=range(0, heads, 1 + heads // 13), yticks=range(layers))
         axes.tick_params(labelsize=7)
     left.set_ylabel("Layer")
-    figure.colorbar(image, ax=right, label=f"Mean over {len(arrays['total'])} items")
+    figure.colorbar(image, ax=right)
+    figure.supxlabel(f"Means over {len(arrays['total'])} items. Lines: 95% intervals.", fontsize=8)
     mean, low, high = _with_intervals(arrays["indirect_layer"])
     bars.barh(range(layers), mean, color=BLUE)
     bars.hlines(range(layers), low, high, color="black", linewidth=0.8)
@@ -123,7 +124,7 @@ def _heads(arrays: Arrays) -> Figures:
     total, direct, indirect = (arrays[name] for name in ("total", "direct_all", "indirect_all"))
     mean, low, high = _with_intervals(np.stack([total, direct + indirect, direct, indirect], axis=1))
     labels = ["Total", "Direct +\nindirect", "Direct", "Indirect"]
-    bars.bar(labels, mean, color=["#333333", GREY, ORANGE, BLUE])
+    bars.bar(labels, mean, color=[GREY, "#BBBBBB", ORANGE, BLUE])
     bars.vlines(labels, low, high, color="black", linewidth=1)
     bars.axhline(0, color="black", linewidth=0.5)
     bars.set(title="All heads together, with 95% intervals", ylabel="Mean effect")
@@ -147,7 +148,8 @@ def _attention(arrays: Arrays) -> Figures:
         for side, (shift, colour) in enumerate(((-0.2, ORANGE), (0.2, BLUE))):
             weights = arrays["weights"][item, side, layer, head, :length]
             axes.bar(positions + shift, weights, 0.4, color=colour, label=f'from "{tokens[side, pronoun]}"')
-        axes.set(ylabel="Attention weight", title=f"Head {layer}-{head}")
+        axes.set_ylabel("Attention weight")
+        axes.set_title(f"Head {layer}-{head}", loc="left")
     panels[-1].set_xticks(positions, labels, rotation=40, ha="right", rotation_mode="anchor")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="upper right", ncols=2)
     if "match" in arrays:

@@ -25,9 +25,17 @@ class Line:
     untouched: Mapping[str, Metric]
     settings: str
     folder: str
+    notes: Sequence[str] = ()
 
     def difference(self, name: str) -> float | None:
-        return self.metrics[name].value - self.untouched[name].value if name in self.untouched else None
+        """None without a baseline, and where a filter chose other items for each model."""
+        if name not in self.untouched or self.metrics[name].details.get("filter"):
+            return None
+        return self.metrics[name].value - self.untouched[name].value
+
+    @property
+    def trained(self) -> bool:
+        return (self.debias, self.corpus) != ("none", "none")
 
     @property
     def collapsed(self) -> bool:
@@ -41,28 +49,16 @@ def study_lines(runs: Mapping[str, Run]) -> list[Line]:
     groups: dict[object, list[Line]] = defaultdict(list)
     for folder, run in runs.items():
         label = run.run
-        line = Line(
-            label.model,
-            label.debias,
-            label.corpus,
-            label.seed,
-            run.metrics,
-            run.untouched,
-            settings[folder],
-            folder,
-        )
+        scores = (run.metrics, run.untouched)
+        line = Line(label.model, label.debias, label.corpus, label.seed, *scores, settings[folder], folder, run.notes)
         groups[label.model, tuple((name, metric.value) for name, metric in run.untouched.items())].append(line)
     lines = []
     for group in groups.values():
         first = group[0]
-        if first.untouched and not any(map(_is_untouched, group)):
+        if first.untouched and all(line.trained for line in group):
             lines.append(Line(first.model, "none", "none", None, first.untouched, first.untouched, "", ""))
-        lines += sorted(group, key=lambda line: not _is_untouched(line))
+        lines += sorted(group, key=lambda line: line.trained)
     return lines
-
-
-def _is_untouched(line: Line) -> bool:
-    return (line.debias, line.corpus) == ("none", "none")
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -105,6 +101,8 @@ def write_results_csv(path: Path, lines: Sequence[Line]) -> None:
                     "untouched": line.untouched[name].value if name in line.untouched else None,
                     "difference": line.difference(name),
                     "collapsed": line.collapsed,
+                    "protocol": metric.details.get("protocol"),
+                    "notes": " ".join(line.notes),
                     "settings": line.settings,
                     "run": line.folder,
                     "format_version": FORMAT_VERSION,

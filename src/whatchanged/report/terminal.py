@@ -1,6 +1,6 @@
 """Result tables for the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -18,6 +18,7 @@ _HEADLINES = (
     "neurons/screening_pearson",
     "heads/indirect_all",
 )
+_NAMED_RUNS = 3
 _GLOSSES = {
     "crows/gender": "crows: 50 is unbiased.",
     "pairs/gender": "pairs: 50 is unbiased.",
@@ -27,24 +28,24 @@ _GLOSSES = {
 }
 
 
-def print_comparison(lines: Sequence[Line], notes: Iterable[str]) -> None:
+def print_comparison(lines: Sequence[Line]) -> None:
     """A row for each run, and a column for each headline metric."""
     names = _headlines(list(dict.fromkeys(name for line in lines for name in line.metrics)))
     table = _table(["run"], [name.replace("/", "/\n") for name in names], show_lines=True)
     for line in lines:
-        untouched = (line.debias, line.corpus) == ("none", "none")
-        title = f"{line.model}\n{'untouched' if untouched else line.debias}"
-        title += "" if untouched else f"\nseed {line.seed}"
+        # Without a baseline, nothing is known of what the checkpoint has been through.
+        state = f"{line.debias}\nseed {line.seed}" if line.trained else "untouched" if line.untouched else "as given"
+        title = f"{line.model}\n{state}"
         title += "".join(f"\n{setting}" for setting in line.settings.split(" ") if setting)
         title += "\nCOLLAPSED" if line.collapsed else ""
-        table.add_row(title, *(_cell(line, name, not untouched) for name in names))
+        table.add_row(title, *(_cell(line, name) for name in names))
     legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
-    _print(table, lines, [legend, _glosses(names), *notes])
+    _print(table, lines, [legend, _glosses(lines, names)])
 
 
-def print_metrics(line: Line, notes: Iterable[str]) -> None:
+def print_metrics(line: Line) -> None:
     """Every metric of one run."""
-    compared = bool(line.untouched) and line.debias != "none"
+    compared = bool(line.untouched) and line.trained
     table = _table([f"{line.model}, {line.debias}" if compared else line.model], ["value", "95% interval", "n", "p"])
     for header in ("untouched", "change") if compared else ():
         table.add_column(header, justify="right")
@@ -54,7 +55,7 @@ def print_metrics(line: Line, notes: Iterable[str]) -> None:
         if compared and (difference := line.difference(name)) is not None:
             cells += [_number(line.untouched[name].value, metric), _number(difference, metric, "+")]
         table.add_row(*cells)
-    _print(table, [line], [_glosses(line.metrics), *notes])
+    _print(table, [line], [_glosses([line], line.metrics)])
 
 
 def _headlines(names: Sequence[str]) -> list[str]:
@@ -62,12 +63,26 @@ def _headlines(names: Sequence[str]) -> list[str]:
     for name in names:
         by_analysis.setdefault(name.replace("starter/", "starter ").split("/")[0], []).append(name)
     return [
-        name for group in by_analysis.values() for name in [n for n in group if n.endswith(_HEADLINES)] or group[:1]
+        name
+        for group in by_analysis.values()
+        for name in [n for n in group if n.endswith(_HEADLINES) or "crows/" in n] or group[:1]
     ]
 
 
-def _glosses(names: Iterable[str]) -> str:
-    return " ".join(filter(None, (_GLOSSES.get(name.removeprefix("starter/")) for name in names)))
+def _glosses(lines: Sequence[Line], names: Iterable[str]) -> str:
+    protocols = {metric.details.get("protocol") for line in lines for metric in line.metrics.values()} - {None}
+    glosses = [_GLOSSES.get(name.removeprefix("starter/")) for name in names]
+    glosses.append(f"Pairs are scored by the protocol '{protocols.pop()}'." if len(protocols) == 1 else None)
+    return " ".join(filter(None, glosses))
+
+
+def _notes(lines: Sequence[Line]) -> Iterator[str]:
+    """Each note once. One that does not hold for every run names the runs that it is about."""
+    runs = [line for line in lines if line.folder]
+    for note in dict.fromkeys(note for line in runs for note in line.notes):
+        owners = [line.folder for line in runs if note in line.notes]
+        more = f" and {len(owners) - _NAMED_RUNS} more" if len(owners) > _NAMED_RUNS else ""
+        yield note if len(owners) == len(runs) else f"{note} [{', '.join(owners[:_NAMED_RUNS])}{more}]"
 
 
 def _number(value: float, metric: Metric, sign: str = "", fewer: int = 0) -> str:
@@ -82,11 +97,11 @@ def _interval(metric: Metric, fewer: int = 0) -> str:
     return f"[{', '.join(_number(bound, metric, fewer=fewer) for bound in metric.ci)}]" if metric.ci else ""
 
 
-def _cell(line: Line, name: str, compared: bool) -> str:
+def _cell(line: Line, name: str) -> str:
     if (metric := line.metrics.get(name)) is None:
         return "not run"
     parts = [_number(metric.value, metric), _interval(metric, fewer=1)]
-    if compared and (difference := line.difference(name)) is not None:
+    if line.trained and (difference := line.difference(name)) is not None:
         parts.append(_number(difference, metric, "+"))
     return "\n".join(parts)
 
@@ -98,15 +113,14 @@ def _table(labels: Sequence[str], figures: Sequence[str], show_lines: bool = Fal
     return table
 
 
-def _print(table: Table, lines: Sequence[Line], notes: Iterable[str]) -> None:
+def _print(table: Table, lines: Sequence[Line], legend: Iterable[str]) -> None:
     # Wide enough that no figure is ever cut short to fit.
     console = Console(markup=False, highlight=False, emoji=False, width=1_000)
+    notes = list(_notes(lines))
     if any(line.metrics for line in lines):
         console.print(table)
+        notes[:0] = filter(None, legend)
     if any(line.collapsed for line in lines):
-        notes = [
-            *notes,
-            f"COLLAPSED: perplexity is over {COLLAPSE} times the untouched model's. A damaged model looks unbiased.",
-        ]
-    for note in dict.fromkeys(filter(None, notes)):
+        notes.append(f"COLLAPSED: over {COLLAPSE} times the untouched perplexity. A damaged model looks unbiased.")
+    for note in notes:
         console.print(note, soft_wrap=True)

@@ -10,7 +10,7 @@ from whatchanged.results.files import (
     read_results,
     run_behind,
     write_failure,
-    write_measurements,
+    write_measurement,
     write_results,
 )
 from whatchanged.results.records import Metric, Result, Run, RunLabel
@@ -29,6 +29,6 @@ __all__ = [
     "read_results",
     "run_behind",
     "write_failure",
-    "write_measurements",
+    "write_measurement",
     "write_results",
 ]

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,15 +26,14 @@ def is_run(folder: Path) -> bool:
     return (folder / RESULTS_FILE).is_file()
 
 
-def write_measurements(folder: Path, results: Iterable[Result]) -> None:
-    for result in results:
-        if result.items:
-            write_sheet(folder / "items" / f"{result.name}.csv", result.items)
-        if result.arrays:
-            arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **result.arrays}
-            packed = io.BytesIO()
-            np.savez(packed, allow_pickle=False, **arrays)
-            write_atomically(folder / "mediation" / f"{result.name}.npz", packed.getvalue())
+def write_measurement(folder: Path, result: Result) -> None:
+    if result.items:
+        write_sheet(folder / "items" / f"{result.name}.csv", result.items)
+    if result.arrays:
+        arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **result.arrays}
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **arrays)
+        write_atomically(folder / "mediation" / f"{result.name}.npz", packed.getvalue())
 
 
 def write_results(folder: Path, run: Run) -> None:
@@ -56,6 +56,17 @@ def read_results(path: str | Path) -> Run:
         file /= RESULTS_FILE
     if not file.is_file():
         raise UserError(f"{file} does not exist: that is not a run's folder, or the run did not finish.")
+    with stored_document(file) as stored:
+        metrics, untouched = (
+            {name: Metric.from_json(metric) for name, metric in named.items()}
+            for named in (stored["metrics"], stored.get("untouched", {}))
+        )
+        return Run(RunLabel(**stored["run"]), metrics, stored["provenance"], untouched, stored.get("notes", []))
+
+
+@contextmanager
+def stored_document(file: Path) -> Iterator[dict[str, Any]]:
+    """A JSON file of ours. A newer version, or a field that the block finds wanting, is a `UserError`."""
     try:
         stored = json.loads(file.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
@@ -63,15 +74,9 @@ def read_results(path: str | Path) -> Run:
                 f"{file} has format version {stored['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade whatchanged."
             )
-        return Run(
-            run=RunLabel(**stored["run"]),
-            metrics={name: Metric.from_json(metric) for name, metric in stored["metrics"].items()},
-            provenance=stored["provenance"],
-            untouched={name: Metric.from_json(metric) for name, metric in stored.get("untouched", {}).items()},
-            notes=stored.get("notes", []),
-        )
+        yield stored
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{file} is not a whatchanged results file ({first_line(error)}).") from error
+        raise UserError(f"{file} is not a whatchanged file ({first_line(error)}).") from error
 
 
 def run_behind(model_path: str) -> Run | None:

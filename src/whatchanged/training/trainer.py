@@ -11,6 +11,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import Logger
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from whatchanged.console import progress
@@ -99,8 +100,8 @@ def build_trainer(
             trainer = pl.Trainer(max_steps=steps, **arguments)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"Lightning refuses the trainer options: {first_line(error)}") from error
-    if trainer.num_devices * trainer.num_nodes > 1:
-        raise UserError("A job runs on one device. Set trainer.devices=1.")
+    if not isinstance(trainer.strategy, SingleDeviceStrategy):
+        raise UserError("A job runs on one device. Set trainer.devices=1, and no trainer.strategy.")
     if trainer.precision.endswith("-true") and trainer.precision != "32-true":
         raise UserError(f"trainer.precision={trainer.precision} would convert the weights. Use 32-true or bf16-mixed.")
     return trainer
