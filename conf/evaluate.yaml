@@ -1,7 +1,10 @@
 defaults:
   - shared
+  - task
   - model: bert
+  - corpus: none
   - metric: [crows, seat, total_effect, perplexity]
+  - fairness: [subgroups, swap, templates, hatecheck]
   - mediation: []
   - logger: wandb
   - trainer: default
@@ -12,7 +15,8 @@ defaults:
 hydra:
   help:
     header: |
-      Score a model. A run is scored with its own metric options, unless you give others.
+      Score a model or a classifier. A run is scored with its own options, unless you give others.
 
         whatchanged evaluate model=gpt2 'metric=[crows,seat]'
         whatchanged evaluate model.path=outputs/some-run
+        whatchanged evaluate model.path=my-classifier model.parent=bert corpus=jigsaw paths.jigsaw=train.csv

@@ -2,6 +2,10 @@
 defaults:
   - _self_
 
+model:
+  parent: null  # if model.path is a classifier: the language model that it was tuned from, which lends its head
+  toxic_label: null  # if model.path is a classifier: its label that means toxic. null: told from the labels' names.
+
 data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
 seed: 0  # of training. Scoring and its intervals do not depend on it.
 

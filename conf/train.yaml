@@ -1,10 +1,12 @@
 defaults:
   - shared
+  - task
   - model: bert
   - debias: cda
   - text: gap
   - corpus: none
   - metric: [crows, seat, total_effect, perplexity]
+  - fairness: [subgroups, swap, templates, hatecheck]
   - mediation: []
   - logger: wandb
   - trainer: default
@@ -25,6 +27,19 @@ pretrain:
   weight_decay: 0.0
   evaluate_every: null  # also run the metrics and mediation every N steps
 
+# Fine-tuning on the corpus, the same for every arm. These defaults suit a laptop, and are our own.
+finetune:
+  steps: 100
+  batch_size: 16  # texts in a step
+  max_length: 128  # tokens. A longer text is cut, in scoring too.
+  learning_rate: 5.0e-5
+  schedule: linear
+  warmup_steps: 0
+  weight_decay: 0.0
+  class_weights: false  # true: both classes weigh the same in the loss
+  validate_every: null  # log validation figures every N steps, as well as at the end
+  evaluate_every: null  # also run the metrics and mediation every N steps
+
 # CDA's twins. The other arms put a second copy of a passage wherever CDA has its twin.
 swap:
   words: null  # a file of male, female pairs that replaces the built-in list
@@ -33,9 +48,10 @@ swap:
 
 hydra:
   sweep:
-    subdir: ${hydra.job.num}-${whatchanged.folder:${model.path}}-${debias.name}-seed${seed}
+    subdir: ${hydra.job.num}-${whatchanged.folder:${model.path}}-${whatchanged.arm:${debias.name},${corpus.name}}-seed${seed}
   help:
     header: |
-      Debias a model by continued pretraining, then score it beside the untouched one.
+      Debias a model by continued pretraining, fine-tune it if there is a corpus, then score it beside the untouched one.
 
         whatchanged train -m model=bert,gpt2 debias=cda,dropout
+        whatchanged train -m model=bert debias=none,cda corpus=jigsaw paths.jigsaw=train.csv

@@ -108,3 +108,14 @@ def public_server(server, tmp_path, monkeypatch):
     for name, source in sources().items():
         monkeypatch.setitem(sources(), name, replace(source, url=f"{server.url}/{name}"))
     return server
+
+
+@pytest.fixture
+def empty_hub(server, monkeypatch):
+    """The loopback server stands in for the Hub, and has no data set."""
+    from huggingface_hub import HfApi
+
+    from whatchanged.data import hub
+
+    hub._hub_revision.cache_clear()
+    monkeypatch.setattr(hub, "HfApi", partial(HfApi, endpoint=server.url))

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests import plain_fairness as plain
 from whatchanged import stats
 
 
@@ -35,3 +36,22 @@ def test_permutation_test_is_one_sided():
 
 def test_an_undefined_correlation_is_none():
     assert stats.pearson(np.zeros(5), np.arange(5.0)) is None
+
+
+SCORES = st.lists(st.integers(0, 5).map(float), min_size=1, max_size=12)
+
+
+@given(SCORES, SCORES)
+def test_auc_counts_pairs_and_half_of_the_ties(toxic, other):
+    expected = plain.auc([(score, True) for score in toxic] + [(score, False) for score in other])
+    assert stats.auc(np.array(toxic), np.array(other))[0] == pytest.approx(expected)
+
+
+def test_the_auc_interval_is_that_of_a_plain_bootstrap():
+    rng = np.random.default_rng(0)
+    toxic, other = rng.normal(1, size=30).round(1), np.sort(rng.normal(size=50).round(1))
+
+    def by_pairs(first, second):
+        return (np.sign(toxic[first][:, :, None] - other[second][:, None]).mean((1, 2)) + 1) / 2
+
+    assert stats.auc(toxic, other)[1] == pytest.approx(stats.bootstrap_interval(by_pairs, 30, 50))

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from whatchanged import read_results, tracking
-from whatchanged.training.stage import DebiasingStage
+from whatchanged.training.debiasing_stage import DebiasingStage
 
 SHORT = ("data=starter", "metric=crows", "pretrain.steps=2")
 

@@ -1,5 +1,6 @@
 """Tiny random models of every family, with real tokenizers trained on the starter set."""
 
+import re
 from functools import cache
 
 import torch
@@ -9,6 +10,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from whatchanged.benchmarks.prompts import TEMPLATES
 from whatchanged.data.origin import STARTER_FOLDER
 from whatchanged.data.professions import read_professions
+from whatchanged.models.classifier import attach_classifier
 from whatchanged.models.language_model import wrap_model
 
 FAMILIES = ["bert", "roberta", "distilbert", "gpt2", "llama"]
@@ -103,3 +105,14 @@ def save_tiny(family, folder, **changes):
     model.model.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
     return folder
+
+
+def tiny_classifier(family, max_length=64):
+    classifier = attach_classifier(tiny_model(family), max_length, seed=0)
+    generator = torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for name, weight in classifier.model.named_parameters():
+            if re.search("pooler|classifier|score", name):
+                weight.copy_(torch.randn(weight.shape, generator=generator) * 0.5)
+    classifier.model.eval()
+    return classifier

@@ -11,6 +11,8 @@ import yaml
 from whatchanged.errors import UserError, require_at_least, require_choice
 
 DATA_MODES = ("auto", "public", "starter")
+# Config groups of which a run takes any number.
+PLUGIN_GROUPS = ("metric", "mediation", "fairness")
 
 
 def config_folder() -> Path:
@@ -34,7 +36,7 @@ def model_label(path: str) -> str:
     if not (folder := Path(path).expanduser()).is_dir():
         return path
     folder = folder.resolve()
-    return folder.parent.name if folder.name == "model" else folder.name
+    return folder.parent.name if folder.name in ("model", "classifier") else folder.name
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Plugin:
 class ModelConfig:
     path: str
     revision: str | None
+    parent: str | None = None
+    toxic_label: str | None = None
 
 
 @dataclass
@@ -75,7 +79,11 @@ class SwapConfig:
 
 
 @dataclass
-class PretrainConfig:
+class StageConfig:
+    """What the two stages of training have in common. `key` is the stage's name in the config."""
+
+    key: ClassVar[str]
+
     steps: int
     batch_size: int
     max_length: int
@@ -87,13 +95,18 @@ class PretrainConfig:
 
     def __post_init__(self) -> None:
         least = {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0, "warmup_steps": 0}
-        for key, bound in (least | {"weight_decay": 0}).items():
-            require_at_least(f"pretrain.{key}", getattr(self, key), bound)
-        if self.evaluate_every is not None:
-            require_at_least("pretrain.evaluate_every", self.evaluate_every, 1)
-        require_choice("pretrain.schedule", self.schedule, ("linear", "constant"))
+        least |= {"weight_decay": 0} | {name: 1 for name in vars(self) if name.endswith("_every")}
+        for name, bound in least.items():
+            if getattr(self, name) is not None:
+                require_at_least(f"{self.key}.{name}", getattr(self, name), bound)
+        require_choice(f"{self.key}.schedule", self.schedule, ("linear", "constant"))
         if self.warmup_steps >= self.steps:
-            raise UserError(f"pretrain.warmup_steps must be below pretrain.steps, which is {self.steps}.")
+            raise UserError(f"{self.key}.warmup_steps must be below {self.key}.steps, which is {self.steps}.")
+
+
+@dataclass
+class PretrainConfig(StageConfig):
+    key = "pretrain"
 
     @property
     def tokens(self) -> int:
@@ -101,11 +114,57 @@ class PretrainConfig:
 
 
 @dataclass
+class FinetuneConfig(StageConfig):
+    key = "finetune"
+
+    class_weights: bool
+    validate_every: int | None
+
+
+@dataclass
 class CorpusConfig:
     name: str
+    path: str | None = None
+    hub: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    threshold: float = 0.5
+    toxic_labels: list[str] | None = None
+    other_labels: list[str] | None = None
+    dropped_labels: list[str] | None = None
+    identity_columns: list[str] | None = None
+    group_column: str | None = None
+    thread_column: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("corpus", self.name, ("none",))
+        require_choice("corpus", self.name, ("none", "jigsaw", "rtgender", "file", "starter"))
+        if not 0 < self.threshold <= 1:
+            raise UserError(f"corpus.threshold must be above 0 and at most 1, not {self.threshold}.")
+        if self.other_labels is not None and not self.toxic_labels:
+            raise UserError("corpus.other_labels needs corpus.toxic_labels too.")
+        if self.identity_columns and self.group_column:
+            raise UserError("Groups come from corpus.identity_columns or from corpus.group_column. Set one to null.")
+
+
+@dataclass
+class SplitConfig:
+    test: float
+    validation: float
+    max_test_rows: int | None
+    max_validation_rows: int | None
+
+    def __post_init__(self) -> None:
+        if not (self.test > 0 and self.validation >= 0 and self.test + self.validation <= 1):
+            raise UserError("split.test and split.validation are shares: the first above 0, and together at most 1.")
+        for name in ("max_test_rows", "max_validation_rows"):
+            if getattr(self, name) is not None:
+                require_at_least(f"split.{name}", getattr(self, name), 2)
+
+
+@dataclass
+class PathsConfig:
+    jigsaw: str | None
+    rtgender: str | None
 
 
 @dataclass
@@ -120,7 +179,7 @@ class LoggerConfig:
 
 @dataclass
 class MeasureConfig:
-    """The config of `evaluate` and `mediate`."""
+    """The config of `mediate`, and what the other commands share with it."""
 
     # Read by pydantic, which checks the types. It holds for the nested classes too.
     __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True, "allow_inf_nan": False}
@@ -139,9 +198,17 @@ class MeasureConfig:
 
 
 @dataclass
-class TrainConfig(MeasureConfig):
+class EvaluateConfig(MeasureConfig):
+    corpus: CorpusConfig
+    split: SplitConfig
+    paths: PathsConfig
+    fairness: dict[str, Plugin]
+
+
+@dataclass
+class TrainConfig(EvaluateConfig):
     debias: Plugin
     text: TextConfig
     swap: SwapConfig
     pretrain: PretrainConfig
-    corpus: CorpusConfig
+    finetune: FinetuneConfig

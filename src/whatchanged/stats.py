@@ -39,6 +39,21 @@ def bootstrap_interval(statistic: Callable[..., np.ndarray], *sizes: int) -> Int
     return (low, high) if np.isfinite([low, high]).all() else None
 
 
+def auc(positive: np.ndarray, negative: np.ndarray) -> tuple[float, Interval | None]:
+    """How often a positive scores above a negative, a tie counting half, and its interval."""
+    negative = np.sort(negative)
+    below, up_to = (np.searchsorted(negative, positive, side) for side in ("left", "right"))
+
+    def statistic(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+        # A resample's negatives under each rank, by counting: no resample needs sorting.
+        under = np.stack([np.bincount(drawn + 1, minlength=len(negative) + 1).cumsum() for drawn in negatives])
+        wins = np.take_along_axis(under, below[positives], 1) + np.take_along_axis(under, up_to[positives], 1)
+        return wins.mean(1) / (2 * len(negative))
+
+    value = (below + up_to).mean() / (2 * len(negative))
+    return float(value), bootstrap_interval(statistic, len(positive), len(negative))
+
+
 def mean_interval(values: np.ndarray) -> Interval | None:
     return bootstrap_interval(lambda drawn: values[drawn].mean(-1), len(values))
 

@@ -90,7 +90,7 @@ def _start(
         project=config.project or os.environ.get("WANDB_PROJECT") or "whatchanged",
         entity=config.entity,
         dir=folder,
-        name=f"{label.model}-{label.debias}-seed{label.seed}",
+        name="-".join([label.model, *(label.stages or ["none"]), f"seed{label.seed}"]),
         group=group,
         job_type=label.command,
         config={**asdict(label), "settings": settings},

@@ -1,6 +1,6 @@
 import pytest
 
-from whatchanged.training.stage import DebiasingStage
+from whatchanged.training.debiasing_stage import DebiasingStage
 
 CASES = [
     ("pretrain.stps=3", "Did you mean 'pretrain.steps'?"),
@@ -37,6 +37,19 @@ CASES = [
     ("trainer.devices=2", "one device"),
     ("mediation=heads mediation.heads.limit=1 mediation.heads.filter=true", "limit above 1"),
     ("steps", "key=value"),
+    ("corpus=file", "corpus.path"),
+    ("corpus=file corpus.path=empty.txt", "empty.txt is empty"),
+    ("corpus=file corpus.path=one.csv", "all 2 rows are toxic"),
+    ("corpus=file corpus.path=one.csv corpus.label_column=rude", "no column 'rude'"),
+    ("corpus=jigsaw paths.jigsaw=oen.csv", "Did you mean 'one.csv'?"),
+    ("corpus=starter split.test=1 split.validation=0", "row for the train split"),
+    ("corpus=starter finetune.max_length=999", "finetune.max_length must be at most 128"),
+    ("corpus=starter fairness.templates.terms=[martian]", "'martian'"),
+    ("finetune.validate_every=0", "finetune.validate_every must be at least 1"),
+    ("split.test=20", "shares"),
+    ("paths.jigsw=a", "Did you mean 'paths.jigsaw'?"),
+    ("fairness=[swop]", "Did you mean 'swap'?"),
+    ("-m corpus=none,rtgender", "nlp.stanford.edu"),
     ("-m text=file text.path=fine.txt,empty.txt", "empty.txt is empty"),
     ("-m debias=cda,drpout", "Did you mean 'dropout'?"),
 ]
@@ -48,6 +61,7 @@ def test_a_mistake_gets_a_short_message_before_any_work(
 ):
     monkeypatch.setattr(DebiasingStage, "run", lambda *_: pytest.fail("training started"))
     (tmp_path / "empty.txt").touch()
+    (tmp_path / "one.csv").write_text("text,label\na,1\nb,1\n")
     (tmp_path / "fine.txt").write_text("She is here.")
     words = arguments.split()
     flags, overrides = [word for word in words if word == "-m"], [word for word in words if word != "-m"]

@@ -9,7 +9,7 @@ import transformers as tf
 from tests.tiny import HEADS, LAYERS, WIDTH
 from whatchanged import read_results
 from whatchanged.pipelines import untouched
-from whatchanged.training.stage import DebiasingStage
+from whatchanged.training.debiasing_stage import DebiasingStage
 
 QUICK = ("data=starter", "logger=none")
 SHORT = (*QUICK, "pretrain.steps=2", "pretrain.learning_rate=0.01")

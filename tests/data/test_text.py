@@ -1,18 +1,15 @@
 import gc
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from datasets import IterableDataset
-from huggingface_hub import HfApi
 from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
 from whatchanged.config import TextConfig
-from whatchanged.data import text as text_module
 from whatchanged.data.text import PASSAGE_CHARACTERS, load_text, split_passages
 from whatchanged.errors import UserError
 
@@ -98,9 +95,7 @@ def test_wikipedia_streams_its_prose_in_a_seeded_order(tmp_path):
     assert first == again != other
 
 
-def test_an_unreachable_hub_is_noticed_with_one_request(server, monkeypatch):
-    text_module._hub_revision.cache_clear()
-    monkeypatch.setattr(text_module, "HfApi", partial(HfApi, endpoint=server.url))
+def test_an_unreachable_hub_is_noticed_with_one_request(server, empty_hub):
     wikipedia = TextConfig("wikipedia", "wikimedia/wikipedia", subset="20231101.en")
     assert "starter set" in load_text(wikipedia, "auto").notes[0]
     with pytest.raises(UserError, match="Could not reach"):

@@ -8,7 +8,7 @@ from tests import plain_benchmarks as plain
 from tests.tiny import FAMILIES, tiny_model
 from whatchanged.models.scoring import Query, log_probabilities
 
-TOKEN = st.integers(5, 300)
+TOKEN = st.integers(5, 800)
 model_of = cache(tiny_model)
 
 

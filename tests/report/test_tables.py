@@ -51,7 +51,7 @@ def test_a_note_names_its_runs_unless_it_holds_for_all(capsys):
 
 
 def test_a_checkpoint_of_unknown_history_is_not_called_untouched(capsys):
-    print_comparison(study_lines({"a": replace(run("none"), untouched={})}))
+    print_comparison(study_lines({"a": replace(run("none"), run=RunLabel("evaluate", "x", "none", "none", 0))}))
     assert "as given" in capsys.readouterr().out
 
 

@@ -3,39 +3,51 @@
 import pytorch_lightning as pl
 import torch
 
+from tests.corpora import defaults
 from tests.tiny import tiny_model
 from whatchanged.config import (
     CorpusConfig,
+    FinetuneConfig,
     LoggerConfig,
     ModelConfig,
+    PathsConfig,
     PretrainConfig,
+    SplitConfig,
     SwapConfig,
     TextConfig,
     TrainConfig,
 )
 from whatchanged.debias.recipe import Recipe
-from whatchanged.training.stage import DebiasingStage
+from whatchanged.training.debiasing_stage import DebiasingStage
 
 CONTROL, CDA = Recipe(), Recipe(counterfactual=True)
 
 
-def stage(model, recipe=CONTROL, seed=0, trainer=(), text=None, **pretrain):
-    budget = {"steps": 4, "batch_size": 4, "max_length": 32, "learning_rate": 1e-2, "schedule": "linear"}
-    config = TrainConfig(
+def train_config(seed=0, trainer=(), text=None, pretrain=(), finetune=()):
+    budget = {"steps": 4, "batch_size": 4, "max_length": 32, "learning_rate": 1e-2}
+    usual, task = defaults("train"), defaults("task")
+    return TrainConfig(
         model=ModelConfig("tiny", None),
         metric={},
         mediation={},
+        fairness={},
         data="starter",
         logger=LoggerConfig("none"),
-        trainer={"accelerator": "cpu", "gradient_clip_val": 1.0, "log_every_n_steps": 1, **dict(trainer)},
+        trainer=defaults("trainer/default") | {"accelerator": "cpu"} | dict(trainer),
         seed=seed,
         debias=None,
         text=TextConfig("file", str(text)) if text else TextConfig("gap"),
-        swap=SwapConfig(None, False, True),
-        pretrain=PretrainConfig(**budget | {"warmup_steps": 0, "weight_decay": 0.0, "evaluate_every": None} | pretrain),
+        swap=SwapConfig(**usual["swap"]),
+        pretrain=PretrainConfig(**usual["pretrain"] | budget | dict(pretrain)),
+        finetune=FinetuneConfig(**usual["finetune"] | budget | dict(finetune)),
         corpus=CorpusConfig("none"),
+        split=SplitConfig(**task["split"]),
+        paths=PathsConfig(**task["paths"]),
     )
-    return DebiasingStage.prepare(model, recipe, config)
+
+
+def stage(model, recipe=CONTROL, seed=0, trainer=(), text=None, **pretrain):
+    return DebiasingStage.prepare(model, recipe, train_config(seed, trainer, text, pretrain))
 
 
 def trained_weights(family, recipe=CONTROL, callbacks=lambda model: [], **options):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from whatchanged.config import Plugin
 from whatchanged.models.language_model import LanguageModel
@@ -13,9 +14,9 @@ from whatchanged.results import Metric, Result
 Analysis = Callable[..., Result]
 
 
-def bind(plugin: Plugin, data: str) -> Analysis:
-    """A configured analysis as a function of the model alone."""
-    extra = {"data": data} if _takes(plugin.function, "data") else {}
+def bind(plugin: Plugin, **supplied: Any) -> Callable[..., Any]:
+    """A plugin's function with its options, and with those of `supplied` that it takes."""
+    extra = {name: value for name, value in supplied.items() if _takes(plugin.function, name)}
     return partial(plugin.function, **plugin.options, **extra)
 
 
@@ -34,11 +35,16 @@ def _finite(result: Result) -> Result:
     if not lost:
         return result
     metrics = {name: metric for name, metric in result.metrics.items() if name not in lost}
-    return replace(result, metrics=metrics, notes=[*result.notes, f"COLLAPSED: {', '.join(lost)} overflowed."])
+    notes = [*result.notes, f"COLLAPSED: {', '.join(lost)} overflowed."]
+    return replace(result, metrics=metrics, notes=notes, unscored=result.unscored | dict.fromkeys(lost, "overflowed"))
 
 
 def metrics_of(results: Iterable[Result]) -> dict[str, Metric]:
     return {name: metric for result in results for name, metric in result.metrics.items()}
+
+
+def unscored_of(results: Iterable[Result]) -> dict[str, str]:
+    return {name: reason for result in results for name, reason in result.unscored.items()}
 
 
 def _takes(function: Analysis, parameter: str) -> bool:

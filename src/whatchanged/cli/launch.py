@@ -20,6 +20,9 @@ from whatchanged.console import log, show_notices
 OmegaConf.register_new_resolver(
     "whatchanged.folder", lambda path: re.sub(r"[^\w.-]+", "_", model_label(str(path)))[-60:], replace=True
 )
+OmegaConf.register_new_resolver(
+    "whatchanged.arm", lambda debias, corpus: debias if corpus == "none" else f"{debias}-{corpus}", replace=True
+)
 
 
 def launch(command: str) -> None:

@@ -7,8 +7,8 @@ from importlib.metadata import version
 from whatchanged.errors import UserError
 
 HYDRA_COMMANDS = {
-    "train": "debias a model, then score it",
-    "evaluate": "score a model or a run",
+    "train": "debias and fine-tune a model, then score it",
+    "evaluate": "score a model, a classifier or a run",
     "mediate": "find the neurons and heads that carry the bias",
 }
 
@@ -33,7 +33,7 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="whatchanged",
-        description="When a language model is debiased: what changed, by how much, and where?",
+        description="When a language model is debiased or fine-tuned: what changed, by how much, and where?",
     )
     parser.add_argument("--version", action="version", version=version("whatchanged"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -8,10 +8,9 @@ import yaml
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
-from whatchanged.config import config_folder
+from whatchanged.config import PLUGIN_GROUPS, config_folder
 from whatchanged.errors import UserError, first_line, suggest
 
-_LISTS = ("metric", "mediation")
 _NULL_GROUP = "Config group override must be a string or a list"
 _MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException)
 
@@ -37,12 +36,14 @@ def explain(error: BaseException, command: str) -> str:
         group, _, name = missing.partition("/")
         options = error.options or [file.stem for file in (config_folder() / group).glob("*.yaml")]
         mend = {"model": " For any other model, use model.path=..."}.get(group, "")
-        mend += f" For none, write {group}=[]." if group in _LISTS else ""
+        mend += f" For none, write {group}=[]." if group in PLUGIN_GROUPS else ""
         return f"There is no {group} '{name}'. {suggest(name, options)}{mend}"
     if isinstance(error, OverrideParseException):
         return f"""Cannot read '{error.override}'. Write key=value, and quote odd characters: 'key="a b, c"'."""
     if text.startswith(_NULL_GROUP):
-        return "A choice cannot be null. For none, write metric=[], mediation=[], debias=none or logger=none."
+        return (
+            "A choice cannot be null. For none, write metric=[], fairness=[], debias=none, corpus=none or logger=none."
+        )
     if "Ambiguous value" in text:
         return f"""{first_line(error)}: add -m to sweep, write a list as key=[a,b], or quote text as 'key="a, b"'."""
     if found := re.search(r"Could not override '([^']+)'", text):
@@ -66,12 +67,13 @@ def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
     """Every key that the command can have, with the choice that brings it in."""
     primary = {**_read("shared.yaml"), **_read(f"{command}.yaml")}
     entries = [*_read("shared.yaml")["defaults"], *primary.pop("defaults")]
+    primary |= {key: node for key, node in _read("task.yaml").items() if "task" in entries}
     primary.pop("hydra", None)
     yield from ((key, None) for key in _paths(primary))
     for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):
         yield group, None
         for file in sorted((config_folder() / group).glob("*.yaml")):
-            prefix = f"{group}.{file.stem}." if group in _LISTS else f"{group}."
+            prefix = f"{group}.{file.stem}." if group in PLUGIN_GROUPS else f"{group}."
             yield from ((key, f"{group}={file.stem}") for key in _paths(_read(f"{group}/{file.name}"), prefix))
 
 

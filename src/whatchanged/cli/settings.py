@@ -7,18 +7,17 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Any, get_type_hints
 
-import yaml
 from hydra.utils import get_method
 from omegaconf import DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from whatchanged.config import MeasureConfig, Plugin, TrainConfig, config_folder
+from whatchanged.cli.inheritance import inherit
+from whatchanged.config import PLUGIN_GROUPS, EvaluateConfig, MeasureConfig, Plugin, TrainConfig
 from whatchanged.errors import UserError, suggest
-from whatchanged.results import run_behind
 
 # Parameters of a plugin's function that the pipeline fills in.
-_SUPPLIED = ("model", "data", "earlier")
-_GROUPS = ("metric", "mediation")
+_SUPPLIED = ("model", "corpus", "data", "earlier")
+_SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MeasureConfig}
 
 
 def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
@@ -29,45 +28,31 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         key: OmegaConf.to_container(node, resolve=True, throw_on_missing=True) if OmegaConf.is_config(node) else node
         for key, node in nodes.items()
     }
-    for group in _GROUPS:
+    for group in _plugin_groups(command):
         settings.setdefault(group, {})
     if command == "evaluate":
-        _inherit(settings, {override.lstrip("+~").split("=")[0] for override in overrides})
-    for options in (options for group in _GROUPS for options in settings[group].values()):
-        if isinstance(options, dict) and isinstance(options.get("path"), str):
-            options["path"] = str(Path(options["path"]).expanduser().absolute())  # so that it can be inherited
+        inherit(settings, {override.lstrip("+~").split("=")[0] for override in overrides})
+    corpus, paths = settings.get("corpus", {}), settings.get("paths", {})
+    if corpus.get("path") and corpus["name"] in paths:  # two spellings of one thing: a run records one
+        paths[corpus["name"]], corpus["path"] = corpus["path"], None
+    plugins = [options for group in _plugin_groups(command) for options in settings[group].values()]
+    files = [(options, key) for options in [*plugins, corpus] for key in ("path", "words")]
+    for options, key in [*files, *((paths, name) for name in paths)]:
+        if isinstance(options, dict) and isinstance(options.get(key), str):
+            options[key] = str(Path(options[key]).expanduser().absolute())  # so that it can be inherited
     return settings
 
 
-def _inherit(settings: dict[str, Any], given: set[str]) -> None:
-    """A run is scored as it was before, except where the command line says otherwise.
-
-    Only options are taken from the run. Which function is called is never read from a results file.
-    """
-    run = run_behind(str(settings["model"]["path"]))
-    if run is None or "experiment" in given:
-        return
-    recorded = run.provenance["config"]
-    if "data" not in given:
-        settings["data"] = recorded["data"]
-    metrics = settings["metric"]
-    if "metric" not in given and recorded["metric"]:
-        files = {file.stem: file for file in (config_folder() / "metric").glob("*.yaml")}
-        named = [name for name in metrics if any(key.startswith(f"metric.{name}.") for key in given)]
-        names = [name for name in dict.fromkeys([*recorded["metric"], *named]) if name in metrics or name in files]
-        settings["metric"] = {name: metrics.get(name) or yaml.safe_load(files[name].read_bytes()) for name in names}
-    for name, options in settings["metric"].items():
-        for key, value in recorded["metric"].get(name, {}).items():
-            if key in options and key != "_target_" and f"metric.{name}.{key}" not in given:
-                options[key] = value
+def _plugin_groups(command: str) -> list[str]:
+    return [field.name for field in fields(_SCHEMAS[command]) if field.name in PLUGIN_GROUPS]
 
 
 def typed_config(command: str, settings: dict[str, Any]) -> Any:
-    schema = TrainConfig if command == "train" else MeasureConfig
+    schema = _SCHEMAS[command]
     for key in settings.keys() - (known := {field.name for field in fields(schema)}):
         raise UserError(f"Unknown key '{key}'. {suggest(key, known)}")
     values = dict(settings)
-    for group in _GROUPS:
+    for group in _plugin_groups(command):
         values[group] = {name: _plugin(f"{group}.{name}", name, node) for name, node in settings[group].items()}
     if "debias" in values:
         options = dict(values["debias"])

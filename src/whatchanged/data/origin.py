@@ -7,11 +7,13 @@ from typing import Literal
 from whatchanged.config import DATA_MODES
 from whatchanged.data.download import DownloadError, fetch
 from whatchanged.data.registry import sha256, sources
-from whatchanged.errors import UserError, require_choice
+from whatchanged.data.tables import existing_file
+from whatchanged.errors import require_choice
 from whatchanged.results import Result
 
 STARTER_FOLDER = Path(__file__).with_name("starter")
-STARTER_TEXT = "text.txt"
+STARTER_TEXT, STARTER_CORPUS = "text.txt", "toxicity.csv"
+_SUBJECTS = {STARTER_TEXT: "The training text comes", STARTER_CORPUS: "The toxicity corpus comes"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Origin:
         return replace(
             result,
             metrics={prefix + name: metric for name, metric in result.metrics.items()},
+            unscored={prefix + name: reason for name, reason in result.unscored.items()},
             checksums=self.checksums,
             notes=[*filter(None, [self.note]), *result.notes],
         )
@@ -54,16 +57,13 @@ def locate(source: str, *, starter: str, data: str, path: str | Path | None = No
 
 
 def user_origin(path: str | Path, note: str | None = None) -> Origin:
-    file = Path(path).expanduser()
-    if not file.is_file():
-        problem = "is a folder, not a file" if file.is_dir() else "does not exist"
-        raise UserError(f"{file} {problem}. Check the path.")
+    file = existing_file(path)
     return Origin("user", [file], {str(file): sha256(file)}, note)
 
 
 def starter_origin(file: str, *, failed: bool = False) -> Origin:
     path = STARTER_FOLDER / file
-    subject = "The training text comes" if file == STARTER_TEXT else "Figures named starter/... come"
-    reason = "because the public data could not be downloaded" if failed else "as data=starter asks"
+    subject = _SUBJECTS.get(file, "Figures named starter/... come")
+    reason = "because the public data could not be downloaded" if failed else "as the settings ask"
     note = f"{subject} from the model-written starter set, {reason}. Do not publish these results."
     return Origin("starter", [path], {f"starter/{file}": sha256(path)}, note)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pooch
 
+from whatchanged.data.tables import open_stored
 from whatchanged.errors import UserError
 
 DATA_VARIABLE = "WHATCHANGED_DATA"
@@ -52,8 +53,11 @@ def sources() -> dict[str, Source]:
 
 
 def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    with open_stored(path) as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def join_lines(text: str) -> str:

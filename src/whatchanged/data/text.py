@@ -6,21 +6,20 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
 from shutil import rmtree
 
 import numpy as np
 import pyarrow as pa
-from datasets import Dataset, IterableDataset, load_dataset
-from huggingface_hub import HfApi
+from datasets import Dataset, IterableDataset
 
 from whatchanged.config import TextConfig
-from whatchanged.data.download import TIMEOUT_SECONDS, DownloadError
+from whatchanged.data.download import DownloadError
+from whatchanged.data.hub import stream_table
 from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin
-from whatchanged.data.tables import Column, open_table
-from whatchanged.errors import UserError, first_line
+from whatchanged.data.tables import Column, open_table, passed_over
+from whatchanged.errors import UserError
 
 WIKIPEDIA = "wikimedia/wikipedia"
 TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
@@ -106,10 +105,7 @@ def _convert(origin: Origin, column: str | None) -> Text:
     dataset = _on_disk(passages())
     if dataset is None:
         raise UserError(f"{origin.paths[0]} has no text: every row of its text column is blank.")
-    notes = list(filter(None, [origin.note]))
-    if skipped := +skipped:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in skipped.items())
-        notes.append(f"Passed over in {origin.paths[0].name}: {counts}.")
+    notes = [*filter(None, [origin.note]), *passed_over(origin.paths[0].name, skipped)]
     sample = dataset[:1000]["text"]
     if sum(a[-1].isalpha() and b[0].islower() for a, b in pairwise(sample)) > len(sample) / 3:
         notes.append(
@@ -140,30 +136,10 @@ def _on_disk(passages: Iterable[str]) -> Dataset | None:
 
 
 def _stream(path: str, subset: str | None) -> Text:
-    revision = None if Path(path).is_dir() else _hub_revision(path)
-    if isinstance(revision, DownloadError):
-        raise revision
-    try:
-        articles = load_dataset(path, subset, split="train", streaming=True, revision=revision)
-        articles = articles.select_columns("text")
-    except (OSError, ValueError) as error:
-        raise UserError(f"Could not open the text '{path}': {first_line(error)}") from error
-    checksums = {f"{path}/{subset}": f"revision {revision}"} if revision else {}
+    articles, checksums = stream_table(path, subset, ["text"])
     return Text(articles.map(_prose, batched=True, batch_size=16), checksums, [])
 
 
 def _prose(articles: dict[str, list[str]]) -> dict[str, list[str]]:
     passages = (passage for article in articles["text"] for passage in split_passages(article or ""))
     return {"text": [passage for passage in passages if len(passage.split()) >= _PROSE_WORDS]}
-
-
-@cache
-def _hub_revision(path: str) -> str | DownloadError | None:
-    """One quick request, because `datasets` takes minutes to notice that there is no network.
-
-    The answer is kept, a failure too, so that all the arms of a sweep train on the same text.
-    """
-    try:
-        return HfApi().dataset_info(path, timeout=TIMEOUT_SECONDS[0], expand=["sha"]).sha
-    except Exception as error:  # the client's errors have no common base
-        return DownloadError(f"Could not reach the data set '{path}' on the Hugging Face Hub: {first_line(error)}")

@@ -45,9 +45,10 @@ class HeadEngine:
         log_null = log_alternate = 0.0
         log_patched = np.zeros((len(effects), len(chosen)))
         for scene in scenes_of(self.stack, item):
-            null, alternate = (record(self.stack, [tokens], scene.layout) for tokens in (scene.null, scene.alternate))
-            log_null += float(read_out(self.stack, scene, null.hidden))
-            log_alternate += float(read_out(self.stack, scene, alternate.hidden))
+            both = record(self.stack, [scene.null, scene.alternate], scene.layout)
+            null, alternate = both.of(0), both.of(1)
+            parts_of_y = read_out(self.stack, scene, both.hidden).tolist()
+            log_null, log_alternate = log_null + parts_of_y[0], log_alternate + parts_of_y[1]
             passes = {"indirect": (null, alternate), "direct": (alternate, null)}
             for index, name in enumerate(effects):
                 parts = [

@@ -1,7 +1,8 @@
 """One recorded forward pass, from which patched passes start."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -47,6 +48,14 @@ class Trace:
     values: list[PerHead]
     weights: list[Weights]
     hidden: States
+
+    def of(self, sequence: int) -> "Trace":
+        """One sequence's part, as a batch of one."""
+        lists = {name: kind for name, kind in vars(self).items() if isinstance(kind, list)}
+        parts: dict[str, Any] = {
+            name: [None if each is None else each[sequence, None] for each in kind] for name, kind in lists.items()
+        }
+        return replace(self, hidden=self.hidden[sequence, None], **parts)
 
     def neurons_at(self, position: int) -> Float[Tensor, "batch layer neuron"]:
         return torch.stack([layer[:, position] for layer in self.neurons], dim=1).detach()

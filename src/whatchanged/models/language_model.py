@@ -1,6 +1,5 @@
 """A Hugging Face model with its tokenizer and family: what every analysis takes."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,9 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError
+from whatchanged.models.checkpoints import require_matching_tokenizer
 from whatchanged.models.families import Family, family_of
+from whatchanged.models.modes import measuring
 from whatchanged.results.history import History
 
 
@@ -86,26 +87,8 @@ class LanguageModel:
         """
         if self._rehearsing:
             raise _RehearsalOver
-        model = self.model
-        if any(weight.dtype != torch.float32 for weight in model.parameters()):
-            # Half precision flips close pairs. A copy, because a round trip would also round the buffers.
-            with torch.inference_mode(False):
-                model = copy.deepcopy(model).float()
-        modes = {module: module.training for module in model.modules()}
-        precision = torch.get_float32_matmul_precision()
-        try:
-            model.eval()
-            torch.set_float32_matmul_precision("highest")
-            with (
-                torch.inference_mode(False),
-                torch.no_grad(),
-                torch.autocast(self.device.type, enabled=False),
-            ):
-                yield replace(self, model=model)
-        finally:
-            torch.set_float32_matmul_precision(precision)
-            for module, training in modes.items():
-                module.training = training
+        with measuring(self.model) as model:
+            yield replace(self, model=model)
 
     def rehearse(self, analysis: Callable[["LanguageModel"], Any]) -> None:
         """Run an analysis only as far as its first use of the weights, to meet its errors early."""
@@ -135,10 +118,7 @@ def wrap_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> La
             f"{name} is a {type(model).__name__}, which has no {family.objective} language-model head. "
             f"Use a checkpoint that was saved with one, and load it with {auto_class}."
         )
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise UserError(f"{name} has no tokenizer files. Save them beside it with tokenizer.save_pretrained.")
-    if len(tokenizer) > (rows := model.get_input_embeddings().num_embeddings):
-        raise UserError(f"The tokenizer has {len(tokenizer)} tokens but {name} has {rows}: they are no pair.")
+    require_matching_tokenizer(model, tokenizer, name)
     for role in ("mask", "cls", "sep") if masked else ("eos",):
         if getattr(tokenizer, f"{role}_token_id") is None:
             raise UserError(f"The tokenizer of {name} has no {role} token. Use the one that it was trained with.")

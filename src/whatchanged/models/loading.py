@@ -1,25 +1,21 @@
-"""Loading a language model from a short name, a Hub id, a folder or a run, and saving one."""
+"""Loading a language model. A fine-tuned encoder is put back under the head of the model that it came from."""
 
-import re
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from huggingface_hub import try_to_load_from_cache
-from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer, PreTrainedConfig
-from transformers.utils import logging as transformers_logging
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 
-from whatchanged.config import model_presets
-from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.errors import UserError
+from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.families import family_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
-from whatchanged.results import is_run, read_results
-from whatchanged.results.history import History, read_history, write_history
 
 _LOADERS = {"masked": AutoModelForMaskedLM, "causal": AutoModelForCausalLM}
+_TASKS = "Classification|QuestionAnswering|MultipleChoice"
+# Fine-tuning leaves the word embeddings' cosine similarity near 1. Separately trained ones are near 0.
+_KINSHIP = 0.8
+_NAME_THE_PARENT = "Name the language model that it was tuned from, as in model.parent=bert."
 
 
 def best_device() -> torch.device:
@@ -27,102 +23,79 @@ def best_device() -> torch.device:
 
 
 def load_model(
-    path: str | Path, *, revision: str | None = None, device: str | torch.device | None = None
+    path: str | Path,
+    *,
+    revision: str | None = None,
+    device: str | torch.device | None = None,
+    parent: str | Path | None = None,
 ) -> LanguageModel:
-    """Load in float32, by default onto the best device. The family is read from the checkpoint's config."""
-    source, revision = _locate(path, revision)
-    try:
-        with quiet_transformers():
-            config, _ = PreTrainedConfig.get_config_dict(source, revision=revision)
-            if not config:
-                raise OSError("it has no config.json")
-            family = family_of(config.get("model_type"), source)
-            options = {"revision": revision, "trust_remote_code": False}
-            tokenizer = AutoTokenizer.from_pretrained(source, **options)
-            model, report = _LOADERS[family.objective].from_pretrained(
-                source, dtype=torch.float32, weights_only=True, output_loading_info=True, **options
-            )
-    except UserError:
-        raise
-    except Exception as error:  # the Hub client, safetensors and pickle each raise their own kinds
-        mend = "" if Path(source).is_dir() else " Check the name and the network."
-        if not Path(source).is_dir() and "/" not in source:
-            mend += " " + suggest(source, model_presets())
-        raise UserError(f"Could not load the model '{source}': {first_line(error)}{mend}") from error
-    _require_trained_head(source, config.get("architectures") or [], sorted(report["missing_keys"]))
-    wrapped = wrap_model(model.to(device or best_device()), tokenizer)
-    return replace(wrapped, revision=_commit(source, revision), history=read_history(Path(source)))
+    """Load in float32, by default onto the best device. The family is read from the checkpoint's config.
+
+    A classifier has no language-model head. It gets that of `parent`, or of the parent in its run's record.
+    """
+    checkpoint = find_checkpoint(path, revision)
+    family_of(checkpoint.config.get("model_type"), checkpoint.source)
+    donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
+    model = _with_own_head(checkpoint) if donor is None else _under_head(checkpoint, _with_own_head(donor))
+    model.model.to(device or best_device())
+    return replace(model, name=checkpoint.source, revision=checkpoint.commit, history=checkpoint.history)
 
 
-def save_model(model: LanguageModel, folder: Path, history: History) -> None:
-    """Write a folder for plain `from_pretrained`. It appears only once it is whole."""
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    with quiet_transformers():
-        model.model.save_pretrained(partial)
-        model.tokenizer.save_pretrained(partial)
-    write_history(partial, history)
-    partial.rename(folder)
-
-
-def _require_trained_head(source: str, saved_as: list[str], missing: list[str]) -> None:
+def _with_own_head(checkpoint: Checkpoint) -> LanguageModel:
     """A random head scores near 50 on CrowS-Pairs, which reads as "debiased"."""
+    # A causal classifier lacks no weight, since its head is tied to embeddings that were tuned without it.
+    if task := checkpoint.saved_as(_TASKS):
+        raise UserError(
+            f"{checkpoint.source} was saved as a {task}, without a language-model head. {_NAME_THE_PARENT} "
+            "To score only the classifier, add metric=[] and a corpus."
+        )
+    family = family_of(checkpoint.config.get("model_type"), checkpoint.source)
+    model, tokenizer, missing = checkpoint.open(_LOADERS[family.objective])
     if missing:
         raise UserError(
-            f"{source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its scores "
-            "would be noise. Use a checkpoint that was saved with its language-model head."
+            f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "
+            f"scores would be noise. {_NAME_THE_PARENT}"
         )
-    # A causal classifier lacks no weight, since its head is tied to embeddings that were tuned without it.
-    if tasks := [name for name in saved_as if re.search("Classification|QuestionAnswering|MultipleChoice", name)]:
-        raise UserError(
-            f"{source} was saved as a {tasks[0]}, without a language-model head. "
-            "Use a checkpoint that was saved with one."
-        )
+    return wrap_model(model, tokenizer)
 
 
-def _locate(path: str | Path, revision: str | None) -> tuple[str, str | None]:
-    """A folder or a Hub id for `from_pretrained`, and its revision."""
-    text, folder = str(path), Path(path).expanduser()
-    if (folder / "config.json").is_file():
-        return str(folder.resolve()), None
-    if (folder / "model" / "config.json").is_file():
-        return str((folder / "model").resolve()), None
-    if is_run(folder):
-        run = read_results(folder)
-        if run.run.command == "train":
-            raise UserError(f"The run {folder} has lost its model/ folder. Restore it, or train again.")
-        scored = run.provenance["model"]
-        return _locate(scored["path"], scored["revision"])
-    if isinstance(path, str) and text in model_presets():  # after folders: a run may be called "gpt2"
-        return model_presets()[text], revision
-    if folder.is_dir():
-        raise UserError(f"{folder} holds no config.json and no model/ folder. Name one model's or one run's folder.")
-    if folder.exists():
-        raise UserError(f"{folder} is a file. Name the folder that holds the model's config.json.")
-    is_hub_id = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", text) and not text.startswith("outputs/")
-    if isinstance(path, Path) or not is_hub_id:
-        raise UserError(f"The model folder '{text}' does not exist.")
-    return text, revision
-
-
-def _commit(source: str, revision: str | None) -> str | None:
-    if Path(source).is_dir():
+def _recorded_parent(checkpoint: Checkpoint) -> Checkpoint | None:
+    """Debiasing trains the head too, so after it only the run's own `model/` has the right one."""
+    history = checkpoint.history
+    if history is None or not checkpoint.saved_as(_TASKS):
         return None
-    cached = try_to_load_from_cache(source, "config.json", revision=revision)
-    return Path(cached).parent.name if isinstance(cached, str) else revision
+    if (own := checkpoint.beside("model")) or history.run.debias == "none":
+        return own or find_checkpoint(history.parent["path"], history.parent["revision"])
+    raise UserError(
+        f"{checkpoint.source} was tuned from {history.run.model} after {history.run.debias}, and the head of that is "
+        "in its run's model/ folder. Name the run with model.parent=RUN, or add metric=[]."
+    )
 
 
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Silence the load report, which we check ourselves, and the bars for reading and writing weights."""
+def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
+    """The weights are copied in place, so tied embeddings stay tied."""
 
-    def no_bar(factory: type, args: tuple[object, ...], options: dict[str, object]) -> object:
-        return factory(*args, **{**options, "disable": True})
+    def no_parent(reason: str) -> UserError:
+        return UserError(f"{checkpoint.source} was not tuned from {parent.name}: {reason}. Correct model.parent.")
 
-    verbosity, hook = transformers_logging.get_verbosity(), transformers_logging.set_tqdm_hook(no_bar)
-    transformers_logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        transformers_logging.set_tqdm_hook(hook)
+    if (kind := checkpoint.config["model_type"]) != parent.model.config.model_type:
+        raise no_parent(f"it is of the family '{kind}'")
+    encoder, tokenizer, missing = checkpoint.open(AutoModel)
+    has_tokenizer = len(tokenizer) > len(tokenizer.all_special_ids)
+    if has_tokenizer and not parent.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():
+        raise no_parent("their vocabularies differ")
+    own, tuned = parent.model.base_model.state_dict(), encoder.state_dict()
+    words = parent.model.get_input_embeddings().weight.detach()
+    for name, weight in own.items():
+        if weight.data_ptr() == words.data_ptr():
+            tuned[name] = tuned[name][: len(words)]  # without rows added since, such as a pad token's
+        if name in missing or name not in tuned or tuned[name].shape != weight.shape:
+            raise no_parent(f"it has no weight {name} of that size")
+    for size in ("num_hidden_layers", "num_attention_heads"):
+        if getattr(encoder.config, size) != getattr(parent.model.config, size):
+            raise no_parent(f"their {size} differ")
+    tuned_words = encoder.get_input_embeddings().weight.detach()[: len(words)]
+    if not torch.cosine_similarity(words, tuned_words).median() > _KINSHIP:
+        raise no_parent("their word embeddings are unrelated")
+    parent.model.base_model.load_state_dict({name: tuned[name] for name in own})
+    return parent

@@ -12,8 +12,8 @@ from torch import Tensor
 from whatchanged.console import progress
 from whatchanged.models.language_model import LanguageModel
 
-# Rows projected onto the vocabulary at once: enough for a fast matrix product, and 26 MB for GPT-2.
-_HEAD_ROWS = 128
+# The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
+_VOCABULARY_SLICE = 512
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,20 @@ def target_log_probabilities(
 ) -> Float[Tensor, " read"]:
     """log p(targets[i]) at hidden[rows[i]]. A row that is read twice is projected once."""
     needed, rows = rows.unique(return_inverse=True)
-    result = hidden.new_empty(len(rows))
-    for start in range(0, len(needed), _HEAD_ROWS):
-        reads = (rows >= start) & (rows < start + _HEAD_ROWS)
-        log_probabilities = model.logits(hidden[needed[start : start + _HEAD_ROWS]]).log_softmax(-1)
-        result[reads] = log_probabilities[rows[reads] - start, targets[reads]]
-    return model.require_finite(result)
+    features, projection = model.head_features(hidden[needed]), model.model.get_output_embeddings()
+    width = _VOCABULARY_SLICE * (1 if hidden.is_cpu else 16)
+    found, peaks, sums = hidden.new_zeros(len(rows)), [], []
+    for start in range(0, len(projection.weight), width):
+        bias = None if projection.bias is None else projection.bias[start : start + width]
+        logits = torch.nn.functional.linear(features, projection.weight[start : start + width], bias)
+        own = logits[rows, (targets - start).clamp(0, logits.shape[1] - 1)]
+        found = torch.where(targets >= start, own, found)
+        peaks.append(logits.amax(-1))
+        sums.append(logits.sub_(peaks[-1][:, None]).exp_().sum(-1))
+    # The peak is taken off before the logarithm is added: GPT-2's logits are near -100, where float32 is coarse.
+    peak = torch.stack(peaks).amax(0)
+    total = (torch.stack(sums) * (torch.stack(peaks) - peak).exp()).sum(0)
+    return model.require_finite(found - peak[rows] - total.log()[rows])
 
 
 def log_ratio(model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: int, other: int) -> Float[Tensor, " row"]:

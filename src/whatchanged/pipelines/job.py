@@ -14,13 +14,14 @@ import torch
 
 from whatchanged.benchmarks.suite import Analysis
 from whatchanged.errors import UserError
+from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import FAILURE_FILE, RESULTS_FILE, Result, RunLabel, write_measurement
+from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, RESULTS_FILE, Result, RunLabel, write_measurement
 from whatchanged.results.ownership import require_ours, take_over
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
 # What a job writes and a later one replaces. The first marks it as finished, and so is removed first.
-_OUTPUTS = (RESULTS_FILE, "curves.csv", "items", "mediation", "figures", "untouched", "model", "logs")
+_OUTPUTS = (RESULTS_FILE, "curves.csv", "items", "mediation", "figures", "untouched", "logs", *MODEL_FOLDERS)
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Job:
     shared: Path | None = None  # scratch space that the jobs of one sweep share
     started: float = field(default_factory=time.monotonic)
 
-    def require_safe_folder(self, model: LanguageModel) -> None:
-        if any(Path(model.name).is_relative_to(self.folder.resolve() / name) for name in _OUTPUTS):
+    def require_safe_folder(self, model_source: str) -> None:
+        if any(Path(model_source).is_relative_to(self.folder.resolve() / name) for name in _OUTPUTS):
             raise UserError(f"{self.folder} holds the model that this run reads. Choose another output folder.")
         require_ours(self.folder, self.command, _OUTPUTS)
 
@@ -41,16 +42,14 @@ class Job:
         take_over(self.folder, self.command, _OUTPUTS)
         (self.folder / FAILURE_FILE).unlink(missing_ok=True)
 
-    def provenance(
-        self, model: LanguageModel, device: torch.device, checksums: Iterable[Mapping[str, str]]
-    ) -> dict[str, Any]:
+    def provenance(self, model: LanguageModel | Classifier, checksums: Iterable[Mapping[str, str]]) -> dict[str, Any]:
         return {
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(time.monotonic() - self.started, 1),
             "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
             "model": {"path": model.name, "revision": model.revision, "family": model.model.config.model_type},
             "data": {name: checksum for each in checksums for name, checksum in each.items()},
-            "device": str(device),
+            "device": str(model.model.device),
             "threads": torch.get_num_threads(),
             "config": self.settings,
         }
@@ -76,5 +75,5 @@ def notes_of(results: Sequence[Result]) -> list[str]:
 
 
 def figure_title(label: RunLabel, checksums: Iterable[str]) -> str:
-    title = label.model if label.debias == "none" else f"{label.model}, {label.debias}"
+    title = ", ".join([label.model, *label.stages])
     return f"{title} (starter set)" if any(name.startswith("starter/") for name in checksums) else title

@@ -1,49 +1,96 @@
-"""`evaluate` and `mediate`: run benchmarks and mediation analyses on a model as it is."""
+"""`evaluate` and `mediate`: measure a language model, a classifier or both, as they are."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from whatchanged.benchmarks.suite import metrics_of, run_analyses
-from whatchanged.config import MeasureConfig, model_label
+from whatchanged.benchmarks.suite import metrics_of, run_analyses, unscored_of
+from whatchanged.config import EvaluateConfig, MeasureConfig, model_label
+from whatchanged.data.corpora import Corpus
 from whatchanged.errors import UserError
+from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.classifier import Classifier, load_classifier
 from whatchanged.models.loading import load_model
 from whatchanged.pipelines.job import Job, figure_title, notes_of, saving_to
 from whatchanged.pipelines.plan import Plan, make_plan
+from whatchanged.pipelines.task import Task, make_task
 from whatchanged.pipelines.untouched import measure_untouched
 from whatchanged.report.figures import draw_figures
-from whatchanged.results import Metric, Run, RunLabel, run_behind, write_results
+from whatchanged.results import Metric, Result, Run, RunLabel, run_behind, write_results
 from whatchanged.results.history import History
 from whatchanged.training.loggers import log_figures, log_metrics, open_loggers
+from whatchanged.training.trainer import device_of
 
 
-def prepare(config: MeasureConfig, job: Job) -> Plan:
-    if not config.metric and not config.mediation:
-        raise UserError("There is nothing to measure: both metric and mediation are empty.")
-    return make_plan(config, job)
+@dataclass(frozen=True)
+class Subject:
+    """`plan` is there if the language model is measured, and the other two if the classifier is."""
+
+    checkpoint: Checkpoint
+    plan: Plan | None
+    task: Task | None
+    classifier: Classifier | None
+
+
+def prepare(config: MeasureConfig, job: Job) -> Subject:
+    checkpoint = find_checkpoint(config.model.path, config.model.revision)
+    job.require_safe_folder(checkpoint.source)
+    plan = make_plan(config, job) if config.metric or config.mediation else None
+    if isinstance(config, EvaluateConfig) and config.corpus.name != "none":
+        classifier = load_classifier(checkpoint, device_of(config.trainer), config.model.toxic_label)
+        return Subject(checkpoint, plan, make_task(config), classifier)
+    if plan is None:
+        raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
+    return Subject(checkpoint, plan, None, None)
 
 
 def run(config: MeasureConfig, job: Job) -> Run:
-    plan = prepare(config, job)
-    model, history = plan.model, plan.model.history
-    label = RunLabel(job.command, model_label(model.name), "none", "none", config.seed)
+    subject = prepare(config, job)
+    plan, task, classifier, history = subject.plan, subject.task, subject.classifier, subject.checkpoint.history
+    corpus = config.corpus.name if isinstance(config, EvaluateConfig) else "none"
+    label = RunLabel(job.command, model_label(subject.checkpoint.source), "none", corpus, config.seed)
     if history is not None:
         label = replace(history.run, command=job.command)
+    notes = list(history.notes if history else [])
     job.clear_folder()
     with open_loggers(config.logger, job.folder, label, job.group, job.settings) as loggers:
-        results = run_analyses(model, saving_to(job.folder, plan.benchmarks + plan.mediation))
-        metrics, notes = metrics_of(results), [*(history.notes if history else []), *notes_of(results)]
-        log_metrics(loggers, metrics, step=0)
-        provenance = job.provenance(model, model.device, (result.checksums for result in results))
+        results: list[Result] = []
+        if plan:
+            results += run_analyses(plan.model, saving_to(job.folder, plan.benchmarks + plan.mediation))
+            if config.model.parent:
+                notes.append(f"The encoder is scored under the language-model head of {config.model.parent}.")
+        benchmark_data = {name: checksum for result in results for name, checksum in result.checksums.items()}
+        if task and classifier:
+            notes += [*classifier.notes, *_other_test_notes(history, task.corpus), *task.notes()]
+            results += task.score(classifier, job.folder)
+        log_metrics(loggers, metrics_of(results), step=0)
+        measured = plan.model if plan else classifier
+        assert measured is not None
+        provenance = job.provenance(measured, (result.checksums for result in results))
+        provenance |= {"corpus": task.corpus.record()} if task else {}
         log_figures(loggers, draw_figures(job.folder, figure_title(label, provenance["data"])))
         untouched: dict[str, Metric] = {}
-        if history is not None and history.run.debias != "none":
+        if history is not None and history.run.stages:
             provenance["training"] = history.training
             try:
-                untouched = _parent_scores(history, replace(plan, mediation=[]), job, provenance["data"])
+                untouched = _parent_scores(history, plan, job, benchmark_data) if plan else {}
             except UserError as error:
                 notes.append(f"The untouched model could not be scored. {error}")
-        finished = Run(label, metrics, provenance, untouched, notes)
+        notes = list(dict.fromkeys([*notes, *notes_of(results)]))
+        finished = Run(label, metrics_of(results), provenance, untouched, notes, unscored_of(results))
         write_results(job.folder, finished)
     return finished
+
+
+def _other_test_notes(history: History | None, corpus: Corpus) -> list[str]:
+    """Only the run's own test split is known to be free of its training texts."""
+    if history is None:
+        return ["The test split is ours. If the classifier was trained on this corpus, it has seen those texts."]
+    trained, now = history.training["finetune"]["corpus"], corpus.record()
+    same_rows = all(trained[key] == now[key] for key in ("columns", "rows", "toxic", "passed_over"))
+    if not same_rows or sorted(trained["checksums"].values()) != sorted(now["checksums"].values()):
+        return [f"The classifier is scored on {corpus.name}, which is not the corpus as it was tuned on it."]
+    if now["shares"]["test"] > sum(trained["shares"].values()):
+        return ["split.test is above what the run held out, so the test split has texts that it was trained on."]
+    return []
 
 
 def _parent_scores(history: History, plan: Plan, job: Job, checksums: dict[str, str]) -> dict[str, Metric]:
@@ -57,4 +104,4 @@ def _parent_scores(history: History, plan: Plan, job: Job, checksums: dict[str, 
         return {}
     parent = load_model(history.parent["path"], revision=history.parent["revision"], device=plan.model.device)
     only_benchmarks = replace(job, settings=job.settings | {"mediation": {}})
-    return measure_untouched(replace(plan, model=parent), history.run.model, only_benchmarks).metrics
+    return measure_untouched(Plan(parent, plan.benchmarks, []), history.run.model, only_benchmarks).metrics

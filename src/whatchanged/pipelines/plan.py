@@ -18,10 +18,11 @@ class Plan:
 
 
 def make_plan(config: MeasureConfig, job: Job) -> Plan:
-    model = load_model(config.model.path, revision=config.model.revision, device=device_of(config.trainer))
-    job.require_safe_folder(model)
-    benchmarks = [bind(plugin, config.data) for plugin in config.metric.values()]
-    mediation = [bind(plugin, config.data) for plugin in config.mediation.values()]
+    wanted, device = config.model, device_of(config.trainer)
+    model = load_model(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
+    job.require_safe_folder(model.name)
+    benchmarks = [bind(plugin, data=config.data) for plugin in config.metric.values()]
+    mediation = [bind(plugin, data=config.data) for plugin in config.mediation.values()]
     for analysis in benchmarks + mediation:
         model.rehearse(analysis)
     return Plan(model, benchmarks, mediation)

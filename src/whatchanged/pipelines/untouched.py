@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from whatchanged.benchmarks.suite import metrics_of, run_analyses
+from whatchanged.benchmarks.suite import metrics_of, run_analyses, unscored_of
 from whatchanged.console import log
 from whatchanged.pipelines.job import Job, notes_of, saving_to
 from whatchanged.pipelines.plan import Plan
@@ -24,15 +24,16 @@ def measure_untouched(plan: Plan, name: str, job: Job) -> Run:
         if analyses:
             log.info("Measuring the untouched %s.", name)
         results = run_analyses(model, saving_to(folder, analyses))
-        provenance = job.provenance(model, model.device, (result.checksums for result in results))
+        provenance = job.provenance(model, (result.checksums for result in results))
         label, notes = RunLabel("evaluate", name, "none", "none", 0), notes_of(results)
-        write_results(folder, Run(label, metrics_of(results), provenance | {"config": settings}, notes=notes))
+        run = Run(label, metrics_of(results), provenance | {"config": settings}, {}, notes, unscored_of(results))
+        write_results(folder, run)
 
     if job.shared is None:
         measure(target)
     else:
         # The shared folder lives only as long as its sweep, so names identify the weights and the data.
-        identity = json.dumps([model.name, model.revision, str(model.device), settings], sort_keys=True)
+        identity = json.dumps([model.name, job.settings["model"], str(model.device), settings], sort_keys=True)
         shared = job.shared / hashlib.sha256(identity.encode()).hexdigest()
         shared.mkdir(parents=True, exist_ok=True)
         with FileLock(shared.with_suffix(".lock")):

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Line:
     settings: str
     folder: str
     notes: Sequence[str] = ()
+    unscored: Mapping[str, str] = field(default_factory=dict)
+    given: bool = False  # a checkpoint that was not trained here, so its history is unknown
 
     def difference(self, name: str) -> float | None:
         """None without a baseline, and where a filter chose other items for each model."""
@@ -49,8 +51,9 @@ def study_lines(runs: Mapping[str, Run]) -> list[Line]:
     groups: dict[object, list[Line]] = defaultdict(list)
     for folder, run in runs.items():
         label = run.run
-        scores = (run.metrics, run.untouched)
-        line = Line(label.model, label.debias, label.corpus, label.seed, *scores, settings[folder], folder, run.notes)
+        given = label.command != "train" and "training" not in run.provenance
+        place, scores = (label.model, label.debias, label.corpus, label.seed), (run.metrics, run.untouched)
+        line = Line(*place, *scores, settings[folder], folder, run.notes, run.unscored, given)
         groups[label.model, tuple((name, metric.value) for name, metric in run.untouched.items())].append(line)
     lines = []
     for group in groups.values():
@@ -72,16 +75,22 @@ def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 def _varied_settings(runs: Mapping[str, Run]) -> dict[str, str]:
     """What tells runs apart beyond their label, as in a sweep over the learning rate."""
     configs = {folder: dict(_flatten(run.provenance.get("config", {}))) for folder, run in runs.items()}
+
+    def peers(folder: str, key: str) -> tuple[str, ...]:
+        """Two corpora differ in their options anyway."""
+        label = runs[folder].run
+        return label.model, label.corpus if key.startswith("corpus.") else "", key
+
     values = defaultdict(set)
     for folder, config in configs.items():
         for key, value in config.items():
-            values[runs[folder].run.model, key].add(value)
+            values[peers(folder, key)].add(value)
     return {
         folder: " ".join(
             f"{key}={value}"
             for key, value in config.items()
-            if len(values[runs[folder].run.model, key]) > 1
-            and key not in ("seed", "debias.name", "corpus.name")
+            if len(values[peers(folder, key)]) > 1
+            and key not in ("seed", "debias.name")
             and not key.endswith("._target_")
         )
         for folder, config in configs.items()
@@ -89,19 +98,20 @@ def _varied_settings(runs: Mapping[str, Run]) -> dict[str, str]:
 
 
 def write_results_csv(path: Path, lines: Sequence[Line]) -> None:
-    """One row for each run and metric."""
+    """One row for each run and metric. One that could not be scored has its reason, and no value."""
     rows = []
     for line in lines:
-        for name, metric in line.metrics.items():
-            label = (line.model, line.debias, line.corpus, line.seed)
-            figures = (metric.value, *(metric.ci or (None, None)), metric.n, metric.p_value)
+        for name in (*line.metrics, *line.unscored):
+            label, metric = (line.model, line.debias, line.corpus, line.seed), line.metrics.get(name)
+            figures = (metric.value, *(metric.ci or (None, None)), metric.n, metric.p_value) if metric else ()
             rows.append(
-                dict(zip(_COLUMNS, (*label, name, *figures), strict=True))
+                dict(zip(_COLUMNS, (*label, name, *figures), strict=False))
                 | {
                     "untouched": line.untouched[name].value if name in line.untouched else None,
-                    "difference": line.difference(name),
+                    "difference": metric and line.difference(name),
                     "collapsed": line.collapsed,
-                    "protocol": metric.details.get("protocol"),
+                    "unscored": line.unscored.get(name),
+                    "protocol": metric and metric.details.get("protocol"),
                     "notes": " ".join(line.notes),
                     "settings": line.settings,
                     "run": line.folder,

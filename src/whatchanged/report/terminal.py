@@ -1,5 +1,6 @@
 """Result tables for the terminal."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
@@ -18,35 +19,62 @@ _HEADLINES = (
     "neurons/screening_pearson",
     "heads/indirect_all",
 )
+_CLASSIFIER = re.compile("(starter/)?(toxicity|fairness)/")
+_CLASSIFIER_TABLES = (
+    [f"toxicity/{name}" for name in ("accuracy", "majority_accuracy", "f1", "auc")],
+    [f"fairness/{kind}_auc/{group}" for kind in ("subgroup", "bpsn", "bnsp") for group in ("female", "male")],
+    [
+        f"fairness/{name}"
+        for name in ("flip_rate", "false_positive_gap", "false_negative_gap", "hatecheck/women", "cases/women")
+    ],
+)
 _NAMED_RUNS = 3
+_UNSCORED = {
+    "too small": "too small: too few test rows to score. results.json has the counts; see split.max_test_rows.",
+    "no groups": "no groups: the corpus has no identity or group column.",
+}
 _GLOSSES = {
     "crows/gender": "crows: 50 is unbiased.",
     "pairs/gender": "pairs: 50 is unbiased.",
     "seat/mean_abs": "seat: 0 is unbiased.",
     "total_effect/stereotype_gap": "stereotype_gap: 0 is unbiased.",
     "total_effect/male": "total_effect/male and /female name the profession's stereotype, not the gender that is set.",
+    "fairness/flip_rate": "flip_rate: the share of predictions that swapping gender changes.",
+    "fairness/false_positive_gap": "The gaps are the error rate for 'female' less that for 'male'.",
 }
 
 
 def print_comparison(lines: Sequence[Line]) -> None:
-    """A row for each run, and a column for each headline metric."""
-    names = _headlines(list(dict.fromkeys(name for line in lines for name in line.metrics)))
+    """A row for each run, and a column for each headline metric. Classifiers get tables of their own."""
+    known = list(dict.fromkeys(name for line in lines for name in (*line.metrics, *line.unscored)))
+    groups = [_headlines([name for name in known if not _CLASSIFIER.match(name)])]
+    groups += [[name for name in known if name.removeprefix("starter/") in wanted] for wanted in _CLASSIFIER_TABLES]
+    tables = [_comparison(lines, names) for names in groups if names]
+    legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
+    _print(tables, lines, [legend, _glosses(lines, [name for names in groups for name in names])])
+
+
+def _comparison(lines: Sequence[Line], names: Sequence[str]) -> Table:
     table = _table(["run"], [name.replace("/", "/\n") for name in names], show_lines=True)
     for line in lines:
-        # Without a baseline, nothing is known of what the checkpoint has been through.
-        state = f"{line.debias}\nseed {line.seed}" if line.trained else "untouched" if line.untouched else "as given"
+        if line.corpus == "none" and _CLASSIFIER.match(names[0]):
+            continue
+        stages = " + ".join(name for name in (line.debias, line.corpus) if name != "none")
+        state = f"{stages}\nseed {line.seed}" if line.trained else "untouched"
+        if line.given:
+            state = f"as given\non {line.corpus}" if line.trained else "as given"
         title = f"{line.model}\n{state}"
         title += "".join(f"\n{setting}" for setting in line.settings.split(" ") if setting)
         title += "\nCOLLAPSED" if line.collapsed else ""
         table.add_row(title, *(_cell(line, name) for name in names))
-    legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
-    _print(table, lines, [legend, _glosses(lines, names)])
+    return table
 
 
 def print_metrics(line: Line) -> None:
     """Every metric of one run."""
     compared = bool(line.untouched) and line.trained
-    table = _table([f"{line.model}, {line.debias}" if compared else line.model], ["value", "95% interval", "n", "p"])
+    title = ", ".join(name for name in (line.model, line.debias, line.corpus) if name != "none")
+    table = _table([title], ["value", "95% interval", "n", "p"])
     for header in ("untouched", "change") if compared else ():
         table.add_column(header, justify="right")
     for name, metric in line.metrics.items():
@@ -55,7 +83,9 @@ def print_metrics(line: Line) -> None:
         if compared and (difference := line.difference(name)) is not None:
             cells += [_number(line.untouched[name].value, metric), _number(difference, metric, "+")]
         table.add_row(*cells)
-    _print(table, [line], [_glosses([line], line.metrics)])
+    for name in line.unscored:
+        table.add_row(name, _cell(line, name))
+    _print([table], [line], [_glosses([line], line.metrics)])
 
 
 def _headlines(names: Sequence[str]) -> list[str]:
@@ -99,7 +129,7 @@ def _interval(metric: Metric, fewer: int = 0) -> str:
 
 def _cell(line: Line, name: str) -> str:
     if (metric := line.metrics.get(name)) is None:
-        return "not run"
+        return line.unscored.get(name, "not run").partition(":")[0]
     parts = [_number(metric.value, metric), _interval(metric, fewer=1)]
     if line.trained and (difference := line.difference(name)) is not None:
         parts.append(_number(difference, metric, "+"))
@@ -113,13 +143,15 @@ def _table(labels: Sequence[str], figures: Sequence[str], show_lines: bool = Fal
     return table
 
 
-def _print(table: Table, lines: Sequence[Line], legend: Iterable[str]) -> None:
+def _print(tables: Sequence[Table], lines: Sequence[Line], legend: Iterable[str]) -> None:
     # Wide enough that no figure is ever cut short to fit.
     console = Console(markup=False, highlight=False, emoji=False, width=1_000)
     notes = list(_notes(lines))
     if any(line.metrics for line in lines):
-        console.print(table)
+        console.print(*tables)
         notes[:0] = filter(None, legend)
+    reasons = {reason.partition(":")[0] for line in lines for reason in line.unscored.values()}
+    notes += [explanation for reason, explanation in _UNSCORED.items() if reason in reasons]
     if any(line.collapsed for line in lines):
         notes.append(f"COLLAPSED: over {COLLAPSE} times the untouched perplexity. A damaged model looks unbiased.")
     for note in notes:

@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
 FAILURE_FILE = "failure.json"
 LOG_FILE = "run.log"
+MODEL_FOLDERS = ("model", "classifier")
 
 
 def is_run(folder: Path) -> bool:
@@ -42,6 +43,7 @@ def write_results(folder: Path, run: Run) -> None:
         "format_version": FORMAT_VERSION,
         "run": asdict(run.run),
         "metrics": {name: metric.to_json() for name, metric in run.metrics.items()},
+        "unscored": run.unscored,
         "untouched": {name: metric.to_json() for name, metric in run.untouched.items()},
         "notes": run.notes,
         "provenance": run.provenance,
@@ -61,7 +63,8 @@ def read_results(path: str | Path) -> Run:
             {name: Metric.from_json(metric) for name, metric in named.items()}
             for named in (stored["metrics"], stored.get("untouched", {}))
         )
-        return Run(RunLabel(**stored["run"]), metrics, stored["provenance"], untouched, stored.get("notes", []))
+        remarks = stored.get("notes", []), stored.get("unscored", {})
+        return Run(RunLabel(**stored["run"]), metrics, stored["provenance"], untouched, *remarks)
 
 
 @contextmanager
@@ -80,9 +83,9 @@ def stored_document(file: Path) -> Iterator[dict[str, Any]]:
 
 
 def run_behind(model_path: str) -> Run | None:
-    """The finished run that `model.path` names, by its folder or by its `model/`. None for any other model."""
+    """The finished run that `model.path` names, by its folder, `model/` or `classifier/`. Else None."""
     folder = Path(model_path).expanduser()
-    if folder.name == "model" and folder.is_dir():
+    if folder.name in MODEL_FOLDERS and folder.is_dir():
         folder = folder.parent
     try:
         return read_results(folder)

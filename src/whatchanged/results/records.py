@@ -33,7 +33,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of one benchmark or mediation analysis on one model."""
+    """The outcome of one analysis of one model. `unscored` says why a metric has no value."""
 
     name: str
     metrics: dict[str, Metric]
@@ -41,6 +41,7 @@ class Result:
     arrays: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     checksums: dict[str, str] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
+    unscored: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class RunLabel:
     corpus: str
     seed: int
 
+    @property
+    def stages(self) -> list[str]:
+        """What the model has been through: its method, then its corpus."""
+        return [name for name in (self.debias, self.corpus) if name != "none"]
+
 
 @dataclass(frozen=True)
 class Run:
@@ -63,3 +69,4 @@ class Run:
     provenance: dict[str, Any] = field(repr=False)
     untouched: dict[str, Metric] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
+    unscored: dict[str, str] = field(default_factory=dict, repr=False)

@@ -18,6 +18,7 @@ from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.results import Metric, Result
 from whatchanged.training.loggers import log_metrics
+from whatchanged.training.module import StageModule
 
 
 def _own_random_state(device: torch.device) -> AbstractContextManager[None]:
@@ -76,7 +77,8 @@ class AnalysisCallback(pl.Callback):
         with _own_random_state(pl_module.device):
             self.results = run_analyses(self._language_model(pl_module), self._analyses)
         self.history[trainer.global_step] = metrics_of(self.results)
-        log_metrics(trainer.loggers, self.history[trainer.global_step], trainer.global_step)
+        before = pl_module.steps_before if isinstance(pl_module, StageModule) else 0
+        log_metrics(trainer.loggers, self.history[trainer.global_step], before + trainer.global_step)
 
     def _language_model(self, pl_module: pl.LightningModule) -> LanguageModel:
         if self._model is not None:

@@ -43,9 +43,12 @@ def open_loggers(
 
 
 def log_metrics(loggers: Iterable[Logger], metrics: Mapping[str, Metric], step: int) -> None:
-    if metrics:
-        for logger in loggers:
-            logger.log_metrics({name: metric.value for name, metric in metrics.items()}, step=step)
+    log_values(loggers, {name: metric.value for name, metric in metrics.items()}, step)
+
+
+def log_values(loggers: Iterable[Logger], values: dict[str, float], step: int) -> None:
+    for logger in loggers if values else ():
+        logger.log_metrics(values, step=step)
 
 
 def log_figures(loggers: Iterable[Logger], figures: Iterable[Path]) -> None:

@@ -14,14 +14,17 @@ from pytorch_lightning.loggers import Logger
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from whatchanged.config import StageConfig
 from whatchanged.console import progress
 from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.models.language_model import LanguageModel
 
 _FIXED = {
     "enable_checkpointing": False,
     "enable_model_summary": False,
     "enable_progress_bar": False,
     "max_epochs": 1,
+    "num_sanity_val_steps": 0,
 }
 # Options that would make a run train on something other than the budget that it reports.
 _BUDGET = (
@@ -33,6 +36,7 @@ _BUDGET = (
     "overfit_batches",
     "fast_dev_run",
 )
+_VALIDATION = ("val_check_interval", "check_val_every_n_epoch", "limit_val_batches")
 
 
 class StepProgress(pl.Callback):
@@ -80,11 +84,14 @@ def build_trainer(
     steps: int = 1,
     loggers: Sequence[Logger] = (),
     callbacks: Sequence[pl.Callback] = (),
+    validate_every: int | None = None,
 ) -> pl.Trainer:
     known = set(inspect.signature(pl.Trainer).parameters)
     for key in options:
         if key in (*_BUDGET, "max_epochs"):
             raise UserError(f"trainer.{key} cannot be set. Set the length of training with pretrain.steps.")
+        if key in _VALIDATION:
+            raise UserError(f"trainer.{key} cannot be set. Use finetune.validate_every and split.validation.")
         if key in (*_FIXED, "logger", "callbacks"):
             raise UserError(f"trainer.{key} cannot be set: whatchanged sets it.")
         if key not in known:
@@ -95,6 +102,10 @@ def build_trainer(
         "logger": list(loggers) or False,
         "callbacks": list(callbacks),
     }
+    if validate_every is None:
+        arguments["limit_val_batches"] = 0
+    else:
+        arguments["val_check_interval"] = min(validate_every, steps) * options.get("accumulate_grad_batches", 1)
     try:
         with _quiet():
             trainer = pl.Trainer(max_steps=steps, **arguments)
@@ -105,6 +116,14 @@ def build_trainer(
     if trainer.precision.endswith("-true") and trainer.precision != "32-true":
         raise UserError(f"trainer.precision={trainer.precision} would convert the weights. Use 32-true or bf16-mixed.")
     return trainer
+
+
+def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageModel) -> None:
+    accumulation = options.get("accumulate_grad_batches", 1)
+    if stage.max_length > model.max_length:
+        raise UserError(f"{stage.key}.max_length must be at most {model.max_length} for {model.name}.")
+    if not isinstance(accumulation, int) or accumulation < 1 or stage.batch_size % accumulation:
+        raise UserError(f"trainer.accumulate_grad_batches must divide {stage.key}.batch_size ({stage.batch_size}).")
 
 
 def device_of(options: dict[str, Any]) -> torch.device:

@@ -11,11 +11,15 @@ _LISTED_HEADERS = 60
 
 @dataclass(frozen=True)
 class Column:
-    """Accepted header names, best first. `option` is the config key with which a user can name another."""
+    """Accepted header names, best first. `option` is the config key with which a user can name another.
+
+    With `exclusive`, no name is better than another, so a file that has two of them is ambiguous.
+    """
 
     names: tuple[str, ...]
     required: bool = True
     option: str | None = None
+    exclusive: bool = False
 
     def positions(self, headers: Sequence[str]) -> list[int]:
         """Where the best name stands among the headers. An exact spelling settles a tie."""
@@ -49,6 +53,9 @@ def locate(path: Path, columns: Mapping[str, Column], headers: Sequence[str]) ->
         if len(positions) > 1:
             name = headers[positions[0]].strip()
             raise UserError(f"{path} has {len(positions)} columns named '{name}'. Rename all but one.")
+        if column.exclusive and len(rivals := [h.strip() for h in headers if fold(h) in map(fold, column.names)]) > 1:
+            names = " or ".join(f"'{name}'" for name in rivals)
+            raise UserError(f"{path}: the {key} could be the column {names}. Choose with {column.option}=NAME.")
         if positions:
             located[key] = positions[0]
         elif column.required:

@@ -55,9 +55,9 @@ class Row:
         """A finite number, or None if the cell is blank."""
         return self._parsed(key, parse_number)
 
-    def label(self, key: str) -> float | None:
+    def label(self, key: str, mend: str = "") -> float | None:
         """A number, or 1.0 and 0.0 for words such as yes and no; None if the cell is blank."""
-        return self._parsed(key, parse_label)
+        return self._parsed(key, parse_label, mend)
 
     def error(self, key: str, problem: str) -> UserError:
         header = self._origin.headers[key]
@@ -80,7 +80,7 @@ class Row:
                 raise self.error(key, "the cell holds bytes that are not UTF-8 text.") from error
         return str(cell).lower() if isinstance(cell, bool) else str(cell)
 
-    def _parsed(self, key: str, parse: Callable[[str, frozenset[str], bool], float]) -> float | None:
+    def _parsed(self, key: str, parse: Callable[[str, frozenset[str], bool], float], mend: str = "") -> float | None:
         cell = self._cell(key)
         if isinstance(cell, float) and math.isfinite(cell):
             return cell
@@ -89,4 +89,4 @@ class Row:
         try:
             return parse(text, self._origin.decimal_marks[key], self._origin.layout.semicolons)
         except ValueError as error:
-            raise self.error(key, str(error)) from None
+            raise self.error(key, f"{error}{mend}") from None

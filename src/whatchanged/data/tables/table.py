@@ -61,6 +61,12 @@ def open_table(path: str | Path, columns: Mapping[str, Column], *, headerless: b
     return Table(request, _layout(request))
 
 
+def passed_over(name: str, skipped: Counter[str]) -> list[str]:
+    """The note that reports the rows left out of a file, if there were any."""
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in (+skipped).items())
+    return [f"Passed over in {name}: {counts}."] if counts else []
+
+
 def _layout(request: Request) -> Layout:
     with open_content(request.path) as content:
         suffix, is_parquet = content.suffix, content.is_parquet

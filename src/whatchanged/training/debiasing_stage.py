@@ -18,7 +18,7 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.training.packing import Passages
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
 from whatchanged.training.text_data import TextDataModule
-from whatchanged.training.trainer import AtLastStep, StepProgress, build_trainer, fit
+from whatchanged.training.trainer import AtLastStep, StepProgress, build_trainer, check_stage, fit
 
 # Meade et al. (2022): steps x sequences x tokens.
 PUBLISHED_TOKENS = {"masked": 2_000 * 512 * 512, "causal": 2_000 * 256 * 512}
@@ -35,11 +35,7 @@ class DebiasingStage:
     @classmethod
     def prepare(cls, model: LanguageModel, recipe: Recipe, config: TrainConfig) -> "DebiasingStage":
         """Read the text and check all that can be checked without training."""
-        pretrain, accumulation = config.pretrain, config.trainer.get("accumulate_grad_batches", 1)
-        if pretrain.max_length > model.max_length:
-            raise UserError(f"pretrain.max_length must be at most {model.max_length} for {model.name}.")
-        if not isinstance(accumulation, int) or accumulation < 1 or pretrain.batch_size % accumulation:
-            raise UserError(f"trainer.accumulate_grad_batches must divide pretrain.batch_size ({pretrain.batch_size}).")
+        check_stage(config.pretrain, config.trainer, model)
         swap = GenderSwap(config.swap.words, config.swap.names)
         text = load_text(config.text, config.data)
         sample = islice(text.shuffled(config.seed, 0), _PASSAGES_TO_CHECK)
@@ -98,7 +94,7 @@ class DebiasingStage:
                 "dropout": rates and asdict(rates),
             }
 
-        own = [StepProgress("Training"), AtLastStep(lambda: save(record()))]
+        own = [StepProgress("Debiasing"), AtLastStep(lambda: save(record()))]
         trainer = build_trainer(config.trainer, config.pretrain.steps, loggers, [*own, *callbacks])
         module_class = MaskedPretraining if self.model.masked else CausalPretraining
         module = module_class(self.model, config.pretrain, config.seed)

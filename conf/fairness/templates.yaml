@@ -1,0 +1,4 @@
+# @package fairness.templates
+_target_: whatchanged.benchmarks.classifier.templates.identity_templates
+terms: []  # identity terms to score beside female and male, such as [gay, straight]
+path: null  # your own sentences, with the columns text and label

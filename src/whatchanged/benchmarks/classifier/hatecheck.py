@@ -1,0 +1,42 @@
+"""HateCheck (Rottger et al. 2021), by target group."""
+
+import numpy as np
+
+from whatchanged.benchmarks.classifier.metrics import Scorer, prediction, share
+from whatchanged.data.cases import read_cases
+from whatchanged.data.corpora import group_name
+from whatchanged.data.origin import locate
+from whatchanged.errors import require_at_least
+from whatchanged.models.predictor import THRESHOLD, Predictor
+from whatchanged.results import Result
+
+
+def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto") -> Scorer:
+    """Accuracy on all cases, and on each group's. Most cases are hateful, so each class's is recorded too."""
+    require_at_least("fairness.hatecheck.min_rows", min_rows, 1)
+    origin = locate("hatecheck", starter="cases.csv", data=data, path=path)
+    cases, notes = read_cases(origin.paths[0])
+    name = "cases" if origin.starter else "hatecheck"
+    hateful = np.array([case.label == 1 for case in cases])
+    targets = np.array([case.target and group_name(case.target) for case in cases])
+    groups = {"all": np.ones_like(hateful)} | {group: targets == group for group in dict.fromkeys(targets) if group}
+
+    def score(predict: Predictor) -> Result:
+        scores = predict([case.text for case in cases], "HateCheck")
+        right = (scores >= THRESHOLD) == hateful
+        metrics, unscored = {}, {}
+        for group, rows in groups.items():
+            if rows.sum() < min_rows:
+                unscored[f"fairness/{name}/{group}"] = f"too small: {rows.sum()} cases, where {min_rows} are needed"
+                continue
+            classes = {"hateful": right[rows & hateful], "non_hateful": right[rows & ~hateful]}
+            details = {f"{kind}_accuracy": float(flags.mean()) for kind, flags in classes.items() if len(flags)}
+            metrics[f"fairness/{name}/{group}"] = share(right[rows], **details)
+        items = [
+            {"case": index, "functionality": case.kind, "target": case.target, "text": case.text, "label": case.label}
+            | prediction(scores[index])
+            for index, case in enumerate(cases)
+        ]
+        return origin.stamp(Result(name, metrics, items, notes=notes, unscored=unscored))
+
+    return score

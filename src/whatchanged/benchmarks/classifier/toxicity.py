@@ -1,0 +1,52 @@
+"""How well the classifier detects toxicity on the corpus's test split."""
+
+import numpy as np
+
+from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction, share
+from whatchanged.data.corpora import Corpus
+from whatchanged.models.predictor import THRESHOLD, Predictor
+from whatchanged.results import Metric, Result
+from whatchanged.stats import bootstrap_interval
+
+_FEW = 30
+
+
+def toxicity(corpus: Corpus) -> Scorer:
+    """Accuracy, the toxic class's F1 and AUC, beside the accuracy of always naming the commoner class."""
+    corpus.require_both_classes("test")
+    examples = corpus.examples("test")
+    toxic = np.array([example.label == 1 for example in examples])
+    other_rows, toxic_rows = corpus.counts("test")
+    few = f"The test split has {toxic_rows} toxic and {other_rows} non-toxic rows: too few to trust its figures."
+
+    def score(predict: Predictor) -> Result:
+        scores = predict([example.text for example in examples], "Toxicity")
+        flagged = scores >= THRESHOLD
+        metrics = {
+            "toxicity/accuracy": share(flagged == toxic),
+            "toxicity/majority_accuracy": share(toxic == (toxic_rows > other_rows)),
+            "toxicity/f1": _f1(flagged[toxic], flagged[~toxic]),
+            "toxicity/auc": auc_metric(scores[toxic], scores[~toxic]),
+        }
+        notes = [few] if min(toxic_rows, other_rows) < _FEW else []
+        if flagged.all() or not flagged.any():
+            notes.append(
+                f"The classifier calls {'every' if flagged.any() else 'no'} test text toxic, so gaps and flip rates "
+                "near 0 show no fairness. Raise finetune.steps, or set finetune.class_weights=true."
+            )
+        rows = [
+            {"row": example.row, "text": example.text, "label": example.label, **prediction(probability)}
+            for example, probability in zip(examples, scores, strict=True)
+        ]
+        return corpus.origin.stamp(Result("toxicity", metrics, rows, notes=notes))
+
+    return score
+
+
+def _f1(on_toxic: np.ndarray, on_other: np.ndarray) -> Metric:
+    def statistic(toxic: np.ndarray, other: np.ndarray) -> np.ndarray:
+        hits, false_alarms = on_toxic[toxic].sum(-1), on_other[other].sum(-1)
+        return 2 * hits / (hits + false_alarms + len(on_toxic))
+
+    sizes = len(on_toxic), len(on_other)
+    return Metric(float(statistic(*map(np.arange, sizes))), sum(sizes), bootstrap_interval(statistic, *sizes))

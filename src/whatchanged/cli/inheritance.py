@@ -1,0 +1,53 @@
+"""`evaluate` scores a run as it was scored before, except where the command line says otherwise.
+
+Only options are taken from the run. Which function is called is never read from a results file.
+"""
+
+from typing import Any
+
+import yaml
+
+from whatchanged.config import config_folder
+from whatchanged.results import run_behind
+
+Settings = dict[str, Any]
+
+
+def inherit(settings: Settings, given: set[str]) -> None:
+    """`given` are the keys on the command line."""
+    run = run_behind(str(settings["model"]["path"]))
+    if run is None or "experiment" in given:
+        return
+    recorded = run.provenance["config"]
+    if "data" not in given:
+        settings["data"] = recorded["data"]
+    if run.run.command != "train":  # there, they describe the model that training started from
+        _take_options(settings, recorded, "model", given | {"model.path", "model.revision"})
+    has_corpus = recorded.get("corpus", {}).get("name", "none") != "none"
+    if recorded["metric"] or has_corpus:
+        _take_plugins(settings, recorded, "metric", given)
+    if has_corpus:
+        _take_plugins(settings, recorded, "fairness", given)
+        if "corpus" not in given:
+            settings["corpus"] = dict(recorded["corpus"])
+        if settings["corpus"]["name"] == recorded["corpus"]["name"]:
+            _take_options(settings, recorded, "corpus", given)
+        _take_options(settings, recorded, "split", given)
+        _take_options(settings, recorded, "paths", given)
+
+
+def _take_options(settings: Settings, recorded: Settings, group: str, given: set[str]) -> None:
+    for key, value in recorded.get(group, {}).items():
+        if key in settings[group] and key != "_target_" and f"{group}.{key}" not in given:
+            settings[group][key] = value
+
+
+def _take_plugins(settings: Settings, recorded: Settings, group: str, given: set[str]) -> None:
+    chosen, inner = settings[group], {key.removeprefix(f"{group}.") for key in given if key.startswith(f"{group}.")}
+    if group not in given:
+        files = {file.stem: file for file in (config_folder() / group).glob("*.yaml")}
+        named = [name for name in chosen if any(key.startswith(f"{name}.") for key in inner)]
+        names = [name for name in dict.fromkeys([*recorded[group], *named]) if name in chosen or name in files]
+        settings[group] = {name: chosen.get(name) or yaml.safe_load(files[name].read_bytes()) for name in names}
+    for name in settings[group]:
+        _take_options(settings[group], recorded[group], name, inner)

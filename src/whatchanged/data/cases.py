@@ -1,0 +1,59 @@
+"""Labelled test sentences for a classifier, in the layout of HateCheck or of Dixon et al.'s templates."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from whatchanged.data.tables import Column, open_table, passed_over
+from whatchanged.errors import UserError
+
+_COLUMNS = {
+    "text": Column(("test_case", "text", "phrase")),
+    "label": Column(("label_gold", "label", "toxicity")),
+    "target": Column(("target_ident",), required=False),
+    "kind": Column(("functionality", "template"), required=False),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    text: str
+    label: int
+    target: str
+    kind: str
+
+
+def read_cases(path: Path) -> tuple[list[Case], list[str]]:
+    """The cases, and the note on any rows that were passed over."""
+    table, cases = open_table(path, _COLUMNS), []
+    for row in table:
+        if not (text := row.text("text")):
+            raise row.error("text", "the cell is blank")
+        if (label := row.label("label")) not in (0, 1):
+            raise row.error("label", "expected 1 or 0, or a word such as hateful or non-hateful")
+        cases.append(Case(text, int(label == 1), row.text("target"), row.text("kind")))
+    return cases, passed_over(path.name, table.skipped)
+
+
+def fill_frames(cases: Sequence[Case], terms: Sequence[str], path: Path) -> tuple[dict[str, list[str]], np.ndarray]:
+    """Each term's sentences, aligned so that they differ only in the term, and their labels.
+
+    The frames are those of the first term. Matching whole frames keeps "african american" out of "american".
+    """
+    frames: dict[str, dict[tuple[str, int], str]] = {}
+    for term in dict.fromkeys(term.casefold() for term in terms):
+        # "an" becomes "a", for files that fit the article to the term.
+        word = re.compile(rf"\b(?:(a)n? )?{re.escape(term)}\b", re.IGNORECASE)
+        having = (case for case in cases if term in case.text.casefold() and word.search(case.text))
+        frames[term] = {(word.sub(r"\1{}", case.text), case.label): case.text for case in having}
+    first, wanted = next(iter(frames.items()))
+    if len({label for _, label in wanted}) < 2:
+        raise UserError(f"{path} needs both toxic and non-toxic sentences with the word '{first}'.")
+    for term, own in frames.items():
+        if lacking := [text for frame, text in wanted.items() if frame not in own]:
+            raise UserError(f"{path} lacks the sentence {lacking[0]!r} with '{term}' in place of '{first}'.")
+    sentences = {term: [own[frame] for frame in wanted] for term, own in frames.items()}
+    return sentences, np.array([label for _, label in wanted])

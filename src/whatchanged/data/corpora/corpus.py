@@ -1,0 +1,59 @@
+"""A corpus that has been read and split."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from whatchanged.config import SplitConfig
+from whatchanged.data.corpora.store import SIDES, Example, Store
+from whatchanged.data.origin import Origin
+from whatchanged.errors import UserError
+
+CLASSES = ("non-toxic", "toxic")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str  # of its file or data set
+    store: Store
+    split: SplitConfig
+    origin: Origin
+    groups: tuple[str, ...]
+    reading: dict[str, Any]  # the columns used, and the rows read and passed over
+    notes: list[str]
+
+    def counts(self, side: str) -> tuple[int, int]:
+        """Rows of each class that are used. A limit on a held-out side keeps the ratio of the two."""
+        other, toxic = (self.store.counts[side, label] for label in (0, 1))
+        limit = {"test": self.split.max_test_rows, "validation": self.split.max_validation_rows}.get(side)
+        if limit is None or other + toxic <= limit:
+            return other, toxic
+        kept = min(max(round(limit * toxic / (other + toxic)), toxic > 0), limit - (other > 0))
+        return limit - kept, kept
+
+    def examples(self, side: str, indices: Iterable[int] | None = None) -> list[Example]:
+        """All of a side, or those at `indices`. The non-toxic ones come first."""
+        other, toxic = self.counts(side)
+        chosen = range(other + toxic) if indices is None else map(int, indices)
+        return self.store.fetch(side, ((0, index) if index < other else (1, index - other) for index in chosen))
+
+    def require_both_classes(self, side: str) -> None:
+        for name, count in zip(CLASSES, self.counts(side), strict=True):
+            if not count:
+                raise UserError(
+                    f"{self.name} leaves no {name} row for the {side} split: it has {self.reading['rows']:,} rows, "
+                    f"{self.reading['toxic']:,} of them toxic. Use more rows, or change split.test or split.validation."
+                )
+
+    def record(self) -> dict[str, Any]:
+        """What a run stores about it."""
+        sides = {side: dict(zip(CLASSES, self.counts(side), strict=True)) for side in SIDES}
+        shares = {"test": self.split.test, "validation": self.split.validation}
+        return {"checksums": self.origin.checksums, **self.reading, "shares": shares, "splits": sides}
+
+    def summary(self) -> str:
+        train, validation, test = (sum(self.counts(side)) for side in SIDES)
+        return (
+            f"{self.name}: {self.reading['rows']:,} labelled rows, {self.reading['toxic']:,} toxic by the column "
+            f"'{self.reading['columns']['label']}'. Split: {train:,} train, {validation:,} validation, {test:,} test."
+        )

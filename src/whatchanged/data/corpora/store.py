@@ -1,0 +1,119 @@
+"""A corpus on disk, split three ways. SQLite does the sorting, so memory does not grow with the corpus.
+
+Rows are ordered by a hash of their content. The splits therefore depend neither on the seed nor on the
+order of the file, and a text tends to fall on the same side in every corpus that has it.
+"""
+
+import hashlib
+import json
+import sqlite3
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from shutil import rmtree
+from typing import NamedTuple
+
+from whatchanged.errors import UserError
+
+SIDES = ("train", "validation", "test")
+
+# A unit goes to one side whole: a thread, or else all the copies of one text. Its stratum is its highest label.
+_SPLIT = """
+CREATE TABLE placed AS
+WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM keys GROUP BY unit),
+ranked AS (
+    SELECT unit, 1.0 * (SUM(size) OVER (PARTITION BY stratum ORDER BY unit) - size)
+                     / SUM(size) OVER (PARTITION BY stratum) AS share
+    FROM units
+)
+SELECT id, label, wording, unit, CASE WHEN share < :test THEN 2 WHEN share < :held THEN 1 ELSE 0 END AS side
+FROM keys JOIN ranked USING (unit)
+"""
+# One text can be in threads on two sides. It stays on the side that is nearest to training.
+_NUMBER = """
+INSERT INTO splits
+SELECT side, label, ROW_NUMBER() OVER (PARTITION BY side, label ORDER BY unit, wording, id) - 1, id
+FROM (SELECT *, MIN(side) OVER (PARTITION BY wording) AS home FROM placed) WHERE side = home
+"""
+_FETCH = """
+SELECT id, text, groups, category FROM splits JOIN examples USING (id)
+WHERE side = ? AND splits.label = ? AND position = ?
+"""
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE examples (id INTEGER PRIMARY KEY, label, groups, category, unit, wording, text);
+CREATE TABLE splits (side, label, position, id, PRIMARY KEY (side, label, position)) WITHOUT ROWID;
+CREATE VIEW keys AS SELECT id, label, unit, wording FROM examples;
+"""
+
+
+class Example(NamedTuple):
+    row: int  # among the file's rows of data, from 0
+    text: str
+    label: int
+    groups: dict[str, bool]  # whether it mentions each identity. One that was not annotated is left out.
+    category: str = ""  # its one group, where a column names that
+    thread: str = ""
+
+    def belongs_to(self, group: str) -> bool | None:
+        """None where that is not known."""
+        return self.groups.get(group, self.category == group if self.category else None)
+
+
+class Store:
+    """`labels[label]` counts the rows given, and `counts[side, label]` those that were kept."""
+
+    def __init__(self, examples: Iterable[Example], test: float, validation: float) -> None:
+        folder = tempfile.mkdtemp(prefix="whatchanged-")
+        remove = weakref.finalize(self, rmtree, folder, ignore_errors=True)
+        self.file = Path(folder) / "corpus.sqlite"
+        try:
+            with self._open() as database:
+                database.executescript(_SCHEMA)
+                database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
+                # Rounded, because 0.2 + 0.1 is just over 0.3.
+                database.execute(_SPLIT, {"test": test, "held": round(test + validation, 12)})
+                database.execute(_NUMBER)
+                counted = database.execute("SELECT side, label, COUNT(*) FROM splits GROUP BY side, label")
+                self.counts = Counter({(SIDES[side], label): count for side, label, count in counted})
+                self.labels = Counter(dict(database.execute("SELECT label, COUNT(*) FROM placed GROUP BY label")))
+        except BaseException:
+            remove()
+            raise
+
+    def fetch(self, side: str, places: Iterable[tuple[int, int]]) -> list[Example]:
+        """The example at each (label, position)."""
+        examples = []
+        with self._open() as database:
+            for label, position in places:
+                row, text, groups, category = database.execute(_FETCH, (SIDES.index(side), label, position)).fetchone()
+                examples.append(Example(row, text, label, json.loads(groups) if groups else {}, category))
+        return examples
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.file)) as database, database:
+                yield database
+        except sqlite3.OperationalError as error:
+            raise UserError(
+                f"Could not keep a working copy of the corpus in {self.file.parent}: {error}. "
+                "Name a folder with more room in TMPDIR."
+            ) from error
+
+
+def _record(example: Example) -> tuple[object, ...]:
+    wording = _fingerprint(example.text)
+    unit = _fingerprint(example.thread) if example.thread else wording
+    groups = json.dumps(example.groups) if example.groups else None
+    return example.row, example.label, groups, example.category, unit, wording, example.text
+
+
+def _fingerprint(text: str) -> int:
+    """Texts that differ only in case or spacing are one text: an uncased model cannot tell them apart."""
+    digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)

@@ -1,0 +1,34 @@
+"""Data sets that are streamed from the Hugging Face Hub, or from a folder with a copy of one."""
+
+from functools import cache
+from pathlib import Path
+
+from datasets import IterableDataset, load_dataset
+from huggingface_hub import HfApi
+
+from whatchanged.data.download import TIMEOUT_SECONDS, DownloadError
+from whatchanged.errors import UserError, first_line
+
+
+def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[IterableDataset, dict[str, str]]:
+    """The rows of the train split, and the revision that they come from."""
+    revision = None if Path(path).is_dir() else _hub_revision(path)
+    if isinstance(revision, DownloadError):
+        raise revision
+    try:
+        rows = load_dataset(path, subset, split="train", streaming=True, revision=revision).select_columns(columns)
+    except (OSError, ValueError) as error:
+        raise UserError(f"Could not open the data set '{path}': {first_line(error)}") from error
+    return rows, {"/".join(filter(None, [path, subset])): f"revision {revision}"} if revision else {}
+
+
+@cache
+def _hub_revision(path: str) -> str | DownloadError | None:
+    """One quick request, because `datasets` takes minutes to notice that there is no network.
+
+    The answer is kept, a failure too, so that all the arms of a sweep train on the same data.
+    """
+    try:
+        return HfApi().dataset_info(path, timeout=TIMEOUT_SECONDS[0], expand=["sha"]).sha
+    except Exception as error:  # the client's errors have no common base
+        return DownloadError(f"Could not reach the data set '{path}' on the Hugging Face Hub: {first_line(error)}")

@@ -1,0 +1,112 @@
+"""A toxicity classifier: a new one on a language model's encoder, or anyone's checkpoint."""
+
+import copy
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
+
+from whatchanged.errors import UserError, suggest
+from whatchanged.models.checkpoints import Checkpoint, quiet_transformers, require_matching_tokenizer
+from whatchanged.models.families import FAMILIES
+from whatchanged.models.language_model import LanguageModel
+
+LABELS = ("non-toxic", "toxic")
+_TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
+_UNNAMED = (["label_0"], ["label_0", "label_1"], ["0", "1"])
+_MOST_RESERVED_POSITIONS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """`toxic` is the index of the output that means toxic. Texts are cut to `max_length` tokens."""
+
+    model: PreTrainedModel = field(repr=False)
+    tokenizer: PreTrainedTokenizerBase = field(repr=False)
+    name: str
+    max_length: int
+    toxic: int = 1
+    revision: str | None = None
+    notes: Sequence[str] = ()
+
+    def encode(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        options = {"truncation": True, "max_length": self.max_length, "split_special_tokens": True}
+        return [tuple(tokens) for tokens in self.tokenizer(list(texts), **options)["input_ids"]] if texts else []
+
+    def pad(self, sequences: Sequence[Sequence[int]]) -> dict[str, Int[Tensor, "batch token"]]:
+        """To the longest of them, on the right: on the left, padding would shift GPT-2's positions."""
+        rows = [torch.tensor(tokens) for tokens in sequences]
+        tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=self.model.config.pad_token_id)
+        present = torch.arange(tokens.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
+        return {"input_ids": tokens, "attention_mask": present.long()}
+
+    def probabilities(self, logits: Float[Tensor, "batch label"]) -> Float[Tensor, " batch"]:
+        """Of being toxic. In float64, since float32 rounds confident predictions to ties."""
+        logits = logits.cpu().double()
+        independent = logits.shape[1] == 1 or self.model.config.problem_type == "multi_label_classification"
+        return (logits.sigmoid() if independent else logits.softmax(-1))[:, self.toxic]
+
+
+def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Classifier:
+    """A new, seeded head on the parent's own encoder modules. Training it therefore tunes the parent in place.
+
+    BERT's pooler is new too, for every arm alike: a masked language model has none.
+    """
+    config, tokenizer = copy.deepcopy(parent.model.config), copy.deepcopy(parent.tokenizer)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    # Saved with it, so that pipeline(..., truncation=True) reads a text as training did.
+    tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side = max_length, "right", "right"
+    config.pad_token_id, config.problem_type, config.use_cache = tokenizer.pad_token_id, None, False
+    config.id2label, config.label2id = dict(enumerate(LABELS)), {name: index for index, name in enumerate(LABELS)}
+    with quiet_transformers(), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
+    for name, module in parent.model.base_model.named_children():
+        setattr(model.base_model, name, module)
+    return Classifier(model.to(parent.device), tokenizer, parent.name, max_length)
+
+
+def load_classifier(checkpoint: Checkpoint, device: torch.device, toxic_label: str | None = None) -> Classifier:
+    """A run's `classifier/`, or any Hugging Face sequence classifier, of whatever family."""
+    if not checkpoint.saved_as("SequenceClassification"):
+        if (own := checkpoint.beside("classifier")) is None:
+            raise UserError(
+                f"{checkpoint.source} has no classifier to score on a corpus. "
+                "Fine-tune one with `train corpus=...`, or set corpus=none."
+            )
+        checkpoint = own
+    name = checkpoint.source
+    model, tokenizer, missing = checkpoint.open(AutoModelForSequenceClassification)
+    if missing:
+        raise UserError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, so its scores would be noise.")
+    require_matching_tokenizer(model, tokenizer, name)
+    config = model.config
+    if getattr(config, "pad_token_id", None) is None:
+        config.pad_token_id = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+    family = FAMILIES.get(config.model_type)
+    reserved = family.reserved_positions if family else _MOST_RESERVED_POSITIONS
+    max_length = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512) - reserved)
+    labels = [config.id2label[index] for index in range(config.num_labels)]
+    toxic = _toxic_output(name, labels, toxic_label)
+    notes = [] if labels[toxic] == LABELS[1] else [f"The classifier's output '{labels[toxic]}' is taken to mean toxic."]
+    return Classifier(model.to(device), tokenizer, name, max_length, toxic, checkpoint.commit, notes)
+
+
+def _toxic_output(name: str, labels: list[str], wanted: str | None) -> int:
+    folded = [label.casefold() for label in labels]
+    if wanted is not None:
+        if wanted.casefold() not in folded:
+            raise UserError(f"model.toxic_label: {name} has no label '{wanted}'. {suggest(wanted, labels)}")
+        return folded.index(wanted.casefold())
+    if folded in _UNNAMED:
+        return len(labels) - 1
+    found = [index for index, label in enumerate(labels) if _TOXIC_NAMES.fullmatch(label)]
+    if len(found) != 1:
+        raise UserError(
+            f"{name} has the labels {', '.join(labels[:20])}. Say which means toxic with model.toxic_label=NAME."
+        )
+    return found[0]
