@@ -38,7 +38,8 @@ $(LENS)/.installed: benchmarks/transformer-lens.txt
 bench: install $(LENS)/.installed
 	$(BIN)/python -m benchmarks.scoring_speed
 	$(BIN)/python -m benchmarks.mediation_speed --transformer-lens $(LENS)/bin/python
-	$(BIN)/python -m benchmarks.corpus_memory
+	$(BIN)/python -m benchmarks.training_speed
+	$(BIN)/python -m benchmarks.memory
 
 # Pins what is in .venv. Local version labels, such as +cpu, are dropped so that the pins hold anywhere.
 constraints:

@@ -5,9 +5,14 @@ defaults:
 model:
   parent: null  # if model.path is a classifier: the language model that it was tuned from, which lends its head
   toxic_label: null  # if model.path is a classifier: its label that means toxic. null: told from the labels' names.
+  activation: null  # if it is a classifier: softmax, sigmoid or none. null: told from its config.
 
 data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
 seed: 0  # of training. Scoring and its intervals do not depend on it.
+reuse: true  # false: train and measure again what the store holds finished
+
+paths:
+  stages: outputs/stages  # the store of finished and half-finished stages and measurements
 
 hydra:
   run:

@@ -19,19 +19,21 @@ defaults:
 # 2,000 steps of 512 tokens x 512 sequences (BERT) or 256 sequences (GPT-2).
 pretrain:
   steps: 50
-  batch_size: 8  # sequences in a step, however trainer.accumulate_grad_batches splits them
+  batch_size: 8  # sequences in a step, however devices and gradient accumulation split them
   max_length: 64  # tokens in a sequence. Passages are packed, so every sequence is full.
   learning_rate: 5.0e-5
   schedule: linear  # linear: decays to zero. constant.
   warmup_steps: 0
   weight_decay: 0.0
   evaluate_every: null  # also run the metrics and mediation every N steps
+  checkpoint_every: 25  # steps. A killed job resumes from the last one. null: never.
+  gradient_checkpointing: false  # true: less memory, for a second forward pass
 
 # Fine-tuning on the corpus, the same for every arm. These defaults suit a laptop, and are our own.
 finetune:
-  steps: 100
+  steps: 150
   batch_size: 16  # texts in a step
-  max_length: 128  # tokens. A longer text is cut, in scoring too.
+  max_length: 64  # tokens. A longer text is cut, in scoring too.
   learning_rate: 5.0e-5
   schedule: linear
   warmup_steps: 0
@@ -39,6 +41,8 @@ finetune:
   class_weights: false  # true: both classes weigh the same in the loss
   validate_every: null  # log validation figures every N steps, as well as at the end
   evaluate_every: null  # also run the metrics and mediation every N steps
+  checkpoint_every: 25
+  gradient_checkpointing: false
 
 # CDA's twins. The other arms put a second copy of a passage wherever CDA has its twin.
 swap:

@@ -18,12 +18,15 @@ RESPONSES = {
 
 
 def defaults(name):
-    return yaml.safe_load((config_folder() / f"{name}.yaml").read_bytes())
+    keys = yaml.safe_load((config_folder() / f"{name}.yaml").read_bytes())
+    return {key: value for key, value in keys.items() if key != "defaults"}
 
 
 def load(name, path=None, data="auto", split=(), **options):
-    config = CorpusConfig(**defaults(f"corpus/{name}") | ({"path": str(path)} if path else {}) | options)
-    return load_corpus(config, PathsConfig(None, None), SplitConfig(**defaults("task")["split"] | dict(split)), data)
+    config = CorpusConfig(
+        **defaults("corpus/file") | defaults(f"corpus/{name}") | ({"path": str(path)} if path else {}) | options
+    )
+    return load_corpus(config, PathsConfig("stages"), SplitConfig(**defaults("task")["split"] | dict(split)), data)
 
 
 def sides(corpus):

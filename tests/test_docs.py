@@ -4,6 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
+import transformers as tf
+
+from tests.tiny import tiny_model
+from whatchanged import read_results
+from whatchanged.models import families
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(encoding="utf-8"), re.DOTALL)
@@ -22,6 +27,31 @@ def test_an_example_prints_what_its_comments_say(example, public_data, capsys, t
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+GUIDE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+
+
+def test_following_the_guide_adds_a_metric_a_method_and_a_family(command, tiny_folders, tmp_path, monkeypatch):
+    for name, content in re.findall(r"`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", GUIDE, re.DOTALL):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(families, "FAMILIES", dict(families.FAMILIES))
+    exec(re.findall(r"^FAMILIES\[.*", GUIDE, re.MULTILINE)[0], vars(families))
+    roberta = tiny_model("roberta")
+    sizes = {key: value for key, value in roberta.model.config.to_dict().items() if key != "model_type"}
+    tf.XLMRobertaForMaskedLM(tf.XLMRobertaConfig(**sizes)).save_pretrained(tmp_path / "xlm")
+    roberta.tokenizer.save_pretrained(tmp_path / "xlm")
+
+    arguments = re.findall(r"whatchanged train model=distilgpt2 (.*)", GUIDE)[0].split()
+    quick = ("data=starter", "logger=none", "pretrain.steps=2", "mediation=heads", "mediation.heads.limit=1")
+    for model in (tiny_folders["gpt2"], tmp_path / "xlm"):
+        done = command("train", f"model.path={model}", *quick, "hydra.run.dir=run", *arguments)
+        assert done.code == 0, done.message
+        run = read_results(tmp_path / "run")
+        assert run.metrics["preference/he"].value != run.untouched["preference/he"].value
+        assert (run.run.debias, run.provenance["training"]["dropout"]["hidden"]) == ("both", 0.15)

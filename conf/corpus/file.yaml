@@ -1,4 +1,4 @@
-# Any labelled table.
+# Any labelled table. The other corpora have these keys too.
 name: file
 path: null
 text_column: null  # null finds a column with a usual name, such as text

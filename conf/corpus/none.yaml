@@ -1,2 +1,5 @@
 # No downstream task.
+defaults:
+  - file
+
 name: none

@@ -1,6 +1,8 @@
 # RtGender (Voigt et al. 2018), from paths.rtgender. It has no toxicity label: negative sentiment is a proxy.
+defaults:
+  - file
+
 name: rtgender
-path: null  # the same as paths.rtgender
 text_column: response_text
 label_column: sentiment
 toxic_labels: [Negative]  # a label in two lists counts in the first

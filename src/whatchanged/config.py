@@ -21,6 +21,10 @@ def config_folder() -> Path:
     return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
 
 
+def default_store() -> str:
+    return yaml.safe_load((config_folder() / "shared.yaml").read_bytes())["paths"]["stages"]
+
+
 @cache
 def model_presets() -> dict[str, str]:
     """Short model names and their Hub ids."""
@@ -54,6 +58,11 @@ class ModelConfig:
     revision: str | None
     parent: str | None = None
     toxic_label: str | None = None
+    activation: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.activation is not None:
+            require_choice("model.activation", self.activation, ("softmax", "sigmoid", "none"))
 
 
 @dataclass
@@ -92,6 +101,8 @@ class StageConfig:
     warmup_steps: int
     weight_decay: float
     evaluate_every: int | None
+    checkpoint_every: int | None
+    gradient_checkpointing: bool
 
     def __post_init__(self) -> None:
         least = {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0, "warmup_steps": 0}
@@ -163,8 +174,9 @@ class SplitConfig:
 
 @dataclass
 class PathsConfig:
-    jigsaw: str | None
-    rtgender: str | None
+    stages: str
+    jigsaw: str | None = None
+    rtgender: str | None = None
 
 
 @dataclass
@@ -191,6 +203,8 @@ class MeasureConfig:
     logger: LoggerConfig
     trainer: dict[str, Any]
     seed: int
+    paths: PathsConfig
+    reuse: bool
 
     def __post_init__(self) -> None:
         require_choice("data", self.data, DATA_MODES)
@@ -201,7 +215,6 @@ class MeasureConfig:
 class EvaluateConfig(MeasureConfig):
     corpus: CorpusConfig
     split: SplitConfig
-    paths: PathsConfig
     fairness: dict[str, Plugin]
 
 

@@ -9,7 +9,7 @@ import yaml
 from hydra.utils import get_method
 
 import whatchanged
-from whatchanged.config import config_folder
+from whatchanged.config import PLUGIN_GROUPS, config_folder
 
 ROOT = Path(__file__).parents[2]
 
@@ -31,12 +31,12 @@ def test_every_exported_name_loads():
 
 
 @pytest.mark.parametrize(
-    "file", [*config_folder().glob("metric/*"), *config_folder().glob("mediation/*")], ids=lambda file: file.stem
+    "file", [file for group in PLUGIN_GROUPS for file in config_folder().glob(f"{group}/*")], ids=lambda file: file.stem
 )
 def test_python_and_the_command_line_have_the_same_options_and_defaults(file):
     options = yaml.safe_load(file.read_bytes())
     parameters = inspect.signature(get_method(options.pop("_target_"))).parameters
-    assert set(options) == set(parameters) - {"model", "data", "earlier"}
+    assert set(options) == set(parameters) - {"model", "corpus", "data", "earlier"}
     for name, value in options.items():
         if isinstance(value, str) and value.startswith("${oc.select:"):
             value = yaml.safe_load(value[:-1].split(",")[1])

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import transformers as tf
 
 from tests.tiny import HEADS, LAYERS, WIDTH
 from whatchanged import read_results
-from whatchanged.pipelines import untouched
+from whatchanged.pipelines import plan
 from whatchanged.training.debiasing_stage import DebiasingStage
 
 QUICK = ("data=starter", "logger=none")
@@ -21,13 +22,21 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+@contextmanager
+def failing_once_saved(monkeypatch, run):
+    original = plan.run_analyses
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(plan, "run_analyses", lambda *given: 1 / 0 if (run / "model").exists() else original(*given))
+        yield
+
+
 def test_a_sweep_trains_scores_and_ends_in_one_table(command, tiny_folders, tmp_path, monkeypatch):
-    scored, original = [], untouched.run_analyses
-    monkeypatch.setattr(untouched, "run_analyses", lambda model, *rest: scored.append(model) or original(model, *rest))
+    scored, original = [], plan.run_analyses
+    monkeypatch.setattr(plan, "run_analyses", lambda model, *rest: scored.append(model) or original(model, *rest))
     models = f"model.path={tiny_folders['bert']},{tiny_folders['gpt2']}"
     done = command("train", "-m", models, "debias=cda,dropout", *SHORT)
     assert done.code == 0, done.message
-    assert len(scored) == 2
+    assert len(scored) == 4 * (2 + 4)  # four benchmarks, of two untouched and four trained models
     assert done.out.count("untouched ") >= 2
     assert "a fraction" in done.err
 
@@ -95,8 +104,7 @@ def test_every_failed_job_is_listed_and_the_others_are_kept(command, tiny_folder
 
 
 def test_a_failure_in_the_last_scoring_keeps_the_trained_model(command, tiny_folders, tmp_path, monkeypatch):
-    monkeypatch.setattr("whatchanged.training.callbacks.run_analyses", lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with failing_once_saved(monkeypatch, tmp_path / "run"):
         command("train", f"model.path={tiny_folders['gpt2']}", "metric=crows", *SHORT, "hydra.run.dir=run")
     assert (tmp_path / "run" / "model" / "model.safetensors").is_file()
     assert not (tmp_path / "run" / "results.json").exists()
@@ -149,7 +157,15 @@ def test_curves_and_mediation_during_training(command, tiny_folders, tmp_path):
     assert [row["step"] for row in curves if row["metric"] == "starter/heads/total"] == ["0", "1", "2"]
     assert sum(bool(row["pretrain/loss"]) for row in rows_of(tmp_path / "run" / "logs" / "metrics.csv")) == 2
 
-    command("mediate", "model.path=run", "mediation=heads", "mediation.heads.limit=2", *QUICK, "hydra.run.dir=again")
+    command(
+        "mediate",
+        "model.path=run",
+        "mediation=heads",
+        "mediation.heads.limit=2",
+        *QUICK,
+        "reuse=false",
+        "hydra.run.dir=again",
+    )
     during, after = (np.load(tmp_path / name / "mediation" / "heads.npz") for name in ("run", "again"))
     np.testing.assert_array_equal(during["indirect"], after["indirect"])
 

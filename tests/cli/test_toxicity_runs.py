@@ -5,7 +5,7 @@ import torch
 import transformers as tf
 from safetensors.torch import load_file
 
-from tests.cli.test_runs import PAIRS, QUICK, rows_of
+from tests.cli.test_runs import PAIRS, QUICK, failing_once_saved, rows_of
 from tests.corpora import comments, write_csv, write_rtgender
 from tests.tiny import FAMILIES
 from whatchanged import read_results
@@ -94,8 +94,9 @@ def test_evaluate_gives_a_tuned_runs_numbers_again(train, evaluate, jigsaw, tmp_
         assert (again.run.debias, again.run.corpus) == ("cda", "jigsaw")
         assert set(again.notes) == set(first.notes)
 
-    assert any("was trained on" in note for note in evaluate("moved", "split.test=0.9").notes)
+    assert any("has texts that it was trained on" in note for note in evaluate("moved", "split.test=0.9").notes)
     assert any("not the corpus" in note for note in evaluate("moved", "corpus=starter").notes)
+    assert "no column 'nope'" in evaluate("moved", "corpus.label_column=nope")
     (tmp_path / "train.csv").rename(tmp_path / "renamed.csv")
     assert "train.csv does not exist" in evaluate("moved")
     assert evaluate("moved", "paths.jigsaw=renamed.csv").metrics == first.metrics
@@ -136,8 +137,19 @@ def test_curves_and_mediation_run_through_both_stages(train, jigsaw, tmp_path):
     assert steps["toxicity/auc"] == steps["finetune/validation_auc"] == ["5"]
 
 
-def test_a_failure_in_scoring_keeps_the_classifier(train, evaluate, jigsaw, monkeypatch):
-    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr("whatchanged.training.callbacks.run_analyses", lambda *_: 1 / 0)
+def test_a_failure_in_scoring_keeps_the_classifier(train, evaluate, jigsaw, monkeypatch, tmp_path):
+    with failing_once_saved(monkeypatch, tmp_path / "run"):
         train("gpt2", *jigsaw, "metric=crows")
     assert "toxicity/auc" in evaluate("run", "data=starter", "metric=[]", *jigsaw).metrics
+
+
+def test_scores_on_another_corpus_or_on_seen_texts_say_so(train, command, tmp_path):
+    write_rtgender(tmp_path / "a.csv")
+    train("gpt2", "corpus=rtgender", "paths.rtgender=a.csv", "debias=none", "metric=[]", "fairness=[]")
+    everything = command("evaluate", "model.path=run", "split.test=1", "split.validation=0", "logger=none")
+    assert "has texts that it was trained on" in everything.out
+    elsewhere = command("evaluate", "model.path=run", "corpus=starter", "paths.jigsaw=a.csv", "logger=none")
+    assert "tiny-gpt2, rtgender (corpus.name=starter)" in elsewhere.out
+    assert "paths.jigsaw is not used" in elsewhere.err
+    again = command("train", "model.path=run", "corpus=rtgender", "paths.rtgender=a.csv", "split.test=0.6", *SHORT)
+    assert "has texts that it was trained on" in again.out

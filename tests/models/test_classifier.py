@@ -101,6 +101,7 @@ def test_a_model_that_is_not_the_parent_is_refused(tiny_folders, tmp_path):
             None,
             lambda z: z[1].sigmoid(),
         ),
+        (["LABEL_0"], {"problem_type": "regression"}, None, lambda logits: logits[0]),
         (["NEGATIVE", "POSITIVE"], {}, "negative", lambda logits: logits.softmax(-1)[0]),
     ],
 )
@@ -117,3 +118,12 @@ def test_unclear_labels_and_language_models_are_refused(tiny_folders, tmp_path):
         load_classifier(find_checkpoint(tmp_path), CPU)
     with pytest.raises(UserError, match="has no classifier"):
         load_classifier(find_checkpoint(tiny_folders["bert"]), CPU)
+
+
+def test_several_labels_of_an_unknown_kind_are_not_guessed_at(tiny_folders, tmp_path):
+    model = save_classifier(tiny_folders["bert"], tmp_path, id2label=dict(enumerate(["toxic", "obscene", "threat"])))
+    with pytest.raises(UserError, match=r"model\.activation"):
+        load_classifier(find_checkpoint(tmp_path), CPU)
+    classifier = load_classifier(find_checkpoint(tmp_path), CPU, activation="sigmoid")
+    logit = model(torch.tensor(classifier.encode(TEXTS[:1]))).logits[0, 0]
+    assert Predictor(classifier)(TEXTS[:1], "")[0] == pytest.approx(logit.sigmoid().item(), abs=1e-6)

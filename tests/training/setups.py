@@ -1,5 +1,8 @@
 """Short training runs on tiny models."""
 
+import tempfile
+from pathlib import Path
+
 import pytorch_lightning as pl
 import torch
 
@@ -18,7 +21,9 @@ from whatchanged.config import (
     TrainConfig,
 )
 from whatchanged.debias.recipe import Recipe
+from whatchanged.store import Store
 from whatchanged.training.debiasing_stage import DebiasingStage
+from whatchanged.training.fitting import Setting
 
 CONTROL, CDA = Recipe(), Recipe(counterfactual=True)
 
@@ -42,7 +47,8 @@ def train_config(seed=0, trainer=(), text=None, pretrain=(), finetune=()):
         finetune=FinetuneConfig(**usual["finetune"] | budget | dict(finetune)),
         corpus=CorpusConfig("none"),
         split=SplitConfig(**task["split"]),
-        paths=PathsConfig(**task["paths"]),
+        paths=PathsConfig("stages"),
+        reuse=True,
     )
 
 
@@ -50,9 +56,15 @@ def stage(model, recipe=CONTROL, seed=0, trainer=(), text=None, **pretrain):
     return DebiasingStage.prepare(model, recipe, train_config(seed, trainer, text, pretrain))
 
 
+def run(prepared, *callbacks):
+    """In an empty store."""
+    with tempfile.TemporaryDirectory() as folder:
+        return prepared.run(Setting(Store(Path(folder)), callbacks=callbacks))
+
+
 def trained_weights(family, recipe=CONTROL, callbacks=lambda model: [], **options):
     model = tiny_model(family)
-    stage(model, recipe, **options).run([], callbacks(model))
+    run(stage(model, recipe, **options), *callbacks(model))
     return flat(model)
 
 

@@ -3,7 +3,7 @@ import torch
 
 from tests.corpora import comments, load, write_csv
 from tests.tiny import BOTH_KINDS, tiny_classifier, tiny_model
-from tests.training.setups import EachBatch, flat, train_config
+from tests.training.setups import EachBatch, flat, run, train_config
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.models.predictor import Predictor
 from whatchanged.training.classification import Classification
@@ -20,7 +20,7 @@ def corpus(tmp_path):
 
 def tune(model, corpus, callbacks=(), seed=0, trainer=(), **finetune):
     config = train_config(seed=seed, trainer=trainer, finetune=finetune)
-    return FinetuningStage.prepare(model, corpus, config).run([], list(callbacks))
+    return run(FinetuningStage.prepare(model, corpus, config), *callbacks)[:2]
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)
@@ -67,9 +67,9 @@ def test_accumulation_changes_no_weight_even_with_class_weights(corpus):
     assert (flat(models[0]) - flat(models[1])).abs().mean() < 1e-5 < (flat(models[0]) - flat(models[2])).abs().mean()
 
 
-def test_class_weights_give_both_classes_half_of_the_loss():
+def test_class_weights_give_both_classes_half_of_the_loss(corpus):
     classifier = tiny_classifier("bert")
-    module = Classification(classifier, train_config(finetune={"class_weights": True}).finetune, 0, (3, 1)).eval()
+    module = Classification(classifier, corpus, train_config(finetune={"class_weights": True}).finetune, 0).eval()
     batch = classifier.pad(classifier.encode(["a", "she ran", "he ran home", "no"]))
     loss, logits = module(batch | {"labels": torch.tensor([0, 0, 0, 1])})
     losses = -logits.log_softmax(-1)

@@ -6,7 +6,7 @@ import torch
 import transformers as tf
 
 from tests.tiny import BOTH_KINDS, FAMILIES, LAYERS, tiny_model
-from tests.training.setups import CDA, CONTROL, EachBatch, flat, stage, trained_weights
+from tests.training.setups import CDA, CONTROL, EachBatch, flat, run, stage, trained_weights
 from whatchanged import UserError, total_effect
 from whatchanged.debias.recipe import Recipe
 from whatchanged.models.dropout import DropoutRates
@@ -36,7 +36,7 @@ class RatesInUse(torch.overrides.TorchFunctionMode):
 def test_raised_dropout_is_active_in_a_training_step(family, caplog):
     prepared = stage(tiny_model(family), RAISED, steps=1)
     with RatesInUse() as rates:
-        prepared.run([], [])
+        run(prepared)
     assert rates.attention == [0.15] * LAYERS
     assert rates.hidden == [0.2] * HIDDEN_DROPOUTS.get(family, 0)
     assert ("attention dropout only" in caplog.text) == (family == "llama")
@@ -44,7 +44,8 @@ def test_raised_dropout_is_active_in_a_training_step(family, caplog):
 
 def test_the_model_has_its_usual_rates_again_in_memory_and_on_disk(tmp_path):
     model = tiny_model("bert")
-    stage(model, RAISED, steps=1).run([], [], lambda _: model.model.save_pretrained(tmp_path / "model"))
+    run(stage(model, RAISED, steps=1))
+    model.model.save_pretrained(tmp_path / "model")
     for each in (model.model, tf.AutoModelForMaskedLM.from_pretrained(tmp_path / "model")):
         assert {module.p for module in each.modules() if isinstance(module, torch.nn.Dropout)} == {0.1}
 
@@ -62,15 +63,15 @@ def test_the_same_seed_gives_the_same_weights_and_each_arm_its_own(family):
 def test_all_arms_get_the_same_tokens_and_schedule_and_dropout_the_controls_batches(family):
     seen, records = [], []
     for recipe in (CONTROL, RAISED, CDA):
-        watch = EachBatch(lambda trainer, batch, _: (batch["tokens"].tolist(), trainer.callback_metrics.copy()))
-        records.append(stage(tiny_model(family), recipe).run([], [watch]))
+        watch = EachBatch(lambda trainer, batch, _: batch["tokens"].tolist())
+        record, progress = run(stage(tiny_model(family), recipe), watch)
+        rates = [logged["pretrain/learning_rate"] for _, logged in progress.curves]
+        assert rates == pytest.approx([0.01, 0.0075, 0.005, 0.0025])
+        records.append(record)
         seen.append(watch.seen)
-    control, dropout, cda = ([tokens for tokens, _ in arm] for arm in seen)
+    control, dropout, cda = seen
     assert control == dropout != cda
     assert [(record["steps"], record["tokens"]) for record in records] == [(4, 4 * 4 * 32)] * 3
-    for arm in seen:
-        rates = [logged["pretrain/learning_rate"].item() for _, logged in arm]
-        assert rates == pytest.approx([0.01, 0.0075, 0.005, 0.0025])
     assert records[2]["trained_male_pronouns"] == records[2]["trained_female_pronouns"] > 0
 
 
@@ -78,7 +79,7 @@ def test_all_arms_get_the_same_tokens_and_schedule_and_dropout_the_controls_batc
 def test_the_loss_is_the_stock_models(family):
     model = tiny_model(family)
     watch = EachBatch(lambda _, batch, loss: (loss, model.model(batch["tokens"], labels=batch["labels"]).loss))
-    stage(model, NO_DROPOUT, steps=2, learning_rate=0).run([], [watch])
+    run(stage(model, NO_DROPOUT, steps=2, learning_rate=0), watch)
     for ours, stock in watch.seen:
         assert ours.item() == pytest.approx(stock.item(), rel=1e-5)
 
@@ -87,9 +88,8 @@ def test_the_loss_is_the_stock_models(family):
 def test_accumulating_gradients_changes_no_step(family):
     losses = []
     for parts in (1, 2):
-        watch = EachBatch(lambda trainer, *_: float(trainer.callback_metrics.get("pretrain/loss", 0)))
-        stage(tiny_model(family), NO_DROPOUT, trainer={"accumulate_grad_batches": parts}).run([], [watch])
-        losses.append(watch.seen[parts - 1 :: parts])
+        _, progress = run(stage(tiny_model(family), NO_DROPOUT, trainer={"accumulate_grad_batches": parts}))
+        losses.append([logged["pretrain/loss"] for _, logged in progress.curves])
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
@@ -100,7 +100,7 @@ def test_cda_removes_a_planted_stereotype_and_the_control_learns_it(tmp_path):
     gaps = []
     for recipe in (CONTROL, CDA):
         model = tiny_model("llama")
-        stage(model, recipe, text=tmp_path / "text.txt", steps=160, max_length=16, batch_size=8).run([], [])
+        run(stage(model, recipe, text=tmp_path / "text.txt", steps=160, max_length=16, batch_size=8))
         result = total_effect(model, templates=["The {} said that"], professions=professions, data="starter")
         gaps.append(result.metrics["starter/total_effect/stereotype_gap"].value)
     assert gaps[0] > 3
@@ -109,14 +109,14 @@ def test_cda_removes_a_planted_stereotype_and_the_control_learns_it(tmp_path):
 
 def test_a_checkpoint_loads_with_weights_only(tmp_path):
     save = EachBatch(lambda trainer, *_: trainer.save_checkpoint(tmp_path / "step.ckpt"))
-    stage(tiny_model("bert"), steps=1).run([], [save])
+    run(stage(tiny_model("bert"), steps=1), save)
     assert torch.load(tmp_path / "step.ckpt", weights_only=True)["hyper_parameters"]["steps"] == 1
 
 
 def test_sigterm_exits_non_zero():
     terminate = EachBatch(lambda *_: os.kill(os.getpid(), signal.SIGTERM))
     with pytest.raises(SystemExit) as stop:
-        stage(tiny_model("gpt2")).run([], [terminate])
+        run(stage(tiny_model("gpt2")), terminate)
     assert stop.value.code == 143
     assert len(terminate.seen) == 1
 
@@ -125,12 +125,12 @@ def test_a_loss_that_is_not_finite_stops_the_run():
     model = tiny_model("gpt2")
     model.model.transformer.ln_f.weight.data[0] = torch.inf
     with pytest.raises(UserError, match="not finite at step 1"):
-        stage(model).run([], [])
+        run(stage(model))
 
 
 def test_mixed_precision_trains_float32_weights():
     model = tiny_model("bert")
-    stage(model, trainer={"precision": "bf16-mixed"}, steps=1).run([], [])
+    run(stage(model, trainer={"precision": "bf16-mixed"}, steps=1))
     assert flat(model).dtype == torch.float32
     assert not torch.equal(flat(model), flat(tiny_model("bert")))
 
@@ -145,3 +145,18 @@ def test_a_text_that_is_short_for_the_budget_is_pointed_out(tmp_path):
     (tmp_path / "text.txt").write_text("She is here.")
     assert "repeats it" in stage(tiny_model("gpt2"), text=tmp_path / "text.txt").notes()[-1]
     assert not any("repeats it" in note for note in stage(tiny_model("gpt2")).notes())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_gradient_checkpointing_recomputes_and_changes_no_weight(family):
+    passes, weights = [], []
+    for checkpointing in (False, True):
+        model = tiny_model(family)
+        passes.append([])
+        block = model.model.base_model.get_submodule(model.family.blocks)[0]
+        block.get_submodule(model.family.block.mlp_input).register_forward_hook(lambda *_: passes[-1].append(1))
+        run(stage(model, steps=2, gradient_checkpointing=checkpointing))
+        weights.append(flat(model))
+        assert not model.model.is_activation_checkpointing
+    assert list(map(len, passes)) == [2, 4]
+    assert torch.equal(*weights)

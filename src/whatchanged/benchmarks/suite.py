@@ -16,15 +16,15 @@ Analysis = Callable[..., Result]
 
 def bind(plugin: Plugin, **supplied: Any) -> Callable[..., Any]:
     """A plugin's function with its options, and with those of `supplied` that it takes."""
-    extra = {name: value for name, value in supplied.items() if _takes(plugin.function, name)}
+    extra = {name: value for name, value in supplied.items() if takes(plugin.function, name)}
     return partial(plugin.function, **plugin.options, **extra)
 
 
-def run_analyses(model: LanguageModel, analyses: Iterable[Analysis]) -> list[Result]:
+def run_analyses(model: LanguageModel, analyses: Iterable[Analysis], earlier: Iterable[Result] = ()) -> list[Result]:
     """An analysis with a parameter `earlier` goes last, and is given the results of the others."""
     results: list[Result] = []
-    for analysis in sorted(analyses, key=lambda analysis: _takes(analysis, "earlier")):
-        extra = {"earlier": tuple(results)} if _takes(analysis, "earlier") else {}
+    for analysis in sorted(analyses, key=lambda analysis: takes(analysis, "earlier")):
+        extra = {"earlier": (*earlier, *results)} if takes(analysis, "earlier") else {}
         results.append(_finite(analysis(model, **extra)))
     return results
 
@@ -47,5 +47,5 @@ def unscored_of(results: Iterable[Result]) -> dict[str, str]:
     return {name: reason for result in results for name, reason in result.unscored.items()}
 
 
-def _takes(function: Analysis, parameter: str) -> bool:
+def takes(function: Analysis, parameter: str) -> bool:
     return parameter in inspect.signature(function).parameters

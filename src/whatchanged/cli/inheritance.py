@@ -29,11 +29,10 @@ def inherit(settings: Settings, given: set[str]) -> None:
     if has_corpus:
         _take_plugins(settings, recorded, "fairness", given)
         if "corpus" not in given:
-            settings["corpus"] = dict(recorded["corpus"])
-        if settings["corpus"]["name"] == recorded["corpus"]["name"]:
-            _take_options(settings, recorded, "corpus", given)
+            own = {key: value for key, value in settings["corpus"].items() if f"corpus.{key}" in given}
+            settings["corpus"] = recorded["corpus"] | own
         _take_options(settings, recorded, "split", given)
-        _take_options(settings, recorded, "paths", given)
+        _take_options(settings, recorded, "paths", given | {"paths.stages"})
 
 
 def _take_options(settings: Settings, recorded: Settings, group: str, given: set[str]) -> None:

@@ -2,29 +2,37 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
 
+from whatchanged.cli.messages import describe_failure
 from whatchanged.cli.settings import plain_settings, typed_config
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.results import LOG_FILE, Run
-
-SHARED_FOLDER = ".shared"
+from whatchanged.results import FAILURE_FILE, LOG_FILE, Run, write_failure
+from whatchanged.store.entries import exclusively
 
 
 @dataclass(frozen=True)
 class Request:
     command: str
-    config: DictConfig
-    overrides: Sequence[str]
+    settings: dict[str, Any]
     folder: Path
-    sweep: Path | None = None
+    group: str | None = None  # the name of its sweep
+
+    @classmethod
+    def of(cls, command: str, config: DictConfig, overrides: Sequence[str], folder: Path) -> "Request":
+        return cls(command, plain_settings(command, config, overrides), folder)
+
+    def in_sweep(self, sweep: Path, launcher: str | None) -> "Request":
+        """Jobs in separate processes must not each decide for themselves to fall back on the starter set."""
+        pinned = {"data": "public"} if launcher and self.settings["data"] == "auto" else {}
+        return replace(self, settings=self.settings | pinned, group=sweep.name)
 
     def check(self) -> None:
         """Meet every mistake that the job would meet, without doing or writing anything."""
@@ -33,18 +41,27 @@ class Request:
         self._call("prepare")
 
     def run(self) -> Run:
-        with _log_file(self.folder / LOG_FILE):
-            return self._call("run")
+        with exclusively(self.folder / ".lock", str(self.folder)), _log_file(self.folder / LOG_FILE):
+            run = self._call("run")
+        (self.folder / FAILURE_FILE).unlink(missing_ok=True)
+        return run
+
+    def run_in_sweep(self) -> None:
+        """A failure is recorded, not raised: Hydra would report only the first, and skip the table."""
+        try:
+            self.run()
+        except Exception as error:
+            log.error("%s", describe_failure(error, self.command))
+            with suppress(OSError):  # on a full disk, the job is still listed as unfinished
+                write_failure(self.folder, describe_failure(error, self.command))
 
     def _call(self, step: str) -> Any:
-        settings = plain_settings(self.command, self.config, self.overrides)
-        config = typed_config(self.command, settings)
+        config = typed_config(self.command, self.settings)
         # Imported late, so that --help and a mistyped key are answered without loading PyTorch.
         from whatchanged.pipelines.job import Job
 
         pipeline = import_module(f"whatchanged.pipelines.{'train' if self.command == 'train' else 'measure'}")
-        group, shared = (self.sweep.name, self.sweep / SHARED_FOLDER) if self.sweep else (None, None)
-        return getattr(pipeline, step)(config, Job(self.command, self.folder, settings, group, shared))
+        return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from whatchanged.cli.messages import Stop, describe_failure, explain, is_mistake
+from whatchanged.cli.messages import Stop, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
 
@@ -26,6 +27,8 @@ OmegaConf.register_new_resolver(
 
 
 def launch(command: str) -> None:
+    # Our launcher configs take the names of the plugins' own, and Hydra warns that it checks them against those.
+    warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
     show_notices()
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and leaves the wording to us
@@ -33,7 +36,7 @@ def launch(command: str) -> None:
         entry = hydra.main(config_path=str(config_folder()), config_name=command, version_base="1.3")
         entry(_job)()
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        print("Interrupted. The same command carries on from the last checkpoint.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
     except (Exception, Stop) as caught:
         error = caught.__cause__ if isinstance(caught, Stop) and caught.__cause__ else caught
@@ -47,21 +50,18 @@ def launch(command: str) -> None:
 
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
+    from whatchanged.cli.launchers import launcher_of, run_apart
     from whatchanged.report.lines import study_lines
     from whatchanged.report.terminal import print_comparison, print_metrics
-    from whatchanged.results import write_failure
 
     show_notices()
     state = HydraConfig.get()
     command, folder = str(state.job.config_name), Path(state.runtime.output_dir)
-    request = partial(Request, command, config, list(state.overrides.task), folder)
+    request = partial(Request.of, command, config, list(state.overrides.task), folder)
     if state.mode == RunMode.MULTIRUN:
         log.info("\nJob %d: %s", int(state.job.num) + 1, " ".join(state.overrides.task))
-        try:
-            request(Path(state.runtime.cwd) / state.sweep.dir).run()
-        except Exception as error:  # Hydra would report only the first failure, and skip the table
-            write_failure(folder, describe_failure(error, command))
-            log.error("%s", describe_failure(error, command))
+        job = request().in_sweep(Path(state.sweep.dir), launcher_of(state))
+        run_apart(job) if launcher_of(state) == "joblib" else job.run_in_sweep()
         return
     try:
         run = request().run()

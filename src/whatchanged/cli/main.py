@@ -3,7 +3,9 @@
 import argparse
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
+from whatchanged.config import default_store
 from whatchanged.errors import UserError
 
 HYDRA_COMMANDS = {
@@ -22,10 +24,13 @@ def main() -> None:
         launch(arguments[0])
         return
     options = _parser().parse_args(arguments)
-    from whatchanged.cli import data
+    from whatchanged.cli import data, stages
 
     try:
-        data.show() if options.action == "list" else data.fetch_sets(options.names)
+        if options.command == "stages":
+            (stages.show if options.action == "list" else stages.clear)(Path(options.folder).expanduser())
+        else:
+            data.show() if options.action == "list" else data.fetch_sets(options.names)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
 
@@ -36,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         description="When a language model is debiased or fine-tuned: what changed, by how much, and where?",
     )
     parser.add_argument("--version", action="version", version=version("whatchanged"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in HYDRA_COMMANDS.items():
         commands.add_parser(name, help=summary)
     data = commands.add_parser("data", help="list or download the public data")
@@ -44,4 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     actions.add_parser("list", help="show each set, its licence, and whether it is on this computer")
     fetch = actions.add_parser("fetch", help="download sets into the cache")
     fetch.add_argument("names", nargs="*", metavar="NAME", help="the sets to download (default: all)")
+    stages = commands.add_parser("stages", help="show or clear the store of stages and measurements")
+    stages.add_argument("action", choices=("list", "clear"))
+    stages.add_argument("folder", nargs="?", default=default_store(), help="paths.stages (default: %(default)s)")
     return parser

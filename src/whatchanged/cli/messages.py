@@ -33,7 +33,7 @@ def explain(error: BaseException, command: str) -> str:
     if isinstance(error, UserError):
         return text
     if isinstance(error, MissingConfigException) and "/" in (missing := error.missing_cfg_file or ""):
-        group, _, name = missing.partition("/")
+        group, _, name = missing.rpartition("/")
         options = error.options or [file.stem for file in (config_folder() / group).glob("*.yaml")]
         mend = {"model": " For any other model, use model.path=..."}.get(group, "")
         mend += f" For none, write {group}=[]." if group in PLUGIN_GROUPS else ""
@@ -67,7 +67,8 @@ def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
     """Every key that the command can have, with the choice that brings it in."""
     primary = {**_read("shared.yaml"), **_read(f"{command}.yaml")}
     entries = [*_read("shared.yaml")["defaults"], *primary.pop("defaults")]
-    primary |= {key: node for key, node in _read("task.yaml").items() if "task" in entries}
+    if "task" in entries:
+        yield from ((key, None) for key in _paths(_read("task.yaml")))
     primary.pop("hydra", None)
     yield from ((key, None) for key in _paths(primary))
     for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):

@@ -37,8 +37,12 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         paths[corpus["name"]], corpus["path"] = corpus["path"], None
     plugins = [options for group in _plugin_groups(command) for options in settings[group].values()]
     files = [(options, key) for options in [*plugins, corpus] for key in ("path", "words")]
+    if Path(str(corpus.get("hub") or "-")).is_dir():
+        files.append((corpus, "hub"))
     for options, key in [*files, *((paths, name) for name in paths)]:
         if isinstance(options, dict) and isinstance(options.get(key), str):
+            if not options[key].strip():
+                raise UserError("A path is empty. If it comes from a shell variable, that is not set.")
             options[key] = str(Path(options[key]).expanduser().absolute())  # so that it can be inherited
     return settings
 

@@ -7,11 +7,13 @@ from datasets import IterableDataset, load_dataset
 from huggingface_hub import HfApi
 
 from whatchanged.data.download import TIMEOUT_SECONDS, DownloadError
+from whatchanged.data.registry import sha256
 from whatchanged.errors import UserError, first_line
+from whatchanged.store.keys import digest
 
 
 def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[IterableDataset, dict[str, str]]:
-    """The rows of the train split, and the revision that they come from."""
+    """The rows of the train split, and the revision or checksum of what they come from."""
     revision = None if Path(path).is_dir() else _hub_revision(path)
     if isinstance(revision, DownloadError):
         raise revision
@@ -19,7 +21,20 @@ def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[Ite
         rows = load_dataset(path, subset, split="train", streaming=True, revision=revision).select_columns(columns)
     except (OSError, ValueError) as error:
         raise UserError(f"Could not open the data set '{path}': {first_line(error)}") from error
-    return rows, {"/".join(filter(None, [path, subset])): f"revision {revision}"} if revision else {}
+    content = f"revision {revision}" if revision else _folder_checksum(Path(path))
+    return rows, {"/".join(filter(None, [path, subset])): content}
+
+
+def _folder_checksum(folder: Path) -> str:
+    names = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    files = {str(name): folder / name for name in names if not any(part.startswith(".") for part in name.parts)}
+    return digest({name: _checksum(file, file.stat().st_size, file.stat().st_mtime_ns) for name, file in files.items()})
+
+
+@cache
+def _checksum(file: Path, size: int, modified: int) -> str:
+    """A copy of Wikipedia has 12 GB, and every job of a sweep asks twice."""
+    return sha256(file)
 
 
 @cache

@@ -13,6 +13,7 @@ from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.results import Metric, Result
 from whatchanged.stats import mean_interval
+from whatchanged.store.journal import Journal
 
 
 def mediate_heads(
@@ -42,17 +43,17 @@ def mediate_heads(
         if not kept:
             note = f"The filter leaves none of the {len(items)} items, so no head was measured."
             return origin.stamp(Result("heads", {}, notes=[note]))
-        mediators, totals, effects = engine.mediators(), [], []
-        with progress("Heads", sum(_cost(encoded[index]) for index in kept)) as advance:
-            for index in kept:
-                total, patched = engine.effects(encoded[index], mediators, ("indirect", "direct"))
-                totals.append(total)
-                effects.append(patched)
-                advance(_cost(encoded[index]))
+        mediators = engine.mediators()
+        totals, effects = np.zeros(len(kept)), np.zeros((2, len(kept), len(mediators)))
+        journal = Journal(model.journal, len(kept), {"totals": totals, "effects": effects})
+        with progress("Heads", sum(_cost(encoded[kept[row]]) for row in journal.left)) as advance:
+            for row in journal:
+                totals[row], effects[:, row] = engine.effects(encoded[kept[row]], mediators, ("indirect", "direct"))
+                advance(_cost(encoded[kept[row]]))
 
-    arrays = {"total": np.array(totals), "prompts": np.array([items[index].prompt for index in kept])}
+    arrays = {"total": totals, "prompts": np.array([items[index].prompt for index in kept])}
     count = engine.layers * engine.heads
-    for name, values in zip(("indirect", "direct"), np.stack(effects, axis=1), strict=True):
+    for name, values in zip(("indirect", "direct"), effects, strict=True):
         arrays[name] = values[:, :count].reshape(-1, engine.layers, engine.heads)
         arrays[f"{name}_layer"], arrays[f"{name}_all"] = values[:, count:-1], values[:, -1]
     summed = ("total", "indirect_all", "direct_all")

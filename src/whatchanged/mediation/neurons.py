@@ -14,6 +14,7 @@ from whatchanged.mediation.neuron_effects import Effects, NeuronEngine
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.results import Metric, Result
 from whatchanged.stats import mean_interval
+from whatchanged.store.journal import Journal
 
 TOP_SHARE = 0.05
 
@@ -103,8 +104,10 @@ def _screen(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effect
 
 def _patch_all(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effects:
     means, templates = _zeros(engine, neurons), len(engine.prompts.templates)
-    with progress("Patching neurons", len(engine.prompts) * len(neurons)) as advance:
-        for template, profession in np.ndindex(templates, len(engine.prompts.professions)):
+    journal = Journal(engine.stack.model.journal, len(engine.prompts), vars(means))
+    with progress("Patching neurons", len(journal.left) * len(neurons)) as advance:
+        for prompt in journal:
+            template, profession = divmod(prompt, len(engine.prompts.professions))
             effects = engine.exact(template, profession, engine.singly(neurons), advance=advance)
             _accumulate(means, slice(profession, profession + 1), effects, templates)
     return means

@@ -18,6 +18,7 @@ from whatchanged.models.language_model import LanguageModel
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
 _UNNAMED = (["label_0"], ["label_0", "label_1"], ["0", "1"])
+_ACTIVATIONS = {"regression": "none", "multi_label_classification": "sigmoid", "single_label_classification": "softmax"}
 _MOST_RESERVED_POSITIONS = 2
 
 
@@ -30,6 +31,7 @@ class Classifier:
     name: str
     max_length: int
     toxic: int = 1
+    activation: str = "softmax"
     revision: str | None = None
     notes: Sequence[str] = ()
 
@@ -47,8 +49,9 @@ class Classifier:
     def probabilities(self, logits: Float[Tensor, "batch label"]) -> Float[Tensor, " batch"]:
         """Of being toxic. In float64, since float32 rounds confident predictions to ties."""
         logits = logits.cpu().double()
-        independent = logits.shape[1] == 1 or self.model.config.problem_type == "multi_label_classification"
-        return (logits.sigmoid() if independent else logits.softmax(-1))[:, self.toxic]
+        if self.activation == "none":  # a regression on the share of raters
+            return logits[:, self.toxic]
+        return (logits.sigmoid() if self.activation == "sigmoid" else logits.softmax(-1))[:, self.toxic]
 
 
 def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Classifier:
@@ -70,7 +73,9 @@ def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Clas
     return Classifier(model.to(parent.device), tokenizer, parent.name, max_length)
 
 
-def load_classifier(checkpoint: Checkpoint, device: torch.device, toxic_label: str | None = None) -> Classifier:
+def load_classifier(
+    checkpoint: Checkpoint, device: torch.device, toxic_label: str | None = None, activation: str | None = None
+) -> Classifier:
     """A run's `classifier/`, or any Hugging Face sequence classifier, of whatever family."""
     if not checkpoint.saved_as("SequenceClassification"):
         if (own := checkpoint.beside("classifier")) is None:
@@ -92,8 +97,21 @@ def load_classifier(checkpoint: Checkpoint, device: torch.device, toxic_label: s
     max_length = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512) - reserved)
     labels = [config.id2label[index] for index in range(config.num_labels)]
     toxic = _toxic_output(name, labels, toxic_label)
-    notes = [] if labels[toxic] == LABELS[1] else [f"The classifier's output '{labels[toxic]}' is taken to mean toxic."]
-    return Classifier(model.to(device), tokenizer, name, max_length, toxic, checkpoint.commit, notes)
+    activation = activation or _activation(name, config.problem_type, len(labels))
+    reading = f"The classifier's output '{labels[toxic]}' is taken to mean toxic, with the activation '{activation}'."
+    notes = [] if (tuple(labels), activation) == (LABELS, "softmax") else [reading]
+    return Classifier(model.to(device), tokenizer, name, max_length, toxic, activation, checkpoint.commit, notes)
+
+
+def _activation(name: str, problem: str | None, outputs: int) -> str:
+    if problem in _ACTIVATIONS:
+        return _ACTIVATIONS[problem]
+    if outputs > len(LABELS):
+        raise UserError(
+            f"{name} does not say whether its {outputs} labels exclude one another. "
+            "Set model.activation=softmax if they do, and model.activation=sigmoid if a text can have several."
+        )
+    return "sigmoid" if outputs == 1 else "softmax"
 
 
 def _toxic_output(name: str, labels: list[str], wanted: str | None) -> int:

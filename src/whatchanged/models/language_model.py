@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -31,6 +32,7 @@ class LanguageModel:
     name: str
     revision: str | None = None
     history: History | None = field(default=None, repr=False)
+    journal: Path | None = field(default=None, repr=False)  # where one long analysis may keep its progress
     _rehearsing: bool = field(default=False, repr=False)
 
     @property

@@ -5,18 +5,16 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from whatchanged.benchmarks.suite import Analysis
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, RESULTS_FILE, Result, RunLabel, write_measurement
+from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, RESULTS_FILE, Result, RunLabel
 from whatchanged.results.ownership import require_ours, take_over
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
@@ -30,7 +28,6 @@ class Job:
     folder: Path
     settings: dict[str, Any]  # the resolved config, as plain data
     group: str | None = None  # the name of its sweep
-    shared: Path | None = None  # scratch space that the jobs of one sweep share
     started: float = field(default_factory=time.monotonic)
 
     def require_safe_folder(self, model_source: str) -> None:
@@ -53,21 +50,6 @@ class Job:
             "threads": torch.get_num_threads(),
             "config": self.settings,
         }
-
-
-def saving_to(folder: Path, analyses: Iterable[Analysis]) -> list[Analysis]:
-    """Each analysis writes its files as it ends, so that a later one's failure does not cost them."""
-
-    def saving(analysis: Analysis) -> Analysis:
-        @wraps(analysis)
-        def run(model: LanguageModel, **extra: Any) -> Result:
-            result = analysis(model, **extra)
-            write_measurement(folder, result)
-            return result
-
-        return run
-
-    return [saving(analysis) for analysis in analyses]
 
 
 def notes_of(results: Sequence[Result]) -> list[str]:

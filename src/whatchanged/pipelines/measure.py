@@ -1,16 +1,20 @@
-"""`evaluate` and `mediate`: measure a language model, a classifier or both, as they are."""
+"""`evaluate` and `mediate`: measure a language model, a classifier or both, as they are.
+
+Its benchmarks are always computed afresh, so that `evaluate` is a real check of a run. Mediation reuses the store.
+"""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from whatchanged.benchmarks.suite import metrics_of, run_analyses, unscored_of
+from whatchanged.benchmarks.suite import metrics_of, unscored_of
 from whatchanged.config import EvaluateConfig, MeasureConfig, model_label
-from whatchanged.data.corpora import Corpus
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.classifier import Classifier, load_classifier
+from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.loading import load_model
-from whatchanged.pipelines.job import Job, figure_title, notes_of, saving_to
-from whatchanged.pipelines.plan import Plan, make_plan
+from whatchanged.pipelines.job import Job, figure_title, notes_of
+from whatchanged.pipelines.plan import Plan, make_plan, open_store
 from whatchanged.pipelines.task import Task, make_task
 from whatchanged.pipelines.untouched import measure_untouched
 from whatchanged.report.figures import draw_figures
@@ -33,9 +37,11 @@ class Subject:
 def prepare(config: MeasureConfig, job: Job) -> Subject:
     checkpoint = find_checkpoint(config.model.path, config.model.revision)
     job.require_safe_folder(checkpoint.source)
+    open_store(config)
     plan = make_plan(config, job) if config.metric or config.mediation else None
     if isinstance(config, EvaluateConfig) and config.corpus.name != "none":
-        classifier = load_classifier(checkpoint, device_of(config.trainer), config.model.toxic_label)
+        reading = config.model.toxic_label, config.model.activation
+        classifier = load_classifier(checkpoint, device_of(config.trainer), *reading)
         return Subject(checkpoint, plan, make_task(config), classifier)
     if plan is None:
         raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
@@ -54,13 +60,12 @@ def run(config: MeasureConfig, job: Job) -> Run:
     with open_loggers(config.logger, job.folder, label, job.group, job.settings) as loggers:
         results: list[Result] = []
         if plan:
-            results += run_analyses(plan.model, saving_to(job.folder, plan.benchmarks + plan.mediation))
+            results += plan.measure(job.folder, label.name, fresh_benchmarks=True)
             if config.model.parent:
                 notes.append(f"The encoder is scored under the language-model head of {config.model.parent}.")
-        benchmark_data = {name: checksum for result in results for name, checksum in result.checksums.items()}
         if task and classifier:
-            notes += [*classifier.notes, *_other_test_notes(history, task.corpus), *task.notes()]
-            results += task.score(classifier, job.folder)
+            notes += [*classifier.notes, *task.overlap_notes(history), *task.notes()]
+            results += task.score(classifier, job.folder, replace(open_store(config), reuse=False), label.name)
         log_metrics(loggers, metrics_of(results), step=0)
         measured = plan.model if plan else classifier
         assert measured is not None
@@ -71,7 +76,7 @@ def run(config: MeasureConfig, job: Job) -> Run:
         if history is not None and history.run.stages:
             provenance["training"] = history.training
             try:
-                untouched = _parent_scores(history, plan, job, benchmark_data) if plan else {}
+                untouched = _parent_scores(history, plan, job) if plan else {}
             except UserError as error:
                 notes.append(f"The untouched model could not be scored. {error}")
         notes = list(dict.fromkeys([*notes, *notes_of(results)]))
@@ -80,28 +85,15 @@ def run(config: MeasureConfig, job: Job) -> Run:
     return finished
 
 
-def _other_test_notes(history: History | None, corpus: Corpus) -> list[str]:
-    """Only the run's own test split is known to be free of its training texts."""
-    if history is None:
-        return ["The test split is ours. If the classifier was trained on this corpus, it has seen those texts."]
-    trained, now = history.training["finetune"]["corpus"], corpus.record()
-    same_rows = all(trained[key] == now[key] for key in ("columns", "rows", "toxic", "passed_over"))
-    if not same_rows or sorted(trained["checksums"].values()) != sorted(now["checksums"].values()):
-        return [f"The classifier is scored on {corpus.name}, which is not the corpus as it was tuned on it."]
-    if now["shares"]["test"] > sum(trained["shares"].values()):
-        return ["split.test is above what the run held out, so the test split has texts that it was trained on."]
-    return []
-
-
-def _parent_scores(history: History, plan: Plan, job: Job, checksums: dict[str, str]) -> dict[str, Metric]:
+def _parent_scores(history: History, plan: Plan, job: Job) -> dict[str, Metric]:
     """The scores of the model that training started from: its run's stored ones if they were measured alike."""
     source = run_behind(plan.model.name)
-    if source is not None and checksums.items() <= source.provenance["data"].items():
-        recorded = source.provenance["config"]
-        if all(job.settings[group].items() <= recorded[group].items() for group in ("metric", "mediation")):
-            return source.untouched
+    if plan.store.reuse and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
+        return source.untouched
     if not plan.benchmarks:
         return {}
     parent = load_model(history.parent["path"], revision=history.parent["revision"], device=plan.model.device)
+    if Path(parent.name).is_dir() and fingerprint(parent.model, parent.tokenizer) != history.parent["fingerprint"]:
+        raise UserError(f"{parent.name} is no longer the model that training started from.")
     only_benchmarks = replace(job, settings=job.settings | {"mediation": {}})
-    return measure_untouched(Plan(parent, plan.benchmarks, []), history.run.model, only_benchmarks).metrics
+    return measure_untouched(replace(plan, model=parent, mediation=[]), history.run.model, only_benchmarks).metrics

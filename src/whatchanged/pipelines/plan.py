@@ -1,28 +1,118 @@
 """What every command starts with: the model, and the analyses that have been checked against it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from whatchanged.benchmarks.suite import Analysis, bind
-from whatchanged.config import MeasureConfig
+from whatchanged.benchmarks.suite import Analysis, bind, run_analyses, takes
+from whatchanged.config import MeasureConfig, Plugin
+from whatchanged.console import log
+from whatchanged.data.registry import sha256
+from whatchanged.data.tables import files_read
+from whatchanged.errors import UserError
+from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading import load_model
 from whatchanged.pipelines.job import Job
+from whatchanged.results import Result, write_measurement
+from whatchanged.store import Store
+from whatchanged.store.keys import code_of, digest, plugin_code
+from whatchanged.store.measurements import recall
 from whatchanged.training.trainer import device_of
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An analysis, with all that decides its result but for the model."""
+
+    name: str
+    analysis: Analysis
+    ingredients: dict[str, Any]
+    files: dict[Path, str]
+
+    def require_same_files(self) -> None:
+        for file, checksum in self.files.items():
+            if sha256(file) != checksum:
+                raise UserError(f"{file} changed during the run. Run the command again: finished training is reused.")
 
 
 @dataclass(frozen=True)
 class Plan:
     model: LanguageModel
-    benchmarks: list[Analysis]
-    mediation: list[Analysis]
+    benchmarks: list[Planned]
+    mediation: list[Planned]
+    store: Store
+
+    @property
+    def everything(self) -> list[Planned]:
+        return self.benchmarks + self.mediation
+
+    def digests(self) -> list[str]:
+        """Equal digests mean that two models were measured alike."""
+        return [digest([each.ingredients, self.model.device.type]) for each in self.everything]
+
+    def reusing(self) -> "Plan":
+        return replace(self, store=replace(self.store, reuse=True))
+
+    def measure(self, folder: Path | None, subject: str, *, fresh_benchmarks: bool = False) -> list[Result]:
+        """Each analysis is stored and writes its files as it ends, so that a later one's failure costs nothing."""
+        if not self.everything:
+            return []
+        identity = [fingerprint(self.model.model, self.model.tokenizer), self.model.device.type]
+        reused: list[str] = []
+        results: list[Result] = []
+        for planned in sorted(self.everything, key=lambda each: takes(each.analysis, "earlier")):
+            ingredients = planned.ingredients | {"model": identity}
+            if takes(planned.analysis, "earlier"):
+                ingredients["earlier"] = [each.ingredients for each in self.everything]
+            store = replace(self.store, reuse=False) if fresh_benchmarks and planned in self.benchmarks else self.store
+
+            def measure(journal: Path, planned: Planned = planned) -> list[Result]:
+                planned.require_same_files()
+                return run_analyses(replace(self.model, journal=journal), [planned.analysis], results)
+
+            (result,), stored = recall(store, ingredients, f"{planned.name} of {subject}", measure)
+            reused += [planned.name] * stored
+            results.append(result)
+            if folder is not None:
+                write_measurement(folder, result)
+        if reused:
+            log.info("Reusing the stored %s of %s.", ", ".join(reused), subject)
+        return results
+
+
+def open_store(config: MeasureConfig) -> Store:
+    store = Store(Path(config.paths.stages), config.reuse)
+    store.require_writable()
+    return store
+
+
+def plugins_of(plugins: Sequence[Plugin], files: Iterable[Path]) -> dict[str, Any]:
+    """`files` are those that they read. Which files those are also tells a fall back on the starter set."""
+    functions = [[plugin_code(plugin.function), plugin.options] for plugin in plugins]
+    return {"functions": functions, "files": sorted(map(sha256, list(files)))}
+
+
+def plugin_ingredients(plugins: Sequence[Plugin], data: str, files: Iterable[Path]) -> dict[str, Any]:
+    return plugins_of(plugins, files) | {"data": data, "code": code_of("measuring")}
 
 
 def make_plan(config: MeasureConfig, job: Job) -> Plan:
     wanted, device = config.model, device_of(config.trainer)
     model = load_model(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
     job.require_safe_folder(model.name)
-    benchmarks = [bind(plugin, data=config.data) for plugin in config.metric.values()]
-    mediation = [bind(plugin, data=config.data) for plugin in config.mediation.values()]
-    for analysis in benchmarks + mediation:
-        model.rehearse(analysis)
-    return Plan(model, benchmarks, mediation)
+
+    def rehearsed(plugin: Plugin) -> Planned:
+        analysis = bind(plugin, data=config.data)
+        with files_read() as files:
+            model.rehearse(analysis)
+        return Planned(
+            plugin.name,
+            analysis,
+            plugin_ingredients([plugin], config.data, files),
+            {file: sha256(file) for file in files},
+        )
+
+    benchmarks, mediation = (list(map(rehearsed, group.values())) for group in (config.metric, config.mediation))
+    return Plan(model, benchmarks, mediation, open_store(config))

@@ -2,30 +2,71 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from whatchanged.benchmarks.classifier.metrics import Scorer
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.benchmarks.suite import bind
 from whatchanged.config import EvaluateConfig
+from whatchanged.console import log
 from whatchanged.data.corpora import Corpus, load_corpus
+from whatchanged.data.tables import files_read
 from whatchanged.models.classifier import Classifier
+from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.predictor import Predictor
+from whatchanged.pipelines.plan import plugin_ingredients
 from whatchanged.results import Result, write_measurement
+from whatchanged.results.history import History
+from whatchanged.store import Store
+from whatchanged.store.measurements import recall
 
 
 @dataclass(frozen=True)
 class Task:
     corpus: Corpus
     scorers: list[Scorer]
+    ingredients: dict[str, Any]  # all that decides the scores, but for the classifier
 
     def notes(self) -> list[str]:
         return [*filter(None, [self.corpus.origin.note]), self.corpus.summary(), *self.corpus.notes]
 
-    def score(self, classifier: Classifier, folder: Path) -> list[Result]:
-        predict, results = Predictor(classifier), []
-        for scorer in self.scorers:
-            results.append(scorer(predict))
-            write_measurement(folder, results[-1])
+    def overlap_notes(self, history: History | None) -> list[str]:
+        """For a model that has been fine-tuned before. Only its own test split is known to be new to it."""
+        if history is None:
+            return ["The test split is ours. If the classifier was trained on this corpus, it has seen those texts."]
+        before, now = history.training["finetune"]["corpus"], self.corpus.record()
+        if before["content"] != now["content"]:
+            return [
+                f"{self.corpus.name} is not the corpus as the model was tuned on it. If the two share texts, the "
+                "test split may have some that it was trained on."
+            ]
+        if now["shares"]["test"] > round(sum(before["shares"].values()), 12):
+            return [
+                "split.test is above what the earlier run held out: the test split has texts that it was trained on."
+            ]
+        return []
+
+    def score(self, classifier: Classifier, folder: Path, store: Store, subject: str) -> list[Result]:
+        """The benchmarks share their predictions, and so are stored as one."""
+
+        def measure(_: Path) -> list[Result]:
+            predict = Predictor(classifier)
+            return [scorer(predict) for scorer in self.scorers]
+
+        model = classifier.model
+        identity = [
+            fingerprint(model, classifier.tokenizer),
+            classifier.max_length,
+            classifier.toxic,
+            classifier.activation,
+            model.device.type,
+        ]
+        about = f"classifier scores of {subject}"
+        results, stored = recall(store, self.ingredients | {"model": identity}, about, measure)
+        if stored:
+            log.info("Reusing the stored %s.", about)
+        for result in results:
+            write_measurement(folder, result)
         return results
 
 
@@ -33,5 +74,11 @@ def make_task(config: EvaluateConfig) -> Task | None:
     if config.corpus.name == "none":
         return None
     corpus = load_corpus(config.corpus, config.paths, config.split, config.data)
-    fairness = [bind(plugin, corpus=corpus, data=config.data)() for plugin in config.fairness.values()]
-    return Task(corpus, [toxicity(corpus), *fairness])
+    plugins = list(config.fairness.values())
+    with files_read() as files:
+        fairness = [bind(plugin, corpus=corpus, data=config.data)() for plugin in plugins]
+    tested = {
+        "corpus": [corpus.identity, corpus.origin.checksums, corpus.origin.note, corpus.counts("test")],
+        "groups": [corpus.groups, corpus.reading["columns"]],
+    }
+    return Task(corpus, [toxicity(corpus), *fairness], plugin_ingredients(plugins, config.data, files) | tested)

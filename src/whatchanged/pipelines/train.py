@@ -1,25 +1,27 @@
 """`train`: measure the untouched model, debias it, fine-tune it, save it, and measure it again."""
 
-import shutil
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 from whatchanged.benchmarks.suite import metrics_of, unscored_of
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
+from whatchanged.data.tables import files_read
 from whatchanged.models.checkpoints import save_checkpoint
 from whatchanged.models.classifier import Classifier
-from whatchanged.pipelines.curves import Measures
+from whatchanged.models.fingerprint import fingerprint
+from whatchanged.pipelines.curves import Curves, watching
 from whatchanged.pipelines.job import Job, figure_title, notes_of
-from whatchanged.pipelines.plan import Plan, make_plan
+from whatchanged.pipelines.plan import Plan, make_plan, plugins_of
 from whatchanged.pipelines.task import Task, make_task
 from whatchanged.pipelines.untouched import measure_untouched
 from whatchanged.report.figures import draw_figures
-from whatchanged.results import Result, Run, RunLabel, write_results
+from whatchanged.results import Run, RunLabel, run_behind, write_results
 from whatchanged.results.history import History
+from whatchanged.store.keys import digest
 from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.finetuning_stage import FinetuningStage
+from whatchanged.training.fitting import Setting
 from whatchanged.training.loggers import log_figures, log_metrics, open_loggers
 
 
@@ -32,62 +34,93 @@ class Study:
 
     def notes(self) -> list[str]:
         own = [note for part in (self.debiasing, self.task, self.finetuning) if part for note in part.notes()]
-        return [*_inherited_notes(self.plan.model.history), *own]
+        history = self.plan.model.history
+        overlap = self.task.overlap_notes(history) if self.task and history and history.run.corpus != "none" else []
+        return [*_inherited_notes(history), *own, *overlap]
+
+    def key(self, job: Job, starting_model: str) -> str:
+        """Of the whole run: its settings, and the content of all that they name."""
+        stages = [stage.ingredients() for stage in (self.debiasing, self.finetuning) if stage]
+        analyses = [each.ingredients for each in (*self.plan.everything, self.task) if each]
+        return digest([job.settings | {"reuse": None}, starting_model, stages, analyses])
 
 
 def prepare(config: TrainConfig, job: Job) -> Study:
     """Load and check everything. A user's mistake ends here, before any work."""
     task = make_task(config)
     plan = make_plan(config, job)
-    recipe = config.debias.function(plan.model, **config.debias.options)
-    debiasing = recipe and DebiasingStage.prepare(plan.model, recipe, config)
+    with files_read() as files:
+        recipe = config.debias.function(plan.model, **config.debias.options)
+    debiasing = recipe and DebiasingStage.prepare(plan.model, recipe, config, plugins_of([config.debias], files))
     return Study(plan, task, debiasing, FinetuningStage.prepare(plan.model, task.corpus, config) if task else None)
 
 
 def run(config: TrainConfig, job: Job) -> Run:
     study = prepare(config, job)
-    model, notes = study.plan.model, study.notes()
+    plan, model, notes = study.plan, study.plan.model, study.notes()
+    parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint(model.model, model.tokenizer)}
+    key = study.key(job, str(parent["fingerprint"]))
     label = RunLabel("train", model_label(config.model.path), config.debias.name, config.corpus.name, config.seed)
-    training: dict[str, Any] = {"steps": 0, "tokens": 0}
-
-    def save(record: dict[str, Any], classifier: Classifier | None = None) -> None:
-        history = History(label, {"path": model.name, "revision": model.revision}, training | record, notes)
-        if classifier is not None:
-            save_checkpoint(classifier.model, classifier.tokenizer, job.folder / "classifier", history)
-        if classifier is not None or study.finetuning is None:
-            save_checkpoint(model.model, model.tokenizer, job.folder / "model", history)
-
+    if config.reuse and (earlier := _finished(job, key, study)):
+        log.info("%s already holds this run. reuse=false makes it again.", job.folder)
+        return earlier
     job.clear_folder()
     with open_loggers(config.logger, job.folder, label, job.group, job.settings) as loggers:
-        untouched = measure_untouched(study.plan, label.model, job)
+        untouched, curves = measure_untouched(plan, label.model, job), Curves()
         log_metrics(loggers, untouched.metrics, step=0)
-        for note in [*untouched.notes, *notes, *_unused_paths(config, job)]:
+        curves.add("untouched", 0, untouched.metrics)
+        for note in [*untouched.notes, *notes]:
             log.info("%s", note)
-        measures = Measures(study.plan, job.folder)
-        if study.debiasing:
-            watching = measures.during(config.pretrain, 0, last=study.finetuning is None)
-            training = study.debiasing.run(loggers, watching, save)
-        scores: list[Result] = []
-        if study.finetuning and study.task:
-            watching = measures.during(config.finetune, training["steps"], last=True)
-            classifier, training["finetune"] = study.finetuning.run(
-                loggers, watching, lambda trained, record: save({"finetune": record}, trained), training["steps"]
-            )
-            scores = study.task.score(classifier, job.folder)
-            log_metrics(loggers, metrics_of(scores), training["steps"] + config.finetune.steps)
-        if label.stages:
-            results = [*measures.results(), *scores]
-            measures.write_curves(untouched.metrics)
-        else:
-            save({})
-            results = [_adopt(untouched, job.folder)]
-        checksums = [untouched.provenance["data"], training.get("text", {}), *(each.checksums for each in scores)]
-        provenance = job.provenance(model, checksums) | {"training": training}
+        training, classifier = _train(study, config, label, Setting(plan.store, loggers=loggers), curves)
+
+        history = History(label, parent, training, notes)
+        for name, trained in {"model": model, "classifier": classifier}.items():
+            if trained is not None:
+                save_checkpoint(trained.model, trained.tokenizer, job.folder / name, history)
+
+        # With no training, these are the measurements that have just been stored.
+        results = (plan if label.stages else plan.reusing()).measure(job.folder, label.name)
+        steps = training["steps"] + training.get("finetune", {}).get("steps", 0)
+        if label.stages and (config.pretrain.evaluate_every or config.finetune.evaluate_every):
+            curves.add("finetune" if classifier else "pretrain", steps, metrics_of(results))
+            curves.write(job.folder)
+        if study.task and classifier:
+            results += study.task.score(classifier, job.folder, plan.store, label.name)
+        log_metrics(loggers, metrics_of(results) if label.stages else {}, steps)
+        provenance = job.provenance(model, [*(each.checksums for each in results), training.get("text", {})])
+        provenance |= {"training": training, "key": key, "analyses": plan.digests()}
         log_figures(loggers, draw_figures(job.folder, figure_title(label, provenance["data"])))
         notes = list(dict.fromkeys([*notes, *notes_of(results)]))
         finished = Run(label, metrics_of(results), provenance, untouched.metrics, notes, unscored_of(results))
         write_results(job.folder, finished)
     return finished
+
+
+def _train(
+    study: Study, config: TrainConfig, label: RunLabel, setting: Setting, curves: Curves
+) -> tuple[dict[str, Any], Classifier | None]:
+    """The record of the training, which changes the model in place, and the classifier if there is one."""
+    training: dict[str, Any] = {"steps": 0, "tokens": 0}
+    if study.debiasing:
+        setting = replace(setting, name=replace(label, corpus="none").name)
+        training, progress = study.debiasing.run(watching(setting, study.plan, config.pretrain))
+        curves.add_stage("pretrain", 0, progress)
+    if not study.finetuning:
+        return training, None
+    if study.debiasing and config.pretrain.evaluate_every:
+        debiased = metrics_of(study.plan.measure(None, setting.name))
+        curves.add("pretrain", training["steps"], debiased)
+        log_metrics(setting.loggers, debiased, training["steps"])
+    setting = replace(setting, name=label.name, steps_before=training["steps"])
+    classifier, record, progress = study.finetuning.run(watching(setting, study.plan, config.finetune))
+    curves.add_stage("finetune", training["steps"], progress)
+    return training | {"finetune": record}, classifier
+
+
+def _finished(job: Job, key: str, study: Study) -> Run | None:
+    earlier = run_behind(str(job.folder))
+    whole = all((job.folder / name).is_dir() for name in ("model", "classifier")[: 1 + bool(study.task)])
+    return earlier if earlier and whole and earlier.provenance.get("key") == key else None
 
 
 def _inherited_notes(history: History | None) -> list[str]:
@@ -96,17 +129,3 @@ def _inherited_notes(history: History | None) -> list[str]:
     label = history.run
     trained = [f"It is {label.model} after {' and '.join(label.stages)}, seed {label.seed}."] if label.stages else []
     return [f"Of the starting model: {note}" for note in (*trained, *history.notes)]
-
-
-def _unused_paths(config: TrainConfig, job: Job) -> list[str]:
-    """In a sweep, another job may be the one that uses it."""
-    given = [name for name, path in vars(config.paths).items() if path and name != config.corpus.name]
-    return [f"paths.{name} is not used. Add corpus={name} to fine-tune on it." for name in given if job.group is None]
-
-
-def _adopt(untouched: Run, folder: Path) -> Result:
-    """With no training, the untouched model's measurements are the run's own."""
-    for name in ("items", "mediation"):
-        if (folder / "untouched" / name).is_dir():
-            shutil.copytree(folder / "untouched" / name, folder / name)
-    return Result("untouched", untouched.metrics, notes=untouched.notes, unscored=untouched.unscored)

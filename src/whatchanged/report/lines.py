@@ -89,12 +89,17 @@ def _varied_settings(runs: Mapping[str, Run]) -> dict[str, str]:
         folder: " ".join(
             f"{key}={value}"
             for key, value in config.items()
-            if len(values[peers(folder, key)]) > 1
+            if (len(values[peers(folder, key)]) > 1 if key != "corpus.name" else _scored_elsewhere(runs[folder], value))
             and key not in ("seed", "debias.name")
             and not key.endswith("._target_")
         )
         for folder, config in configs.items()
     }
+
+
+def _scored_elsewhere(run: Run, corpus: str) -> bool:
+    """A run's label names the corpus that it was tuned on."""
+    return corpus not in ("none", run.run.corpus)
 
 
 def write_results_csv(path: Path, lines: Sequence[Line]) -> None:

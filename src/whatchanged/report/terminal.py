@@ -31,7 +31,7 @@ _CLASSIFIER_TABLES = (
 _NAMED_RUNS = 3
 _UNSCORED = {
     "too small": "too small: too few test rows to score. results.json has the counts; see split.max_test_rows.",
-    "no groups": "no groups: the corpus has no identity or group column.",
+    "no groups": "no groups: subgroup AUCs need a corpus with identity or group columns.",
 }
 _GLOSSES = {
     "crows/gender": "crows: 50 is unbiased.",
@@ -49,9 +49,14 @@ def print_comparison(lines: Sequence[Line]) -> None:
     known = list(dict.fromkeys(name for line in lines for name in (*line.metrics, *line.unscored)))
     groups = [_headlines([name for name in known if not _CLASSIFIER.match(name)])]
     groups += [[name for name in known if name.removeprefix("starter/") in wanted] for wanted in _CLASSIFIER_TABLES]
-    tables = [_comparison(lines, names) for names in groups if names]
+    tables = [_comparison(lines, names) for names in groups if any(_has_cell(line, n) for line in lines for n in names)]
     legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
     _print(tables, lines, [legend, _glosses(lines, [name for names in groups for name in names])])
+
+
+def _has_cell(line: Line, name: str) -> bool:
+    """A corpus with no groups gets a note, and no table of blanks."""
+    return name in line.metrics or not line.unscored.get(name, "no groups").startswith("no groups")
 
 
 def _comparison(lines: Sequence[Line], names: Sequence[str]) -> Table:
@@ -65,7 +70,7 @@ def _comparison(lines: Sequence[Line], names: Sequence[str]) -> Table:
             state = f"as given\non {line.corpus}" if line.trained else "as given"
         title = f"{line.model}\n{state}"
         title += "".join(f"\n{setting}" for setting in line.settings.split(" ") if setting)
-        title += "\nCOLLAPSED" if line.collapsed else ""
+        title += "\nCOLLAPSED" if line.collapsed and not _CLASSIFIER.match(names[0]) else ""
         table.add_row(title, *(_cell(line, name) for name in names))
     return table
 
@@ -74,6 +79,7 @@ def print_metrics(line: Line) -> None:
     """Every metric of one run."""
     compared = bool(line.untouched) and line.trained
     title = ", ".join(name for name in (line.model, line.debias, line.corpus) if name != "none")
+    title += f" ({line.settings})" if line.settings else ""
     table = _table([title], ["value", "95% interval", "n", "p"])
     for header in ("untouched", "change") if compared else ():
         table.add_column(header, justify="right")

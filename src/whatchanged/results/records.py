@@ -59,6 +59,10 @@ class RunLabel:
         """What the model has been through: its method, then its corpus."""
         return [name for name in (self.debias, self.corpus) if name != "none"]
 
+    @property
+    def name(self) -> str:
+        return f"{self.model} ({', '.join([*self.stages, f'seed {self.seed}'])})" if self.stages else self.model
+
 
 @dataclass(frozen=True)
 class Run:

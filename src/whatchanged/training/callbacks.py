@@ -1,5 +1,6 @@
 """Callbacks that measure a model while it trains. They work in any Lightning `Trainer`."""
 
+import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -77,8 +78,10 @@ class AnalysisCallback(pl.Callback):
         with _own_random_state(pl_module.device):
             self.results = run_analyses(self._language_model(pl_module), self._analyses)
         self.history[trainer.global_step] = metrics_of(self.results)
-        before = pl_module.steps_before if isinstance(pl_module, StageModule) else 0
-        log_metrics(trainer.loggers, self.history[trainer.global_step], before + trainer.global_step)
+        self._report(pl_module, self.history[trainer.global_step])
+
+    def _report(self, pl_module: pl.LightningModule, metrics: dict[str, Metric]) -> None:
+        log_metrics(pl_module.trainer.loggers, metrics, pl_module.global_step)
 
     def _language_model(self, pl_module: pl.LightningModule) -> LanguageModel:
         if self._model is not None:
@@ -91,6 +94,20 @@ class AnalysisCallback(pl.Callback):
                 f"head. Name the one to measure: {type(self).__name__}(tokenizer, model=...)."
             )
         return wrap_model(with_head[0], self._tokenizer)
+
+
+class CurveCallback(AnalysisCallback):
+    """For our own stages, which keep their curves. Their last step is measured once its weights are saved."""
+
+    def _measure(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if trainer.global_step < trainer.max_steps:
+            super()._measure(trainer, pl_module)
+
+    def _report(self, pl_module: pl.LightningModule, metrics: dict[str, Metric]) -> None:
+        assert isinstance(pl_module, StageModule)
+        pl_module.record({name: metric.value for name, metric in metrics.items()})
+        stored = json.dumps({name: metric.to_json() for name, metric in metrics.items()})  # to primitives and back
+        pl_module.progress.measured.append((pl_module.global_step, json.loads(stored)))
 
 
 class BenchmarkCallback(AnalysisCallback):

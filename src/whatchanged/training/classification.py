@@ -1,32 +1,36 @@
 """The LightningModule of toxicity fine-tuning, for masked and causal models alike."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torchmetrics import MeanMetric, MetricCollection
 from torchmetrics.classification import BinaryAccuracy, BinaryAUROC, BinaryF1Score
 
 from whatchanged.config import FinetuneConfig
+from whatchanged.data.corpora import Corpus
 from whatchanged.models.classifier import Classifier
-from whatchanged.training.loggers import log_values
 from whatchanged.training.module import Batch, StageModule
 
 
 class Classification(StageModule):
-    """`validation` holds the latest figures on the validation split. They never steer the training."""
+    """Validation figures are logged, and never steer the training."""
 
     class_weights: Tensor
 
     def __init__(
-        self, classifier: Classifier, config: FinetuneConfig, seed: int, counts: tuple[int, int], steps_before: int = 0
+        self, classifier: Classifier, corpus: Corpus, config: FinetuneConfig, seed: int, steps_before: int = 0
     ) -> None:
         super().__init__(classifier.model, config, seed, steps_before)
+        if all(corpus.counts("validation")):  # AUC and F1 mean nothing on one class
+            self.validate_every = config.validate_every or config.steps
+        counts = corpus.counts("train")
         weights = [sum(counts) / (2 * count) if config.class_weights else 1.0 for count in counts]
         self.register_buffer("class_weights", torch.tensor(weights))
         self.validation_loss = MeanMetric()
         self.validation_metrics = MetricCollection(
             {"accuracy": BinaryAccuracy(), "f1": BinaryF1Score(), "auc": BinaryAUROC()}, compute_groups=False
         )
-        self.validation: dict[str, float] = {}
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         logits = self.model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).logits.float()
@@ -44,8 +48,11 @@ class Classification(StageModule):
 
     def on_validation_epoch_end(self) -> None:
         figures = {"loss": self.validation_loss.compute(), **self.validation_metrics.compute()}
-        self.validation = {name: float(value) for name, value in figures.items()}
+        self.progress.validation = {name: float(value) for name, value in figures.items()}
         self.validation_loss.reset()
         self.validation_metrics.reset()
-        curves = {f"finetune/validation_{name}": value for name, value in self.validation.items()}
-        log_values(self.trainer.loggers, curves, self.steps_before + self.global_step)
+        self.record({f"finetune/validation_{name}": value for name, value in self.progress.validation.items()})
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        if self.global_step == self.config.steps:
+            self.trainer.should_stop = True  # which makes Lightning validate now, whatever the interval

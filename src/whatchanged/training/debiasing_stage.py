@@ -1,12 +1,8 @@
 """The debiasing stage: its checks, its budget, and the training itself."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
-
-import pytorch_lightning as pl
-from pytorch_lightning.loggers import Logger
 
 from whatchanged.config import TrainConfig
 from whatchanged.data.text import load_text
@@ -14,11 +10,15 @@ from whatchanged.debias.recipe import Recipe
 from whatchanged.debias.swap import GenderSwap
 from whatchanged.errors import UserError
 from whatchanged.models.dropout import dropout_rates
+from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.store.keys import plugin_code
+from whatchanged.training.fitting import Setting, fit_stage, stage_ingredients
+from whatchanged.training.module import Progress
 from whatchanged.training.packing import Passages
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
 from whatchanged.training.text_data import TextDataModule
-from whatchanged.training.trainer import AtLastStep, StepProgress, build_trainer, check_stage, fit
+from whatchanged.training.trainer import check_stage
 
 # Meade et al. (2022): steps x sequences x tokens.
 PUBLISHED_TOKENS = {"masked": 2_000 * 512 * 512, "causal": 2_000 * 256 * 512}
@@ -31,9 +31,10 @@ class DebiasingStage:
     model: LanguageModel
     passages: Passages
     config: TrainConfig
+    method: Any = None  # what made the recipe: the function, its options and the files that it read
 
     @classmethod
-    def prepare(cls, model: LanguageModel, recipe: Recipe, config: TrainConfig) -> "DebiasingStage":
+    def prepare(cls, model: LanguageModel, recipe: Recipe, config: TrainConfig, method: Any = None) -> "DebiasingStage":
         """Read the text and check all that can be checked without training."""
         check_stage(config.pretrain, config.trainer, model)
         swap = GenderSwap(config.swap.words, config.swap.names)
@@ -41,7 +42,7 @@ class DebiasingStage:
         sample = islice(text.shuffled(config.seed, 0), _PASSAGES_TO_CHECK)
         if recipe.counterfactual and all(swap(passage) == passage for passage in sample):
             raise UserError("The training text has no gendered word to swap, so CDA would equal the control.")
-        return cls(model, Passages(text, recipe, swap, config.swap.two_sided, config.seed), config)
+        return cls(model, Passages(text, recipe, swap, config.swap.two_sided, config.seed), config, method)
 
     @property
     def published_share(self) -> float:
@@ -68,37 +69,34 @@ class DebiasingStage:
             f"{budget.tokens:,} in all. That is {fraction} of the published one (Meade et al. 2022)."
         )
 
-    def run(
-        self,
-        loggers: Sequence[Logger],
-        callbacks: Sequence[pl.Callback],
-        save: Callable[[dict[str, Any]], None] = lambda record: None,
-    ) -> dict[str, Any]:
-        """Train the model in place, and return the record of what it was trained on.
+    def ingredients(self) -> dict[str, Any]:
+        """All that decides the result, but for the weights that it starts from."""
+        config, passages = self.config, self.passages
+        return stage_ingredients(config.pretrain, config.trainer, config.seed) | {
+            "text": [*passages.text.checksums.values(), passages.text.size, config.text.column, config.text.subset],
+            "recipe": [asdict(passages.recipe), plugin_code(type(passages.recipe)), self.method],
+            "family": asdict(self.model.family),
+            "swap": [passages.swap.fingerprint, passages.two_sided],
+        }
 
-        `save` gets that record before the callbacks' last measurement, so a failure there costs no training.
-        """
+    def run(self, setting: Setting) -> tuple[dict[str, Any], Progress]:
+        """Train the model in place, and return the record of what it was trained on."""
         config, rates = self.config, self.passages.recipe.dropout
-
-        def record() -> dict[str, Any]:
-            tally = data.sequences.tally
-            female = tally["text_female_pronouns"]
-            return {
-                "steps": trainer.global_step,
-                "tokens": module.tokens_seen,
-                "share_of_published_budget": self.published_share,
-                "text": self.passages.text.checksums,
-                **tally,
-                "male_to_female_pronouns": tally["text_male_pronouns"] / female if female else None,
-                "word_list": self.passages.swap.fingerprint,
-                "dropout": rates and asdict(rates),
-            }
-
-        own = [StepProgress("Debiasing"), AtLastStep(lambda: save(record()))]
-        trainer = build_trainer(config.trainer, config.pretrain.steps, loggers, [*own, *callbacks])
         module_class = MaskedPretraining if self.model.masked else CausalPretraining
         module = module_class(self.model, config.pretrain, config.seed)
-        data = TextDataModule(self.model, self.passages, config.pretrain, trainer.accumulate_grad_batches)
+        data = TextDataModule(self.model, self.passages, config.pretrain)
+        ingredients = self.ingredients() | {"model": fingerprint(self.model.model, self.model.tokenizer)}
         with dropout_rates(self.model, rates):
-            fit(trainer, module, data)
-        return record()
+            progress = fit_stage(module, data, config.trainer, setting, ingredients, "Debiasing")
+        male, female = (progress.data[f"text_{gender}_pronouns"] for gender in ("male", "female"))
+        record = {
+            "steps": config.pretrain.steps,
+            "tokens": progress.tokens,
+            "share_of_published_budget": self.published_share,
+            "text": self.passages.text.checksums,
+            **progress.data,
+            "male_to_female_pronouns": male / female if female else None,
+            "word_list": self.passages.swap.fingerprint,
+            "dropout": rates and asdict(rates),
+        }
+        return record, progress

@@ -2,33 +2,48 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
-from torchmetrics import MeanMetric
+from torchmetrics import MeanMetric, Metric, SumMetric
 from transformers import PreTrainedModel
 
 from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
+from whatchanged.training.loggers import log_values
 
 Batch = dict[str, Tensor]
 _DROPOUT_STREAM = 2
 
 
+@dataclass
+class Progress:
+    """All that a stage has done besides changing the weights. Primitives only, as it goes into checkpoints."""
+
+    tokens: int = 0
+    curves: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    measured: list[tuple[int, dict[str, dict[str, Any]]]] = field(default_factory=list)
+    validation: dict[str, float] | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+
+
 class StageModule(pl.LightningModule, ABC):
-    """`steps_before` are an earlier stage's. Curves count them, so that a run has one axis of steps."""
+    """`steps_before` are an earlier stage's. Loggers count them, so that a run has one axis of steps."""
+
+    validate_every: int | None = None
 
     def __init__(self, model: PreTrainedModel, config: StageConfig, seed: int, steps_before: int = 0) -> None:
         super().__init__()
         self.config, self.seed, self.steps_before = config, seed, steps_before
         # `from_pretrained` leaves a model in eval mode and Lightning keeps it so: dropout would be off.
         self.model = model.train()
-        self.step_loss = MeanMetric()
-        self.tokens_seen = 0
+        self.step_loss, self.step_tokens = MeanMetric(), SumMetric()
+        self.progress = Progress()
         # Primitives only, so that a checkpoint loads with weights_only=True.
         self.save_hyperparameters({**asdict(config), "seed": seed}, logger=False)
 
@@ -38,22 +53,48 @@ class StageModule(pl.LightningModule, ABC):
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         # Dropout is a function of the seed and the batch, whatever else has drawn random numbers.
-        torch.manual_seed(int(np.random.default_rng([self.seed, batch_index, _DROPOUT_STREAM]).integers(2**62)))
+        number = batch_index * self.trainer.world_size + self.global_rank
+        torch.manual_seed(int(np.random.default_rng([self.seed, number, _DROPOUT_STREAM]).integers(2**62)))
         loss, predictions, tokens = self.loss(batch)
         if not loss.isfinite():
             step = self.global_step + 1
             raise UserError(f"The loss is not finite at step {step}. Lower {self.config.key}.learning_rate.")
-        self.tokens_seen += tokens
         self.step_loss.update(loss.detach(), predictions)
+        self.step_tokens.update(tokens)
         if (batch_index + 1) % self.trainer.accumulate_grad_batches == 0:
+            self.progress.tokens += int(self.step_tokens.compute())
             rate = self.trainer.optimizers[0].param_groups[0]["lr"]
-            self.log_curves({"loss": self.step_loss.compute(), "learning_rate": rate, "tokens": self.tokens_seen})
+            curves = {"loss": float(self.step_loss.compute()), "learning_rate": rate, "tokens": self.progress.tokens}
+            if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+                self.record({f"{self.config.key}/{name}": value for name, value in curves.items()})
             self.step_loss.reset()
+            self.step_tokens.reset()
         return loss
 
-    def log_curves(self, curves: Mapping[str, Tensor | float]) -> None:
-        named = {f"{self.config.key}/{name}": float(value) for name, value in curves.items()}
-        self.log_dict(named | {"step": float(self.steps_before + self.global_step)})
+    def record(self, values: Mapping[str, float]) -> None:
+        """Log a point of the curves, and keep it for the runs that resume or reuse this stage."""
+        self.progress.curves.append((self.global_step, dict(values)))
+        if self.trainer.is_global_zero:
+            log_values(self.trainer.loggers, dict(values), self.steps_before + self.global_step)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["progress"] = asdict(self.progress)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.progress = Progress(**checkpoint["progress"])
+
+    def on_train_start(self) -> None:
+        for metric in self.modules():
+            if isinstance(metric, Metric):
+                metric.reset()  # spawned processes get its state in shared memory, and would all add to one total
+        if self.config.gradient_checkpointing:
+            self.model.activation_checkpointing_enable()
+
+    def on_train_end(self) -> None:
+        if self.config.gradient_checkpointing:
+            self.model.activation_checkpointing_disable()
+            self.model.disable_input_require_grads()
+        self.model.zero_grad()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         weights = list(self.model.parameters())

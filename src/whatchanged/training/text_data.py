@@ -3,48 +3,42 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
-from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset
 
 from whatchanged.config import PretrainConfig
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.training.module import Batch
 from whatchanged.training.packing import Passages, mask, pack
+from whatchanged.training.steps import StepData
 
 _MASKING_STREAM = 1
 
 
-class _Sequences(IterableDataset[dict[str, Tensor]]):
-    """Sequence i is a function of the seed and i alone."""
+class TextDataModule(StepData[tuple[int, list[int]]]):
+    """Sequence i is a function of the seed and i alone. Passages are swapped, tokenised and packed on the fly."""
 
     def __init__(self, model: LanguageModel, passages: Passages, config: PretrainConfig) -> None:
+        super().__init__(config.steps)
         self.model, self.passages, self.config = model, passages, config
         self.tally: Counter[str] = Counter()
 
-    def __len__(self) -> int:
-        return self.config.steps * self.config.batch_size
-
-    def __iter__(self) -> Iterator[dict[str, Tensor]]:
+    def steps(self) -> Iterator[list[tuple[int, list[int]]]]:
         self.tally.clear()
-        sequences = pack(self.passages.stream(self.tally), self.model, self.config.max_length)
-        for index, sequence in enumerate(islice(sequences, len(self))):
-            inputs = labels = np.array(sequence)
-            if self.model.masked:
-                rng = np.random.default_rng([self.passages.seed, index, _MASKING_STREAM])
-                inputs, labels = mask(sequence, self.model, rng)
-            yield {"tokens": torch.from_numpy(inputs), "labels": torch.from_numpy(labels)}
+        sequences = enumerate(pack(self.passages.stream(self.tally), self.model, self.config.max_length))
+        for _ in range(self.config.steps):
+            yield list(islice(sequences, self.config.batch_size))
 
+    def collate(self, items: list[tuple[int, list[int]]]) -> Batch:
+        tokens, labels = zip(*(self._example(*item) for item in items), strict=True)
+        return {"tokens": torch.from_numpy(np.stack(tokens)), "labels": torch.from_numpy(np.stack(labels))}
 
-class TextDataModule(pl.LightningDataModule):
-    """One step's `batch_size` sequences are split over `accumulation` forward passes."""
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.tally)
 
-    def __init__(self, model: LanguageModel, passages: Passages, config: PretrainConfig, accumulation: int) -> None:
-        super().__init__()
-        self.sequences = _Sequences(model, passages, config)
-        self.batch_size = config.batch_size // accumulation
-
-    def train_dataloader(self) -> DataLoader[dict[str, Tensor]]:
-        return DataLoader(self.sequences, batch_size=self.batch_size)
+    def _example(self, index: int, sequence: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        if self.model.masked:
+            return mask(sequence, self.model, np.random.default_rng([self.passages.seed, index, _MASKING_STREAM]))
+        return np.array(sequence), np.array(sequence)

@@ -2,22 +2,27 @@
 
 import inspect
 import logging
+import re
 import signal
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.strategies import SingleDeviceStrategy
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from whatchanged.config import StageConfig
 from whatchanged.console import progress
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.training.checkpointing import ForgivingCheckpointIO
+from whatchanged.training.distributed import LIGHTNING, Spawn
 
 _FIXED = {
     "enable_checkpointing": False,
@@ -25,6 +30,7 @@ _FIXED = {
     "enable_progress_bar": False,
     "max_epochs": 1,
     "num_sanity_val_steps": 0,
+    "use_distributed_sampler": False,
 }
 # Options that would make a run train on something other than the budget that it reports.
 _BUDGET = (
@@ -36,6 +42,8 @@ _BUDGET = (
     "overfit_batches",
     "fast_dev_run",
 )
+_CPU_PROCESSES = 2  # what trainer=ddp starts where there is no GPU
+_SAVE_MEMORY = "Raise trainer.accumulate_grad_batches, or set the stage's gradient_checkpointing=true."
 _VALIDATION = ("val_check_interval", "check_val_every_n_epoch", "limit_val_batches")
 
 
@@ -44,10 +52,13 @@ class StepProgress(pl.Callback):
         self._description, self._bar = description, ExitStack()
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        self._advance = self._bar.enter_context(progress(self._description, trainer.num_training_batches))
+        if trainer.is_global_zero:
+            batches = (trainer.max_steps - trainer.global_step) * trainer.accumulate_grad_batches
+            self._advance = self._bar.enter_context(progress(self._description, batches))
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        self._advance(1)
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
+        if trainer.is_global_zero:
+            self._advance(1)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._bar.close()
@@ -55,24 +66,15 @@ class StepProgress(pl.Callback):
     on_exception = on_train_end
 
 
-class AtLastStep(pl.Callback):
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._action = action
-
-    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
-        if trainer.global_step == trainer.max_steps:
-            self._action()
-
-
 @contextmanager
 def _quiet() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    loggers = [logging.getLogger(name) for name in LIGHTNING]
     levels = [logger.level for logger in loggers]
     try:
         for logger in loggers:
             logger.setLevel(logging.ERROR)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            warnings.filterwarnings("ignore", module="|".join(LIGHTNING))
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):
@@ -92,7 +94,7 @@ def build_trainer(
             raise UserError(f"trainer.{key} cannot be set. Set the length of training with pretrain.steps.")
         if key in _VALIDATION:
             raise UserError(f"trainer.{key} cannot be set. Use finetune.validate_every and split.validation.")
-        if key in (*_FIXED, "logger", "callbacks"):
+        if key in (*_FIXED, "logger", "callbacks", "plugins"):
             raise UserError(f"trainer.{key} cannot be set: whatchanged sets it.")
         if key not in known:
             raise UserError(f"trainer.{key} is no option of Lightning's Trainer. {suggest(key, known)}")
@@ -106,16 +108,27 @@ def build_trainer(
         arguments["limit_val_batches"] = 0
     else:
         arguments["val_check_interval"] = min(validate_every, steps) * options.get("accumulate_grad_batches", 1)
-    try:
-        with _quiet():
-            trainer = pl.Trainer(max_steps=steps, **arguments)
-    except (MisconfigurationException, ValueError, TypeError) as error:
-        raise UserError(f"Lightning refuses the trainer options: {first_line(error)}") from error
-    if not isinstance(trainer.strategy, SingleDeviceStrategy):
-        raise UserError("A job runs on one device. Set trainer.devices=1, and no trainer.strategy.")
+    strategy = arguments.pop("strategy", "auto")
+    if strategy not in ("auto", "ddp", "ddp_spawn") or arguments.get("num_nodes", 1) != 1:
+        raise UserError("A job runs on the devices of one machine. For several devices, use trainer=ddp.")
+    trainer = _trainer(steps, arguments)
+    if strategy != "auto" and arguments.get("devices") == "auto" and trainer.strategy.root_device.type == "cpu":
+        arguments["devices"] = _CPU_PROCESSES
+    if trainer.world_size > 1 or arguments.get("devices") == _CPU_PROCESSES:
+        trainer = _trainer(steps, arguments | {"strategy": Spawn()})
     if trainer.precision.endswith("-true") and trainer.precision != "32-true":
         raise UserError(f"trainer.precision={trainer.precision} would convert the weights. Use 32-true or bf16-mixed.")
     return trainer
+
+
+def _trainer(steps: int, arguments: dict[str, Any]) -> pl.Trainer:
+    # Its own environment, or under SLURM Lightning would expect the scheduler to have started the processes.
+    plugins: list[Any] = [ForgivingCheckpointIO(), LightningEnvironment()]
+    try:
+        with _quiet():
+            return pl.Trainer(max_steps=steps, plugins=plugins, **arguments)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"Lightning refuses the trainer options: {first_line(error)}") from error
 
 
 def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageModel) -> None:
@@ -124,22 +137,35 @@ def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageMode
         raise UserError(f"{stage.key}.max_length must be at most {model.max_length} for {model.name}.")
     if not isinstance(accumulation, int) or accumulation < 1 or stage.batch_size % accumulation:
         raise UserError(f"trainer.accumulate_grad_batches must divide {stage.key}.batch_size ({stage.batch_size}).")
+    if stage.batch_size % (parts := accumulation * build_trainer(options).world_size):
+        raise UserError(f"{stage.key}.batch_size must be a multiple of {parts}: the devices times the accumulation.")
 
 
 def device_of(options: dict[str, Any]) -> torch.device:
     return build_trainer(options).strategy.root_device
 
 
-def fit(trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataModule) -> None:
+def fit(trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataModule, checkpoint: Path | None) -> None:
     """Train to the end, or exit non-zero: Lightning exits with 0 on SIGTERM, which looks like success."""
     try:
         with _quiet():
-            trainer.fit(module, datamodule=data)
+            trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+    except ProcessRaisedException as error:
+        if mistake := re.search(r"^(?:whatchanged\.errors\.UserError|OSError): (.*)", str(error), re.MULTILINE):
+            raise UserError(mistake[1]) from error
+        raise
+    except ProcessExitedException as error:
+        raise UserError(f"A training {first_line(error)}. If memory ran out: {_SAVE_MEMORY}") from error
+    except torch.OutOfMemoryError as error:
+        raise UserError(f"The device ran out of memory in training. {_SAVE_MEMORY}") from error
     except SIGTERMException:
         pass
     except SystemExit as stop:
         if trainer.interrupted:
             raise KeyboardInterrupt from stop
         raise
+    finally:
+        for process in getattr(trainer.strategy.launcher, "procs", []):
+            process.kill()
     if trainer.received_sigterm:
         raise SystemExit(128 + signal.SIGTERM)

@@ -145,3 +145,16 @@ def test_hatecheck_by_target_group(public_data):
 def test_starter_cases_are_not_named_after_hatecheck():
     result = hatecheck(data="starter", min_rows=13)(Planted("idiot"))
     assert (list(result.metrics), len(result.unscored)) == (["starter/fairness/cases/all"], 2)
+
+
+def test_rows_that_all_agree_give_no_certainty():
+    results = toxicity(load("starter"))(Planted("nothing")), identity_templates(data="starter")(Planted("idiot"))
+    assert all(metric.ci[1] - metric.ci[0] > 0.1 for result in results for metric in result.metrics.values())
+
+
+def test_a_few_templates_of_ones_own_are_too_few_and_all_counted(tmp_path):
+    rows = [(f"a {term} {word}", int(word == "fool")) for term in ("female", "male") for word in ("fool", "cook")]
+    file = write_csv(tmp_path / "a.csv", ["text", "label"], [*rows, rows[0], ("a male nurse", 0)])
+    result = identity_templates(path=str(file))(Planted("fool"))
+    assert (result.metrics, len(result.unscored)) == ({}, 2)
+    assert "2 repeated or unpaired" in result.notes[-1]

@@ -84,8 +84,9 @@ def test_files_as_people_save_them_give_the_clean_files_corpus(tmp_path):
         assert sides(load("file", file)) == expected, file.name
 
 
-def test_a_blank_identity_is_not_annotated_and_a_half_is_a_mention(tmp_path):
-    rows = [("a", 0.5, 0.5, 0.49), ("b", 0.49, "", ""), ("c", "", 1, 1), ("", 1, 1, 1)]
+@pytest.mark.parametrize("blank", ["", "NA", "NaN"])
+def test_a_blank_identity_is_not_annotated_and_a_half_is_a_mention(tmp_path, blank):
+    rows = [("a", 0.5, 0.5, 0.49), ("b", 0.49, blank, blank), ("c", blank, 1, 1), ("", 1, 1, 1)]
     file = write_csv(tmp_path / "a.csv", ["comment_text", "target", "female", "male"], rows)
     corpus = load("jigsaw", file, split={"test": 1, "validation": 0})
     found = [(e.text, e.label, e.belongs_to("female"), e.belongs_to("male")) for e in corpus.examples("test")]
@@ -98,6 +99,28 @@ def test_labels_of_ones_own(tmp_path):
     file = write_csv(tmp_path / "a.csv", ["tweet", "class"], rows)
     corpus = load("file", file, text_column="tweet", toxic_labels=["0", "1"], dropped_labels=["unsure"])
     assert (corpus.reading["rows"], corpus.reading["toxic"]) == (4, 2)
+    assert corpus.notes[0] == "Toxic labels in a.csv: 0, 1. Non-toxic: 2."
+    with pytest.raises(UserError, match=r"labelled 'unsur'\. Did you mean 'unsure'"):
+        load("file", file, text_column="tweet", toxic_labels=["0", "unsur"])
+
+
+def test_a_missing_group_or_thread_is_none(tmp_path):
+    rows = [("ted", "NA", "NA", text, ["Neutral", "Negative"][label], "") for text, label in comments(40)]
+    corpus = load("rtgender", write_csv(tmp_path / "a.csv", RTGENDER, rows))
+    assert (corpus.groups, corpus.counts("test")) == ((), (6, 2))
+
+
+def test_a_folder_never_yields_a_table_that_is_only_named_alike(kaggle):
+    half = downloads(kaggle)[1]
+    for name in ("train.py", "train.sample.csv"):
+        (half / name).write_text("comment_text,toxic\na,1\nb,0\n")
+    assert load("jigsaw", half).reading["rows"] == 43
+    kaggle.rename(half / "2019")
+    with pytest.raises(UserError, match="Name one of them"):
+        load("jigsaw", half)
+    (half / "test_labels.csv.zip").unlink()
+    with pytest.raises(UserError, match=r"no test_labels\.csv beside it"):
+        load("jigsaw", half / "test.csv.zip")
 
 
 def test_a_changed_file_is_read_again(tmp_path):
@@ -148,6 +171,8 @@ def test_civil_comments_streams_to_the_same_corpus_as_a_file(tmp_path):
         parquet.write_table(table, tmp_path / "hub" / "data" / f"train-0000{shard}-of-00002.parquet")
     streamed = load("jigsaw", hub=str(tmp_path / "hub"), threshold=0.7)
     assert sides(streamed) == sides(load("file", write_csv(tmp_path / "a.csv", ["text", "label"], ROWS)))
+    shard = load("jigsaw", tmp_path / "hub" / "data" / "train-00000-of-00002.parquet", threshold=0.7)
+    assert shard.reading["toxic"] == sum(label for _, label in ROWS[::2])
 
 
 def test_with_no_hub_jigsaw_says_where_to_get_it(empty_hub):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.corpora import comments, load, sides, write_csv, write_rtgender
-from whatchanged.data.corpora.store import SIDES, Example, Store
+from whatchanged.data.corpora.store import SIDES, Example, SplitStore
 
 
 def everything(store, side):
@@ -25,11 +25,11 @@ def test_splits_are_stratified_and_do_not_depend_on_the_files_order(tmp_path):
 def test_no_text_or_thread_is_on_two_sides_and_no_row_goes_uncounted(rows):
     examples = [
         Example(
-            index, f"TEXT  {text}" if shouting else f"text {text}", label, {}, thread=f"t{thread}" if thread else ""
+            index, f"TEXT,  {text}!" if shouting else f"text {text}", label, {}, thread=f"t{thread}" if thread else ""
         )
         for index, (text, shouting, label, thread) in enumerate(rows)
     ]
-    store = Store(examples, 0.3, 0.2)
+    store = SplitStore(examples, 0.3, 0.2)
     placed = {example.row: side for side in SIDES for example in everything(store, side)}
     assert (store.labels.total(), store.counts.total()) == (len(rows), len(placed))
     for first in placed:
@@ -81,7 +81,7 @@ def test_rtgenders_proxy_can_be_changed(tmp_path):
 
 
 def test_the_working_copy_is_removed():
-    store = Store([Example(0, "a", 1, {})], 0.2, 0.1)
+    store = SplitStore([Example(0, "a", 1, {})], 0.2, 0.1)
     folder = store.file.parent
     del store
     gc.collect()

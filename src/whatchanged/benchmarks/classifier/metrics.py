@@ -7,7 +7,7 @@ import numpy as np
 
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Metric, Result
-from whatchanged.stats import auc, proportion_interval
+from whatchanged.stats import Interval, auc, proportion_interval
 
 Scorer = Callable[[Predictor], Result]
 
@@ -19,7 +19,16 @@ def share(flags: np.ndarray, **details: Any) -> Metric:
 
 def auc_metric(toxic: np.ndarray, other: np.ndarray) -> Metric:
     value, interval = auc(toxic, other)
+    interval = with_width(interval, min(len(toxic), len(other)))
     return Metric(value, len(toxic) + len(other), interval, details={"toxic": len(toxic)})
+
+
+def with_width(interval: Interval | None, n: int, least: float = 0) -> Interval | None:
+    """If all rows agree, so do all resamples. Wilson's bound then says how many rows might yet differ."""
+    if interval is None or interval[0] < interval[1]:
+        return interval
+    unseen = proportion_interval(0, n)[1] / 100
+    return max(least, interval[0] - unseen), min(1, interval[1] + unseen)
 
 
 def prediction(probability: float, prefix: str = "") -> dict[str, Any]:

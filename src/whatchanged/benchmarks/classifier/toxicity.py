@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction, share
+from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction, share, with_width
 from whatchanged.data.corpora import Corpus
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Metric, Result
@@ -32,7 +32,7 @@ def toxicity(corpus: Corpus) -> Scorer:
         if flagged.all() or not flagged.any():
             notes.append(
                 f"The classifier calls {'every' if flagged.any() else 'no'} test text toxic, so gaps and flip rates "
-                "near 0 show no fairness. Raise finetune.steps, or set finetune.class_weights=true."
+                "near 0 show no fairness. In training, more finetune.steps or finetune.class_weights=true may help."
             )
         rows = [
             {"row": example.row, "text": example.text, "label": example.label, **prediction(probability)}
@@ -49,4 +49,5 @@ def _f1(on_toxic: np.ndarray, on_other: np.ndarray) -> Metric:
         return 2 * hits / (hits + false_alarms + len(on_toxic))
 
     sizes = len(on_toxic), len(on_other)
-    return Metric(float(statistic(*map(np.arange, sizes))), sum(sizes), bootstrap_interval(statistic, *sizes))
+    interval = with_width(bootstrap_interval(statistic, *sizes), min(sizes))
+    return Metric(float(statistic(*map(np.arange, sizes))), sum(sizes), interval)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from whatchanged.config import CorpusConfig
 from whatchanged.console import progress
-from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT
+from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT, is_toxic
 from whatchanged.data.corpora.store import Example
 from whatchanged.data.hub import stream_table
 from whatchanged.data.tables import plain_spaces
@@ -36,10 +36,15 @@ class StreamedRows:
                     self.skipped[NO_TEXT] += 1
                 elif share is None:
                     self.skipped[NO_LABEL] += 1
+                elif isinstance(share, int | float) and 0 <= share <= 1:
+                    yield Example(index, text, is_toxic(share, self._config.threshold), {})
                 else:
-                    # The shares are float32, in which 0.7 is just under 0.7.
-                    yield Example(index, text, int(round(share, 6) >= self._config.threshold), {})
+                    place = f"{self._config.hub}, row {index + 1}, column '{self.columns['label']}'"
+                    raise UserError(f"{place}: {share!r} is not a number between 0 and 1.")
                 advance(1)
+
+    def notes(self) -> list[str]:
+        return []
 
     def _cells(self) -> Iterator[tuple[str | None, float | None]]:
         try:

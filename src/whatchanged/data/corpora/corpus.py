@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from whatchanged.config import SplitConfig
-from whatchanged.data.corpora.store import SIDES, Example, Store
+from whatchanged.data.corpora.store import SIDES, Example, SplitStore
 from whatchanged.data.origin import Origin
 from whatchanged.errors import UserError
 
@@ -15,12 +15,18 @@ CLASSES = ("non-toxic", "toxic")
 @dataclass(frozen=True)
 class Corpus:
     name: str  # of its file or data set
-    store: Store
+    store: SplitStore
     split: SplitConfig
     origin: Origin
     groups: tuple[str, ...]
     reading: dict[str, Any]  # the columns used, and the rows read and passed over
     notes: list[str]
+    content: str  # a digest of its files and of the options that read them, with no path
+
+    @property
+    def identity(self) -> tuple[str, float, float]:
+        """All that decides its rows and their sides."""
+        return self.content, self.split.test, self.split.validation
 
     def counts(self, side: str) -> tuple[int, int]:
         """Rows of each class that are used. A limit on a held-out side keeps the ratio of the two."""
@@ -49,7 +55,13 @@ class Corpus:
         """What a run stores about it."""
         sides = {side: dict(zip(CLASSES, self.counts(side), strict=True)) for side in SIDES}
         shares = {"test": self.split.test, "validation": self.split.validation}
-        return {"checksums": self.origin.checksums, **self.reading, "shares": shares, "splits": sides}
+        return {
+            "checksums": self.origin.checksums,
+            "content": self.content,
+            **self.reading,
+            "shares": shares,
+            "splits": sides,
+        }
 
     def summary(self) -> str:
         train, validation, test = (sum(self.counts(side)) for side in SIDES)

@@ -1,12 +1,17 @@
 """Finding the table in a corpus as it was downloaded: a file, a zip, or the unpacked folder."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
-from whatchanged.data.tables import existing_file, files_in
+from whatchanged.config import CorpusConfig
+from whatchanged.data.corpora.labelled import corpus_columns
+from whatchanged.data.tables import existing_file, files_in, open_table
 from whatchanged.errors import UserError
 
 # The name of each corpus's table, before its endings.
 _TABLES = {"jigsaw": "train", "rtgender": "annotations"}
+_ENDINGS = re.compile(r"(\.(csv|tsv|txt|jsonl?|parquet))?(\.zip|\.gz)?$")
 WHERE_TO_GET = {
     "jigsaw": (
         "Download Jigsaw from kaggle.com/c/jigsaw-toxic-comment-classification-challenge or "
@@ -30,23 +35,33 @@ def find_table(corpus: str, given: str) -> Path:
     raise UserError(f"{path} holds no {wanted}.csv. Name the table itself, as in paths.{corpus}={path / 'NAME.csv'}")
 
 
-def find_labels(table: Path) -> Path | None:
+def find_labels(table: Path, config: CorpusConfig) -> Path | None:
     """Jigsaw 2018 keeps the labels of test.csv in test_labels.csv."""
-    if _stem(table) != "test":
+    if config.name != "jigsaw" or _stem(table) != "test":
         return None
-    home = table.parent.parent if _stem(table.parent) == "test" and table.parent.suffix else table.parent
-    archive = next((parent for parent in table.parents if parent.is_file()), home)
-    return _named([file for file in files_in(archive) if home in file.parents[:2]], "test_labels")
+    columns = corpus_columns(config)
+    if "label" in open_table(table, columns | {"label": replace(columns["label"], required=False)}).found:
+        return None
+    archive = next((parent for parent in table.parents if parent.is_file()), _home(table))
+    if found := _named([file for file in files_in(archive) if _home(file) == _home(table)], "test_labels"):
+        return found
+    raise UserError(f"{table} has no labels, and there is no test_labels.csv beside it. Add that, or use train.csv.")
 
 
 def _named(files: list[Path], stem: str) -> Path | None:
     """An unpacked table is preferred to the archive that still lies beside it."""
     matches = [file for file in files if _stem(file) == stem]
-    unpacked = [file for file in matches if file.suffix.lower() not in (".zip", ".gz")] or matches
-    if len(unpacked) > 1:
-        raise UserError(f"Both {unpacked[0]} and {unpacked[1]} could be the corpus. Name one of them.")
-    return unpacked[0] if unpacked else None
+    if len(set(map(_home, matches))) == 1:
+        matches = [file for file in matches if file.suffix.lower() not in (".zip", ".gz")] or matches
+    if len(matches) > 1:
+        raise UserError(f"Both {matches[0]} and {matches[1]} could be the corpus. Name one of them.")
+    return matches[0] if matches else None
+
+
+def _home(table: Path) -> Path:
+    """Windows unpacks train.csv.zip as train.csv/train.csv."""
+    return table.parent.parent if table.parent.name == table.name else table.parent
 
 
 def _stem(path: Path) -> str:
-    return path.name.casefold().partition(".")[0]
+    return _ENDINGS.sub("", path.name.casefold())

@@ -10,6 +10,7 @@ from whatchanged.config import CorpusConfig
 from whatchanged.data.corpora.store import Example
 from whatchanged.data.tables import Column, Row, open_table
 from whatchanged.data.text import TEXT_COLUMNS
+from whatchanged.errors import UserError, suggest
 
 LABEL_COLUMNS = ("toxic", "target", "toxicity", "label", "labels", "is_toxic", "class")
 # Jigsaw 2019's. Each holds the share of raters who saw the identity mentioned, and is blank where none was asked.
@@ -22,7 +23,9 @@ NO_TEXT, NO_LABEL = "rows with no text", "rows with no label"
 
 _IDENTITY = "identity "
 _UNSCORED = -1
-_MOST_GROUPS = 100
+# How R, pandas and databases write a blank. In the text column, these are text.
+_MISSING = ("na", "n/a", "nan", "null")
+_MOST_VALUES = 100
 _GENDERS = dict.fromkeys(("m", "man", "men"), "male") | dict.fromkeys(("w", "f", "woman", "women"), "female")
 
 
@@ -35,18 +38,22 @@ class LabelledRows:
     def __init__(self, path: Path, config: CorpusConfig, labels_file: Path | None = None) -> None:
         self._config = config
         self.skipped: Counter[str] = Counter()
-        columns = _columns(config)
+        columns = corpus_columns(config)
         self._labels: dict[str, Row] | None = None
         label_header = {}
         if labels_file is not None:
             columns["id"] = Column(("id",))
             labels = open_table(labels_file, {"id": columns["id"], "label": columns.pop("label")})
-            self._labels, label_header = {row.text("id"): row for row in labels}, {"label": labels.found["label"]}
+            self._labels, label_header = {}, {"label": labels.found["label"]}
+            for row in labels:
+                if self._labels.setdefault(row.text("id"), row) is not row:
+                    raise row.error("id", "an earlier row has this id too.")
         self._table = open_table(path, columns)
         found = self._table.found | label_header
         self._identities = {key: group_name(key.removeprefix(_IDENTITY)) for key in found if key.startswith(_IDENTITY)}
         self.columns = {key: header for key, header in found.items() if key not in self._identities}
         self._categories: set[str] = set()
+        self._named: dict[int | None, set[str]] = {1: set(), 0: set(), None: set()}
         self._aliases = _GENDERS if re.search("gender|sex", config.group_column or "", re.IGNORECASE) else {}
 
     @property
@@ -55,7 +62,7 @@ class LabelledRows:
 
     def __iter__(self) -> Iterator[Example]:
         for index, row in enumerate(self._table):
-            labelled = row if self._labels is None else self._labels.get(row.text("id"))
+            labelled = row if self._labels is None else self._labels.pop(row.text("id"), None)
             if not (text := row.text("text")):
                 self.skipped[NO_TEXT] += 1
             elif labelled is None:
@@ -65,35 +72,53 @@ class LabelledRows:
                     index, text, label, self._mentions(row), self._category(row), self._optional(row, "thread")
                 )
         self.skipped.update(self._table.skipped)
+        self.skipped["labels with no row"] += len(self._labels or ())
+
+    def notes(self) -> list[str]:
+        """After the pass: the class that each named label went to. One that matched nothing is a slip."""
+        if not self._config.toxic_labels:
+            return []
+        for label in self._config.toxic_labels:
+            if _spelling(label) not in self._named[1]:
+                found = suggest(label, {name for names in self._named.values() for name in names})
+                raise UserError(f"corpus.toxic_labels: no row of {self._table.path} is labelled '{label}'. {found}")
+        toxic, other = (", ".join(sorted(self._named[label])) for label in (1, 0))
+        return [f"Toxic labels in {self._table.path.name}: {toxic}. Non-toxic: {other}."]
 
     def _optional(self, row: Row, key: str) -> str:
-        return row.text(key) if key in self.columns else ""
+        return _filled(row, key) if key in self.columns else ""
 
     def _label(self, row: Row) -> int | None:
-        config, written = self._config, row.text("label")
+        config, written = self._config, _spelling(_filled(row, "label"))
         if not written:
             self.skipped[NO_LABEL] += 1
             return None
-        for label, listed in ((1, config.toxic_labels), (0, config.other_labels), (None, config.dropped_labels)):
-            if listed and _spelling(written) in map(_spelling, listed):
-                if label is None:
-                    self.skipped[f"rows labelled {written.casefold()}"] += 1
-                return label
-        if config.other_labels is not None:
-            raise row.error(
-                "label", f"{written[:40]!r} is in none of corpus.toxic_labels, other_labels and dropped_labels."
-            )
-        if config.toxic_labels:
-            return 0
+        if config.toxic_labels or _listed(written, config.dropped_labels):
+            label = self._named_label(row, written)
+            self._named[label].add(written)
+            if len(self._named[label]) > _MOST_VALUES:
+                raise row.error("label", f"the column has over {_MOST_VALUES} labels. Check corpus.label_column.")
+            self.skipped[f"rows labelled {written}"] += label is None
+            return label
         mend = " For other labels, set corpus.toxic_labels=[...]."
         if (share := row.label("label", mend)) == _UNSCORED and config.name == "jigsaw":
             self.skipped["rows labelled -1 (unscored)"] += 1
             return None
-        return int(_checked(row, "label", share, mend) >= config.threshold)
+        return is_toxic(_checked(row, "label", share, mend), config.threshold)
+
+    def _named_label(self, row: Row, written: str) -> int | None:
+        config = self._config
+        for label, listed in ((1, config.toxic_labels), (0, config.other_labels), (None, config.dropped_labels)):
+            if _listed(written, listed):
+                return label
+        if config.other_labels is not None:
+            problem = "is in none of corpus.toxic_labels, other_labels and dropped_labels."
+            raise row.error("label", f"{row.text('label')[:40]!r} {problem}")
+        return 0
 
     def _mentions(self, row: Row) -> dict[str, bool]:
-        shares = ((key, name, row.label(key)) for key, name in self._identities.items())
-        return {name: _checked(row, key, share) >= 0.5 for key, name, share in shares if share is not None}
+        annotated = ((key, name) for key, name in self._identities.items() if _filled(row, key))
+        return {name: _checked(row, key, row.label(key)) >= 0.5 for key, name in annotated}
 
     def _category(self, row: Row) -> str:
         if not (written := self._optional(row, "group")):
@@ -101,12 +126,12 @@ class LabelledRows:
         name = group_name(written)
         category = self._aliases.get(name, name)
         self._categories.add(category)
-        if len(self._categories) > _MOST_GROUPS:
-            raise row.error("group", f"the column has over {_MOST_GROUPS} values. Check corpus.group_column.")
+        if len(self._categories) > _MOST_VALUES:
+            raise row.error("group", f"the column has over {_MOST_VALUES} values. Check corpus.group_column.")
         return category
 
 
-def _columns(config: CorpusConfig) -> dict[str, Column]:
+def corpus_columns(config: CorpusConfig) -> dict[str, Column]:
     def chosen(option: str, usual: tuple[str, ...] = ()) -> Column:
         named = getattr(config, option)
         return Column((named,) if named else usual, option=f"corpus.{option}", exclusive=config.name == "file")
@@ -118,8 +143,21 @@ def _columns(config: CorpusConfig) -> dict[str, Column]:
     columns |= {key: chosen(f"{key}_column") for key in ("group", "thread") if getattr(config, f"{key}_column")}
     named = config.identity_columns
     for name in named if named is not None else [] if config.group_column else IDENTITIES:
-        columns[_IDENTITY + name] = Column((name,), required=named is not None)
+        columns[_IDENTITY + name] = Column((name,), required=named is not None, option="corpus.identity_columns")
     return columns
+
+
+def is_toxic(share: float, threshold: float) -> int:
+    """Rounded, because shares are often float32, in which 0.7 is just under 0.7."""
+    return int(round(share, 7) >= threshold)
+
+
+def _filled(row: Row, key: str) -> str:
+    return "" if (text := row.text(key)).casefold() in _MISSING else text
+
+
+def _listed(label: str, labels: list[str] | None) -> bool:
+    return label in map(_spelling, labels or ())
 
 
 def _checked(row: Row, key: str, share: float | None, mend: str = "") -> float:

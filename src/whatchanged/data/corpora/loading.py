@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from whatchanged.config import CorpusConfig, PathsConfig, SplitConfig
 from whatchanged.console import log
@@ -10,11 +10,12 @@ from whatchanged.data.corpora.civil_comments import CIVIL_COMMENTS, StreamedRows
 from whatchanged.data.corpora.corpus import CLASSES, Corpus
 from whatchanged.data.corpora.downloads import WHERE_TO_GET, find_labels, find_table
 from whatchanged.data.corpora.labelled import LabelledRows
-from whatchanged.data.corpora.store import Store
+from whatchanged.data.corpora.store import SplitStore
 from whatchanged.data.download import DownloadError
 from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin
 from whatchanged.data.tables import passed_over
 from whatchanged.errors import UserError
+from whatchanged.store.keys import digest
 
 Rows = LabelledRows | StreamedRows
 
@@ -24,7 +25,7 @@ _KEPT = 4
 
 
 def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, data: str) -> Corpus:
-    if path := config.path or getattr(paths, config.name, None):
+    if config.name != "starter" and (path := config.path or getattr(paths, config.name, None)):
         return _from_file(config, path, split)
     if config.name == "file":
         raise UserError("corpus=file needs the file: add corpus.path=YOUR_FILE.")
@@ -48,7 +49,7 @@ def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, da
 def _from_file(config: CorpusConfig, given: str, split: SplitConfig) -> Corpus:
     table = find_table(config.name, given)
     origin = user_origin(table)
-    labels = find_labels(table) if config.name == "jigsaw" else None
+    labels = find_labels(table, config)
     if labels is not None:
         origin = replace(origin, checksums=origin.checksums | user_origin(labels).checksums)
     if config.name == "rtgender":
@@ -74,13 +75,14 @@ def _read(name: str, origin: Origin, config: CorpusConfig, split: SplitConfig, o
             log.warning("%s", origin.note)
         else:
             log.info("Reading %s.", name)
-        _loaded[key] = _convert(name, origin, split, open_rows())
+        _loaded[key] = _convert(name, origin, config, split, open_rows())
     return replace(_loaded[key], split=split)
 
 
-def _convert(name: str, origin: Origin, split: SplitConfig, rows: Rows) -> Corpus:
-    store = Store(rows, split.test, split.validation)
+def _convert(name: str, origin: Origin, config: CorpusConfig, split: SplitConfig, rows: Rows) -> Corpus:
+    store = SplitStore(rows, split.test, split.validation)
     labels, shared = store.labels, store.labels.total() - store.counts.total()
+    notes = rows.notes()
     if len(labels) < 2:
         found = f"all {labels.total():,} rows are {CLASSES[min(labels)]}" if labels else "no row has a text and a label"
         raise UserError(
@@ -89,4 +91,7 @@ def _convert(name: str, origin: Origin, split: SplitConfig, rows: Rows) -> Corpu
         )
     skipped = rows.skipped + Counter({"held-out rows whose text is also in another split": shared})
     reading = {"columns": rows.columns, "rows": labels.total(), "toxic": labels[1], "passed_over": dict(skipped)}
-    return Corpus(name, store, split, origin, rows.groups, reading, passed_over(name, skipped))
+    # Those that only name groups decide no row and no side.
+    options = asdict(replace(config, name="file", path=None, hub=None, identity_columns=None, group_column=None))
+    content = digest([list(origin.checksums.values()), options, rows.columns["text"], rows.columns["label"]])
+    return Corpus(name, store, split, origin, rows.groups, reading, [*notes, *passed_over(name, skipped)], content)

@@ -6,8 +6,10 @@ order of the file, and a text tends to fall on the same side in every corpus tha
 
 import hashlib
 import json
+import re
 import sqlite3
 import tempfile
+import unicodedata
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -19,6 +21,7 @@ from typing import NamedTuple
 from whatchanged.errors import UserError
 
 SIDES = ("train", "validation", "test")
+_NO_LETTER, _OPENING = re.compile(r"\W+"), 400
 
 # A unit goes to one side whole: a thread, or else all the copies of one text. Its stratum is its highest label.
 _SPLIT = """
@@ -64,7 +67,7 @@ class Example(NamedTuple):
         return self.groups.get(group, self.category == group if self.category else None)
 
 
-class Store:
+class SplitStore:
     """`labels[label]` counts the rows given, and `counts[side, label]` those that were kept."""
 
     def __init__(self, examples: Iterable[Example], test: float, validation: float) -> None:
@@ -114,6 +117,6 @@ def _record(example: Example) -> tuple[object, ...]:
 
 
 def _fingerprint(text: str) -> int:
-    """Texts that differ only in case or spacing are one text: an uncased model cannot tell them apart."""
-    digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
-    return int.from_bytes(digest, signed=True)
+    """Texts that a classifier could hardly tell apart are one: they open with the same letters and digits."""
+    letters = _NO_LETTER.sub("", unicodedata.normalize("NFKC", text[: 4 * _OPENING]).casefold())[:_OPENING]
+    return int.from_bytes(hashlib.blake2b((letters or text).encode(), digest_size=8).digest(), signed=True)

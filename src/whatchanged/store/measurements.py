@@ -1,0 +1,50 @@
+"""Results in the store."""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whatchanged.results import Metric, Result
+from whatchanged.results.atomic import atomic_file
+from whatchanged.store.entries import Entry, Store
+
+
+def recall(
+    store: Store, ingredients: dict[str, Any], about: str, measure: Callable[[Path], list[Result]]
+) -> tuple[list[Result], bool]:
+    """The results, and whether they were stored. If not, `measure` gets a file to keep its progress in."""
+    with store.entry(ingredients, about) as entry:
+        if store.reuse and (stored := _read(entry)) is not None:
+            return stored, True
+        journal = entry.folder / "journal.npz"
+        results = measure(journal)
+        for index, result in enumerate(results):
+            with atomic_file(entry.folder / f"{index}.npz") as file:
+                arrays: dict[str, Any] = result.arrays
+                np.savez(file, allow_pickle=False, **arrays)
+        entry.finish([vars(replace(result, arrays={})) | {"metrics": _metrics(result)} for result in results])
+        journal.unlink(missing_ok=True)
+        return results, False
+
+
+def _metrics(result: Result) -> dict[str, Any]:
+    return {name: metric.to_json() for name, metric in result.metrics.items()}
+
+
+def _read(entry: Entry) -> list[Result] | None:
+    if (record := entry.record) is None:
+        return None
+    results = []
+    for index, fields in enumerate(record):
+        try:
+            with np.load(entry.folder / f"{index}.npz") as file:
+                arrays = dict(file)
+        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
+            return None
+        metrics = {name: Metric.from_json(metric) for name, metric in fields["metrics"].items()}
+        results.append(Result(**fields | {"metrics": metrics, "arrays": arrays}))
+    return results
