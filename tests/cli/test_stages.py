@@ -176,7 +176,7 @@ def test_a_users_method_is_keyed_by_its_options_and_its_code(trained, tmp_path, 
     assert trained("-m", own, "+debias.share=0.25,0.5") == "p0 p0"
     for addition, expected in (("# A comment.", ""), ("CONSTANT = 1", "p0")):
         (tmp_path / "own_method.py").write_text(METHOD + addition)
-        keys.plugin_code.cache_clear()  # as in a new process
+        keys._syntax.cache_clear()  # as in a new process
         assert trained(own, "+debias.share=0.5") == expected
 
 

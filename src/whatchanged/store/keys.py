@@ -37,15 +37,16 @@ def code_of(work: str) -> dict[str, str]:
     return {"whatchanged": source, **{name: version(name) for name in _LIBRARIES[work]}}
 
 
-@cache
 def plugin_code(function: Callable[..., Any]) -> list[str]:
-    """A function or class that may be a user's own, by its name and its file, as that was when first asked."""
+    """A function or class that may be a user's own, by its name and its file."""
     function = inspect.unwrap(function)
     file = inspect.getsourcefile(function)
     return [f"{function.__module__}.{function.__name__}", digest(_syntax(Path(file))) if file else ""]
 
 
+@cache
 def _syntax(file: Path) -> str:
+    """As it was when first asked: a later edit does not reach the module that is already imported."""
     tree = ast.parse(file.read_bytes())
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
