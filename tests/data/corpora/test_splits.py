@@ -1,5 +1,6 @@
 import gc
 import random
+import sqlite3
 
 import pytest
 from hypothesis import given
@@ -86,3 +87,18 @@ def test_the_working_copy_is_removed():
     del store
     gc.collect()
     assert not folder.exists()
+
+
+def test_the_work_of_splitting_grows_in_step_with_the_rows(monkeypatch):
+    connect, instructions = sqlite3.connect, []
+
+    def counted(file):
+        database = connect(file)
+        database.set_progress_handler(lambda: instructions[-1].append(1), 100)
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", counted)
+    for rows in (500, 2000):
+        instructions.append([])
+        SplitStore((Example(n, f"text {n}", n % 2, {}) for n in range(rows)), 0.2, 0.1)
+    assert len(instructions[1]) < 4.5 * len(instructions[0])

@@ -24,16 +24,20 @@ SIDES = ("train", "validation", "test")
 _NO_LETTER, _OPENING = re.compile(r"\W+"), 400
 
 # A unit goes to one side whole: a thread, or else all the copies of one text. Its stratum is its highest label.
-_SPLIT = """
-CREATE TABLE placed AS
-WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM keys GROUP BY unit),
+_ASSIGN = """
+INSERT INTO sides
+WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM examples GROUP BY unit),
 ranked AS (
     SELECT unit, 1.0 * (SUM(size) OVER (PARTITION BY stratum ORDER BY unit) - size)
                      / SUM(size) OVER (PARTITION BY stratum) AS share
     FROM units
 )
-SELECT id, label, wording, unit, CASE WHEN share < :test THEN 2 WHEN share < :held THEN 1 ELSE 0 END AS side
-FROM keys JOIN ranked USING (unit)
+SELECT unit, CASE WHEN share < :test THEN 2 WHEN share < :held THEN 1 ELSE 0 END FROM ranked
+"""
+# CROSS JOIN fixes the order of the loops. Left to choose, SQLite can scan one table for each row of the other.
+_PLACE = """
+CREATE TABLE placed AS
+SELECT id, label, wording, sides.unit, side FROM examples CROSS JOIN sides ON sides.unit = examples.unit
 """
 # One text can be in threads on two sides. It stays on the side that is nearest to training.
 _NUMBER = """
@@ -42,15 +46,15 @@ SELECT side, label, ROW_NUMBER() OVER (PARTITION BY side, label ORDER BY unit, w
 FROM (SELECT *, MIN(side) OVER (PARTITION BY wording) AS home FROM placed) WHERE side = home
 """
 _FETCH = """
-SELECT id, text, groups, category FROM splits JOIN examples USING (id)
+SELECT id, text, groups, category FROM splits CROSS JOIN examples USING (id)
 WHERE side = ? AND splits.label = ? AND position = ?
 """
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
-CREATE TABLE examples (id INTEGER PRIMARY KEY, label, groups, category, unit, wording, text);
+CREATE TABLE examples (id INTEGER PRIMARY KEY, label, groups, category, unit INTEGER, wording, text);
 CREATE TABLE splits (side, label, position, id, PRIMARY KEY (side, label, position)) WITHOUT ROWID;
-CREATE VIEW keys AS SELECT id, label, unit, wording FROM examples;
+CREATE TABLE sides (unit INTEGER PRIMARY KEY, side);
 """
 
 
@@ -79,7 +83,8 @@ class SplitStore:
                 database.executescript(_SCHEMA)
                 database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
                 # Rounded, because 0.2 + 0.1 is just over 0.3.
-                database.execute(_SPLIT, {"test": test, "held": round(test + validation, 12)})
+                database.execute(_ASSIGN, {"test": test, "held": round(test + validation, 12)})
+                database.execute(_PLACE)
                 database.execute(_NUMBER)
                 counted = database.execute("SELECT side, label, COUNT(*) FROM splits GROUP BY side, label")
                 self.counts = Counter({(SIDES[side], label): count for side, label, count in counted})
