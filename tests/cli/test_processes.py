@@ -72,12 +72,9 @@ def test_a_run_that_is_killed_again_and_again_ends_bit_identical(command, proces
         assert (tmp_path / "run" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes(), name
     whole, resumed = read_results(tmp_path / "whole"), read_results(tmp_path / "run")
     assert (resumed.metrics, resumed.provenance["training"]) == (whole.metrics, whole.provenance["training"])
+    curves = ("pretrain/loss", "finetune/loss", "finetune/validation_loss")
     losses = [
-        [
-            (row["step"], row["pretrain/loss"], row["finetune/loss"])
-            for row in rows
-            if row["pretrain/loss"] + row["finetune/loss"]
-        ]
+        [(row["step"], name, row[name]) for row in rows for name in curves if row[name]]
         for rows in (rows_of(tmp_path / name / "logs" / "metrics.csv") for name in ("whole", "run"))
     ]
     assert losses[0] == losses[1]

@@ -1,6 +1,5 @@
 import gc
 from itertools import islice
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -21,12 +20,12 @@ def from_file(file, content, column=None):
 
 def test_na_and_quotes_stay_text(tmp_path):
     text = from_file(tmp_path / "a.tsv", 'id\tText\n1\tNA\n2\t"She left\n3\tnull\n4\tHe said "no".\n')
-    assert text.passages["text"][:] == ["NA", '"She left', "null", 'He said "no".']
+    assert list(text.passages) == ["NA", '"She left', "null", 'He said "no".']
 
 
 def test_an_edited_file_is_read_again(tmp_path):
-    assert from_file(tmp_path / "a.txt", "He is.").passages["text"][:] == ["He is."]
-    assert from_file(tmp_path / "a.txt", "We is.").passages["text"][:] == ["We is."]
+    assert list(from_file(tmp_path / "a.txt", "He is.").passages) == ["He is."]
+    assert list(from_file(tmp_path / "a.txt", "We is.").passages) == ["We is."]
 
 
 def test_a_sorted_file_is_shuffled_whole_and_by_the_seed(tmp_path):
@@ -51,7 +50,7 @@ def test_hard_wrapped_prose_is_pointed_out(tmp_path):
 
 def test_the_copy_on_disk_goes_with_the_text(tmp_path):
     text = from_file(tmp_path / "a.txt", "He is.")
-    copy = Path(text.passages.cache_files[0]["filename"])
+    copy = text.passages.folder
     assert copy.exists()
     del text
     from_file(tmp_path / "b.txt", "She is.")

@@ -30,6 +30,8 @@ def launch(command: str) -> None:
     # Our launcher configs take the names of the plugins' own, and Hydra warns that it checks them against those.
     warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
     show_notices()
+    # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and leaves the wording to us
     try:

@@ -1,15 +1,21 @@
 """Data sets that are streamed from the Hugging Face Hub, or from a folder with a copy of one."""
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from datasets import IterableDataset, load_dataset
+import fsspec
+from datasets import IterableDataset, load_dataset_builder
 from huggingface_hub import HfApi
+from pyarrow import parquet
 
 from whatchanged.data.download import TIMEOUT_SECONDS, DownloadError
 from whatchanged.data.registry import sha256
 from whatchanged.errors import UserError, first_line
 from whatchanged.store.keys import digest
+
+_ROWS = 256
 
 
 def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[IterableDataset, dict[str, str]]:
@@ -18,11 +24,25 @@ def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[Ite
     if isinstance(revision, DownloadError):
         raise revision
     try:
-        rows = load_dataset(path, subset, split="train", streaming=True, revision=revision).select_columns(columns)
+        builder = load_dataset_builder(path, subset, revision=revision)
+        rows = builder.as_streaming_dataset("train").select_columns(columns)
+        if builder.name == "parquet":
+            shards = {"files": list(map(str, builder.config.data_files["train"])), "columns": tuple(columns)}
+            rows = IterableDataset.from_generator(_parquet_rows, gen_kwargs=shards)
     except (OSError, ValueError) as error:
         raise UserError(f"Could not open the data set '{path}': {first_line(error)}") from error
     content = f"revision {revision}" if revision else _folder_checksum(Path(path))
     return rows, {"/".join(filter(None, [path, subset])): content}
+
+
+def _parquet_rows(files: list[str], columns: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+    """A row group at a time. The reader of `datasets` runs ahead, until it holds all of every open shard."""
+    for name in files:
+        with fsspec.open(name) if "://" in name else Path(name).open("rb") as file:
+            shard = parquet.ParquetFile(file)
+            for group in range(shard.num_row_groups):
+                for batch in shard.iter_batches(_ROWS, [group], list(columns), use_threads=False):
+                    yield from batch.to_pylist()
 
 
 def _folder_checksum(folder: Path) -> str:

@@ -1,23 +1,19 @@
-"""The text that debiasing trains on, as short passages in a `datasets` data set."""
+"""The text that debiasing trains on, as short passages: on disk, or streamed by `datasets`."""
 
 import re
-import tempfile
-import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from pathlib import Path
-from shutil import rmtree
 
 import numpy as np
-import pyarrow as pa
-from datasets import Dataset, IterableDataset
+from datasets import IterableDataset
 
 from whatchanged.config import TextConfig
 from whatchanged.data.download import DownloadError
 from whatchanged.data.hub import stream_table
 from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin
+from whatchanged.data.passage_file import PassageFile
 from whatchanged.data.tables import Column, open_table, passed_over
 from whatchanged.errors import UserError
 
@@ -27,27 +23,28 @@ TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body"
 PASSAGE_CHARACTERS = 2_000
 # In Wikipedia's articles, shorter lines are headings, list entries and category names.
 _PROSE_WORDS = 12
-_SHUFFLE_BUFFER = 10_000
+_SHUFFLE_BUFFER, _OPEN_SHARDS = 10_000, 4
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
 
 
 @dataclass(frozen=True)
 class Text:
-    passages: Dataset | IterableDataset  # one column, "text"
+    passages: PassageFile | IterableDataset  # a stream has one column, "text"
     checksums: dict[str, str]
     notes: list[str]
 
     @property
     def size(self) -> int | None:
         """In bytes, unless the text is streamed."""
-        return self.passages.data.nbytes if isinstance(self.passages, Dataset) else None
+        return self.passages.size if isinstance(self.passages, PassageFile) else None
 
     def shuffled(self, seed: int, epoch: int) -> Iterator[str]:
         order = np.random.default_rng([seed, epoch])
-        if isinstance(self.passages, Dataset):
-            rows = self.passages.shuffle(generator=order, keep_in_memory=True)
-        else:
-            rows = self.passages.shuffle(generator=order, buffer_size=_SHUFFLE_BUFFER)
+        if isinstance(self.passages, PassageFile):
+            numbers = np.arange(len(self.passages), dtype=np.uint32)
+            order.shuffle(numbers)
+            return self.passages.read(numbers)
+        rows = self.passages.shuffle(generator=order, buffer_size=_SHUFFLE_BUFFER, max_buffer_input_shards=_OPEN_SHARDS)
         return (row["text"] for row in rows)
 
 
@@ -102,37 +99,16 @@ def _convert(origin: Origin, column: str | None) -> Text:
                 yield from split_passages(row.text("text"))
             skipped.update(table.skipped)
 
-    dataset = _on_disk(passages())
-    if dataset is None:
+    if not (stored := PassageFile(passages())):
         raise UserError(f"{origin.paths[0]} has no text: every row of its text column is blank.")
     notes = [*filter(None, [origin.note]), *passed_over(origin.paths[0].name, skipped)]
-    sample = dataset[:1000]["text"]
+    sample = list(islice(stored, 1000))
     if sum(a[-1].isalpha() and b[0].islower() for a, b in pairwise(sample)) > len(sample) / 3:
         notes.append(
             f"Many lines of {origin.paths[0].name} end mid-sentence. Lines are shuffled as separate passages, "
             "so put each paragraph on one line."
         )
-    return Text(dataset, origin.checksums, notes)
-
-
-def _on_disk(passages: Iterable[str]) -> Dataset | None:
-    """A memory-mapped data set in a file of its own: large texts fit, and no cache can go stale."""
-    passages = iter(passages)
-    if not (batch := list(islice(passages, 1000))):
-        return None
-    folder, schema = tempfile.mkdtemp(prefix="whatchanged-"), pa.schema({"text": pa.string()})
-    file = str(Path(folder) / "passages.arrow")
-    try:
-        with pa.ipc.new_stream(file, schema) as writer:
-            while batch:
-                writer.write(pa.record_batch([batch], schema=schema))
-                batch = list(islice(passages, 1000))
-        dataset = Dataset.from_file(file)
-    except BaseException:
-        rmtree(folder)
-        raise
-    weakref.finalize(dataset, rmtree, folder, ignore_errors=True)
-    return dataset
+    return Text(stored, origin.checksums, notes)
 
 
 def _stream(path: str, subset: str | None) -> Text:

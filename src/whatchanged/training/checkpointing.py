@@ -60,11 +60,20 @@ class Keeper(pl.Callback):
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         assert isinstance(pl_module, StageModule)
-        step, every = trainer.global_step, pl_module.config.checkpoint_every
-        if (batch_idx + 1) % trainer.accumulate_grad_batches or step == trainer.max_steps:
-            return
+        validating = pl_module.validate_every and trainer.global_step % pl_module.validate_every == 0
+        if (batch_idx + 1) % trainer.accumulate_grad_batches == 0 and not validating:
+            self._save_if_due(trainer, pl_module)
+
+    def on_validation_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        """So that the checkpoint's curves have this step's validation."""
+        assert isinstance(pl_module, StageModule)
+        self._save_if_due(trainer, pl_module)
+
+    def _save_if_due(self, trainer: pl.Trainer, module: StageModule) -> None:
+        step, every = trainer.global_step, module.config.checkpoint_every
         # Several processes could each see the signal at another step, and would wait for one another.
-        if (every and step % every == 0) or (trainer.received_sigterm and trainer.world_size == 1):
+        due = (every and step % every == 0) or (trainer.received_sigterm and trainer.world_size == 1)
+        if due and step < trainer.max_steps:
             trainer.save_checkpoint(self._entry.folder / CHECKPOINT, weights_only=False)
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:

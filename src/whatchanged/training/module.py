@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -15,6 +16,7 @@ from transformers import PreTrainedModel
 
 from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
+from whatchanged.training.kernels import fused_activations
 from whatchanged.training.loggers import log_values
 
 Batch = dict[str, Tensor]
@@ -43,7 +45,7 @@ class StageModule(pl.LightningModule, ABC):
         # `from_pretrained` leaves a model in eval mode and Lightning keeps it so: dropout would be off.
         self.model = model.train()
         self.step_loss, self.step_tokens = MeanMetric(), SumMetric()
-        self.progress = Progress()
+        self.progress, self._kernels = Progress(), ExitStack()
         # Primitives only, so that a checkpoint loads with weights_only=True.
         self.save_hyperparameters({**asdict(config), "seed": seed}, logger=False)
 
@@ -55,6 +57,7 @@ class StageModule(pl.LightningModule, ABC):
         # Dropout is a function of the seed and the batch, whatever else has drawn random numbers.
         number = batch_index * self.trainer.world_size + self.global_rank
         torch.manual_seed(int(np.random.default_rng([self.seed, number, _DROPOUT_STREAM]).integers(2**62)))
+        self._kernels.enter_context(fused_activations(self.model))
         loss, predictions, tokens = self.loss(batch)
         if not loss.isfinite():
             step = self.global_step + 1
@@ -70,6 +73,9 @@ class StageModule(pl.LightningModule, ABC):
             self.step_loss.reset()
             self.step_tokens.reset()
         return loss
+
+    def on_after_backward(self) -> None:
+        self._kernels.close()  # no sooner, since gradient checkpointing repeats the forward pass
 
     def record(self, values: Mapping[str, float]) -> None:
         """Log a point of the curves, and keep it for the runs that resume or reuse this stage."""

@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 
-import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from whatchanged.config import PretrainConfig
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.training.kernels import sparse_lookup
 from whatchanged.training.module import Batch, StageModule
 from whatchanged.training.packing import IGNORED
+from whatchanged.training.vocabulary_loss import vocabulary_loss
 
 
 class Pretraining(StageModule):
@@ -22,8 +23,10 @@ class Pretraining(StageModule):
         """The hidden states that predict a token, and those tokens. The head runs on no other row."""
 
     def loss(self, batch: Batch) -> tuple[Tensor, int, int]:
-        hidden, targets = self.predictions(batch)
-        loss = torch.nn.functional.cross_entropy(self.language_model.logits(hidden), targets)
+        with sparse_lookup(self.model):
+            hidden, targets = self.predictions(batch)
+        features = self.language_model.head_features(hidden)
+        loss = vocabulary_loss(features, self.model.get_output_embeddings(), targets)
         return loss, len(targets), batch["tokens"].numel()
 
 

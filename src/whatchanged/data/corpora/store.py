@@ -8,17 +8,14 @@ import hashlib
 import json
 import re
 import sqlite3
-import tempfile
 import unicodedata
-import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
-from shutil import rmtree
 from typing import NamedTuple
 
 from whatchanged.errors import UserError
+from whatchanged.store.scratch import scratch_folder
 
 SIDES = ("train", "validation", "test")
 _NO_LETTER, _OPENING = re.compile(r"\W+"), 400
@@ -75,23 +72,17 @@ class SplitStore:
     """`labels[label]` counts the rows given, and `counts[side, label]` those that were kept."""
 
     def __init__(self, examples: Iterable[Example], test: float, validation: float) -> None:
-        folder = tempfile.mkdtemp(prefix="whatchanged-")
-        remove = weakref.finalize(self, rmtree, folder, ignore_errors=True)
-        self.file = Path(folder) / "corpus.sqlite"
-        try:
-            with self._open() as database:
-                database.executescript(_SCHEMA)
-                database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
-                # Rounded, because 0.2 + 0.1 is just over 0.3.
-                database.execute(_ASSIGN, {"test": test, "held": round(test + validation, 12)})
-                database.execute(_PLACE)
-                database.execute(_NUMBER)
-                counted = database.execute("SELECT side, label, COUNT(*) FROM splits GROUP BY side, label")
-                self.counts = Counter({(SIDES[side], label): count for side, label, count in counted})
-                self.labels = Counter(dict(database.execute("SELECT label, COUNT(*) FROM placed GROUP BY label")))
-        except BaseException:
-            remove()
-            raise
+        self.file = scratch_folder(self) / "corpus.sqlite"
+        with self._open() as database:
+            database.executescript(_SCHEMA)
+            database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
+            # Rounded, because 0.2 + 0.1 is just over 0.3.
+            database.execute(_ASSIGN, {"test": test, "held": round(test + validation, 12)})
+            database.execute(_PLACE)
+            database.execute(_NUMBER)
+            counted = database.execute("SELECT side, label, COUNT(*) FROM splits GROUP BY side, label")
+            self.counts = Counter({(SIDES[side], label): count for side, label, count in counted})
+            self.labels = Counter(dict(database.execute("SELECT label, COUNT(*) FROM placed GROUP BY label")))
 
     def fetch(self, side: str, places: Iterable[tuple[int, int]]) -> list[Example]:
         """The example at each (label, position)."""
