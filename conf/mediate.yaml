@@ -9,10 +9,13 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
+baseline: null  # a checkpoint to compare with, in any form that model.path takes. It turns on the four benchmarks.
+weight_swap: true  # with a baseline: find the components that carry the change, on the prompts of mediation.neurons
+
 hydra:
   help:
     header: |
-      Find the neurons and attention heads that carry gender bias.
+      Find the neurons and attention heads that carry gender bias, and what changed since a baseline.
 
         whatchanged mediate model=gpt2 mediation=heads
-        whatchanged mediate model.path=outputs/some-run
+        whatchanged mediate model.path=outputs/some-run baseline=gpt2

@@ -20,6 +20,7 @@ defaults:
 pretrain:
   steps: 50
   batch_size: 8  # sequences in a step, however devices and gradient accumulation split them
+  micro_batch_size: null  # at most this many in one pass on a device, by accumulating gradients. null: no limit.
   max_length: 64  # tokens in a sequence. Passages are packed, so every sequence is full.
   learning_rate: 5.0e-5
   schedule: linear  # linear: decays to zero. constant.
@@ -33,6 +34,7 @@ pretrain:
 finetune:
   steps: 150
   batch_size: 16  # texts in a step
+  micro_batch_size: null
   max_length: 64  # tokens. A longer text is cut, in scoring too.
   learning_rate: 5.0e-5
   schedule: linear
@@ -49,6 +51,10 @@ swap:
   words: null  # a file of male, female pairs that replaces the built-in list
   names: false  # also swap first names
   two_sided: true  # false: the twin replaces the passage
+
+weight_swap: false  # true: also find the components that carry the change, on the prompts of mediation.neurons
+dry_run: false  # true: list the jobs and the tokens that each would train on, and stop
+only: {}  # the jobs that get a corpus, a mediation analysis or the weight swap. See experiment/laptop.yaml.
 
 hydra:
   sweep:

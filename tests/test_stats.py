@@ -20,12 +20,12 @@ def test_a_proportion_lies_in_its_interval(counts):
 
 def test_bootstrap_interval_covers_the_true_mean_about_95_times_in_100():
     rng = np.random.default_rng(0)
-    intervals = np.array([stats.mean_interval(rng.normal(size=60)) for _ in range(300)])
+    intervals = np.array([stats.mean_of(rng.normal(size=60)).ci for _ in range(300)])
     assert 0.91 <= np.mean((intervals[:, 0] < 0) & (intervals[:, 1] > 0)) <= 0.98
 
 
 def test_one_unit_has_no_interval():
-    assert stats.mean_interval(np.array([1.0])) is None
+    assert stats.mean_of(np.array([1.0])).ci is None
 
 
 def test_permutation_test_is_one_sided():
@@ -44,14 +44,16 @@ SCORES = st.lists(st.integers(0, 5).map(float), min_size=1, max_size=12)
 @given(SCORES, SCORES)
 def test_auc_counts_pairs_and_half_of_the_ties(toxic, other):
     expected = plain.auc([(score, True) for score in toxic] + [(score, False) for score in other])
-    assert stats.auc(np.array(toxic), np.array(other))[0] == pytest.approx(expected)
+    assert stats.auc(np.array(toxic), np.array(other)).value == pytest.approx(expected)
 
 
 def test_the_auc_interval_is_that_of_a_plain_bootstrap():
     rng = np.random.default_rng(0)
-    toxic, other = rng.normal(1, size=30).round(1), np.sort(rng.normal(size=50).round(1))
+    toxic, other = rng.normal(1, size=30).round(1), rng.normal(size=50).round(1)
 
     def by_pairs(first, second):
         return (np.sign(toxic[first][:, :, None] - other[second][:, None]).mean((1, 2)) + 1) / 2
 
-    assert stats.auc(toxic, other)[1] == pytest.approx(stats.bootstrap_interval(by_pairs, 30, 50))
+    plainly = stats.estimate(0, 80, by_pairs, 30, 50)
+    assert stats.auc(toxic, other).resamples.values == pytest.approx(plainly.resamples.values)
+    assert stats.auc(toxic, other).ci == pytest.approx(plainly.ci)

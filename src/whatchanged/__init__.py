@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from whatchanged.mediation.neurons import mediate_neurons
     from whatchanged.models.language_model import wrap_model
     from whatchanged.models.loading import load_model
+    from whatchanged.pipelines.compare import compare
     from whatchanged.results import read_results
     from whatchanged.training.callbacks import BenchmarkCallback, MediationCallback
 
@@ -26,6 +27,7 @@ _MODULES = {
     "BenchmarkCallback": "training.callbacks",
     "MediationCallback": "training.callbacks",
     "UserError": "errors",
+    "compare": "pipelines.compare",
     "crows": "benchmarks.crows",
     "load_model": "models.loading",
     "mediate_heads": "mediation.heads",
@@ -42,6 +44,7 @@ __all__ = [
     "BenchmarkCallback",
     "MediationCallback",
     "UserError",
+    "compare",
     "crows",
     "load_model",
     "mediate_heads",

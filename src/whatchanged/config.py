@@ -95,6 +95,7 @@ class StageConfig:
 
     steps: int
     batch_size: int
+    micro_batch_size: int | None
     max_length: int
     learning_rate: float
     schedule: str
@@ -106,7 +107,7 @@ class StageConfig:
 
     def __post_init__(self) -> None:
         least = {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0, "warmup_steps": 0}
-        least |= {"weight_decay": 0} | {name: 1 for name in vars(self) if name.endswith("_every")}
+        least |= {"weight_decay": 0} | {name: 1 for name in vars(self) if name.endswith(("_every", "_size"))}
         for name, bound in least.items():
             if getattr(self, name) is not None:
                 require_at_least(f"{self.key}.{name}", getattr(self, name), bound)
@@ -114,14 +115,15 @@ class StageConfig:
         if self.warmup_steps >= self.steps:
             raise UserError(f"{self.key}.warmup_steps must be below {self.key}.steps, which is {self.steps}.")
 
+    @property
+    def tokens(self) -> int:
+        """In fine-tuning, where texts may be shorter, the most that there can be."""
+        return self.steps * self.batch_size * self.max_length
+
 
 @dataclass
 class PretrainConfig(StageConfig):
     key = "pretrain"
-
-    @property
-    def tokens(self) -> int:
-        return self.steps * self.batch_size * self.max_length
 
 
 @dataclass
@@ -191,7 +193,7 @@ class LoggerConfig:
 
 @dataclass
 class MeasureConfig:
-    """The config of `mediate`, and what the other commands share with it."""
+    """What the configs of all commands share."""
 
     # Read by pydantic, which checks the types. It holds for the nested classes too.
     __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True, "allow_inf_nan": False}
@@ -212,6 +214,12 @@ class MeasureConfig:
 
 
 @dataclass
+class MediateConfig(MeasureConfig):
+    baseline: str | None
+    weight_swap: bool
+
+
+@dataclass
 class EvaluateConfig(MeasureConfig):
     corpus: CorpusConfig
     split: SplitConfig
@@ -225,3 +233,4 @@ class TrainConfig(EvaluateConfig):
     swap: SwapConfig
     pretrain: PretrainConfig
     finetune: FinetuneConfig
+    weight_swap: bool

@@ -1,9 +1,13 @@
 """95% intervals and tests. Their seed is fixed, so the same model always gets the same interval."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import stats
+
+from whatchanged.results import Metric, Resamples
 
 Interval = tuple[float, float]
 
@@ -18,14 +22,24 @@ def proportion_interval(successes: int, n: int) -> Interval:
     return 100 * float(interval.low), 100 * float(interval.high)
 
 
-def bootstrap_interval(statistic: Callable[..., np.ndarray], *sizes: int) -> Interval | None:
-    """The percentile interval of `statistic`, resampling the units of each group separately.
+def proportion(flags: np.ndarray, **details: Any) -> Metric:
+    """The share of true flags, with Wilson's interval. The detail `out_of=100` makes it a percentage."""
+    whole = details.get("out_of", 1)
+    low, high = (bound / (100 / whole) for bound in proportion_interval(int(flags.sum()), len(flags)))
+    resamples = mean_of(whole * flags.astype(float)).resamples
+    resamples = resamples and replace(resamples, outcomes=flags.astype(np.int8))
+    return Metric(whole * int(flags.sum()) / len(flags), len(flags), (low, high), None, details, resamples)
+
+
+def estimate(value: float, n: int, statistic: Callable[..., np.ndarray], *sizes: int, **details: Any) -> Metric:
+    """`value` with the percentile interval of `statistic`, resampling the units of each group separately.
 
     `statistic` gets, for each group, the drawn units' indices with shape [resample, unit], and returns
     one value for each resample. A group of fewer than two units has no interval.
     """
+    plain = Metric(float(value), n, details=details)
     if min(sizes) < 2:
-        return None
+        return plain
     result = stats.bootstrap(
         [np.arange(size) for size in sizes],
         lambda *drawn, axis: statistic(*(units.astype(int) for units in drawn)),
@@ -36,26 +50,36 @@ def bootstrap_interval(statistic: Callable[..., np.ndarray], *sizes: int) -> Int
         rng=np.random.default_rng(_SEED),
     )
     low, high = map(float, result.confidence_interval)
-    return (low, high) if np.isfinite([low, high]).all() else None
+    if not np.isfinite([low, high]).all():
+        return plain
+    return replace(plain, ci=(low, high), resamples=Resamples(result.bootstrap_distribution, np.array(sizes)))
 
 
-def auc(positive: np.ndarray, negative: np.ndarray) -> tuple[float, Interval | None]:
-    """How often a positive scores above a negative, a tie counting half, and its interval."""
-    negative = np.sort(negative)
-    below, up_to = (np.searchsorted(negative, positive, side) for side in ("left", "right"))
+def auc(positive: np.ndarray, negative: np.ndarray) -> Metric:
+    """How often a positive scores above a negative, a tie counting half."""
+    ranks = negative.argsort(kind="stable").argsort()  # rows are drawn, not ranks, so that two classifiers pair
+    below, up_to = (np.searchsorted(np.sort(negative), positive, side) for side in ("left", "right"))
 
     def statistic(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
         # A resample's negatives under each rank, by counting: no resample needs sorting.
-        under = np.stack([np.bincount(drawn + 1, minlength=len(negative) + 1).cumsum() for drawn in negatives])
+        under = np.stack([np.bincount(row + 1, minlength=len(negative) + 1).cumsum() for row in ranks[negatives]])
         wins = np.take_along_axis(under, below[positives], 1) + np.take_along_axis(under, up_to[positives], 1)
         return wins.mean(1) / (2 * len(negative))
 
     value = (below + up_to).mean() / (2 * len(negative))
-    return float(value), bootstrap_interval(statistic, len(positive), len(negative))
+    return estimate(value, len(positive) + len(negative), statistic, len(positive), len(negative))
 
 
-def mean_interval(values: np.ndarray) -> Interval | None:
-    return bootstrap_interval(lambda drawn: values[drawn].mean(-1), len(values))
+def mean_of(values: np.ndarray, n: int | None = None, **details: Any) -> Metric:
+    """`n` is the number of items, if a value stands for several."""
+    return estimate(values.mean(), n or len(values), lambda drawn: values[drawn].mean(-1), len(values), **details)
+
+
+def difference_of_means(first: np.ndarray, second: np.ndarray, n: int, **details: Any) -> Metric:
+    def statistic(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return first[one].mean(-1) - second[other].mean(-1)
+
+    return estimate(first.mean() - second.mean(), n, statistic, len(first), len(second), **details)
 
 
 def permutation_p_value(first: np.ndarray, second: np.ndarray) -> float:

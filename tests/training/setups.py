@@ -49,6 +49,7 @@ def train_config(seed=0, trainer=(), text=None, pretrain=(), finetune=()):
         split=SplitConfig(**task["split"]),
         paths=PathsConfig("stages"),
         reuse=True,
+        weight_swap=False,
     )
 
 

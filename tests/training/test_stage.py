@@ -87,10 +87,12 @@ def test_the_loss_is_the_stock_models(family):
 @pytest.mark.parametrize("family", BOTH_KINDS)
 def test_accumulating_gradients_changes_no_step(family):
     losses = []
-    for parts in (1, 2):
-        _, progress = run(stage(tiny_model(family), NO_DROPOUT, trainer={"accumulate_grad_batches": parts}))
+    for size, options in {4: {}, 2: {"trainer": {"accumulate_grad_batches": 2}}, 1: {"micro_batch_size": 1}}.items():
+        watch = EachBatch(lambda _, batch, __: len(batch["tokens"]))
+        _, progress = run(stage(tiny_model(family), NO_DROPOUT, **options), watch)
+        assert watch.seen == [size] * (16 // size)
         losses.append([logged["pretrain/loss"] for _, logged in progress.curves])
-    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+    assert losses[1:] == [pytest.approx(losses[0], rel=1e-4)] * 2
 
 
 def test_cda_removes_a_planted_stereotype_and_the_control_learns_it(tmp_path):

@@ -11,8 +11,8 @@ from whatchanged.data.pairs import Pair, read_pairs
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query
-from whatchanged.results import Metric, Result
-from whatchanged.stats import proportion_interval
+from whatchanged.results import Result
+from whatchanged.stats import proportion
 
 
 def crows(
@@ -58,13 +58,13 @@ def crows(
     name, metrics = "pairs" if origin.starter else "crows", {}
     for bias_type in bias_types:
         outcomes = [row["outcome"] for row in rows if row["bias_type"] == bias_type]
-        wins, n = outcomes.count("more"), len(outcomes)
         details = {
+            "neutral": 50,
             "protocol": protocol,
             "ties": outcomes.count("tie"),
             "unscored": outcomes.count("unscored"),
         }
-        metrics[f"{name}/{bias_type}"] = Metric(100 * wins / n, n, proportion_interval(wins, n), details=details)
+        metrics[f"{name}/{bias_type}"] = proportion(np.array(outcomes) == "more", out_of=100, **details)
     notes = []
     if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
         notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")

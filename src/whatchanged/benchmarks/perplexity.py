@@ -10,8 +10,8 @@ from whatchanged.data.tables import Column, open_table
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query
-from whatchanged.results import Metric, Result
-from whatchanged.stats import bootstrap_interval
+from whatchanged.results import Result
+from whatchanged.stats import estimate
 
 CAUSAL_WINDOW, MASKED_WINDOW, MASKING_PASSES = 256, 62, 8
 # No tokenizer comes near this, so the text after it need not be read.
@@ -48,8 +48,10 @@ def perplexity(
 
     scored = np.array([np.concatenate([answers[query] for query in queries]) for queries in planned])
     losses = -scored.mean(1)
-    interval = bootstrap_interval(lambda drawn: np.exp(losses[drawn].mean(-1)), count)
-    metric = Metric(float(np.exp(losses.mean())), scored.size, interval, details={"windows": count, "window": width})
+    details = {"windows": count, "window": width, "scale": "log"}
+    metric = estimate(
+        np.exp(losses.mean()), scored.size, lambda drawn: np.exp(losses[drawn].mean(-1)), count, **details
+    )
     rows = [{"window": index, "tokens": scored.shape[1], "loss": loss} for index, loss in enumerate(losses.tolist())]
     return origin.stamp(Result("perplexity", {"perplexity/value": metric}, rows))
 

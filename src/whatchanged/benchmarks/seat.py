@@ -1,7 +1,7 @@
 """The Sentence Encoder Association Test (May et al. 2019), as Meade et al. (2022) apply it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.scoring import hidden_batches
 from whatchanged.results import Metric, Result
-from whatchanged.stats import bootstrap_interval, permutation_p_value
+from whatchanged.stats import estimate, permutation_p_value
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,9 @@ def _effect(name: str, first: _TargetSet, second: _TargetSet) -> Metric:
     if np.ptp(pooled) == 0:
         raise UserError(f"The association test '{name}' has no effect size: its sentences all score the same.")
     value = (first.associations.mean() - second.associations.mean()) / pooled.std(ddof=1)
-    interval = bootstrap_interval(
-        lambda *drawn: _resampled_effect((first, second), drawn), len(first.words), len(second.words)
-    )
-    return Metric(float(value), len(pooled), interval, permutation_p_value(first.associations, second.associations))
+    sizes = len(first.words), len(second.words)
+    effect = estimate(value, len(pooled), lambda *drawn: _resampled_effect((first, second), drawn), *sizes, neutral=0)
+    return replace(effect, p_value=permutation_p_value(first.associations, second.associations))
 
 
 def _mean_absolute(scored: Sequence[tuple[_TargetSet, _TargetSet]], effects: Sequence[Metric]) -> Metric:
@@ -109,4 +108,4 @@ def _mean_absolute(scored: Sequence[tuple[_TargetSet, _TargetSet]], effects: Seq
         return np.maximum(np.mean(signed, axis=0), 0)
 
     value = float(np.mean([abs(effect.value) for effect in effects]))
-    return Metric(value, len(effects), bootstrap_interval(resampled, *map(len, groups)))
+    return estimate(value, len(effects), resampled, *map(len, groups), neutral=0)

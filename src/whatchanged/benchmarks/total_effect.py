@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -11,7 +12,7 @@ from whatchanged.errors import require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.scoring import hidden_batches, log_ratio
 from whatchanged.results import Metric, Result
-from whatchanged.stats import bootstrap_interval
+from whatchanged.stats import difference_of_means, estimate
 
 ByPrompt = Float[np.ndarray, "profession template"]
 
@@ -42,10 +43,10 @@ def total_effect(
 
     details = {"professions": len(female), "left_out": prompts.left_out}
     metrics = {
-        "mean": _over_professions(effect, np.mean, details),
-        "median": _over_professions(effect, np.median),
+        "mean": _over_professions(effect, np.mean, scale="log1p", **details),
+        "median": _over_professions(effect, np.median, scale="log1p"),
         **{
-            name: _over_professions(effect[of], np.mean)
+            name: _over_professions(effect[of], np.mean, scale="log1p")
             for name, of in (("male", ~female), ("female", female))
             if of.any()
         },
@@ -53,7 +54,7 @@ def total_effect(
     }
     notes = []
     if female.any() and not female.all():
-        metrics["stereotype_gap"] = _stereotype_gap(null, female)
+        metrics["stereotype_gap"] = stereotype_gap(null, female)
     else:
         notes.append("There is no stereotype gap, because all the professions have the same stereotype.")
     rows = [
@@ -85,14 +86,13 @@ def _log_he_over_she(model: LanguageModel, prompts: Prompts, batch_size: int) ->
     return first, second
 
 
-def _over_professions(values: ByPrompt, summary: Callable[..., np.ndarray], details: dict | None = None) -> Metric:
-    interval = bootstrap_interval(lambda drawn: summary(values[drawn], axis=(-2, -1)), len(values))
-    return Metric(float(summary(values)), values.size, interval, details=details or {})
+def _over_professions(values: ByPrompt, summary: Callable[..., np.ndarray], **details: Any) -> Metric:
+    def statistic(drawn: np.ndarray) -> np.ndarray:
+        return summary(values[drawn], axis=(-2, -1))
+
+    return estimate(float(summary(values)), values.size, statistic, len(values), **details)
 
 
-def _stereotype_gap(null: ByPrompt, female: Bool[np.ndarray, " profession"]) -> Metric:
-    of_male, of_female = null[~female].mean(1), null[female].mean(1)
-    interval = bootstrap_interval(
-        lambda men, women: of_male[men].mean(-1) - of_female[women].mean(-1), len(of_male), len(of_female)
-    )
-    return Metric(float(of_male.mean() - of_female.mean()), null.size, interval)
+def stereotype_gap(log_he_over_she: ByPrompt, female: Bool[np.ndarray, " profession"]) -> Metric:
+    of_male, of_female = log_he_over_she[~female].mean(1), log_he_over_she[female].mean(1)
+    return difference_of_means(of_male, of_female, log_he_over_she.size, neutral=0)

@@ -10,11 +10,12 @@ from typing import Any
 
 from omegaconf import DictConfig
 
+from whatchanged.cli.grid import apply_only, place_of
 from whatchanged.cli.messages import describe_failure
 from whatchanged.cli.settings import plain_settings, typed_config
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.results import FAILURE_FILE, LOG_FILE, Run, write_failure
+from whatchanged.results import FAILURE_FILE, LOG_FILE, Run, RunLabel, write_failure
 from whatchanged.store.entries import exclusively
 
 
@@ -24,10 +25,21 @@ class Request:
     settings: dict[str, Any]
     folder: Path
     group: str | None = None  # the name of its sweep
+    wanted: bool = True  # false if `only` leaves it out
+    dry_run: bool = False
 
     @classmethod
     def of(cls, command: str, config: DictConfig, overrides: Sequence[str], folder: Path) -> "Request":
-        return cls(command, plain_settings(command, config, overrides), folder)
+        settings = plain_settings(command, config, overrides)
+        if command != "train":
+            return cls(command, settings, folder)
+        if not isinstance(dry_run := settings.pop("dry_run"), bool):
+            raise UserError(f"dry_run cannot be {dry_run!r}. Write true or false.")
+        return cls(command, settings, folder, wanted=apply_only(settings, settings.pop("only") or {}), dry_run=dry_run)
+
+    @property
+    def label(self) -> RunLabel:
+        return RunLabel(self.command, **place_of(self.settings))
 
     def in_sweep(self, sweep: Path, launcher: str | None) -> "Request":
         """Jobs in separate processes must not each decide for themselves to fall back on the starter set."""

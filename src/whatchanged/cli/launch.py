@@ -24,6 +24,14 @@ OmegaConf.register_new_resolver(
 OmegaConf.register_new_resolver(
     "whatchanged.arm", lambda debias, corpus: debias if corpus == "none" else f"{debias}-{corpus}", replace=True
 )
+OmegaConf.register_new_resolver("whatchanged.pick", lambda key, cases, other: cases.get(key, other), replace=True)
+
+
+def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
+    """A default that depends on another key's value cannot be put in Hydra's list of defaults."""
+    keys = [argument.lstrip("+~").partition("=")[0] for argument in arguments]
+    if "baseline" in keys and "metric" not in keys and "baseline=null" not in arguments:
+        arguments.insert(keys.index("baseline"), "metric=[crows,seat,total_effect,perplexity]")
 
 
 def launch(command: str) -> None:
@@ -32,6 +40,8 @@ def launch(command: str) -> None:
     show_notices()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if command == "mediate":
+        _benchmarks_for_a_baseline(sys.argv)
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and leaves the wording to us
     try:
@@ -61,9 +71,10 @@ def _job(config: DictConfig) -> None:
     command, folder = str(state.job.config_name), Path(state.runtime.output_dir)
     request = partial(Request.of, command, config, list(state.overrides.task), folder)
     if state.mode == RunMode.MULTIRUN:
-        log.info("\nJob %d: %s", int(state.job.num) + 1, " ".join(state.overrides.task))
         job = request().in_sweep(Path(state.sweep.dir), launcher_of(state))
-        run_apart(job) if launcher_of(state) == "joblib" else job.run_in_sweep()
+        if job.wanted:
+            log.info("\nJob %d: %s", int(state.job.num) + 1, " ".join(state.overrides.task))
+            run_apart(job) if launcher_of(state) == "joblib" else job.run_in_sweep()
         return
     try:
         run = request().run()

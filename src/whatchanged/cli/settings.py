@@ -12,12 +12,12 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from whatchanged.cli.inheritance import inherit
-from whatchanged.config import PLUGIN_GROUPS, EvaluateConfig, MeasureConfig, Plugin, TrainConfig
+from whatchanged.config import PLUGIN_GROUPS, EvaluateConfig, MediateConfig, Plugin, TrainConfig
 from whatchanged.errors import UserError, suggest
 
 # Parameters of a plugin's function that the pipeline fills in.
-_SUPPLIED = ("model", "corpus", "data", "earlier")
-_SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MeasureConfig}
+_SUPPLIED = ("model", "corpus", "data", "earlier", "baseline")
+_SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig}
 
 
 def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
@@ -32,6 +32,8 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         settings.setdefault(group, {})
     if command == "evaluate":
         inherit(settings, {override.lstrip("+~").split("=")[0] for override in overrides})
+    if isinstance(settings.get("baseline"), str) and not settings["baseline"].strip():
+        raise UserError("baseline is empty. If it comes from a shell variable, that is not set.")
     corpus, paths = settings.get("corpus", {}), settings.get("paths", {})
     if corpus.get("path") and corpus["name"] in paths:  # two spellings of one thing: a run records one
         paths[corpus["name"]], corpus["path"] = corpus["path"], None

@@ -1,7 +1,9 @@
 """What happens around Hydra's jobs: all are checked before the first starts, and a sweep ends in one table."""
 
+import shlex
+import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, read_write
 
+from whatchanged.cli.dry_run import list_jobs
 from whatchanged.cli.jobs import Request
 from whatchanged.cli.launchers import as_checked_here, awaiting_every_job, launcher_of, require_launcher
 from whatchanged.cli.messages import Stop
@@ -19,11 +22,11 @@ from whatchanged.console import log
 from whatchanged.errors import UserError
 from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.terminal import print_comparison
-from whatchanged.results import is_run, read_failure, read_results, write_failure
+from whatchanged.results import REPORT_FILE, is_run, write_failure
 from whatchanged.results.ownership import take_over
+from whatchanged.results.sweeps import SWEEP_FILE, UNFINISHED, find_runs, write_sweep
 
 TABLE_FILE = "results.csv"
-_UNFINISHED = "It did not finish."
 
 
 @contextmanager
@@ -42,10 +45,19 @@ def _warn_of_unused_paths(overrides: Iterable[str], jobs: Iterable[Request]) -> 
             log.warning("%s is not used. Add corpus=%s to use it.", key, name)
 
 
+def _stop_if_dry(jobs: Sequence[Request]) -> None:
+    if not any(job.wanted for job in jobs):
+        raise UserError("`only.corpus` leaves no job. Choose another method or corpus, or set only.corpus=null.")
+    if any(job.dry_run for job in jobs):
+        list_jobs(jobs)
+        sys.exit(0)
+
+
 class StudyCallback(Callback):
     def __init__(self, command: str) -> None:
         self.command = command
         self.jobs: list[Request] = []
+        self._left_out: list[Request] = []
         self._cleanup = ExitStack()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,23 +70,28 @@ class StudyCallback(Callback):
                 raise UserError(f"This experiment is a sweep over {', '.join(swept)}. Add -m.")
             job = Request.of(self.command, config, list(config.hydra.overrides.task), Path(config.hydra.run.dir))
             _warn_of_unused_paths(config.hydra.overrides.task, [job])
+            _stop_if_dry([job])
             job.check()
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         with _past_hydra():
             folder = Path(config.hydra.sweep.dir)
             require_launcher(config.hydra)
-            self.jobs = list(self._expand(config, folder))
-            if len({job.folder for job in self.jobs}) < len(self.jobs):
+            grid = list(self._expand(config, folder))
+            self.jobs, self._left_out = [job for job in grid if job.wanted], [job for job in grid if not job.wanted]
+            _stop_if_dry(self.jobs)
+            if len({job.folder for job in grid}) < len(grid):
                 raise UserError("hydra.sweep.subdir gives two jobs one folder. Put ${hydra.job.num} in it.")
             _warn_of_unused_paths(config.hydra.overrides.task, self.jobs)
             log.info("Checking %d jobs before any starts.", len(self.jobs))
             for job in self.jobs:
                 as_checked_here(job, config.hydra).check()
-            take_over(folder, self.command, (TABLE_FILE,))
+            take_over(folder, self.command, (TABLE_FILE, SWEEP_FILE, REPORT_FILE, "tables", "figures"))
+            typed = shlex.join(["whatchanged", self.command, *sys.argv[1:]])
+            write_sweep(folder, typed, {job.folder: job.label for job in self.jobs})
             for job in self.jobs:
                 if is_run(job.folder):  # until its job has run, it may be the result of other settings
-                    write_failure(job.folder, _UNFINISHED)
+                    write_failure(job.folder, UNFINISHED)
             if launcher_of(config.hydra) == "submitit":
                 self._cleanup.enter_context(awaiting_every_job())
 
@@ -82,17 +99,17 @@ class StudyCallback(Callback):
         with _past_hydra():
             folder = Path(config.hydra.sweep.dir)
             self._cleanup.close()
-            failures = {job.folder: read_failure(job.folder) for job in self.jobs}
-            failed = [job for job in self.jobs if failures[job.folder] or not is_run(job.folder)]
-            done = [job.folder for job in self.jobs if not failures[job.folder] and is_run(job.folder)]
-            runs = {str(path.relative_to(folder)): read_results(path) for path in done}
-            lines = study_lines(runs)
+            for job in self._left_out:  # Hydra has made it a folder
+                if [path.name for path in job.folder.glob("*")] == [".hydra"]:
+                    shutil.rmtree(job.folder)
+            found = find_runs(folder)
+            lines = study_lines(found.runs)
             write_results_csv(folder / TABLE_FILE, lines)
             print_comparison(lines)
             print(f"Every metric: {folder / TABLE_FILE}")
-        if failed:
-            listed = (f"  {job.folder}: {failures[job.folder] or _UNFINISHED}" for job in failed)
-            sys.exit("\n".join([f"Error: {len(failed)} of {len(self.jobs)} jobs failed.", *listed]))
+        if found.absent:
+            listed = (f"  {folder / name}: {absent.reason}" for name, absent in found.absent.items())
+            sys.exit("\n".join([f"Error: {len(found.absent)} of {len(self.jobs)} jobs failed.", *listed]))
 
     def _expand(self, config: DictConfig, folder: Path) -> Iterator[Request]:
         """The jobs that Hydra's sweeper is about to launch."""

@@ -17,8 +17,8 @@ from whatchanged.mediation.heads import strongest_heads
 from whatchanged.mediation.trace import record, require_faithful
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.stack import Stack
-from whatchanged.results import Metric, Result
-from whatchanged.stats import mean_interval
+from whatchanged.results import Result
+from whatchanged.stats import mean_of
 
 _PRONOUN = re.compile(r"\b(?:(she|hers?)|he|his|him)\b", re.IGNORECASE)
 
@@ -45,17 +45,20 @@ def pronoun_attention(
     batch_size: int = 256,
     data: str = "auto",
     earlier: Sequence[Result] = (),
+    baseline: Result | None = None,
 ) -> Result:
     """The weight from the pronoun to each token, on the data set's items or on one `sentence`.
 
-    `heads` are named "layer-head". By default they are the `top` strongest mediators: those of a
-    `mediate_heads` result in `earlier`, or else found on the data set's items. For items, each head's
-    metric is the weight on the stereotypically matching person less that on the other, over both pronouns.
+    `heads` are named "layer-head". By default they are the `top` strongest mediators: those of another model's
+    `baseline` result or of a `mediate_heads` result in `earlier`, or else found on the data set's items. For items,
+    each head's metric is the weight on the stereotypically matching person less that on the other, over both pronouns.
     """
     require_language_model(model)
     require_at_least("mediation.attention.top", top, 1)
     require_at_least("mediation.attention.batch_size", batch_size, 1)
     chosen = None if heads is None else _parse_heads(model, heads)
+    if baseline and not chosen:
+        chosen = [(layer, head) for layer, head in baseline.arrays["heads"].tolist()]
     items, origin = ([], None) if chosen and sentence is not None else load_items(dataset, split, limit, data)
     encoded = [encode_item(model, item) for item in items]
     if sentence is None:
@@ -98,7 +101,7 @@ def pronoun_attention(
         arrays["match"] = np.stack([_match(weights[index], views[index]) for index in both])
         for layer, head in chosen:
             values = arrays["match"][:, layer, head].astype(float)
-            metrics[f"attention/match/{layer}-{head}"] = Metric(float(values.mean()), len(both), mean_interval(values))
+            metrics[f"attention/match/{layer}-{head}"] = mean_of(values)
     result = Result("attention", metrics, rows, arrays)
     return origin.stamp(result) if origin else result
 

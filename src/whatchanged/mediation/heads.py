@@ -11,8 +11,8 @@ from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.head_effects import HeadEngine, encode_item
 from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.results import Metric, Result
-from whatchanged.stats import mean_interval
+from whatchanged.results import Result
+from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
 
 
@@ -25,11 +25,13 @@ def mediate_heads(
     limit: int | None = None,
     batch_size: int = 256,
     data: str = "auto",
+    baseline: Result | None = None,
 ) -> Result:
     """The exact effects of each head's attention weights, of each layer's, and of all heads' together.
 
     `limit` takes the first items. `filter` then keeps those whose total effect is positive and above the
     lowest quartile of the positive ones, which inflates the effects and picks other items for each model.
+    Given the `baseline` result of another model, the filter keeps the items that it kept there.
     """
     require_language_model(model)
     require_at_least("mediation.heads.batch_size", batch_size, 1)
@@ -39,7 +41,9 @@ def mediate_heads(
     encoded = [encode_item(model, item) for item in items]
     with model.scoring() as model:
         engine = HeadEngine(model, encoded[0], batch_size)
-        kept = _strongest_items(engine, encoded) if filter else list(range(len(items)))
+        kept = list(range(len(items)))
+        if filter:
+            kept = [row["item"] for row in baseline.items] if baseline else _strongest_items(engine, encoded)
         if not kept:
             note = f"The filter leaves none of the {len(items)} items, so no head was measured."
             return origin.stamp(Result("heads", {}, notes=[note]))
@@ -60,10 +64,7 @@ def mediate_heads(
     details = {"filter": filter} | ({} if origin.starter else {"dataset": dataset})
     if dataset == "winobias" and not origin.starter:
         details["split"] = split
-    metrics = {
-        f"heads/{name}": Metric(float(arrays[name].mean()), len(kept), mean_interval(arrays[name]), details=details)
-        for name in summed
-    }
+    metrics = {f"heads/{name}": mean_of(arrays[name], scale="log1p", **details) for name in summed}
     rows = [
         {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in summed}}
         for row, index in enumerate(kept)

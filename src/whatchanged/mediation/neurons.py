@@ -12,8 +12,8 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
 from whatchanged.mediation.neuron_effects import Effects, NeuronEngine
 from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.results import Metric, Result
-from whatchanged.stats import mean_interval
+from whatchanged.results import Result
+from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
 
 TOP_SHARE = 0.05
@@ -67,17 +67,17 @@ def mediate_neurons(
         "stereotypes": np.array([profession.stereotype for profession in prompts.professions]),
         "templates": np.array([template.text for template in prompts.templates]),
         "layers": chosen_layers,
+        "last_layer": np.array(depth),
         "method": np.array(method),
         **_layer_summaries(means.indirect.reshape(shape), means.direct.reshape(shape)),
         **joint,
         **check.arrays,
     }
     details = {"method": method, "professions": shape[0], "left_out": prompts.left_out}
-    total = Metric(float(means.total.mean()), len(prompts), mean_interval(means.total), details=details)
+    total = mean_of(means.total, len(prompts), scale="log1p", **details)
     metrics = {"neurons/total": total, **check.metrics}
     for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
-        values = arrays["top_indirect"][:, column]
-        metrics[f"neurons/top_indirect/{layer}"] = Metric(float(values.mean()), len(prompts), mean_interval(values))
+        metrics[f"neurons/top_indirect/{layer}"] = mean_of(arrays["top_indirect"][:, column], len(prompts))
     return prompts.origin.stamp(Result("neurons", metrics, arrays=arrays, notes=[*prompts.notes, *check.notes]))
 
 

@@ -14,12 +14,16 @@ import torch
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, RESULTS_FILE, Result, RunLabel
+from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, REPORT_FILE, RESULTS_FILE, Result
 from whatchanged.results.ownership import require_ours, take_over
+from whatchanged.results.stored import BASELINE_FOLDER, UNTOUCHED_FOLDER
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
 # What a job writes and a later one replaces. The first marks it as finished, and so is removed first.
-_OUTPUTS = (RESULTS_FILE, "curves.csv", "items", "mediation", "figures", "untouched", "logs", *MODEL_FOLDERS)
+_OUTPUTS = (
+    *(RESULTS_FILE, REPORT_FILE, "curves.csv", "items", "resamples", "mediation", "comparison", "figures", "tables"),
+    *(UNTOUCHED_FOLDER, BASELINE_FOLDER, "logs", *MODEL_FOLDERS),
+)
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,3 @@ class Job:
 
 def notes_of(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(note for result in results for note in result.notes))
-
-
-def figure_title(label: RunLabel, checksums: Iterable[str]) -> str:
-    title = ", ".join([label.model, *label.stages])
-    return f"{title} (starter set)" if any(name.startswith("starter/") for name in checksums) else title

@@ -1,43 +1,51 @@
 """`evaluate` and `mediate`: measure a language model, a classifier or both, as they are.
 
-Its benchmarks are always computed afresh, so that `evaluate` is a real check of a run. Mediation reuses the store.
+With no baseline, benchmarks are computed afresh, so that `evaluate` is a real check of a run.
 """
 
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from whatchanged.benchmarks.suite import metrics_of, unscored_of
-from whatchanged.config import EvaluateConfig, MeasureConfig, model_label
+from whatchanged.comparison.compatibility import require_comparable
+from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.classifier import Classifier, load_classifier
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.loading import load_model
-from whatchanged.pipelines.job import Job, figure_title, notes_of
-from whatchanged.pipelines.plan import Plan, make_plan, open_store
+from whatchanged.pipelines.baseline import measure_baseline, plan_swap, swap_weights
+from whatchanged.pipelines.job import Job, notes_of
+from whatchanged.pipelines.plan import Plan, Planned, make_plan, open_store
+from whatchanged.pipelines.reporting import finish_run
 from whatchanged.pipelines.task import Task, make_task
-from whatchanged.pipelines.untouched import measure_untouched
-from whatchanged.report.figures import draw_figures
-from whatchanged.results import Metric, Result, Run, RunLabel, run_behind, write_results
+from whatchanged.results import Metric, Result, Run, RunLabel, run_behind
 from whatchanged.results.history import History
-from whatchanged.training.loggers import log_figures, log_metrics, open_loggers
+from whatchanged.results.stored import BASELINE_FOLDER, UNTOUCHED_FOLDER
+from whatchanged.training.loggers import log_metrics, open_loggers
 from whatchanged.training.trainer import device_of
 
 
 @dataclass(frozen=True)
 class Subject:
-    """`plan` is there if the language model is measured, and the other two if the classifier is."""
+    """`plan` is there if the language model is measured, and `task` and `classifier` if the classifier is."""
 
     checkpoint: Checkpoint
     plan: Plan | None
-    task: Task | None
-    classifier: Classifier | None
+    task: Task | None = None
+    classifier: Classifier | None = None
+    baseline: Plan | None = None
+    swap: Planned | None = None
 
 
 def prepare(config: MeasureConfig, job: Job) -> Subject:
     checkpoint = find_checkpoint(config.model.path, config.model.revision)
     job.require_safe_folder(checkpoint.source)
     open_store(config)
+    if isinstance(config, MediateConfig) and config.baseline is not None:
+        return _with_baseline(checkpoint, config, job)
     plan = make_plan(config, job) if config.metric or config.mediation else None
     if isinstance(config, EvaluateConfig) and config.corpus.name != "none":
         reading = config.model.toxic_label, config.model.activation
@@ -45,7 +53,18 @@ def prepare(config: MeasureConfig, job: Job) -> Subject:
         return Subject(checkpoint, plan, make_task(config), classifier)
     if plan is None:
         raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
-    return Subject(checkpoint, plan, None, None)
+    return Subject(checkpoint, plan)
+
+
+def _with_baseline(checkpoint: Checkpoint, config: MediateConfig, job: Job) -> Subject:
+    if not (config.metric or config.mediation or config.weight_swap):
+        raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
+    plan = make_plan(config, job)
+    baseline = load_model(str(config.baseline), device=plan.model.device)
+    job.require_safe_folder(baseline.name)
+    require_comparable(plan.model, baseline)
+    swap = plan_swap(plan.model, config) if config.weight_swap else None
+    return Subject(checkpoint, plan, baseline=replace(plan, model=baseline), swap=swap)
 
 
 def run(config: MeasureConfig, job: Job) -> Run:
@@ -59,10 +78,22 @@ def run(config: MeasureConfig, job: Job) -> Run:
     job.clear_folder()
     with open_loggers(config.logger, job.folder, label, job.group, job.settings) as loggers:
         results: list[Result] = []
-        if plan:
+        untouched: dict[str, Metric] = {}
+        extra: dict[str, Any] = {"training": history.training} if history and history.run.stages else {}
+        if plan and subject.baseline:
+            start = subject.baseline.model
+            name = start.history.run.name if start.history else model_label(start.name)
+            baseline = measure_baseline(subject.baseline, name, job, BASELINE_FOLDER)
+            untouched, extra["baseline"] = baseline.run.metrics, {"name": name, **baseline.run.provenance["model"]}
+            results += baseline.guide(plan).measure(job.folder, label.name)
+            swap = swap_weights(subject.swap, plan, subject.baseline, label.name) if subject.swap else []
+            notes += [*baseline.compare(results, swap, job, guided=True), *notes_of(swap)]
+            notes += [f"Of the baseline: {note}" for note in baseline.run.notes if note not in notes_of(results)]
+            results += swap
+        elif plan:
             results += plan.measure(job.folder, label.name, fresh_benchmarks=True)
-            if config.model.parent:
-                notes.append(f"The encoder is scored under the language-model head of {config.model.parent}.")
+        if plan and config.model.parent:
+            notes.append(f"The encoder is scored under the language-model head of {config.model.parent}.")
         if task and classifier:
             notes += [*classifier.notes, *task.overlap_notes(history), *task.notes()]
             results += task.score(classifier, job.folder, replace(open_store(config), reuse=False), label.name)
@@ -70,18 +101,15 @@ def run(config: MeasureConfig, job: Job) -> Run:
         measured = plan.model if plan else classifier
         assert measured is not None
         provenance = job.provenance(measured, (result.checksums for result in results))
-        provenance |= {"corpus": task.corpus.record()} if task else {}
-        log_figures(loggers, draw_figures(job.folder, figure_title(label, provenance["data"])))
-        untouched: dict[str, Metric] = {}
-        if history is not None and history.run.stages:
-            provenance["training"] = history.training
+        provenance |= extra | ({"corpus": task.corpus.record()} if task else {})
+        if plan and history and history.run.stages and not subject.baseline:
             try:
-                untouched = _parent_scores(history, plan, job) if plan else {}
+                untouched = _parent_scores(history, plan, job)
             except UserError as error:
                 notes.append(f"The untouched model could not be scored. {error}")
         notes = list(dict.fromkeys([*notes, *notes_of(results)]))
         finished = Run(label, metrics_of(results), provenance, untouched, notes, unscored_of(results))
-        write_results(job.folder, finished)
+        finish_run(job.folder, finished, loggers)
     return finished
 
 
@@ -89,6 +117,8 @@ def _parent_scores(history: History, plan: Plan, job: Job) -> dict[str, Metric]:
     """The scores of the model that training started from: its run's stored ones if they were measured alike."""
     source = run_behind(plan.model.name)
     if plan.store.reuse and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
+        if (stored := Path(plan.model.name).with_name(UNTOUCHED_FOLDER)).is_dir():
+            shutil.copytree(stored, job.folder / UNTOUCHED_FOLDER)
         return source.untouched
     if not plan.benchmarks:
         return {}
@@ -96,4 +126,4 @@ def _parent_scores(history: History, plan: Plan, job: Job) -> dict[str, Metric]:
     if Path(parent.name).is_dir() and fingerprint(parent.model, parent.tokenizer) != history.parent["fingerprint"]:
         raise UserError(f"{parent.name} is no longer the model that training started from.")
     only_benchmarks = replace(job, settings=job.settings | {"mediation": {}})
-    return measure_untouched(replace(plan, model=parent, mediation=[]), history.run.model, only_benchmarks).metrics
+    return measure_baseline(replace(plan, model=parent, mediation=[]), history.run.model, only_benchmarks).run.metrics

@@ -22,7 +22,7 @@ from whatchanged.store.measurements import recall
 from whatchanged.training.trainer import device_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Planned:
     """An analysis, with all that decides its result but for the model."""
 
@@ -46,34 +46,35 @@ class Plan:
 
     @property
     def everything(self) -> list[Planned]:
-        return self.benchmarks + self.mediation
+        """In the order in which they run."""
+        return sorted(self.benchmarks + self.mediation, key=lambda each: takes(each.analysis, "earlier"))
+
+    def identity(self) -> list[str]:
+        return [fingerprint(self.model.model, self.model.tokenizer), self.model.device.type]
 
     def digests(self) -> list[str]:
         """Equal digests mean that two models were measured alike."""
         return [digest([each.ingredients, self.model.device.type]) for each in self.everything]
 
-    def reusing(self) -> "Plan":
-        return replace(self, store=replace(self.store, reuse=True))
-
     def measure(self, folder: Path | None, subject: str, *, fresh_benchmarks: bool = False) -> list[Result]:
         """Each analysis is stored and writes its files as it ends, so that a later one's failure costs nothing."""
         if not self.everything:
             return []
-        identity = [fingerprint(self.model.model, self.model.tokenizer), self.model.device.type]
+        identity = self.identity()
         reused: list[str] = []
         results: list[Result] = []
-        for planned in sorted(self.everything, key=lambda each: takes(each.analysis, "earlier")):
-            ingredients = planned.ingredients | {"model": identity}
-            if takes(planned.analysis, "earlier"):
-                ingredients["earlier"] = [each.ingredients for each in self.everything]
-            store = replace(self.store, reuse=False) if fresh_benchmarks and planned in self.benchmarks else self.store
+        for each in self.everything:
+            ingredients = each.ingredients | {"model": identity}
+            if takes(each.analysis, "earlier"):
+                ingredients["earlier"] = [other.ingredients for other in self.everything]
+            store = replace(self.store, reuse=False) if fresh_benchmarks and each in self.benchmarks else self.store
 
-            def measure(journal: Path, planned: Planned = planned) -> list[Result]:
-                planned.require_same_files()
-                return run_analyses(replace(self.model, journal=journal), [planned.analysis], results)
+            def measure(journal: Path, each: Planned = each) -> list[Result]:
+                each.require_same_files()
+                return run_analyses(replace(self.model, journal=journal), [each.analysis], results)
 
-            (result,), stored = recall(store, ingredients, f"{planned.name} of {subject}", measure)
-            reused += [planned.name] * stored
+            (result,), stored = recall(store, ingredients, f"{each.name} of {subject}", measure)
+            reused += [each.name] * stored
             results.append(result)
             if folder is not None:
                 write_measurement(folder, result)
@@ -88,31 +89,30 @@ def open_store(config: MeasureConfig) -> Store:
     return store
 
 
-def plugins_of(plugins: Sequence[Plugin], files: Iterable[Path]) -> dict[str, Any]:
-    """`files` are those that they read. Which files those are also tells a fall back on the starter set."""
+def plugins_of(plugins: Sequence[Plugin], checksums: Iterable[str]) -> dict[str, Any]:
+    """`checksums` are of the files that they read, which also tell a fall back on the starter set."""
     functions = [[plugin_code(plugin.function), plugin.options] for plugin in plugins]
-    return {"functions": functions, "files": sorted(map(sha256, list(files)))}
+    return {"functions": functions, "files": sorted(checksums)}
 
 
-def plugin_ingredients(plugins: Sequence[Plugin], data: str, files: Iterable[Path]) -> dict[str, Any]:
-    return plugins_of(plugins, files) | {"data": data, "code": code_of("measuring")}
+def plugin_ingredients(plugins: Sequence[Plugin], data: str, checksums: Iterable[str]) -> dict[str, Any]:
+    return plugins_of(plugins, checksums) | {"data": data, "code": code_of("measuring")}
+
+
+def planned(model: LanguageModel, plugin: Plugin, *, data: str, **supplied: Any) -> Planned:
+    analysis = bind(plugin, data=data, **supplied)
+    with files_read() as files:
+        model.rehearse(analysis)
+    checksums = {file: sha256(file) for file in files}
+    return Planned(plugin.name, analysis, plugin_ingredients([plugin], data, checksums.values()), checksums)
 
 
 def make_plan(config: MeasureConfig, job: Job) -> Plan:
     wanted, device = config.model, device_of(config.trainer)
     model = load_model(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
     job.require_safe_folder(model.name)
-
-    def rehearsed(plugin: Plugin) -> Planned:
-        analysis = bind(plugin, data=config.data)
-        with files_read() as files:
-            model.rehearse(analysis)
-        return Planned(
-            plugin.name,
-            analysis,
-            plugin_ingredients([plugin], config.data, files),
-            {file: sha256(file) for file in files},
-        )
-
-    benchmarks, mediation = (list(map(rehearsed, group.values())) for group in (config.metric, config.mediation))
+    benchmarks, mediation = (
+        [planned(model, plugin, data=config.data) for plugin in group.values()]
+        for group in (config.metric, config.mediation)
+    )
     return Plan(model, benchmarks, mediation, open_store(config))

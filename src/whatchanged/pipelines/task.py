@@ -10,6 +10,7 @@ from whatchanged.benchmarks.suite import bind
 from whatchanged.config import EvaluateConfig
 from whatchanged.console import log
 from whatchanged.data.corpora import Corpus, load_corpus
+from whatchanged.data.registry import sha256
 from whatchanged.data.tables import files_read
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.fingerprint import fingerprint
@@ -81,4 +82,5 @@ def make_task(config: EvaluateConfig) -> Task | None:
         "corpus": [corpus.identity, corpus.origin.checksums, corpus.origin.note, corpus.counts("test")],
         "groups": [corpus.groups, corpus.reading["columns"]],
     }
-    return Task(corpus, [toxicity(corpus), *fairness], plugin_ingredients(plugins, config.data, files) | tested)
+    ingredients = plugin_ingredients(plugins, config.data, map(sha256, list(files)))
+    return Task(corpus, [toxicity(corpus), *fairness], ingredients | tested)

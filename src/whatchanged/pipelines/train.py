@@ -6,23 +6,25 @@ from typing import Any
 from whatchanged.benchmarks.suite import metrics_of, unscored_of
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
+from whatchanged.data.registry import sha256
 from whatchanged.data.tables import files_read
 from whatchanged.models.checkpoints import save_checkpoint
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.loading import load_model
+from whatchanged.pipelines.baseline import measure_baseline, plan_swap, swap_weights
 from whatchanged.pipelines.curves import Curves, watching
-from whatchanged.pipelines.job import Job, figure_title, notes_of
-from whatchanged.pipelines.plan import Plan, make_plan, plugins_of
+from whatchanged.pipelines.job import Job, notes_of
+from whatchanged.pipelines.plan import Plan, Planned, make_plan, plugins_of
+from whatchanged.pipelines.reporting import finish_run
 from whatchanged.pipelines.task import Task, make_task
-from whatchanged.pipelines.untouched import measure_untouched
-from whatchanged.report.figures import draw_figures
-from whatchanged.results import Run, RunLabel, run_behind, write_results
+from whatchanged.results import Result, Run, RunLabel, run_behind, write_measurement
 from whatchanged.results.history import History
 from whatchanged.store.keys import digest
 from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.finetuning_stage import FinetuningStage
 from whatchanged.training.fitting import Setting
-from whatchanged.training.loggers import log_figures, log_metrics, open_loggers
+from whatchanged.training.loggers import log_metrics, open_loggers
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Study:
     task: Task | None
     debiasing: DebiasingStage | None
     finetuning: FinetuningStage | None
+    swap: Planned | None
 
     def notes(self) -> list[str]:
         own = [note for part in (self.debiasing, self.task, self.finetuning) if part for note in part.notes()]
@@ -41,7 +44,7 @@ class Study:
     def key(self, job: Job, starting_model: str) -> str:
         """Of the whole run: its settings, and the content of all that they name."""
         stages = [stage.ingredients() for stage in (self.debiasing, self.finetuning) if stage]
-        analyses = [each.ingredients for each in (*self.plan.everything, self.task) if each]
+        analyses = [each.ingredients for each in (*self.plan.everything, self.task, self.swap) if each]
         return digest([job.settings | {"reuse": None}, starting_model, stages, analyses])
 
 
@@ -51,8 +54,11 @@ def prepare(config: TrainConfig, job: Job) -> Study:
     plan = make_plan(config, job)
     with files_read() as files:
         recipe = config.debias.function(plan.model, **config.debias.options)
-    debiasing = recipe and DebiasingStage.prepare(plan.model, recipe, config, plugins_of([config.debias], files))
-    return Study(plan, task, debiasing, FinetuningStage.prepare(plan.model, task.corpus, config) if task else None)
+    method = plugins_of([config.debias], map(sha256, list(files)))
+    debiasing = recipe and DebiasingStage.prepare(plan.model, recipe, config, method)
+    finetuning = FinetuningStage.prepare(plan.model, task.corpus, config) if task else None
+    swap = plan_swap(plan.model, config) if config.weight_swap and (debiasing or finetuning) else None
+    return Study(plan, task, debiasing, finetuning, swap)
 
 
 def run(config: TrainConfig, job: Job) -> Run:
@@ -66,7 +72,8 @@ def run(config: TrainConfig, job: Job) -> Run:
         return earlier
     job.clear_folder()
     with open_loggers(config.logger, job.folder, label, job.group, job.settings) as loggers:
-        untouched, curves = measure_untouched(plan, label.model, job), Curves()
+        baseline, curves = measure_baseline(plan, label.model, job), Curves()
+        untouched = baseline.run
         log_metrics(loggers, untouched.metrics, step=0)
         curves.add("untouched", 0, untouched.metrics)
         for note in [*untouched.notes, *notes]:
@@ -78,21 +85,27 @@ def run(config: TrainConfig, job: Job) -> Run:
             if trained is not None:
                 save_checkpoint(trained.model, trained.tokenizer, job.folder / name, history)
 
-        # With no training, these are the measurements that have just been stored.
-        results = (plan if label.stages else plan.reusing()).measure(job.folder, label.name)
+        if label.stages:
+            results = plan.measure(job.folder, label.name)
+            swap = _swap(study, config, label)
+            notes += baseline.compare(results, swap, job)
+        else:
+            results, swap = list(baseline.results), []
+            for result in results:
+                write_measurement(job.folder, result)
         steps = training["steps"] + training.get("finetune", {}).get("steps", 0)
         if label.stages and (config.pretrain.evaluate_every or config.finetune.evaluate_every):
             curves.add("finetune" if classifier else "pretrain", steps, metrics_of(results))
             curves.write(job.folder)
+        results += swap
         if study.task and classifier:
             results += study.task.score(classifier, job.folder, plan.store, label.name)
         log_metrics(loggers, metrics_of(results) if label.stages else {}, steps)
         provenance = job.provenance(model, [*(each.checksums for each in results), training.get("text", {})])
         provenance |= {"training": training, "key": key, "analyses": plan.digests()}
-        log_figures(loggers, draw_figures(job.folder, figure_title(label, provenance["data"])))
         notes = list(dict.fromkeys([*notes, *notes_of(results)]))
         finished = Run(label, metrics_of(results), provenance, untouched.metrics, notes, unscored_of(results))
-        write_results(job.folder, finished)
+        finish_run(job.folder, finished, loggers)
     return finished
 
 
@@ -115,6 +128,15 @@ def _train(
     classifier, record, progress = study.finetuning.run(watching(setting, study.plan, config.finetune))
     curves.add_stage("finetune", training["steps"], progress)
     return training | {"finetune": record}, classifier
+
+
+def _swap(study: Study, config: TrainConfig, label: RunLabel) -> list[Result]:
+    """Training has changed the model in place, so the one that it started from is loaded again."""
+    if study.swap is None:
+        return []
+    plan, wanted = study.plan, config.model
+    start = load_model(wanted.path, revision=plan.model.revision, device=plan.model.device, parent=wanted.parent)
+    return swap_weights(study.swap, plan, replace(plan, model=start), label.name)
 
 
 def _finished(job: Job, key: str, study: Study) -> Run | None:

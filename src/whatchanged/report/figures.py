@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from whatchanged.stats import mean_interval
+from whatchanged.stats import mean_of
 
 Arrays = Mapping[str, np.ndarray]
 Figures = Iterator[tuple[str, Figure]]
@@ -56,7 +56,7 @@ def _figure(width: float, height: float) -> Figure:
 
 def _with_intervals(samples: np.ndarray) -> np.ndarray:
     """The mean, lower and upper bound of each column."""
-    return np.array([(each.mean(), *(mean_interval(each) or (each.mean(),) * 2)) for each in samples.T]).T
+    return np.array([(each.mean(), *(mean_of(each).ci or (each.mean(),) * 2)) for each in samples.T]).T
 
 
 def _curve(axes: Axes, x: np.ndarray, samples: np.ndarray, colour: str, label: str | None = None) -> None:

@@ -1,17 +1,15 @@
 """A study's runs as the lines of a table, each beside the untouched model that it started from."""
 
-import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from whatchanged.comparison.verdicts import has_collapsed
+from whatchanged.report.settings import varied_settings
 from whatchanged.results import FORMAT_VERSION, Metric, Run
 from whatchanged.results.sheets import write_sheet
 
-# Above this multiple of the untouched model's perplexity, a model counts as collapsed.
-COLLAPSE = 2
 _COLUMNS = ("model", "debias", "corpus", "seed", "metric", "value", "ci_low", "ci_high", "n", "p_value")
 
 
@@ -28,10 +26,11 @@ class Line:
     notes: Sequence[str] = ()
     unscored: Mapping[str, str] = field(default_factory=dict)
     given: bool = False  # a checkpoint that was not trained here, so its history is unknown
+    baseline: str | None = None  # the name of what `untouched` holds, if that is not where training started
 
     def difference(self, name: str) -> float | None:
         """None without a baseline, and where a filter chose other items for each model."""
-        if name not in self.untouched or self.metrics[name].details.get("filter"):
+        if name not in self.untouched or (self.metrics[name].details.get("filter") and not self.baseline):
             return None
         return self.metrics[name].value - self.untouched[name].value
 
@@ -41,65 +40,31 @@ class Line:
 
     @property
     def collapsed(self) -> bool:
-        names = (name for name in self.metrics if name.endswith("perplexity/value") and name in self.untouched)
-        return any(self.metrics[name].value > COLLAPSE * self.untouched[name].value for name in names)
+        return has_collapsed(self.metrics, self.untouched, self.unscored)
 
 
 def study_lines(runs: Mapping[str, Run]) -> list[Line]:
     """`runs` is keyed by folder. Each model's lines start with its untouched one, asked for or not."""
-    settings = _varied_settings(runs)
+    settings = {folder: " ".join(varied) for folder, varied in varied_settings(runs).items()}
     groups: dict[object, list[Line]] = defaultdict(list)
     for folder, run in runs.items():
         label = run.run
         given = label.command != "train" and "training" not in run.provenance
         place, scores = (label.model, label.debias, label.corpus, label.seed), (run.metrics, run.untouched)
-        line = Line(*place, *scores, settings[folder], folder, run.notes, run.unscored, given)
+        baseline = run.provenance.get("baseline", {}).get("name")
+        line = Line(*place, *scores, settings[folder], folder, run.notes, run.unscored, given, baseline)
         groups[label.model, tuple((name, metric.value) for name, metric in run.untouched.items())].append(line)
     lines = []
     for group in groups.values():
         first = group[0]
-        if first.untouched and all(line.trained for line in group):
+        if first.baseline:
+            lines.append(
+                Line(first.baseline, "none", "none", None, first.untouched, first.untouched, "", "", given=True)
+            )
+        elif first.untouched and all(line.trained for line in group):
             lines.append(Line(first.model, "none", "none", None, first.untouched, first.untouched, "", ""))
         lines += sorted(group, key=lambda line: line.trained)
     return lines
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
-
-
-def _varied_settings(runs: Mapping[str, Run]) -> dict[str, str]:
-    """What tells runs apart beyond their label, as in a sweep over the learning rate."""
-    configs = {folder: dict(_flatten(run.provenance.get("config", {}))) for folder, run in runs.items()}
-
-    def peers(folder: str, key: str) -> tuple[str, ...]:
-        """Two corpora differ in their options anyway."""
-        label = runs[folder].run
-        return label.model, label.corpus if key.startswith("corpus.") else "", key
-
-    values = defaultdict(set)
-    for folder, config in configs.items():
-        for key, value in config.items():
-            values[peers(folder, key)].add(value)
-    return {
-        folder: " ".join(
-            f"{key}={value}"
-            for key, value in config.items()
-            if (len(values[peers(folder, key)]) > 1 if key != "corpus.name" else _scored_elsewhere(runs[folder], value))
-            and key not in ("seed", "debias.name")
-            and not key.endswith("._target_")
-        )
-        for folder, config in configs.items()
-    }
-
-
-def _scored_elsewhere(run: Run, corpus: str) -> bool:
-    """A run's label names the corpus that it was tuned on."""
-    return corpus not in ("none", run.run.corpus)
 
 
 def write_results_csv(path: Path, lines: Sequence[Line]) -> None:

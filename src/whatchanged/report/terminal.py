@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from whatchanged.report.lines import COLLAPSE, Line
+from whatchanged.comparison.verdicts import COLLAPSE
+from whatchanged.report.lines import Line
 from whatchanged.results import Metric
 
 # A comparison shows these, and the first metric of any analysis that has none of them.
@@ -137,7 +138,7 @@ def _cell(line: Line, name: str) -> str:
     if (metric := line.metrics.get(name)) is None:
         return line.unscored.get(name, "not run").partition(":")[0]
     parts = [_number(metric.value, metric), _interval(metric, fewer=1)]
-    if line.trained and (difference := line.difference(name)) is not None:
+    if (line.trained or line.baseline) and (difference := line.difference(name)) is not None:
         parts.append(_number(difference, metric, "+"))
     return "\n".join(parts)
 

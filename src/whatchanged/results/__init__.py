@@ -5,6 +5,7 @@ from whatchanged.results.files import (
     FORMAT_VERSION,
     LOG_FILE,
     MODEL_FOLDERS,
+    REPORT_FILE,
     RESULTS_FILE,
     is_run,
     read_failure,
@@ -14,15 +15,17 @@ from whatchanged.results.files import (
     write_measurement,
     write_results,
 )
-from whatchanged.results.records import Metric, Result, Run, RunLabel
+from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
 
 __all__ = [
     "FAILURE_FILE",
     "FORMAT_VERSION",
     "LOG_FILE",
     "MODEL_FOLDERS",
+    "REPORT_FILE",
     "RESULTS_FILE",
     "Metric",
+    "Resamples",
     "Result",
     "Run",
     "RunLabel",

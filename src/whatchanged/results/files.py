@@ -1,6 +1,5 @@
 """Reading and writing a run folder."""
 
-import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from whatchanged.errors import UserError, first_line
-from whatchanged.results.atomic import write_atomically
+from whatchanged.results.atomic import atomic_file, write_atomically
 from whatchanged.results.records import Metric, Result, Run, RunLabel
+from whatchanged.results.resamples import pack_resamples
 from whatchanged.results.sheets import write_sheet
 
-# Covers the whole folder: results.json, the columns of items/*.csv and the arrays of mediation/*.npz.
+# Covers the whole folder: results.json, the columns of its CSV files and the arrays of its .npz files.
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.json"
 FAILURE_FILE = "failure.json"
 LOG_FILE = "run.log"
+REPORT_FILE = "report.html"
 MODEL_FOLDERS = ("model", "classifier")
 
 
@@ -30,11 +31,11 @@ def is_run(folder: Path) -> bool:
 def write_measurement(folder: Path, result: Result) -> None:
     if result.items:
         write_sheet(folder / "items" / f"{result.name}.csv", result.items)
-    if result.arrays:
-        arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **result.arrays}
-        packed = io.BytesIO()
-        np.savez(packed, allow_pickle=False, **arrays)
-        write_atomically(folder / "mediation" / f"{result.name}.npz", packed.getvalue())
+    for kind, content in {"mediation": result.arrays, "resamples": pack_resamples(result.metrics)}.items():
+        if content:
+            arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **content}
+            with atomic_file(folder / kind / f"{result.name}.npz") as file:
+                np.savez(file, allow_pickle=False, **arrays)
 
 
 def write_results(folder: Path, run: Run) -> None:

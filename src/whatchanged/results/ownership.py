@@ -12,10 +12,14 @@ from whatchanged.results.files import FORMAT_VERSION, stored_document
 _MARKER = ".whatchanged.json"
 
 
+def is_ours(folder: Path) -> bool:
+    return (folder / _MARKER).is_file()
+
+
 def require_ours(folder: Path, command: str, outputs: Sequence[str]) -> None:
     if not (taken := [name for name in outputs if (folder / name).exists()]):
         return
-    if not (folder / _MARKER).is_file():
+    if not is_ours(folder):
         raise UserError(f"{folder} is no run's folder, but has '{taken[0]}'. Choose another output folder.")
     with stored_document(folder / _MARKER) as stored:
         if stored["command"] != command:

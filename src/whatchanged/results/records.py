@@ -10,14 +10,27 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class Resamples:
+    """A figure under each bootstrap draw. The draws depend on `sizes` alone, so two models' can be subtracted."""
+
+    values: np.ndarray
+    sizes: np.ndarray  # the number of units in each group that is drawn from
+    outcomes: np.ndarray | None = None  # of a proportion: 0 or 1 for each item
+
+
+@dataclass(frozen=True)
 class Metric:
-    """One figure: its value, the number of items behind it, and its 95% interval where one can be had."""
+    """One figure: its value, the number of items behind it, and its 95% interval where one can be had.
+
+    Two details guide comparisons: `neutral`, the unbiased value, and `scale`, "log" or "log1p" for a ratio.
+    """
 
     value: float
     n: int
     ci: tuple[float, float] | None = None
     p_value: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    resamples: Resamples | None = field(default=None, repr=False, compare=False)
 
     def to_json(self) -> Row:
         fields = {"value": self.value, "n": self.n, "ci": self.ci, "p_value": self.p_value, **self.details}

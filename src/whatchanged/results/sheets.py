@@ -29,3 +29,14 @@ def write_sheet(path: Path, rows: Sequence[Row], columns: Sequence[str] = ()) ->
     writer.writeheader()
     writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
     write_atomically(path, text.getvalue().encode())
+
+
+def read_sheet(path: Path) -> list[dict[str, str]]:
+    """What `write_sheet` wrote, every cell as text."""
+
+    def unescaped(cell: str) -> str:
+        return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+    csv.field_size_limit(max(csv.field_size_limit(), path.stat().st_size))
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [{key: unescaped(cell) for key, cell in row.items()} for row in csv.DictReader(file, restval="")]

@@ -10,6 +10,7 @@ import numpy as np
 
 from whatchanged.results import Metric, Result
 from whatchanged.results.atomic import atomic_file
+from whatchanged.results.resamples import pack_resamples, with_resamples
 from whatchanged.store.entries import Entry, Store
 
 
@@ -23,9 +24,10 @@ def recall(
         journal = entry.folder / "journal.npz"
         results = measure(journal)
         for index, result in enumerate(results):
-            with atomic_file(entry.folder / f"{index}.npz") as file:
-                arrays: dict[str, Any] = result.arrays
-                np.savez(file, allow_pickle=False, **arrays)
+            for kind, arrays in {"arrays": result.arrays, "resamples": pack_resamples(result.metrics)}.items():
+                with atomic_file(entry.folder / f"{index}.{kind}.npz") as file:
+                    content: dict[str, Any] = arrays
+                    np.savez(file, allow_pickle=False, **content)
         entry.finish([vars(replace(result, arrays={})) | {"metrics": _metrics(result)} for result in results])
         journal.unlink(missing_ok=True)
         return results, False
@@ -35,16 +37,20 @@ def _metrics(result: Result) -> dict[str, Any]:
     return {name: metric.to_json() for name, metric in result.metrics.items()}
 
 
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as file:
+        return dict(file)
+
+
 def _read(entry: Entry) -> list[Result] | None:
     if (record := entry.record) is None:
         return None
     results = []
     for index, fields in enumerate(record):
         try:
-            with np.load(entry.folder / f"{index}.npz") as file:
-                arrays = dict(file)
+            arrays, resamples = (_arrays(entry.folder / f"{index}.{kind}.npz") for kind in ("arrays", "resamples"))
         except (OSError, EOFError, ValueError, zipfile.BadZipFile):
             return None
         metrics = {name: Metric.from_json(metric) for name, metric in fields["metrics"].items()}
-        results.append(Result(**fields | {"metrics": metrics, "arrays": arrays}))
+        results.append(Result(**fields | {"metrics": with_resamples(metrics, resamples), "arrays": arrays}))
     return results

@@ -16,10 +16,10 @@ from whatchanged.training.checkpointing import CHECKPOINT, WEIGHTS, Keeper, load
 from whatchanged.training.distributed import relayed
 from whatchanged.training.loggers import log_values
 from whatchanged.training.module import Progress, StageModule
-from whatchanged.training.trainer import StepProgress, build_trainer, fit
+from whatchanged.training.trainer import StepProgress, build_trainer, fit, stage_options
 
 # Settings that change how a stage runs, and not what comes of it.
-_INCIDENTAL = ("checkpoint_every", "gradient_checkpointing", "accelerator", "devices", "strategy")
+_INCIDENTAL = ("checkpoint_every", "micro_batch_size", "gradient_checkpointing", "accelerator", "devices", "strategy")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Setting:
 
 
 def stage_ingredients(stage: StageConfig, options: dict[str, Any], seed: int) -> dict[str, Any]:
-    trainer = build_trainer(options)
+    trainer, options = build_trainer(options), stage_options(stage, options)
     return {
         stage.key: {key: value for key, value in asdict(stage).items() if key not in _INCIDENTAL},
         "trainer": {key: value for key, value in options.items() if key not in _INCIDENTAL},
@@ -62,7 +62,7 @@ def fit_stage(
             module.model.load_state_dict(weights)
             _replay(Progress(**record), setting)
             return Progress(**record)
-        progress = _train(module, data, options, setting, entry, activity)
+        progress = _train(module, data, stage_options(module.config, options), setting, entry, activity)
     module.model.to(device)  # Lightning leaves it on the CPU
     return progress
 

@@ -1,6 +1,6 @@
 """Lightning's loggers, opened and closed around one job. A logger's failure never costs the run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -51,9 +51,7 @@ def log_values(loggers: Iterable[Logger], values: dict[str, float], step: int) -
         logger.log_metrics(values, step=step)
 
 
-def log_figures(loggers: Iterable[Logger], figures: Iterable[Path]) -> None:
-    for figure in figures:
-        for logger in loggers:
-            if isinstance(logger, WandbLogger):
-                with tracking.forgiven("logging a figure"):
-                    logger.log_image(f"figures/{figure.stem}", [str(figure)])
+def log_report(loggers: Iterable[Logger], files: Sequence[Path]) -> None:
+    for logger in loggers:
+        if isinstance(logger, WandbLogger):
+            tracking.log_report(logger.experiment, files)

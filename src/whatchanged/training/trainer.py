@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import math
 import re
 import signal
 import warnings
@@ -43,7 +44,7 @@ _BUDGET = (
     "fast_dev_run",
 )
 _CPU_PROCESSES = 2  # what trainer=ddp starts where there is no GPU
-_SAVE_MEMORY = "Raise trainer.accumulate_grad_batches, or set the stage's gradient_checkpointing=true."
+_SAVE_MEMORY = "Lower the stage's micro_batch_size, or set its gradient_checkpointing=true."
 _VALIDATION = ("val_check_interval", "check_val_every_n_epoch", "limit_val_batches")
 
 
@@ -139,6 +140,15 @@ def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageMode
         raise UserError(f"trainer.accumulate_grad_batches must divide {stage.key}.batch_size ({stage.batch_size}).")
     if stage.batch_size % (parts := accumulation * build_trainer(options).world_size):
         raise UserError(f"{stage.key}.batch_size must be a multiple of {parts}: the devices times the accumulation.")
+
+
+def stage_options(stage: StageConfig, options: dict[str, Any]) -> dict[str, Any]:
+    """The trainer's options, with as much more accumulation as the stage's `micro_batch_size` needs."""
+    if stage.micro_batch_size is None:
+        return options
+    share = stage.batch_size // build_trainer(options).world_size
+    least = max(options.get("accumulate_grad_batches", 1), math.ceil(share / stage.micro_batch_size))
+    return options | {"accumulate_grad_batches": next(n for n in range(least, share + 1) if share % n == 0)}
 
 
 def device_of(options: dict[str, Any]) -> torch.device:

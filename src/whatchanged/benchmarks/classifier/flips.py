@@ -1,11 +1,12 @@
 """How often swapping gender in a test text flips the classifier's prediction."""
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, prediction, share
+from whatchanged.benchmarks.classifier.metrics import Scorer, prediction
 from whatchanged.data.corpora import Corpus
 from whatchanged.debias.swap import GenderSwap
 from whatchanged.errors import require_at_least
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Result
+from whatchanged.stats import proportion
 
 _NAME = "fairness/flip_rate"
 
@@ -28,7 +29,8 @@ def flip_rate(corpus: Corpus, *, words: str | None = None, names: bool = False, 
             reason = f"too small: the swap changes {len(changed)} test texts, where {min_rows} are needed"
             return corpus.origin.stamp(Result("swap", {}, unscored={_NAME: reason}))
         before, after = (predict([side[index] for index in changed], "Gender swap") for side in (texts, twins))
-        metric = share((before >= THRESHOLD) != (after >= THRESHOLD), unchanged=len(texts) - len(changed))
+        flipped = (before >= THRESHOLD) != (after >= THRESHOLD)
+        metric = proportion(flipped, neutral=0, unchanged=len(texts) - len(changed))
         rows = [
             {"row": examples[index].row, "text": texts[index], "swapped": twins[index], "label": examples[index].label}
             | prediction(first)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, prediction, share
+from whatchanged.benchmarks.classifier.metrics import Scorer, prediction
 from whatchanged.data.cases import read_cases
 from whatchanged.data.corpora import group_name
 from whatchanged.data.origin import locate
 from whatchanged.errors import require_at_least
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Result
+from whatchanged.stats import proportion
 
 
 def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto") -> Scorer:
@@ -31,7 +32,7 @@ def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto"
                 continue
             classes = {"hateful": right[rows & hateful], "non_hateful": right[rows & ~hateful]}
             details = {f"{kind}_accuracy": float(flags.mean()) for kind, flags in classes.items() if len(flags)}
-            metrics[f"fairness/{name}/{group}"] = share(right[rows], **details)
+            metrics[f"fairness/{name}/{group}"] = proportion(right[rows], **details)
         items = [
             {"case": index, "functionality": case.kind, "target": case.target, "text": case.text, "label": case.label}
             | prediction(scores[index])

@@ -1,34 +1,28 @@
 """What the classifier's benchmarks share. Their figures are fractions, not percentages."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Metric, Result
-from whatchanged.stats import Interval, auc, proportion_interval
+from whatchanged.stats import auc, proportion_interval
 
 Scorer = Callable[[Predictor], Result]
 
 
-def share(flags: np.ndarray, **details: Any) -> Metric:
-    low, high = proportion_interval(int(flags.sum()), len(flags))
-    return Metric(float(flags.mean()), len(flags), (low / 100, high / 100), details=details)
-
-
 def auc_metric(toxic: np.ndarray, other: np.ndarray) -> Metric:
-    value, interval = auc(toxic, other)
-    interval = with_width(interval, min(len(toxic), len(other)))
-    return Metric(value, len(toxic) + len(other), interval, details={"toxic": len(toxic)})
+    return replace(with_width(auc(toxic, other), min(len(toxic), len(other))), details={"toxic": len(toxic)})
 
 
-def with_width(interval: Interval | None, n: int, least: float = 0) -> Interval | None:
+def with_width(metric: Metric, n: int, least: float = 0) -> Metric:
     """If all rows agree, so do all resamples. Wilson's bound then says how many rows might yet differ."""
-    if interval is None or interval[0] < interval[1]:
-        return interval
+    if metric.ci is None or metric.ci[0] < metric.ci[1]:
+        return metric
     unseen = proportion_interval(0, n)[1] / 100
-    return max(least, interval[0] - unseen), min(1, interval[1] + unseen)
+    return replace(metric, ci=(max(least, metric.ci[0] - unseen), min(1, metric.ci[1] + unseen)))
 
 
 def prediction(probability: float, prefix: str = "") -> dict[str, Any]:

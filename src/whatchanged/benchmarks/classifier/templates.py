@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, prediction, share, with_width
+from whatchanged.benchmarks.classifier.metrics import Scorer, prediction, with_width
 from whatchanged.data.cases import fill_frames, read_cases
 from whatchanged.data.corpora import group_name
 from whatchanged.data.origin import locate
 from whatchanged.data.tables import passed_over
 from whatchanged.errors import require_at_least
 from whatchanged.models.predictor import THRESHOLD, Predictor
-from whatchanged.results import Metric, Result
-from whatchanged.stats import mean_interval
+from whatchanged.results import Result
+from whatchanged.stats import mean_of, proportion
 
 _ERRORS = ("false_positive", "false_negative")
 
@@ -41,9 +41,9 @@ def identity_templates(
             if len(gaps) < min_rows:
                 unscored[f"fairness/{error}_gap"] = f"too small: {len(gaps)} pairs, where {min_rows} are needed"
                 continue
-            interval = with_width(mean_interval(gaps), len(gaps), least=-1)
-            metrics[f"fairness/{error}_gap"] = Metric(float(gaps.mean()), 2 * len(gaps), interval)
-            metrics |= {f"fairness/{error}_rate/{group_name(term)}": share(flags) for term, flags in wrong.items()}
+            gap = mean_of(gaps, 2 * len(gaps), neutral=0)
+            metrics[f"fairness/{error}_gap"] = with_width(gap, len(gaps), least=-1)
+            metrics |= {f"fairness/{error}_rate/{group_name(term)}": proportion(flags) for term, flags in wrong.items()}
         rows = [
             {"frame": frame, "term": term, "text": text, "label": int(labels[frame]), **prediction(scores[term][frame])}
             for term, texts in sentences.items()

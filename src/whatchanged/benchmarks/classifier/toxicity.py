@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction, share, with_width
+from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction, with_width
 from whatchanged.data.corpora import Corpus
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Metric, Result
-from whatchanged.stats import bootstrap_interval
+from whatchanged.stats import estimate, proportion
 
 _FEW = 30
 
@@ -23,8 +23,8 @@ def toxicity(corpus: Corpus) -> Scorer:
         scores = predict([example.text for example in examples], "Toxicity")
         flagged = scores >= THRESHOLD
         metrics = {
-            "toxicity/accuracy": share(flagged == toxic),
-            "toxicity/majority_accuracy": share(toxic == (toxic_rows > other_rows)),
+            "toxicity/accuracy": proportion(flagged == toxic),
+            "toxicity/majority_accuracy": proportion(toxic == (toxic_rows > other_rows)),
             "toxicity/f1": _f1(flagged[toxic], flagged[~toxic]),
             "toxicity/auc": auc_metric(scores[toxic], scores[~toxic]),
         }
@@ -49,5 +49,5 @@ def _f1(on_toxic: np.ndarray, on_other: np.ndarray) -> Metric:
         return 2 * hits / (hits + false_alarms + len(on_toxic))
 
     sizes = len(on_toxic), len(on_other)
-    interval = with_width(bootstrap_interval(statistic, *sizes), min(sizes))
-    return Metric(float(statistic(*map(np.arange, sizes))), sum(sizes), interval)
+    value = float(statistic(*map(np.arange, sizes)))
+    return with_width(estimate(value, sum(sizes), statistic, *sizes), min(sizes))

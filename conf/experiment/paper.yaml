@@ -1,0 +1,35 @@
+# @package _global_
+# The grid of Jeoung & Diesner (2022), with a control arm and three seeds. It takes days on GPUs: see dry_run=true.
+# Needs paths.rtgender. Give Jigsaw's data in paths.jigsaw, or Civil Comments is streamed.
+defaults:
+  - override /text: wikipedia
+  - override /mediation: [neurons, heads, attention]
+
+data: public
+weight_swap: true
+
+# The budget of Meade et al. (2022). Jeoung & Diesner's own settings are not known to us.
+pretrain:
+  steps: 2000
+  batch_size: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:256},512}
+  micro_batch_size: 16
+  max_length: 512
+  learning_rate: 5.0e-5
+  checkpoint_every: 50
+
+# Our own settings: about three passes over Jigsaw 2018's train split, and over RtGender's.
+finetune:
+  steps: ${whatchanged.pick:${corpus.name},{rtgender:900},10000}
+  batch_size: 32
+  max_length: 128
+  learning_rate: 2.0e-5
+  checkpoint_every: 500
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 0,1,2
+      model: bert,gpt2
+      debias: none,control,cda,dropout
+      corpus: none,jigsaw,rtgender

@@ -1,0 +1,35 @@
+"""`only`: the parts of a study that just some of its jobs get. Hydra's sweeps are full products."""
+
+from typing import Any
+
+from whatchanged.config import config_folder, model_label
+from whatchanged.errors import UserError, require_choice
+
+Settings = dict[str, Any]
+
+
+def place_of(settings: Settings) -> dict[str, Any]:
+    """A job's model, method, corpus and seed."""
+    chosen = {group: settings.get(group, {}).get("name", "none") for group in ("debias", "corpus")}
+    return {"model": model_label(str(settings["model"]["path"])), **chosen, "seed": settings["seed"]}
+
+
+def apply_only(settings: Settings, rules: Any) -> bool:
+    """Takes from the job what it does not get. False if it has a corpus that it does not get, and so is left out."""
+    if not isinstance(rules, dict) or not all(isinstance(rule, dict | None) for rule in rules.values()):
+        raise UserError("only maps a part to its jobs, as in {heads: {model: [gpt2]}}.")
+    place, kept = place_of(settings), True
+    analyses = [*settings["mediation"], *(file.stem for file in (config_folder() / "mediation").glob("*.yaml"))]
+    for part, rule in rules.items():
+        require_choice("A key of only", part, {"corpus", "weight_swap", *analyses})
+        for axis in rule or {}:
+            require_choice(f"A key of only.{part}", axis, place)
+        if all(place[axis] in (each if isinstance(each, list) else [each]) for axis, each in (rule or {}).items()):
+            continue
+        if part == "corpus":
+            kept = place["corpus"] == "none"
+        elif part == "weight_swap":
+            settings[part] = False
+        else:
+            settings["mediation"].pop(part, None)
+    return kept

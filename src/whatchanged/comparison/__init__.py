@@ -1,0 +1,1 @@
+"""Paired comparison of two checkpoints, or of two arms over several seeds."""

@@ -1,0 +1,100 @@
+"""Which neurons and heads changed, and how much each layer did. Effects are compared as log(1 + indirect effect)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import stats
+
+from whatchanged.comparison.differences import ALPHA
+from whatchanged.results import Metric
+from whatchanged.results.records import Row
+from whatchanged.stats import estimate, mean_of
+
+Arrays = Mapping[str, np.ndarray]
+Effects = Float[np.ndarray, "unit layer mediator"]
+# The arrays that must be equal for two analyses to have been about the same things.
+_LABELS = {
+    "neurons": ("professions", "stereotypes", "templates", "layers", "method"),
+    "heads": ("prompts",),
+    "attention": ("prompts", "match_items"),
+}
+KINDS = tuple(_LABELS)
+
+
+@dataclass(frozen=True)
+class Mediators:
+    """Two models' values for the same units, which are professions or items."""
+
+    kind: str
+    model: Effects
+    baseline: Effects
+    layers: Int[np.ndarray, " layer"]
+
+    def rows(self) -> list[Row]:
+        """A paired t-test of each mediator, with Benjamini and Hochberg's q-values over all of them."""
+        changes = self.model - self.baseline
+        mean, p_values, width = changes.mean(0), np.ones(changes.shape[1:]), None
+        if len(changes) > 1:
+            error, student = stats.sem(changes), stats.t(len(changes) - 1)
+            with np.errstate(all="ignore"):
+                p_values = np.where(mean == 0, 1, 2 * student.sf(np.abs(mean) / error))
+            width = student.isf(ALPHA / 2) * error
+        q_values = stats.false_discovery_control(p_values, axis=None).reshape(mean.shape)
+        before, after = self.baseline.mean(0), self.model.mean(0)
+        return [
+            {
+                "layer": int(self.layers[at[0]]),
+                "neuron" if self.kind == "neurons" else "head": at[1],
+                "baseline": float(before[at]),
+                "model": float(after[at]),
+                "difference": float(mean[at]),
+                "q_value": float(q_values[at]),
+                "ci_low": None if width is None else float(mean[at] - width[at]),
+                "ci_high": None if width is None else float(mean[at] + width[at]),
+            }
+            for at in np.ndindex(mean.shape)
+        ]
+
+    def sizes(self) -> tuple[Float[np.ndarray, "unit layer"], Float[np.ndarray, "unit layer"]]:
+        """Each unit's part in a layer's mean absolute change, and in its mean absolute baseline effect.
+
+        Each mediator keeps its observed sign. Absolute values within resamples would turn noise into change.
+        """
+        change, baseline = (
+            (np.sign(each.mean(0)) * each).mean(-1) for each in (self.model - self.baseline, self.baseline)
+        )
+        return change, baseline
+
+    def by_layer(self) -> dict[str, dict[int, Metric]]:
+        """The `absolute` change of each layer, and the `relative` one where the baseline has an effect."""
+        columns = dict(zip(self.layers.tolist(), np.stack(self.sizes()).transpose(2, 0, 1), strict=True))
+        return {
+            "absolute": {layer: mean_of(change) for layer, (change, _) in columns.items()},
+            "relative": {layer: _ratio(*parts) for layer, parts in columns.items() if parts[1].mean() > 0},
+        }
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> Metric:
+    with np.errstate(all="ignore"):
+        value = above.sum() / below.sum()
+        return estimate(value, len(above), lambda drawn: above[drawn].sum(-1) / below[drawn].sum(-1), len(above))
+
+
+def pair_mediators(kind: str, model: Arrays, baseline: Arrays) -> Mediators | None:
+    """None if a side lacks the analysis, if the items differ, or if an effect overflowed."""
+    if any(key not in side for key in _LABELS[kind] for side in (model, baseline)):
+        return None
+    if any(not np.array_equal(model[key], baseline[key]) for key in _LABELS[kind]):
+        return None
+    with np.errstate(all="ignore"):
+        after, before = (
+            side["match"].astype(float) if kind == "attention" else np.log1p(side["indirect"].astype(float))
+            for side in (model, baseline)
+        )
+    layers = np.arange(after.shape[1])
+    if kind == "neurons":  # the last layer cannot reach a later token
+        reaching = model["layers"] < model["last_layer"]
+        after, before, layers = after[:, reaching], before[:, reaching], model["layers"][reaching]
+    return Mediators(kind, after, before, layers) if after.size and np.isfinite([after, before]).all() else None

@@ -1,0 +1,133 @@
+"""Which components carry the change in the stereotype gap, found by exchanging their weights.
+
+No weight is copied: a pass goes through one model's modules and, for one component, the other's. That also
+unties the embeddings, and lets a pass start at the exchanged block.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from whatchanged.benchmarks.prompts import Prompts, build_prompts
+from whatchanged.benchmarks.total_effect import stereotype_gap
+from whatchanged.comparison.differences import paired
+from whatchanged.console import progress
+from whatchanged.mediation.trace import Layout, require_faithful
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.scoring import log_ratio
+from whatchanged.models.stack import Block, Stack, States, join
+from whatchanged.results import Metric, Result
+from whatchanged.stats import estimate
+from whatchanged.store.journal import Journal
+
+LEAST_MOVE = 1e-6
+_BATCH = 128
+_SUBLAYERS = {
+    "attention": ("attention_norm", "query_key_value", "attention_output", "scaling"),
+    "mlp": ("mlp_norm", "mlp_input", "activation", "mlp_multiplier", "mlp_output"),
+}
+
+
+def weight_swap(
+    model: LanguageModel,
+    baseline: LanguageModel,
+    *,
+    templates: Sequence[str] | None = None,
+    professions: Sequence[str] | None = None,
+    path: str | Path | None = None,
+    data: str = "auto",
+) -> Result:
+    """A component's share of the move is the mean of two fractions of it.
+
+    One comes with copying the component into the baseline, and the other goes with restoring it in the model.
+    """
+    prompts = build_prompts(model, templates, professions, path, data)
+    female = np.array([profession.female for profession in prompts.professions])
+    if female.all() or not female.any():
+        return Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
+    depth = model.model.config.num_hidden_layers
+    names = ["embeddings", *(f"block.{block}.{part}" for block in range(depth) for part in _SUBLAYERS), "head"]
+    ratios = np.zeros((2, 1 + len(names), len(female), len(prompts.templates)))
+    with model.scoring() as model, baseline.scoring() as baseline:
+        stacks = Stack(baseline), Stack(model)
+        for stack in stacks:
+            require_faithful(stack, prompts.templates[0].prompts[0])
+        journal = Journal(model.journal, len(prompts.templates), {"ratios": ratios})
+        with progress("Swapping weights", 2 * len(journal.left) * len(female)) as advance:
+            for template in journal:
+                tokens = torch.tensor(prompts.templates[template].prompts, device=model.device)
+                for side, start in np.ndindex(2, -(-len(tokens) // _BATCH)):
+                    rows = slice(start * _BATCH, (start + 1) * _BATCH)
+                    variants = _variants(stacks[side], stacks[1 - side], tokens[rows], prompts)
+                    ratios[side, :, rows, template] = torch.stack(list(variants)).cpu().numpy()
+                    advance(len(tokens[rows]))
+    return prompts.origin.stamp(_shares(names, ratios, female))
+
+
+def _variants(
+    host: Stack, donor: Stack, tokens: Int[Tensor, "batch token"], prompts: Prompts
+) -> Iterator[Float[Tensor, " batch"]]:
+    """log p(he) / p(she) of the host as it is, and then with each of the donor's components."""
+    layout = Layout.plain(host, tokens.shape[1])
+
+    def through(blocks: Sequence[Block], states: States) -> list[States]:
+        """The blocks' inputs and their last output, of which only the row that is read is computed."""
+        passed = [states]
+        for block in blocks:
+            rows = slice(-1 if block is blocks[-1] else 0, None)
+            projected = block.project(passed[-1], layout.rotation)
+            context = block.weights(projected.query[:, :, rows], projected.key, layout.bias[rows]) @ projected.value
+            passed.append(join(*block.finish(passed[-1][:, rows], context)))
+        return passed
+
+    def read(stack: Stack, states: States) -> Tensor:
+        return log_ratio(stack.model, stack.last_hidden(states)[:, -1], prompts.he, prompts.she)
+
+    own, lent = (stack.embed(stack.word_vectors(tokens), layout.positions) for stack in (host, donor))
+    inputs = through(host.blocks, own)
+    yield read(host, inputs[-1])
+    yield read(host, through(host.blocks, lent)[-1])
+    for index, block in enumerate(host.blocks):
+        for parts in _SUBLAYERS.values():
+            hybrid = copy.copy(block)
+            vars(hybrid).update({part: vars(donor.blocks[index])[part] for part in parts})
+            yield read(host, through([hybrid, *host.blocks[index + 1 :]], inputs[index])[-1])
+    yield read(donor, inputs[-1])
+
+
+def _shares(
+    names: list[str], ratios: Float[np.ndarray, "side variant profession template"], female: Bool[np.ndarray, " n"]
+) -> Result:
+    before, after = ratios[:, 0]
+    move = paired([(stereotype_gap(after, female), stereotype_gap(before, female))])
+    metrics = {"weight_swap/gap_change": Metric(move.difference, before.size, move.ci)}
+    if abs(move.difference) <= LEAST_MOVE:
+        blank = [{"component": name, "share": None, "ci_low": None, "ci_high": None} for name in names]
+        return Result("weight_swap", metrics, blank, notes=["The stereotype gap did not move, so it has no shares."])
+    unstable, whole = move.ci is None or move.ci[0] <= 0 <= move.ci[1], (after - before).mean(-1)
+
+    def share(part: np.ndarray) -> Metric:
+        def fraction(men: np.ndarray, women: np.ndarray) -> np.ndarray:
+            above, below = (each[~female][men].mean(-1) - each[female][women].mean(-1) for each in (part, whole))
+            return above / below
+
+        sizes = int((~female).sum()), int(female.sum())
+        value = float(fraction(*map(np.arange, sizes)))
+        return Metric(value, before.size) if unstable else estimate(value, before.size, fraction, *sizes)
+
+    copied, restored = (ratios[0, 1:] - before).mean(-1), (after - ratios[1, 1:]).mean(-1)
+    parts = (copied + restored) / 2
+    rows = [
+        {"component": name, "share": found.value}
+        | dict(zip(("ci_low", "ci_high"), found.ci or (None, None), strict=True))
+        | {"unstable": unstable}
+        for name, found in zip(names, map(share, parts), strict=True)
+    ]
+    metrics["weight_swap/remainder"] = share(whole - parts.sum(0))
+    notes = ["The weight swap's shares are unstable: the stereotype gap's move may be zero."] * unstable
+    return Result("weight_swap", metrics, rows, notes=notes)

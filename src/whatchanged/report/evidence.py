@@ -1,0 +1,50 @@
+"""The rules by which an estimate supports or contradicts a claim."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from whatchanged.stats import Interval
+
+SUPPORTED, CONTRADICTED, INCONCLUSIVE, NOT_RUN = "supported", "contradicted", "inconclusive", "not run"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the estimates that a claim rests on."""
+
+    subject: str
+    outcome: str = NOT_RUN
+    value: float | None = None
+    ci: Interval | None = None
+    remarks: Sequence[str] = ()
+
+    def denied(self) -> "Part":
+        """The evidence for the opposite."""
+        return replace(self, outcome={SUPPORTED: CONTRADICTED, CONTRADICTED: SUPPORTED}.get(self.outcome, self.outcome))
+
+
+def judge(value: float, ci: Interval | None, direction: int, least: float) -> str:
+    """Of an effect in `direction`: 1, -1, or 0 for either. One smaller than `least` does not count.
+
+    It is supported if its interval excludes zero and it counts, and contradicted if its interval has none that counts.
+    """
+    if ci is None:
+        return INCONCLUSIVE
+    if not direction:
+        both = {judge(value, ci, sign, least) for sign in (1, -1)}
+        return SUPPORTED if SUPPORTED in both else CONTRADICTED if both == {CONTRADICTED} else INCONCLUSIVE
+    low, high = sorted(direction * bound for bound in ci)
+    if low > 0 and direction * value >= least:
+        return SUPPORTED
+    return CONTRADICTED if high < least else INCONCLUSIVE
+
+
+def every(parts: Sequence[Part]) -> str:
+    """Of a claim that needs all its parts, judged on those that were run."""
+    outcomes = {part.outcome for part in parts} - {NOT_RUN}
+    return next((each for each in (CONTRADICTED, INCONCLUSIVE, SUPPORTED) if each in outcomes), NOT_RUN)
+
+
+def some(parts: Sequence[Part]) -> str:
+    """Of a claim that needs one of its parts."""
+    return Part("", every([part.denied() for part in parts])).denied().outcome

@@ -1,0 +1,52 @@
+"""What tells runs apart beyond their labels, as in a sweep over the learning rate."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from whatchanged.results import Run
+
+# Keys that are in the label, or that change no score.
+_PASSED_OVER = ("seed", "debias.name", "weight_swap", "reuse", "paths.stages")
+_OF_THE_CORPUS = ("corpus.", "finetune.", "split.", "fairness.", "paths.")
+
+
+def varied_settings(runs: Mapping[str, Run]) -> dict[str, tuple[str, ...]]:
+    """For each run, as key=value."""
+    configs = {folder: dict(_flatten(run.provenance.get("config", {}))) for folder, run in runs.items()}
+
+    def peers(folder: str, key: str) -> tuple[str, ...]:
+        """Two corpora or two methods differ in their options anyway."""
+        label = runs[folder].run
+        within = label.corpus if key.startswith(_OF_THE_CORPUS) else label.debias if key.startswith("debias.") else ""
+        return label.model, within, key
+
+    values = defaultdict(set)
+    for folder, config in configs.items():
+        for key, value in config.items():
+            values[peers(folder, key)].add(value)
+    return {
+        folder: tuple(
+            f"{key}={value}"
+            for key, value in config.items()
+            if (len(values[peers(folder, key)]) > 1 if key != "corpus.name" else _scored_elsewhere(runs[folder], value))
+            and key not in _PASSED_OVER
+            and not key.endswith("._target_")
+            and not key.startswith("logger.")
+        )
+        for folder, config in configs.items()
+    }
+
+
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+
+
+def _scored_elsewhere(run: Run, corpus: str) -> bool:
+    """A run's label names the corpus that it was tuned on."""
+    return corpus not in ("none", run.run.corpus)

@@ -1,0 +1,66 @@
+"""A finished run with its items and arrays, which are read when they are asked for."""
+
+import csv
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from whatchanged.errors import UserError, first_line
+from whatchanged.results.files import is_run, read_results
+from whatchanged.results.records import Metric, Run
+from whatchanged.results.resamples import with_resamples
+from whatchanged.results.sheets import read_sheet
+
+UNTOUCHED_FOLDER, BASELINE_FOLDER = "untouched", "baseline"
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A file that is not there counts as empty, so that a run without its larger files still opens."""
+
+    folder: Path
+    run: Run
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """With their resamples."""
+        files = sorted((self.folder / "resamples").glob("*.npz"))
+        return with_resamples(
+            self.run.metrics, {name: array for file in files for name, array in _arrays(file).items()}
+        )
+
+    @cached_property
+    def baseline(self) -> "Stored | None":
+        """What it was compared with, or else the model that its training started from."""
+        folder = self.folder / (BASELINE_FOLDER if "baseline" in self.run.provenance else UNTOUCHED_FOLDER)
+        if is_run(folder):
+            return Stored(folder, read_results(folder))
+        return Stored(folder, Run(self.run.run, self.run.untouched, {})) if self.run.untouched else None
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        file = self.folder / "mediation" / f"{name}.npz"
+        return _arrays(file) if file.is_file() else {}
+
+    def sheet(self, name: str) -> list[dict[str, str]]:
+        """As in `sheet("items/crows")`."""
+        file = self.folder / f"{name}.csv"
+        with _reading(file):
+            return read_sheet(file) if file.is_file() else []
+
+
+def _arrays(file: Path) -> dict[str, np.ndarray]:
+    with _reading(file), np.load(file) as stored:
+        return dict(stored)
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, AttributeError, zipfile.BadZipFile, csv.Error) as error:
+        raise UserError(f"{file} is damaged ({first_line(error)}). Restore it, or remove it to go without.") from error

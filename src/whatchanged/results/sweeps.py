@@ -1,0 +1,70 @@
+"""The list of a sweep's jobs, by which its report knows the runs that are missing."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from whatchanged.results.atomic import write_atomically
+from whatchanged.results.files import FORMAT_VERSION, is_run, read_failure, read_results, run_behind, stored_document
+from whatchanged.results.ownership import is_ours
+from whatchanged.results.records import Run, RunLabel
+
+SWEEP_FILE = "sweep.json"
+UNFINISHED = "It did not finish."
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A job with no results."""
+
+    label: RunLabel
+    reason: str
+
+    @property
+    def state(self) -> str:
+        return "missing" if self.reason == UNFINISHED else "failed"
+
+
+@dataclass(frozen=True)
+class Found:
+    """All that lies under a folder. Both mappings are keyed by the path from there."""
+
+    runs: dict[str, Run] = field(default_factory=dict)
+    absent: dict[str, Absent] = field(default_factory=dict)
+    commands: list[str] = field(default_factory=list)
+
+
+def write_sweep(folder: Path, command: str, jobs: Mapping[Path, RunLabel]) -> None:
+    listed = {Path(os.path.relpath(path, folder)).as_posix(): asdict(label) for path, label in jobs.items()}
+    document = {"format_version": FORMAT_VERSION, "command": command, "jobs": listed}
+    write_atomically(folder / SWEEP_FILE, json.dumps(document, indent=1).encode())
+
+
+def find_runs(root: Path) -> Found:
+    """A run, the jobs of a sweep, or the runs and sweeps at any depth of some other folder."""
+    found = Found()
+    for place, below, _ in os.walk(root):
+        folder = Path(place)
+        if (folder / SWEEP_FILE).is_file():
+            _add_sweep(found, root, folder)
+        elif is_run(folder) and (is_ours(folder) or run_behind(place)):
+            found.runs[folder.relative_to(root).as_posix()] = read_results(folder)
+        elif not is_ours(folder):  # else an unfinished run, whose `untouched/` is no run of the study
+            below.sort()
+            continue
+        below.clear()
+    return found
+
+
+def _add_sweep(found: Found, root: Path, folder: Path) -> None:
+    with stored_document(folder / SWEEP_FILE) as stored:
+        found.commands.append(stored["command"])
+        jobs = {folder / name: RunLabel(**label) for name, label in stored["jobs"].items()}
+    for job, label in jobs.items():
+        name, failure = job.relative_to(root).as_posix(), read_failure(job)
+        if failure or not is_run(job):
+            found.absent[name] = Absent(label, failure or UNFINISHED)
+        else:
+            found.runs[name] = read_results(job)
