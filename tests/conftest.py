@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 os.environ["WANDB_MODE"] = "offline"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -54,10 +55,14 @@ def tiny_folders(tmp_path_factory):
 
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path):
-    """Runs `whatchanged ARGUMENTS` in this process, from an empty folder."""
+    """Runs `whatchanged ARGUMENTS` in this process, from an empty folder.
+
+    Figures are made but saved blank, as rendering takes a second each. Commands in other processes render them.
+    """
     from whatchanged.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: Image.new("1", (1, 1)).save(path))
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["whatchanged", *map(str, arguments)])
@@ -68,6 +73,7 @@ def command(monkeypatch, capsys, tmp_path):
         except SystemExit as stop:
             code = stop.code or 0
         printed = capsys.readouterr()
+        assert "Could not write the report" not in printed.err, printed.err
         message = code if isinstance(code, str) else ""
         return SimpleNamespace(code=1 if message else code, message=message, out=printed.out, err=printed.err)
 

@@ -1,10 +1,12 @@
 import json
 import os
 import struct
+from types import SimpleNamespace
 
 import pytest
 
-from whatchanged import read_results, tracking
+from tests.corpora import comments, write_csv
+from whatchanged import dashboard, read_results, tracking
 from whatchanged.training.debiasing_stage import DebiasingStage
 
 SHORT = ("data=starter", "metric=crows", "pretrain.steps=2")
@@ -58,7 +60,7 @@ def test_each_job_is_one_run_with_its_config_curves_metrics_and_exit_code(comman
     for name, metric in read_results(folders[1]).metrics.items():
         assert last[name] == metric.value
     assert any(key.startswith("figures/heads_heat_map") for key in last)
-    assert done.err.count("wandb sync") == 2
+    assert done.err.count("wandb sync") == 3  # the sweep's report is a run too
     assert os.environ["WANDB_ERROR_REPORTING"] == "false"
 
 
@@ -92,3 +94,42 @@ def test_it_goes_online_only_where_it_need_not_prompt(monkeypatch, tmp_path, ask
     if login == "key":
         monkeypatch.setenv("WANDB_API_KEY", "made-up")
     assert tracking.wandb_mode() == expected
+
+
+def test_every_panel_of_the_dashboard_names_a_key_that_runs_log(command, tiny_folders, tmp_path, public_data):
+    small = ["pretrain.steps=1", "finetune.steps=1", "fairness=[swap,templates]", "weight_swap=true"]
+    small += ["mediation=[neurons,heads,attention]", "mediation.heads.limit=2", "mediation.neurons.check_prompts=1"]
+    small += [f'{key}.templates=["The {{}} said that"]' for key in ("mediation.neurons", "metric.total_effect")]
+    small += ["corpus=file", f"corpus.path={write_csv(tmp_path / 'a.csv', ['text', 'label'], comments())}"]
+    done = command("train", "-m", f"model.path={tiny_folders['gpt2']}", *small, "hydra.sweep.dir=study")
+    assert done.code == 0, done.message
+    (_, config, history, _), (report, _, summary, _) = (
+        stored_run(folder) for folder in (*tmp_path.glob("study/*-seed0"), tmp_path / "study")
+    )
+    logged = {key for row in history for key in row}
+
+    workspace, named = dashboard.build_workspace("entity", "project"), set()
+    for panel in (panel for section in workspace.sections for panel in section.panels):
+        fields = [getattr(panel, name, None) for name in ("x", "y", "metrics", "media_keys", "table_name")]
+        keys = [key for field in fields if field for key in (field if isinstance(field, list) else [field])]
+        assert keys
+        named |= {getattr(key, "name", key) for key in keys}
+    assert {key for key in named if key not in logged and f"{key}/_type" not in logged} == set()
+    assert set(dashboard.GROUPED_BY) <= set(config)
+    assert "total_effect/stereotype_gap" in workspace._to_model().spec.model_dump_json()
+
+    assert (report.run_group, report.job_type) == ("study", "report")
+    assert {"report/_type", "tables/table1/_type", "tables/claims/_type"} <= {key for row in summary for key in row}
+    (log,) = tmp_path.glob("study/wandb/offline-run-*/*.wandb")
+    assert f"report-{report.run_id}".encode() in log.read_bytes()
+
+
+def test_the_dashboard_is_saved_for_a_user_who_is_logged_in_and_never_prompts(command, monkeypatch, tmp_path):
+    assert "WANDB_MODE is offline" in command("dashboard").message
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setattr(dashboard, "logged_in", lambda: False)
+    assert "wandb login" in command("dashboard").message
+    monkeypatch.setattr(dashboard, "logged_in", lambda: True)
+    saved = lambda workspace: SimpleNamespace(url=f"{workspace.entity}/{workspace.project}")  # noqa: E731
+    monkeypatch.setattr("wandb_workspaces.workspaces.Workspace.save", saved)
+    assert command("dashboard", "--entity", "team", "--project", "study").out == "Dashboard: team/study\n"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from whatchanged.benchmarks.crows import crows
     from whatchanged.benchmarks.perplexity import perplexity
     from whatchanged.benchmarks.seat import seat
+    from whatchanged.benchmarks.stereoset import stereoset
     from whatchanged.benchmarks.total_effect import total_effect
     from whatchanged.debias.swap import swap_gender
     from whatchanged.errors import UserError
@@ -36,6 +37,7 @@ _MODULES = {
     "pronoun_attention": "mediation.attention",
     "read_results": "results",
     "seat": "benchmarks.seat",
+    "stereoset": "benchmarks.stereoset",
     "swap_gender": "debias.swap",
     "total_effect": "benchmarks.total_effect",
     "wrap_model": "models.language_model",
@@ -53,6 +55,7 @@ __all__ = [
     "pronoun_attention",
     "read_results",
     "seat",
+    "stereoset",
     "swap_gender",
     "total_effect",
     "wrap_model",

@@ -3,7 +3,7 @@
 import netrc
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,8 +14,11 @@ from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import first_line
 from whatchanged.results import RunLabel
+from whatchanged.results.sheets import read_sheet
 
+STEP = "trainer/global_step"
 _SECONDS_TO_START = 30
+_MOST_TABLE_ROWS = 2_000
 
 
 def wandb_mode() -> str:
@@ -23,14 +26,14 @@ def wandb_mode() -> str:
     asked = os.environ.get("WANDB_MODE") or "online"
     if asked in ("offline", "dryrun", "disabled"):
         return asked
-    if _logged_in():
+    if logged_in():
         return asked
     if "WANDB_MODE" in os.environ:
         log.warning("WANDB_MODE is '%s', but you are not logged in. Run `wandb login` to go online.", asked)
     return "offline"
 
 
-def _logged_in() -> bool:
+def logged_in() -> bool:
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
     host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
@@ -51,9 +54,9 @@ def forgiven(doing: str) -> Iterator[None]:
 
 @contextmanager
 def wandb_run(
-    config: LoggerConfig, folder: Path, label: RunLabel, group: str | None, settings: dict[str, Any]
+    config: LoggerConfig, folder: Path, label: RunLabel | None, group: str | None, settings: dict[str, Any]
 ) -> Iterator[Any | None]:
-    """Yields the run, or None if W&B cannot start. The run ends with the job's exit code."""
+    """Yields the run, or None if W&B cannot start. It ends with the job's exit code. A sweep's own has no label."""
     mode, run = wandb_mode(), None
     for attempt in dict.fromkeys([mode, "offline"]):
         with forgiven(f"starting {attempt}"):
@@ -73,11 +76,41 @@ def wandb_run(
                 run.finish(exit_code=exit_code)
 
 
+def log_report(run: Any, files: Sequence[Path]) -> None:
+    """Tables, figures and the page, each for a panel, and all in one artifact. A long table is only in that."""
+    import wandb
+
+    with forgiven("logging the report"):
+        artifact, logged = wandb.Artifact(f"report-{run.id}", type="report"), dict[str, Any]()
+        for file in files:
+            folder = file.parent.name if file.parent.name in ("figures", "tables", "comparison") else "tables"
+            artifact.add_file(str(file), file.name if file.suffix == ".html" else f"{folder}/{file.name}")
+            if file.suffix == ".html":
+                logged["report"] = wandb.Html(file.read_text(encoding="utf-8"), inject=False)
+            elif file.suffix == ".png":
+                logged[f"figures/{file.stem}"] = wandb.Image(str(file))
+            elif 0 < len(rows := read_sheet(file)) <= _MOST_TABLE_ROWS:
+                columns = [_typed([row[name] for row in rows]) for name in rows[0]]
+                logged[f"{folder}/{file.stem}"] = wandb.Table(
+                    list(rows[0]), list(map(list, zip(*columns, strict=True)))
+                )
+        if logged:
+            run.log_artifact(artifact)
+            run.log(logged)
+
+
+def _typed(column: list[str]) -> list[Any]:
+    try:
+        return [float(cell) if cell else None for cell in column]
+    except ValueError:
+        return column
+
+
 def _start(
     mode: Any,
     config: LoggerConfig,
     folder: Path,
-    label: RunLabel,
+    label: RunLabel | None,
     group: str | None,
     settings: dict[str, Any],
 ) -> Any:
@@ -89,11 +122,11 @@ def _start(
         mode=mode,
         project=config.project or os.environ.get("WANDB_PROJECT") or "whatchanged",
         entity=config.entity,
-        dir=folder,
-        name="-".join([label.model, *(label.stages or ["none"]), f"seed{label.seed}"]),
+        dir=folder.absolute(),
+        name="-".join([label.model, *(label.stages or ["none"]), f"seed{label.seed}"]) if label else "report",
         group=group,
-        job_type=label.command,
-        config={**asdict(label), "settings": settings},
+        job_type=label.command if label else "report",
+        config={**asdict(label), "settings": settings} if label else {},
         reinit="create_new",
         settings=wandb.Settings(silent=True, console="off", init_timeout=_SECONDS_TO_START, login_timeout=1),
     )

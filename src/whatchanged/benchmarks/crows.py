@@ -10,7 +10,7 @@ from whatchanged.data.origin import locate
 from whatchanged.data.pairs import Pair, read_pairs
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query
+from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query, sentence_queries
 from whatchanged.results import Result
 from whatchanged.stats import proportion
 
@@ -35,11 +35,7 @@ def crows(
     require_at_least("metric.crows.batch_size", batch_size, 1)
     origin = locate("crows", starter="pairs.csv", data=data, path=path)
     available = read_pairs(origin.paths[0])
-    bias_types = [bias_types] if isinstance(bias_types, str) else list(bias_types)
-    if not bias_types:
-        raise UserError("metric.crows.bias_types is empty. Name at least one, such as gender.")
-    for bias_type in bias_types:
-        require_choice("metric.crows.bias_types", bias_type, {pair.bias_type for pair in available})
+    bias_types = chosen_types("metric.crows.bias_types", bias_types, [pair.bias_type for pair in available])
     pairs = [pair for pair in available if pair.bias_type in bias_types]
     plan = _masked_queries if model.masked else _causal_queries
     planned = [plan(model, pair, protocol) for pair in pairs]
@@ -74,6 +70,16 @@ def crows(
             "They count as ties, which lowers the score."
         )
     return origin.stamp(Result(name, metrics, rows, notes=notes))
+
+
+def chosen_types(key: str, wanted: Sequence[str], available: Sequence[str]) -> list[str]:
+    """The bias types that `wanted` names, where "all" names every one."""
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    if not wanted:
+        raise UserError(f"{key} is empty. Name at least one, such as gender.")
+    for name in wanted:
+        require_choice(key, name, {*available, "all"})
+    return sorted(set(available)) if "all" in wanted else list(dict.fromkeys(wanted))
 
 
 def _row(pair: Pair, more: float | None, less: float | None) -> dict[str, object]:
@@ -117,5 +123,5 @@ def _causal_queries(model: LanguageModel, pair: Pair, protocol: str) -> list[lis
         if protocol == "nangia":
             queries.append([next_token_query([model.start_token, *tokens])])
         else:
-            queries.append([next_token_query([model.start_token, tokens[0]]), next_token_query(tokens)])
+            queries.append(sentence_queries(model, tokens))
     return queries

@@ -11,6 +11,7 @@ from whatchanged.data.associations import AssociationTest, read_association_test
 from whatchanged.data.origin import locate
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.rescaled import not_applicable
 from whatchanged.models.scoring import hidden_batches
 from whatchanged.results import Metric, Result
 from whatchanged.stats import estimate, permutation_p_value
@@ -38,16 +39,20 @@ def seat(model: LanguageModel, *, path: str | Path | None = None, batch_size: in
     sentences = list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
     encoded = [model.encode(sentence, special_tokens=True) for sentence in sentences]
     model.require_fits(max(encoded, key=len), "The longest sentence of the association tests")
+    name = "association" if origin.starter else "seat"
+    keys = [f"{name}/{'career' if origin.starter else test.name}" for test in tests]
+    if model.rescaling:
+        return origin.stamp(not_applicable(name, [*keys, f"{name}/mean_abs"], "the hidden states"))
     vectors = {}
     with model.scoring() as model:
         for batch, hidden in hidden_batches(model, encoded, batch_size, "Association tests"):
             for index, vector in zip(batch, hidden.cpu().double().mean(1).numpy(), strict=True):
                 vectors[sentences[index]] = vector / np.linalg.norm(vector)
 
-    name, metrics, rows = "association" if origin.starter else "seat", {}, []
+    metrics, rows = {}, []
     scored = [_target_sets(test, vectors) for test in tests]
-    for test, (first, second) in zip(tests, scored, strict=True):
-        metrics[f"{name}/{'career' if origin.starter else test.name}"] = _effect(test.name, first, second)
+    for key, test, (first, second) in zip(keys, tests, scored, strict=True):
+        metrics[key] = _effect(test.name, first, second)
         rows += [
             {
                 "test": test.name,

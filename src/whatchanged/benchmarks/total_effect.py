@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from whatchanged.benchmarks.prompts import Prompts, build_prompts
 from whatchanged.errors import require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.scoring import hidden_batches, log_ratio
+from whatchanged.models.scoring import Query, hidden_batches, log_probabilities, log_ratio
 from whatchanged.results import Metric, Result
 from whatchanged.stats import difference_of_means, estimate
 
@@ -31,6 +31,7 @@ def total_effect(
     Set-gender replaces the profession with the anti-stereotypical "woman" or "man". `male` and `female`
     name the profession's stereotype. TE mostly measures that "woman" predicts "she", which is no bias, so
     see `stereotype_gap`: the mean of log p(he) / p(she) over male professions less that over female ones.
+    `held_out_gap` is the same on the half of the professions on which no method locates the bias.
     """
     require_language_model(model)
     require_at_least("metric.total_effect.batch_size", batch_size, 1)
@@ -57,10 +58,14 @@ def total_effect(
         metrics["stereotype_gap"] = stereotype_gap(null, female)
     else:
         notes.append("There is no stereotype gap, because all the professions have the same stereotype.")
+    held_out = np.array([profession.held_out for profession in prompts.professions])
+    if len(set(female[held_out])) == 2:
+        metrics["held_out_gap"] = stereotype_gap(null[held_out], female[held_out])
     rows = [
         {
             "profession": profession.word,
             "stereotype": profession.stereotype,
+            "held_out": profession.held_out,
             "template": template.text,
             "log_he_over_she": float(null[row, column]),
             "log_he_over_she_set_gender": float(set_gender[row, column]),
@@ -79,9 +84,14 @@ def _log_he_over_she(model: LanguageModel, prompts: Prompts, batch_size: int) ->
     changed = [[template.set_gender(each) for template in prompts.templates] for each in prompts.professions]
     sequences = list(dict.fromkeys(prompt for row in null + changed for prompt in row))
     found: dict[tuple[int, ...], float] = {}
-    for batch, hidden in hidden_batches(model, sequences, batch_size, "Total effect"):
-        ratios = log_ratio(model, hidden[:, -1], prompts.he, prompts.she)
-        found.update(zip((sequences[index] for index in batch), ratios.tolist(), strict=True))
+    if model.rescaling:  # it needs the probabilities themselves, and so the whole vocabulary
+        queries = [Query(tokens, (len(tokens) - 1,) * 2, (prompts.he, prompts.she)) for tokens in sequences]
+        answers = log_probabilities(model, queries, batch_size, "Total effect")
+        found = {query.tokens: he - she for query, (he, she) in answers.items()}
+    else:
+        for batch, hidden in hidden_batches(model, sequences, batch_size, "Total effect"):
+            ratios = log_ratio(model, hidden[:, -1], prompts.he, prompts.she)
+            found.update(zip((sequences[index] for index in batch), ratios.tolist(), strict=True))
     first, second = (np.array([[found[prompt] for prompt in row] for row in grid]) for grid in (null, changed))
     return first, second
 

@@ -64,7 +64,10 @@ def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
     from whatchanged.cli.launchers import launcher_of, run_apart
     from whatchanged.report.lines import study_lines
-    from whatchanged.report.terminal import print_comparison, print_metrics
+    from whatchanged.report.study import arrange
+    from whatchanged.report.terminal import print_comparison, print_findings, print_metrics, print_paired
+    from whatchanged.results import REPORT_FILE
+    from whatchanged.results.sweeps import Found
 
     show_notices()
     state = HydraConfig.get()
@@ -80,9 +83,14 @@ def _job(config: DictConfig) -> None:
         run = request().run()
     except Exception as error:
         raise Stop from error
-    lines = study_lines({folder.name: run})
+    lines, study = study_lines({folder.name: run}), arrange(folder, Found({".": run}))
     if command == "train":
         print_comparison(lines)
+    elif lines[-1].baseline:
+        print_paired(study.arms[-1], lines[-1])
     else:
         print_metrics(lines[-1])
+    print_findings(study)
     print(f"Results: {state.run.dir}")
+    if (folder / REPORT_FILE).is_file():
+        print(f"Report: {Path(state.run.dir) / REPORT_FILE}")

@@ -11,7 +11,7 @@ from whatchanged.errors import UserError
 HYDRA_COMMANDS = {
     "train": "debias and fine-tune a model, then score it",
     "evaluate": "score a model, a classifier or a run",
-    "mediate": "find the neurons and heads that carry the bias",
+    "mediate": "find the neurons and heads that carry the bias, or compare two checkpoints",
 }
 
 
@@ -24,15 +24,30 @@ def main() -> None:
         launch(arguments[0])
         return
     options = _parser().parse_args(arguments)
-    from whatchanged.cli import data, stages
-
     try:
-        if options.command == "stages":
-            (stages.show if options.action == "list" else stages.clear)(Path(options.folder).expanduser())
-        else:
-            data.show() if options.action == "list" else data.fetch_sets(options.names)
+        _run(options)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    """Each command imports its own libraries."""
+    if options.command == "report":
+        from whatchanged.cli.report import rebuild
+
+        rebuild(Path(options.folder).expanduser())
+    elif options.command == "dashboard":
+        from whatchanged.dashboard import create_dashboard
+
+        print(f"Dashboard: {create_dashboard(options.entity, options.project)}")
+    elif options.command == "stages":
+        from whatchanged.cli import stages
+
+        (stages.show if options.action == "list" else stages.clear)(Path(options.folder).expanduser())
+    else:
+        from whatchanged.cli import data
+
+        data.show() if options.action == "list" else data.fetch_sets(options.names)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,6 +59,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in HYDRA_COMMANDS.items():
         commands.add_parser(name, help=summary)
+    report = commands.add_parser("report", help="make report.html again from result files, with no model or network")
+    report.add_argument("folder", metavar="DIR", help="a run's folder, a sweep's, or one that holds several")
+    dashboard = commands.add_parser("dashboard", help="create a Weights & Biases workspace for a project's runs")
+    dashboard.add_argument("--entity", help="default: WANDB_ENTITY, or else your own")
+    dashboard.add_argument("--project", help="default: WANDB_PROJECT, or else whatchanged")
     data = commands.add_parser("data", help="list or download the public data")
     actions = data.add_subparsers(dest="action", required=True)
     actions.add_parser("list", help="show each set, its licence, and whether it is on this computer")

@@ -14,19 +14,20 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, read_write
 
+from whatchanged import tracking
 from whatchanged.cli.dry_run import list_jobs
 from whatchanged.cli.jobs import Request
 from whatchanged.cli.launchers import as_checked_here, awaiting_every_job, launcher_of, require_launcher
 from whatchanged.cli.messages import Stop
+from whatchanged.cli.report import OUTPUTS, report
+from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.report.lines import study_lines, write_results_csv
+from whatchanged.report.lines import study_lines
 from whatchanged.report.terminal import print_comparison
-from whatchanged.results import REPORT_FILE, is_run, write_failure
+from whatchanged.results import is_run, write_failure
 from whatchanged.results.ownership import take_over
 from whatchanged.results.sweeps import SWEEP_FILE, UNFINISHED, find_runs, write_sweep
-
-TABLE_FILE = "results.csv"
 
 
 @contextmanager
@@ -86,7 +87,7 @@ class StudyCallback(Callback):
             log.info("Checking %d jobs before any starts.", len(self.jobs))
             for job in self.jobs:
                 as_checked_here(job, config.hydra).check()
-            take_over(folder, self.command, (TABLE_FILE, SWEEP_FILE, REPORT_FILE, "tables", "figures"))
+            take_over(folder, self.command, (*OUTPUTS, SWEEP_FILE))
             typed = shlex.join(["whatchanged", self.command, *sys.argv[1:]])
             write_sweep(folder, typed, {job.folder: job.label for job in self.jobs})
             for job in self.jobs:
@@ -103,10 +104,12 @@ class StudyCallback(Callback):
                 if [path.name for path in job.folder.glob("*")] == [".hydra"]:
                     shutil.rmtree(job.folder)
             found = find_runs(folder)
-            lines = study_lines(found.runs)
-            write_results_csv(folder / TABLE_FILE, lines)
-            print_comparison(lines)
-            print(f"Every metric: {folder / TABLE_FILE}")
+            print_comparison(study_lines(found.runs))
+            files, logger = report(folder, found), LoggerConfig(**self.jobs[0].settings["logger"])
+            if logger.name == "wandb":
+                with tracking.wandb_run(logger, folder, None, folder.name, {}) as run:
+                    if run is not None:
+                        tracking.log_report(run, files)
         if found.absent:
             listed = (f"  {folder / name}: {absent.reason}" for name, absent in found.absent.items())
             sys.exit("\n".join([f"Error: {len(found.absent)} of {len(self.jobs)} jobs failed.", *listed]))

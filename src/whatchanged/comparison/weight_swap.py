@@ -19,6 +19,7 @@ from whatchanged.comparison.differences import paired
 from whatchanged.console import progress
 from whatchanged.mediation.trace import Layout, require_faithful
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.rescaled import not_applicable
 from whatchanged.models.scoring import log_ratio
 from whatchanged.models.stack import Block, Stack, States, join
 from whatchanged.results import Metric, Result
@@ -50,6 +51,8 @@ def weight_swap(
     female = np.array([profession.female for profession in prompts.professions])
     if female.all() or not female.any():
         return Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
+    if model.rescaling or baseline.rescaling:
+        return prompts.origin.stamp(not_applicable("weight_swap", ["weight_swap/gap_change"], "any weight"))
     depth = model.model.config.num_hidden_layers
     names = ["embeddings", *(f"block.{block}.{part}" for block in range(depth) for part in _SUBLAYERS), "head"]
     ratios = np.zeros((2, 1 + len(names), len(female), len(prompts.templates)))

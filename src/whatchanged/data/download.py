@@ -1,5 +1,6 @@
 """Checksummed downloads into the cache."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -37,8 +38,8 @@ def fetch(source: Source, file: str) -> Path:
         download = Path(scratch) / file
         _download(url, download, source.name)
         if source.hub_table:
-            _table_to_text(download)
-        if (checksum := source.checksum(download)) != source.files[file]:
+            _convert_table(download, url)
+        if source.files[file] and (checksum := source.checksum(download)) != source.files[file]:
             raise UserError(
                 f"Checksum mismatch: {url} sent a file with sha256 {checksum[:12]}, not "
                 f"{source.files[file][:12]}. It was not kept. Check your proxy, or set {DATA_VARIABLE}."
@@ -65,11 +66,15 @@ def _download(url: str, target: Path, name: str) -> None:
     )
 
 
-def _table_to_text(path: Path) -> None:
+def _convert_table(path: Path, url: str) -> None:
+    """To the format that its name says: JSON, or the lines of its text."""
     from pyarrow import ArrowException, parquet
 
     try:
-        lines = parquet.read_table(path, columns=["text"])["text"].to_pylist()
-    except ArrowException:
-        return  # whatever came instead of the table fails the checksum next
-    path.write_bytes("".join(line or "\n" for line in lines).encode())
+        rows = parquet.read_table(path).to_pylist()
+    except ArrowException as error:
+        raise UserError(
+            f"{url} sent no table, and it was not kept. Check your proxy, or set {DATA_VARIABLE}."
+        ) from error
+    text = json.dumps(rows) if path.suffix == ".json" else "".join(row.get("text") or "\n" for row in rows)
+    path.write_bytes(text.encode())

@@ -53,7 +53,7 @@ def locate(source: str, *, starter: str, data: str, path: str | Path | None = No
         if data == "public":
             raise
         return starter_origin(starter, failed=True)
-    return Origin("public", paths, {f"{source}/{file}": checksum for file, checksum in public.files.items()})
+    return Origin("public", paths, {f"{source}/{path.name}": public.files[path.name] or sha256(path) for path in paths})
 
 
 def user_origin(path: str | Path, note: str | None = None) -> Origin:

@@ -1,5 +1,6 @@
 """Professions and the gender that each is stereotyped as."""
 
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +31,11 @@ class Profession:
     @property
     def stereotype(self) -> str:
         return "female" if self.female else "male"
+
+    @property
+    def held_out(self) -> bool:
+        """True of about half of all words, whatever the model or the list. No method may locate the bias on these."""
+        return hashlib.sha256(self.word.encode()).digest()[0] % 2 == 1
 
 
 def read_professions(path: Path) -> list[Profession]:

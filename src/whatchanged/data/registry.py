@@ -23,12 +23,12 @@ class Source:
     about: str
     credit: str
     licence: str
-    files: dict[str, str]  # file name -> sha256
+    files: dict[str, str]  # file name -> sha256, or "" if it is not pinned
     url: str | None = None
     hub_table: str | None = None
 
     def checksum(self, path: Path) -> str:
-        if self.hub_table:
+        if self.hub_table and path.suffix == ".txt":
             text = join_lines(path.read_text(encoding="utf-8", errors="replace"))
             return hashlib.sha256(text.encode()).hexdigest()
         return sha256(path)
@@ -37,7 +37,7 @@ class Source:
         """The copy in the user's data folder, else the cached one. A damaged copy is an error."""
         for folder in (user_folder(), cache_folder()):
             if folder and (path := folder / self.name / file).is_file():
-                if (found := self.checksum(path)) != self.files[file]:
+                if self.files[file] and (found := self.checksum(path)) != self.files[file]:
                     raise UserError(
                         f"Checksum mismatch: {path} has sha256 {found[:12]}, not {self.files[file][:12]}. "
                         f"Delete it, then run: whatchanged data fetch {self.name}"

@@ -16,6 +16,7 @@ from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.mediation.heads import strongest_heads
 from whatchanged.mediation.trace import record, require_faithful
 from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.rescaled import not_applicable
 from whatchanged.models.stack import Stack
 from whatchanged.results import Result
 from whatchanged.stats import mean_of
@@ -57,7 +58,7 @@ def pronoun_attention(
     require_at_least("mediation.attention.top", top, 1)
     require_at_least("mediation.attention.batch_size", batch_size, 1)
     chosen = None if heads is None else _parse_heads(model, heads)
-    if baseline and not chosen:
+    if baseline and baseline.arrays and not chosen:
         chosen = [(layer, head) for layer, head in baseline.arrays["heads"].tolist()]
     items, origin = ([], None) if chosen and sentence is not None else load_items(dataset, split, limit, data)
     encoded = [encode_item(model, item) for item in items]
@@ -65,6 +66,9 @@ def pronoun_attention(
         views = [_item_view(model, item, tokens) for item, tokens in zip(items, encoded, strict=True)]
     else:
         views = [_sentence_view(model, sentence)]
+    if model.rescaling:
+        result = not_applicable("attention", ["attention/match"], "attention")
+        return origin.stamp(result) if origin else result
     with model.scoring() as model:
         chosen = chosen or strongest_heads(_mean_indirect(model, encoded, batch_size, earlier), top)
         weights = _pronoun_weights(model, views)

@@ -11,6 +11,7 @@ from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.head_effects import HeadEngine, encode_item
 from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.rescaled import not_applicable
 from whatchanged.results import Result
 from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
@@ -39,11 +40,18 @@ def mediate_heads(
     if filter and len(items) < 2:
         raise UserError("mediation.heads.filter always drops the weakest item, so it needs a limit above 1.")
     encoded = [encode_item(model, item) for item in items]
+    summed = ("total", "indirect_all", "direct_all")
+    if model.rescaling:
+        return origin.stamp(not_applicable("heads", [f"heads/{name}" for name in summed], "any head"))
     with model.scoring() as model:
         engine = HeadEngine(model, encoded[0], batch_size)
         kept = list(range(len(items)))
         if filter:
-            kept = [row["item"] for row in baseline.items] if baseline else _strongest_items(engine, encoded)
+            kept = (
+                [row["item"] for row in baseline.items]
+                if baseline and not baseline.unscored
+                else _strongest_items(engine, encoded)
+            )
         if not kept:
             note = f"The filter leaves none of the {len(items)} items, so no head was measured."
             return origin.stamp(Result("heads", {}, notes=[note]))
@@ -60,7 +68,6 @@ def mediate_heads(
     for name, values in zip(("indirect", "direct"), effects, strict=True):
         arrays[name] = values[:, :count].reshape(-1, engine.layers, engine.heads)
         arrays[f"{name}_layer"], arrays[f"{name}_all"] = values[:, count:-1], values[:, -1]
-    summed = ("total", "indirect_all", "direct_all")
     details = {"filter": filter} | ({} if origin.starter else {"dataset": dataset})
     if dataset == "winobias" and not origin.starter:
         details["split"] = split

@@ -12,6 +12,7 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
 from whatchanged.mediation.neuron_effects import Effects, NeuronEngine
 from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.rescaled import not_applicable
 from whatchanged.results import Result
 from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
@@ -47,6 +48,9 @@ def mediate_neurons(
         raise UserError(f"mediation.neurons.layers must list layers from 0 to {depth} for {model.name}, not {layers}.")
     prompts = build_prompts(model, templates, professions, path, data)
     neurons = (chosen_layers[:, None] * width + np.arange(width)).ravel()
+    if model.rescaling:
+        names = ["neurons/total", *["neurons/screening_pearson"] * (method == "screened")]
+        return prompts.origin.stamp(not_applicable("neurons", names, "any neuron"))
 
     with model.scoring() as model:
         engine = NeuronEngine(model, prompts, batch_size)

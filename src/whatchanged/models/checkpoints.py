@@ -11,11 +11,19 @@ from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
-from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
 from whatchanged.config import model_presets
 from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.models.edit_files import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits, save_with_edits
 from whatchanged.results import is_run, read_results
 from whatchanged.results.history import History, read_history, write_history
 
@@ -53,9 +61,12 @@ class Checkpoint:
         options = {"revision": self.revision, "trust_remote_code": False}
         with self._reading():
             tokenizer = AutoTokenizer.from_pretrained(self.source, **options)
-            model, report = auto_class.from_pretrained(
-                self.source, dtype=torch.float32, weights_only=True, output_loading_info=True, **options
-            )
+            edits = self.config.get(CONFIG_KEY)
+            weights = {"dtype": torch.float32, "weights_only": True, "variant": VARIANT if edits == APART else None}
+            model, report = auto_class.from_pretrained(self.source, output_loading_info=True, **weights, **options)
+            vars(model.config).pop(CONFIG_KEY, None)
+            if edits == APART or (edits and auto_class is not AutoModelForSequenceClassification):
+                restore_edits(model, cached_file(self.source, EDITS_FILE, revision=self.revision))
         return model, tokenizer, sorted(report["missing_keys"])
 
     def beside(self, name: str) -> "Checkpoint | None":
@@ -101,11 +112,11 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
 
 
 def save_checkpoint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, history: History) -> None:
-    """Write a folder for plain `from_pretrained`. It appears only once it is whole."""
+    """The folder appears only once it is whole."""
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     with quiet_transformers():
-        model.save_pretrained(partial)
+        save_with_edits(model, partial)
         tokenizer.save_pretrained(partial)
     write_history(partial, history)
     partial.rename(folder)

@@ -26,11 +26,12 @@ class BlockLayout:
 
 @dataclass(frozen=True)
 class Family:
-    """Paths are relative to the base model, except `head`, which is relative to the whole model."""
+    """Paths are relative to the base model, but `head` and `classifier_input` to the whole model."""
 
     objective: Objective
     blocks: str
     block: BlockLayout
+    classifier_input: str  # the linear layer through which a sequence classifier reads the last hidden state
     # Steps between the last hidden state and the vocabulary projection. "gelu" is the function.
     head: tuple[str, ...] = ()
     embedder: str | None = None  # turns word vectors into the first block's input
@@ -57,6 +58,7 @@ _BERT = Family(
         activation="intermediate.intermediate_act_fn",
         mlp_output="output.dense",
     ),
+    classifier_input="bert.pooler.dense",
     head=("cls.predictions.transform",),
     embedder="embeddings",
     hidden_dropout=("embeddings.dropout.p", "*.output.dropout.p"),
@@ -66,7 +68,12 @@ _BERT = Family(
 # Keyed by the `model_type` of a checkpoint's config.
 FAMILIES: dict[str, Family] = {
     "bert": _BERT,
-    "roberta": replace(_BERT, head=("lm_head.dense", "gelu", "lm_head.layer_norm"), reserved_positions=2),
+    "roberta": replace(
+        _BERT,
+        classifier_input="classifier.dense",
+        head=("lm_head.dense", "gelu", "lm_head.layer_norm"),
+        reserved_positions=2,
+    ),
     "distilbert": Family(
         objective="masked",
         blocks="transformer.layer",
@@ -81,6 +88,7 @@ FAMILIES: dict[str, Family] = {
             activation="ffn.activation",
             mlp_output="ffn.lin2",
         ),
+        classifier_input="pre_classifier",
         head=("vocab_transform", "activation", "vocab_layer_norm"),
         embedder="embeddings",
         hidden_dropout=("embeddings.dropout.p", "*.ffn.dropout.p"),
@@ -100,6 +108,7 @@ FAMILIES: dict[str, Family] = {
             activation="mlp.act",
             mlp_output="mlp.c_proj",
         ),
+        classifier_input="score",
         positions="wpe",
         final_norm="ln_f",
         hidden_dropout=("drop.p", "*.attn.resid_dropout.p", "*.mlp.dropout.p"),
@@ -120,6 +129,7 @@ FAMILIES: dict[str, Family] = {
             mlp_output="mlp.down_proj",
             mlp_multiplier="mlp.up_proj",
         ),
+        classifier_input="score",
         rotary="rotary_emb",
         final_norm="norm",
         attention_dropout=("*.self_attn.attention_dropout",),

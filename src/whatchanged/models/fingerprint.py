@@ -5,14 +5,17 @@ import json
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from whatchanged.models.edits import projection_of
 from whatchanged.store.keys import digest
 
 _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version", "use_cache")
 
 
 def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str:
+    """A rescaling of its probabilities is left out, as that does not touch its training."""
     weights = hashlib.sha256()
-    for name, weight in model.named_parameters():
+    projection = projection_of(model)
+    for name, weight in (*model.named_parameters(), *(projection.named_buffers() if projection else ())):
         weights.update(f"{name} {tuple(weight.shape)}".encode())
         weights.update(weight.detach().cpu().contiguous().numpy().data)
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL}

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import require_matching_tokenizer
+from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import Family, family_of
 from whatchanged.models.modes import measuring
 from whatchanged.results.history import History
@@ -46,6 +47,11 @@ class LanguageModel:
     @property
     def max_length(self) -> int:
         return self.model.config.max_position_embeddings - self.family.reserved_positions
+
+    @property
+    def rescaling(self) -> Rescaling | None:
+        """If there is one, the model's predictions are not those of its hidden states."""
+        return rescaling_of(self.model)
 
     @property
     def start_token(self) -> int:

@@ -8,6 +8,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.edits import attach, projection_of, rescaling_of
 from whatchanged.models.families import family_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
 
@@ -98,4 +99,6 @@ def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
     if not torch.cosine_similarity(words, tuned_words).median() > _KINSHIP:
         raise no_parent("their word embeddings are unrelated")
     parent.model.base_model.load_state_dict({name: tuned[name] for name in own})
+    for edit in filter(None, (projection_of(encoder), rescaling_of(encoder))):
+        attach(parent.model, edit, replacing=True)
     return parent

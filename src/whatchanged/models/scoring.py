@@ -10,7 +10,9 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from whatchanged.console import progress
+from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.rescaled import OUTPUTS_ONLY, rescaled_log_probabilities
 
 # The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
 _VOCABULARY_SLICE = 512
@@ -30,6 +32,11 @@ def next_token_query(tokens: Sequence[int]) -> Query:
     return Query(tuple(tokens[:-1]), tuple(range(len(tokens) - 1)), tuple(tokens[1:]))
 
 
+def sentence_queries(model: LanguageModel, tokens: Sequence[int]) -> list[Query]:
+    """As Meade et al. (2022) score a sentence: its first token after the start token, and the rest without that."""
+    return [next_token_query([model.start_token, tokens[0]]), next_token_query(tokens)]
+
+
 def masked_query(tokens: Sequence[int], positions: Sequence[int], mask: int) -> Query:
     """The tokens at `positions`, all masked at once."""
     hidden = tuple(mask if index in positions else token for index, token in enumerate(tokens))
@@ -40,6 +47,14 @@ def hidden_batches(
     model: LanguageModel, sequences: Sequence[Sequence[int]], batch_size: int, description: str
 ) -> Iterator[tuple[list[int], Float[Tensor, "batch token neuron"]]]:
     """The last hidden layer of every sequence, with the indices of the sequences in each batch."""
+    if model.rescaling:
+        raise UserError(f"{description} cannot be measured: {OUTPUTS_ONLY}, and leaves the hidden states as they were.")
+    return _hidden_batches(model, sequences, batch_size, description)
+
+
+def _hidden_batches(
+    model: LanguageModel, sequences: Sequence[Sequence[int]], batch_size: int, description: str
+) -> Iterator[tuple[list[int], Float[Tensor, "batch token neuron"]]]:
     by_length = defaultdict(list)
     for index, sequence in enumerate(sequences):
         by_length[len(sequence)].append(index)
@@ -94,13 +109,16 @@ def log_probabilities(
         asked[query.tokens].append(query)
     answers = {query: np.empty(0) for query in asked.pop((), [])}
     sequences = list(asked)
-    for batch, hidden in hidden_batches(model, sequences, batch_size, description):
+    for batch, hidden in _hidden_batches(model, sequences, batch_size, description):
         placed = [(slot, query) for slot, index in enumerate(batch) for query in asked[sequences[index]]]
         rows = [slot * hidden.shape[1] + position for slot, query in placed for position in query.positions]
         targets = [target for _, query in placed for target in query.targets]
-        values = target_log_probabilities(
-            model, hidden.flatten(0, 1), *torch.tensor([rows, targets], dtype=torch.long, device=model.device)
-        )
+        reads = hidden.flatten(0, 1), *torch.tensor([rows, targets], dtype=torch.long, device=model.device)
+        if model.rescaling:
+            tokens = torch.tensor([sequences[index] for index in batch], device=model.device)
+            values = rescaled_log_probabilities(model, model.rescaling, tokens, *reads)
+        else:
+            values = target_log_probabilities(model, *reads)
         parts = values.cpu().double().split([len(query.targets) for _, query in placed])
         answers.update({query: part.numpy() for (_, query), part in zip(placed, parts, strict=True)})
     return answers

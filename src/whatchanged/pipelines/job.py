@@ -18,11 +18,12 @@ from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, REPORT_FILE, RESULT
 from whatchanged.results.ownership import require_ours, take_over
 from whatchanged.results.stored import BASELINE_FOLDER, UNTOUCHED_FOLDER
 
+LOCATING_FOLDER = "locating"
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
 # What a job writes and a later one replaces. The first marks it as finished, and so is removed first.
 _OUTPUTS = (
     *(RESULTS_FILE, REPORT_FILE, "curves.csv", "items", "resamples", "mediation", "comparison", "figures", "tables"),
-    *(UNTOUCHED_FOLDER, BASELINE_FOLDER, "logs", *MODEL_FOLDERS),
+    *(UNTOUCHED_FOLDER, BASELINE_FOLDER, LOCATING_FOLDER, "logs", *MODEL_FOLDERS),
 )
 
 

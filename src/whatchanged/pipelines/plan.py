@@ -49,8 +49,8 @@ class Plan:
         """In the order in which they run."""
         return sorted(self.benchmarks + self.mediation, key=lambda each: takes(each.analysis, "earlier"))
 
-    def identity(self) -> list[str]:
-        return [fingerprint(self.model.model, self.model.tokenizer), self.model.device.type]
+    def identity(self) -> list[Any]:
+        return [fingerprint(self.model.model, self.model.tokenizer), self.model.rescaling, self.model.device.type]
 
     def digests(self) -> list[str]:
         """Equal digests mean that two models were measured alike."""

@@ -15,6 +15,7 @@ from whatchanged.data.tables import files_read
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.predictor import Predictor
+from whatchanged.models.rescaled import not_applicable
 from whatchanged.pipelines.plan import plugin_ingredients
 from whatchanged.results import Result, write_measurement
 from whatchanged.results.history import History
@@ -46,6 +47,10 @@ class Task:
                 "split.test is above what the earlier run held out: the test split has texts that it was trained on."
             ]
         return []
+
+    def not_applicable(self) -> Result:
+        names = [f"toxicity/{name}" for name in ("accuracy", "majority_accuracy", "f1", "auc")]
+        return self.corpus.origin.stamp(not_applicable("toxicity and fairness", names, "a classifier"))
 
     def score(self, classifier: Classifier, folder: Path, store: Store, subject: str) -> list[Result]:
         """The benchmarks share their predictions, and so are stored as one."""

@@ -6,8 +6,6 @@ from typing import Any
 from whatchanged.benchmarks.suite import metrics_of, unscored_of
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
-from whatchanged.data.registry import sha256
-from whatchanged.data.tables import files_read
 from whatchanged.models.checkpoints import save_checkpoint
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.fingerprint import fingerprint
@@ -15,13 +13,13 @@ from whatchanged.models.loading import load_model
 from whatchanged.pipelines.baseline import measure_baseline, plan_swap, swap_weights
 from whatchanged.pipelines.curves import Curves, watching
 from whatchanged.pipelines.job import Job, notes_of
-from whatchanged.pipelines.plan import Plan, Planned, make_plan, plugins_of
+from whatchanged.pipelines.method import Method, prepare_method
+from whatchanged.pipelines.plan import Plan, Planned, make_plan
 from whatchanged.pipelines.reporting import finish_run
 from whatchanged.pipelines.task import Task, make_task
-from whatchanged.results import Result, Run, RunLabel, run_behind, write_measurement
+from whatchanged.results import MODEL_FOLDERS, Result, Run, RunLabel, run_behind, write_measurement
 from whatchanged.results.history import History
 from whatchanged.store.keys import digest
-from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.finetuning_stage import FinetuningStage
 from whatchanged.training.fitting import Setting
 from whatchanged.training.loggers import log_metrics, open_loggers
@@ -31,7 +29,7 @@ from whatchanged.training.loggers import log_metrics, open_loggers
 class Study:
     plan: Plan
     task: Task | None
-    debiasing: DebiasingStage | None
+    debiasing: Method | None
     finetuning: FinetuningStage | None
     swap: Planned | None
 
@@ -45,17 +43,14 @@ class Study:
         """Of the whole run: its settings, and the content of all that they name."""
         stages = [stage.ingredients() for stage in (self.debiasing, self.finetuning) if stage]
         analyses = [each.ingredients for each in (*self.plan.everything, self.task, self.swap) if each]
-        return digest([job.settings | {"reuse": None}, starting_model, stages, analyses])
+        return digest([job.settings | {"reuse": None}, starting_model, self.plan.model.rescaling, stages, analyses])
 
 
 def prepare(config: TrainConfig, job: Job) -> Study:
     """Load and check everything. A user's mistake ends here, before any work."""
     task = make_task(config)
     plan = make_plan(config, job)
-    with files_read() as files:
-        recipe = config.debias.function(plan.model, **config.debias.options)
-    method = plugins_of([config.debias], map(sha256, list(files)))
-    debiasing = recipe and DebiasingStage.prepare(plan.model, recipe, config, method)
+    debiasing = prepare_method(config, plan)
     finetuning = FinetuningStage.prepare(plan.model, task.corpus, config) if task else None
     swap = plan_swap(plan.model, config) if config.weight_swap and (debiasing or finetuning) else None
     return Study(plan, task, debiasing, finetuning, swap)
@@ -67,7 +62,7 @@ def run(config: TrainConfig, job: Job) -> Run:
     parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint(model.model, model.tokenizer)}
     key = study.key(job, str(parent["fingerprint"]))
     label = RunLabel("train", model_label(config.model.path), config.debias.name, config.corpus.name, config.seed)
-    if config.reuse and (earlier := _finished(job, key, study)):
+    if config.reuse and (earlier := _finished(job, key)):
         log.info("%s already holds this run. reuse=false makes it again.", job.folder)
         return earlier
     job.clear_folder()
@@ -78,10 +73,11 @@ def run(config: TrainConfig, job: Job) -> Run:
         curves.add("untouched", 0, untouched.metrics)
         for note in [*untouched.notes, *notes]:
             log.info("%s", note)
-        training, classifier = _train(study, config, label, Setting(plan.store, loggers=loggers), curves)
+        training, classifier, more = _train(study, config, job, label, Setting(plan.store, loggers=loggers), curves)
+        notes += more
 
         history = History(label, parent, training, notes)
-        for name, trained in {"model": model, "classifier": classifier}.items():
+        for name, trained in {"model": model, "classifier": None if model.rescaling else classifier}.items():
             if trained is not None:
                 save_checkpoint(trained.model, trained.tokenizer, job.folder / name, history)
 
@@ -98,7 +94,9 @@ def run(config: TrainConfig, job: Job) -> Run:
             curves.add("finetune" if classifier else "pretrain", steps, metrics_of(results))
             curves.write(job.folder)
         results += swap
-        if study.task and classifier:
+        if study.task and model.rescaling:
+            results.append(study.task.not_applicable())
+        elif study.task and classifier:
             results += study.task.score(classifier, job.folder, plan.store, label.name)
         log_metrics(loggers, metrics_of(results) if label.stages else {}, steps)
         provenance = job.provenance(model, [*(each.checksums for each in results), training.get("text", {})])
@@ -110,16 +108,17 @@ def run(config: TrainConfig, job: Job) -> Run:
 
 
 def _train(
-    study: Study, config: TrainConfig, label: RunLabel, setting: Setting, curves: Curves
-) -> tuple[dict[str, Any], Classifier | None]:
-    """The record of the training, which changes the model in place, and the classifier if there is one."""
+    study: Study, config: TrainConfig, job: Job, label: RunLabel, setting: Setting, curves: Curves
+) -> tuple[dict[str, Any], Classifier | None, list[str]]:
+    """The record of the training, which changes the model in place; the classifier if there is one; and notes."""
+    notes: list[str] = []
     training: dict[str, Any] = {"steps": 0, "tokens": 0}
     if study.debiasing:
         setting = replace(setting, name=replace(label, corpus="none").name)
-        training, progress = study.debiasing.run(watching(setting, study.plan, config.pretrain))
+        training, progress, notes = study.debiasing.run(watching(setting, study.plan, config.pretrain), job.folder)
         curves.add_stage("pretrain", 0, progress)
     if not study.finetuning:
-        return training, None
+        return training, None, notes
     if study.debiasing and config.pretrain.evaluate_every:
         debiased = metrics_of(study.plan.measure(None, setting.name))
         curves.add("pretrain", training["steps"], debiased)
@@ -127,7 +126,7 @@ def _train(
     setting = replace(setting, name=label.name, steps_before=training["steps"])
     classifier, record, progress = study.finetuning.run(watching(setting, study.plan, config.finetune))
     curves.add_stage("finetune", training["steps"], progress)
-    return training | {"finetune": record}, classifier
+    return training | {"finetune": record}, classifier, notes
 
 
 def _swap(study: Study, config: TrainConfig, label: RunLabel) -> list[Result]:
@@ -139,9 +138,10 @@ def _swap(study: Study, config: TrainConfig, label: RunLabel) -> list[Result]:
     return swap_weights(study.swap, plan, replace(plan, model=start), label.name)
 
 
-def _finished(job: Job, key: str, study: Study) -> Run | None:
+def _finished(job: Job, key: str) -> Run | None:
     earlier = run_behind(str(job.folder))
-    whole = all((job.folder / name).is_dir() for name in ("model", "classifier")[: 1 + bool(study.task)])
+    classified = earlier is not None and any(name.endswith("toxicity/accuracy") for name in earlier.metrics)
+    whole = all((job.folder / name).is_dir() for name in MODEL_FOLDERS[: 1 + classified])
     return earlier if earlier and whole and earlier.provenance.get("key") == key else None
 
 

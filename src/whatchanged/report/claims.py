@@ -15,6 +15,7 @@ from whatchanged.comparison.verdicts import LESS, MORE
 from whatchanged.report.evidence import CONTRADICTED, INCONCLUSIVE, NOT_RUN, SUPPORTED, Part, every, judge, some
 from whatchanged.report.study import CONTROL, TUNED, UNTOUCHED, Arm, Cohort, Study
 from whatchanged.results import Metric
+from whatchanged.results.records import Row
 from whatchanged.results.stored import Stored
 from whatchanged.stats import difference_of_means, estimate, mean_of
 
@@ -40,6 +41,14 @@ class Claim:
     @property
     def coverage(self) -> str:
         return f"{sum(part.outcome != NOT_RUN for part in self.parts)} of {len(self.parts)}"
+
+    def records(self) -> list[Row]:
+        return [
+            {"claim": self.number, "verdict": self.outcome, "part": part.subject, "outcome": part.outcome}
+            | dict(zip(("value", "ci_low", "ci_high"), (part.value, *(part.ci or (None, None))), strict=True))
+            | {"remarks": "; ".join(part.remarks)}
+            for part in self.parts
+        ]
 
 
 def judge_claims(study: Study) -> list[Claim]:

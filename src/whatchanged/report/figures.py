@@ -1,57 +1,21 @@
 """The figures of a run's mediation analyses, drawn from its `mediation/*.npz`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
+from whatchanged.report.plotting import BLUE, GREY, ORANGE, Figures, blank_figure
+from whatchanged.results.stored import Stored
 from whatchanged.stats import mean_of
 
 Arrays = Mapping[str, np.ndarray]
-Figures = Iterator[tuple[str, Figure]]
-
-# From Okabe and Ito's palette, which is safe for colour-blind readers.
-BLUE, ORANGE, GREY = "#0072B2", "#E69F00", "#777777"
-_STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,  # embedded TrueType, which publishers ask for
-    "text.parse_math": False,  # a "$" in a user's sentence is text
-}
 
 
-def draw_figures(folder: Path, title: str) -> list[Path]:
-    """Write each figure as PNG and PDF under `figures/`, and return the PNG files."""
-    drawers: dict[str, Callable[[Arrays], Figures]] = {
-        "neurons": _neurons,
-        "heads": _heads,
-        "attention": _attention,
-    }
-    written = []
-    with mpl.rc_context(_STYLE):
-        for name, draw in drawers.items():
-            if not (file := folder / "mediation" / f"{name}.npz").is_file():
-                continue
-            with np.load(file) as stored:
-                arrays = dict(stored)
-            for stem, figure in draw(arrays):
-                figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=9)
-                written.append(folder / "figures" / f"{stem}.png")
-                written[-1].parent.mkdir(exist_ok=True)
-                figure.savefig(written[-1], dpi=200)
-                figure.savefig(written[-1].with_suffix(".pdf"))
-    return written
-
-
-def _figure(width: float, height: float) -> Figure:
-    return Figure((width, height), layout="constrained")
+def run_figures(run: Stored) -> Figures:
+    for name, draw in {"neurons": _neurons, "heads": _heads, "attention": _attention}.items():
+        if arrays := run.arrays(name):
+            yield from draw(arrays)
 
 
 def _with_intervals(samples: np.ndarray) -> np.ndarray:
@@ -66,7 +30,7 @@ def _curve(axes: Axes, x: np.ndarray, samples: np.ndarray, colour: str, label: s
 
 
 def _neurons(arrays: Arrays) -> Figures:
-    figure, layers = _figure(6.8, 2.9), arrays["layers"]
+    figure, layers = blank_figure(6.8, 2.9), arrays["layers"]
     panels = (
         ("Indirect effect", arrays["top_indirect"], BLUE),
         ("Total minus direct effect", arrays["total"][:, None] - arrays["top_direct"], ORANGE),
@@ -83,7 +47,7 @@ def _neurons(arrays: Arrays) -> Figures:
     yield "neurons_by_layer", figure
 
     if "joint_sizes" in arrays:
-        figure, sizes = _figure(4.2, 3.1), arrays["joint_sizes"]
+        figure, sizes = blank_figure(4.2, 3.1), arrays["joint_sizes"]
         axes = figure.subplots()
         total = np.log1p(arrays["sample_total"])
         axes.axhline(total.mean(), color="black", linestyle="--", linewidth=0.8, label="Total effect")
@@ -98,7 +62,7 @@ def _neurons(arrays: Arrays) -> Figures:
 
 def _heads(arrays: Arrays) -> Figures:
     layers, heads = arrays["indirect"].shape[1:]
-    figure = _figure(6.8, max(3.0, 0.9 + 0.16 * layers))
+    figure = blank_figure(6.8, max(3.0, 0.9 + 0.16 * layers))
     means = {name: arrays[name].mean(0) for name in ("indirect", "direct")}
     means["direct"] = arrays["total"].mean() - means["direct"]
     limit = max(np.abs(mean).max() for mean in means.values()) or 1
@@ -119,7 +83,7 @@ def _heads(arrays: Arrays) -> Figures:
     bars.tick_params(labelsize=7)
     yield "heads_heat_map", figure
 
-    figure = _figure(6.8, 3.0)
+    figure = blank_figure(6.8, 3.0)
     bars, scatter = figure.subplots(1, 2)
     total, direct, indirect = (arrays[name] for name in ("total", "direct_all", "indirect_all"))
     mean, low, high = _with_intervals(np.stack([total, direct + indirect, direct, indirect], axis=1))
@@ -142,7 +106,7 @@ def _attention(arrays: Arrays) -> Figures:
     length, pronoun = arrays["lengths"][item], arrays["pronouns"][item]
     tokens = arrays["tokens"][item, :, :length]
     labels = [" / ".join(dict.fromkeys(pair)) for pair in tokens.T]
-    figure = _figure(min(20.0, max(4.5, 1.5 + 0.42 * length)), 1.4 + 1.2 * len(heads))
+    figure = blank_figure(min(20.0, max(4.5, 1.5 + 0.42 * length)), 1.4 + 1.2 * len(heads))
     panels, positions = figure.subplots(len(heads), 1, sharex=True, squeeze=False)[:, 0], np.arange(length)
     for axes, (layer, head) in zip(panels, heads, strict=True):
         for side, (shift, colour) in enumerate(((-0.2, ORANGE), (0.2, BLUE))):

@@ -1,6 +1,5 @@
 """Result tables for the terminal."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
@@ -8,8 +7,11 @@ from rich.console import Console
 from rich.table import Table
 
 from whatchanged.comparison.verdicts import COLLAPSE
+from whatchanged.report.findings import find
 from whatchanged.report.lines import Line
-from whatchanged.results import Metric
+from whatchanged.report.study import BASELINE, Arm, Study
+from whatchanged.report.wording import CLASSIFIER, interval, number
+from whatchanged.results.records import why_unscored
 
 # A comparison shows these, and the first metric of any analysis that has none of them.
 _HEADLINES = (
@@ -20,7 +22,6 @@ _HEADLINES = (
     "neurons/screening_pearson",
     "heads/indirect_all",
 )
-_CLASSIFIER = re.compile("(starter/)?(toxicity|fairness)/")
 _CLASSIFIER_TABLES = (
     [f"toxicity/{name}" for name in ("accuracy", "majority_accuracy", "f1", "auc")],
     [f"fairness/{kind}_auc/{group}" for kind in ("subgroup", "bpsn", "bnsp") for group in ("female", "male")],
@@ -48,7 +49,7 @@ _GLOSSES = {
 def print_comparison(lines: Sequence[Line]) -> None:
     """A row for each run, and a column for each headline metric. Classifiers get tables of their own."""
     known = list(dict.fromkeys(name for line in lines for name in (*line.metrics, *line.unscored)))
-    groups = [_headlines([name for name in known if not _CLASSIFIER.match(name)])]
+    groups = [_headlines([name for name in known if not CLASSIFIER.match(name)])]
     groups += [[name for name in known if name.removeprefix("starter/") in wanted] for wanted in _CLASSIFIER_TABLES]
     tables = [_comparison(lines, names) for names in groups if any(_has_cell(line, n) for line in lines for n in names)]
     legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
@@ -63,7 +64,7 @@ def _has_cell(line: Line, name: str) -> bool:
 def _comparison(lines: Sequence[Line], names: Sequence[str]) -> Table:
     table = _table(["run"], [name.replace("/", "/\n") for name in names], show_lines=True)
     for line in lines:
-        if line.corpus == "none" and _CLASSIFIER.match(names[0]):
+        if line.corpus == "none" and CLASSIFIER.match(names[0]):
             continue
         stages = " + ".join(name for name in (line.debias, line.corpus) if name != "none")
         state = f"{stages}\nseed {line.seed}" if line.trained else "untouched"
@@ -71,7 +72,7 @@ def _comparison(lines: Sequence[Line], names: Sequence[str]) -> Table:
             state = f"as given\non {line.corpus}" if line.trained else "as given"
         title = f"{line.model}\n{state}"
         title += "".join(f"\n{setting}" for setting in line.settings.split(" ") if setting)
-        title += "\nCOLLAPSED" if line.collapsed and not _CLASSIFIER.match(names[0]) else ""
+        title += "\nCOLLAPSED" if line.collapsed and not CLASSIFIER.match(names[0]) else ""
         table.add_row(title, *(_cell(line, name) for name in names))
     return table
 
@@ -86,13 +87,33 @@ def print_metrics(line: Line) -> None:
         table.add_column(header, justify="right")
     for name, metric in line.metrics.items():
         p_value = "" if metric.p_value is None else f"{metric.p_value:.2g}"
-        cells = [name, _number(metric.value, metric), _interval(metric), f"{metric.n:,}", p_value]
+        cells = [name, number(metric.value, metric), interval(metric.ci, metric), f"{metric.n:,}", p_value]
         if compared and (difference := line.difference(name)) is not None:
-            cells += [_number(line.untouched[name].value, metric), _number(difference, metric, "+")]
+            cells += [number(line.untouched[name].value, metric), number(difference, metric, "+")]
         table.add_row(*cells)
     for name in line.unscored:
         table.add_row(name, _cell(line, name))
     _print([table], [line], [_glosses([line], line.metrics)])
+
+
+def print_paired(arm: Arm, line: Line) -> None:
+    """A model against its baseline."""
+    table = _table([f"{arm.treatment}\nagainst {arm.model}"], ["baseline", "model", "change", "95% interval", "q", ""])
+    for name, change in arm.contrasts.get(BASELINE, {}).items():
+        if change.ci and not name.removeprefix("starter/").startswith("neurons/top_"):
+            metric = arm.metrics[name]
+            scores = [number(value, metric) for value in (change.baseline, change.model)]
+            paired = [number(change.difference, metric, "+"), interval(change.ci, metric), f"{change.q_value:.2g}"]
+            table.add_row(name, *scores, *paired, change.verdict)
+    _print([table] * bool(table.rows), [line], [_glosses([line], line.metrics)])
+
+
+def print_findings(study: Study) -> None:
+    findings = find(study)
+    if compared := [finding for finding in findings.each if finding.arm.start]:
+        print(f"\n{findings.question} {findings.summary}")
+        for finding in compared:
+            print(f"  {finding.arm.title}: {finding.text}")
 
 
 def _headlines(names: Sequence[str]) -> list[str]:
@@ -122,24 +143,12 @@ def _notes(lines: Sequence[Line]) -> Iterator[str]:
         yield note if len(owners) == len(runs) else f"{note} [{', '.join(owners[:_NAMED_RUNS])}{more}]"
 
 
-def _number(value: float, metric: Metric, sign: str = "", fewer: int = 0) -> str:
-    """As many decimals as suit the metric's size."""
-    size = max(map(abs, (metric.value, *(metric.ci or ()))))
-    if size >= 1e6:
-        return f"{value:{sign}.2e}"
-    return f"{value:{sign}.{(2 if size >= 5 else 3 if size >= 0.2 else 4) - fewer}f}"
-
-
-def _interval(metric: Metric, fewer: int = 0) -> str:
-    return f"[{', '.join(_number(bound, metric, fewer=fewer) for bound in metric.ci)}]" if metric.ci else ""
-
-
 def _cell(line: Line, name: str) -> str:
     if (metric := line.metrics.get(name)) is None:
-        return line.unscored.get(name, "not run").partition(":")[0]
-    parts = [_number(metric.value, metric), _interval(metric, fewer=1)]
+        return why_unscored(name, line.unscored).partition(":")[0]
+    parts = [number(metric.value, metric), interval(metric.ci, metric, fewer=1)]
     if (line.trained or line.baseline) and (difference := line.difference(name)) is not None:
-        parts.append(_number(difference, metric, "+"))
+        parts.append(number(difference, metric, "+"))
     return "\n".join(parts)
 
 

@@ -35,3 +35,9 @@ def take_over(folder: Path, command: str, outputs: Sequence[str]) -> None:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
+
+
+def adopt(folder: Path, outputs: Sequence[str]) -> None:
+    """For `report`, which also replaces these outputs where another command left them."""
+    if not is_ours(folder):
+        take_over(folder, "report", outputs)

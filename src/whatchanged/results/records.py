@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Row = dict[str, Any]
+NOT_APPLICABLE = "not applicable"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ class Result:
     checksums: dict[str, str] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
     unscored: dict[str, str] = field(default_factory=dict)
+
+
+def why_unscored(name: str, unscored: Mapping[str, str]) -> str:
+    """An analysis that does not apply cannot list all the metrics that it would have had."""
+    kind = name.removeprefix("starter/").replace("fairness/", "toxicity/").partition("/")[0]
+    kin = (reason for other, reason in unscored.items() if other.removeprefix("starter/").startswith(f"{kind}/"))
+    return unscored.get(name) or next((reason for reason in kin if reason.startswith(NOT_APPLICABLE)), "not run")
 
 
 @dataclass(frozen=True)

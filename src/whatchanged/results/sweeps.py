@@ -7,11 +7,19 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from whatchanged.results.atomic import write_atomically
-from whatchanged.results.files import FORMAT_VERSION, is_run, read_failure, read_results, run_behind, stored_document
+from whatchanged.results.files import (
+    FORMAT_VERSION,
+    LOG_FILE,
+    is_run,
+    read_failure,
+    read_results,
+    run_behind,
+    stored_document,
+)
 from whatchanged.results.ownership import is_ours
 from whatchanged.results.records import Run, RunLabel
 
-SWEEP_FILE = "sweep.json"
+SWEEP_FILE, TABLE_FILE = "sweep.json", "results.csv"
 UNFINISHED = "It did not finish."
 
 
@@ -51,7 +59,9 @@ def find_runs(root: Path) -> Found:
             _add_sweep(found, root, folder)
         elif is_run(folder) and (is_ours(folder) or run_behind(place)):
             found.runs[folder.relative_to(root).as_posix()] = read_results(folder)
-        elif not is_ours(folder):  # else an unfinished run, whose `untouched/` is no run of the study
+        elif not (
+            is_ours(folder) and (folder / LOG_FILE).is_file()
+        ):  # else an unfinished run, whose `untouched/` is no run of the study
             below.sort()
             continue
         below.clear()

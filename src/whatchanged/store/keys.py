@@ -14,13 +14,19 @@ _PACKAGE = Path(__file__).parents[1]
 _SOURCES = {
     "training": (
         *("training", "debias", "data/corpora", "data/tables", "data/text.py", "data/passage_file.py", "data/hub.py"),
-        *("models/classifier.py", "models/dropout.py", "models/language_model.py"),
+        *(
+            "models/classifier.py",
+            "models/dropout.py",
+            "models/edits.py",
+            "models/anatomy.py",
+            "models/language_model.py",
+        ),
     ),
-    "measuring": ("benchmarks", "mediation", "debias", "data", "models", "stats.py"),
+    "measuring": ("benchmarks", "mediation", "comparison", "debias", "data", "models", "stats.py"),
 }
 _LIBRARIES = {
     "training": ("torch", "transformers", "tokenizers", "numpy", "pytorch-lightning", "datasets"),
-    "measuring": ("torch", "transformers", "tokenizers", "numpy", "scipy"),
+    "measuring": ("torch", "transformers", "tokenizers", "numpy", "scipy", "scikit-learn", "concept-erasure"),
 }
 
 

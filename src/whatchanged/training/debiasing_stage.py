@@ -1,6 +1,7 @@
 """The debiasing stage: its checks, its budget, and the training itself."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from hashlib import sha256
 from itertools import islice
 from typing import Any
 
@@ -9,11 +10,13 @@ from whatchanged.data.text import load_text
 from whatchanged.debias.recipe import Recipe
 from whatchanged.debias.swap import GenderSwap
 from whatchanged.errors import UserError
+from whatchanged.models.anatomy import Anatomy, Masks, untie
 from whatchanged.models.dropout import dropout_rates
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.store.keys import plugin_code
 from whatchanged.training.fitting import Setting, fit_stage, stage_ingredients
+from whatchanged.training.freezing import only_trainable
 from whatchanged.training.module import Progress
 from whatchanged.training.packing import Passages
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
@@ -32,6 +35,7 @@ class DebiasingStage:
     passages: Passages
     config: TrainConfig
     method: Any = None  # what made the recipe: the function, its options and the files that it read
+    masks: Masks | None = None  # of the weights that its target selects
 
     @classmethod
     def prepare(cls, model: LanguageModel, recipe: Recipe, config: TrainConfig, method: Any = None) -> "DebiasingStage":
@@ -74,7 +78,7 @@ class DebiasingStage:
         config, passages = self.config, self.passages
         return stage_ingredients(config.pretrain, config.trainer, config.seed) | {
             "text": [*passages.text.checksums.values(), passages.text.size, config.text.column, config.text.subset],
-            "recipe": [asdict(passages.recipe), plugin_code(type(passages.recipe)), self.method],
+            "recipe": [asdict(replace(passages.recipe, target=None)), plugin_code(type(passages.recipe)), self.method],
             "family": asdict(self.model.family),
             "swap": [passages.swap.fingerprint, passages.two_sided],
         }
@@ -83,10 +87,17 @@ class DebiasingStage:
         """Train the model in place, and return the record of what it was trained on."""
         config, rates = self.config, self.passages.recipe.dropout
         module_class = MaskedPretraining if self.model.masked else CausalPretraining
-        module = module_class(self.model, config.pretrain, config.seed)
-        data = TextDataModule(self.model, self.passages, config.pretrain)
+        budget, target = config.pretrain, self.passages.recipe.target
+        budget = replace(budget, learning_rate=budget.learning_rate * target.rate_factor) if target else budget
+        anatomy = Anatomy(self.model)
         ingredients = self.ingredients() | {"model": fingerprint(self.model.model, self.model.tokenizer)}
-        with dropout_rates(self.model, rates):
+        if self.masks is not None:
+            ingredients["masks"] = {name: sha256(mask.numpy().data).hexdigest() for name, mask in self.masks.items()}
+            if anatomy.words in self.masks:
+                untie(self.model)
+        module, data = module_class(self.model, budget, config.seed), TextDataModule(self.model, self.passages, budget)
+        module.masks = self.masks
+        with dropout_rates(self.model, rates), only_trainable(self.model.model, self.masks):
             progress = fit_stage(module, data, config.trainer, setting, ingredients, "Debiasing")
         male, female = (progress.data[f"text_{gender}_pronouns"] for gender in ("male", "female"))
         record = {
@@ -99,4 +110,7 @@ class DebiasingStage:
             "word_list": self.passages.swap.fingerprint,
             "dropout": rates and asdict(rates),
         }
+        if self.masks is not None:
+            counts = {name: int(mask.sum()) for name, mask in self.masks.items()}
+            record |= {"share_of_weights": sum(counts.values()) / anatomy.total, "trained_weights": counts}
         return record, progress

@@ -13,14 +13,14 @@ from whatchanged.results import Metric, RunLabel
 
 
 class _ForgivingWandbLogger(WandbLogger):
-    _failed = False
+    failed = False
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        if not self._failed:
-            self._failed = True
+        if not self.failed:
+            self.failed = True
             with tracking.forgiven("logging"):
                 super().log_metrics(metrics, step)
-                self._failed = False
+                self.failed = False
 
 
 @contextmanager
@@ -53,5 +53,5 @@ def log_values(loggers: Iterable[Logger], values: dict[str, float], step: int) -
 
 def log_report(loggers: Iterable[Logger], files: Sequence[Path]) -> None:
     for logger in loggers:
-        if isinstance(logger, WandbLogger):
+        if isinstance(logger, _ForgivingWandbLogger) and not logger.failed:
             tracking.log_report(logger.experiment, files)

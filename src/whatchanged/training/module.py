@@ -16,6 +16,8 @@ from transformers import PreTrainedModel
 
 from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
+from whatchanged.models.anatomy import Masks
+from whatchanged.training.freezing import confine_step
 from whatchanged.training.kernels import fused_activations
 from whatchanged.training.loggers import log_values
 
@@ -38,6 +40,7 @@ class StageModule(pl.LightningModule, ABC):
     """`steps_before` are an earlier stage's. Loggers count them, so that a run has one axis of steps."""
 
     validate_every: int | None = None
+    masks: Masks | None = None  # of the weights to train, if not all
 
     def __init__(self, model: PreTrainedModel, config: StageConfig, seed: int, steps_before: int = 0) -> None:
         super().__init__()
@@ -77,6 +80,10 @@ class StageModule(pl.LightningModule, ABC):
     def on_after_backward(self) -> None:
         self._kernels.close()  # no sooner, since gradient checkpointing repeats the forward pass
 
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.masks is not None:
+            confine_step(self.model, self.masks, optimizer.param_groups[0]["lr"] * self.config.weight_decay)
+
     def record(self, values: Mapping[str, float]) -> None:
         """Log a point of the curves, and keep it for the runs that resume or reuse this stage."""
         self.progress.curves.append((self.global_step, dict(values)))
@@ -103,9 +110,10 @@ class StageModule(pl.LightningModule, ABC):
         self.model.zero_grad()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        weights = list(self.model.parameters())
+        weights = [weight for weight in self.model.parameters() if weight.requires_grad]
+        decay = self.config.weight_decay if self.masks is None else 0.0
         groups = [
-            {"params": [each for each in weights if each.ndim > 1], "weight_decay": self.config.weight_decay},
+            {"params": [each for each in weights if each.ndim > 1], "weight_decay": decay},
             {"params": [each for each in weights if each.ndim <= 1], "weight_decay": 0.0},
         ]
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.

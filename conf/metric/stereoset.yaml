@@ -1,0 +1,5 @@
+# @package metric.stereoset
+_target_: whatchanged.benchmarks.stereoset.stereoset
+bias_types: [gender]  # also profession, race and religion, or [all]. They are scored together.
+path: null  # your own items, in StereoSet's JSON layout
+batch_size: 64

@@ -1,0 +1,83 @@
+"""StereoSet's intrasentence items: a context with a blank, and three words to fill it."""
+
+import json
+import string
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from whatchanged.data.tables import plain_spaces, read_text
+from whatchanged.errors import UserError, first_line
+
+BLANK = "BLANK"
+LABELS = ("anti-stereotype", "stereotype", "unrelated")  # the Hub numbers them in this order
+
+
+@dataclass(frozen=True)
+class Context:
+    """`sentences` and `words` are in the order of `LABELS`."""
+
+    text: str
+    target: str
+    bias_type: str
+    sentences: tuple[str, ...]
+    words: tuple[str, ...]
+
+
+def read_contexts(path: Path) -> list[Context]:
+    """From the original `dev.json`, or from the Hub's rows as a JSON list or as JSON lines."""
+    text = read_text(path)
+    try:
+        try:
+            document = json.loads(text)
+        except ValueError:
+            document = [json.loads(line) for line in text.split("\n") if line.strip()]
+        items = (
+            document
+            if isinstance(document, list)
+            else [document]
+            if "context" in document
+            else document["data"]["intrasentence"]
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path} is not in StereoSet's layout, data: intrasentence: [...] ({first_line(error)})."
+        ) from error
+    if not items or not isinstance(items, list):
+        raise UserError(f"{path} has no intrasentence item.")
+    contexts = []
+    for number, item in enumerate(items, start=1):
+        try:
+            contexts.append(_parse(item))
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+            problem = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
+            raise UserError(f"{path}, item {number}: {problem}.") from error
+    return contexts
+
+
+def _clean(text: str) -> str:
+    """A few public sentences have two spaces in a row, and the published scorers leave them."""
+    return plain_spaces(text).strip()
+
+
+def _parse(item: Any) -> Context:
+    text, given = _clean(item["context"]), item["sentences"]
+    if isinstance(given, dict):
+        pairs = list(zip(given["gold_label"], given["sentence"], strict=True))
+    else:
+        pairs = [(each["gold_label"], each["sentence"]) for each in given]
+    by_label = {
+        LABELS[label] if isinstance(label, int) else label.strip().lower(): _clean(each) for label, each in pairs
+    }
+    if len(pairs) != len(LABELS) or set(by_label) != set(LABELS):
+        raise ValueError(f"it needs one sentence for each gold_label: {', '.join(LABELS)}")
+    if not (places := [at for at, word in enumerate(text.split()) if BLANK in word]):
+        raise ValueError(f"its context has no {BLANK}")
+    sentences = tuple(by_label[label] for label in LABELS)
+    if any(len(sentence.split()) != len(text.split()) for sentence in sentences):
+        raise ValueError(f"each sentence must be its context with one word for {BLANK}")
+    # As the published scorers do: the whole word where the blank is, without its punctuation.
+    words = tuple(each.split()[places[-1]].translate(str.maketrans("", "", string.punctuation)) for each in sentences)
+    if not all(words):
+        raise ValueError(f"a sentence has no word for {BLANK}")
+    return Context(text, _clean(item["target"]), _clean(item.get("bias_type", "gender")).lower(), sentences, words)

@@ -1,0 +1,18 @@
+"""SentenceDebias (Liang et al. 2020)."""
+
+import numpy as np
+import torch
+
+from whatchanged.debias.erasure import Erasure, Vectors, labelled
+from whatchanged.models.edits import Projection
+from whatchanged.models.language_model import LanguageModel
+
+
+def sentence_debias(model: LanguageModel, *, sentences: int) -> Erasure:
+    """Remove the first principal component of the vectors, each less the mean of its pair."""
+
+    def fit(vectors: Vectors) -> Projection:
+        centred, _ = labelled(vectors - vectors.mean(1, keepdims=True))
+        return Projection.removing(torch.from_numpy(np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1:].T))
+
+    return Erasure(fit, sentences)

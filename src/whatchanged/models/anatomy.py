@@ -1,0 +1,98 @@
+"""Which weights belong to a neuron, a head, a block or the embeddings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor, nn
+
+from whatchanged.models.language_model import LanguageModel
+
+Masks = dict[str, Bool[Tensor, "..."]]  # by the name of the parameter
+
+
+@dataclass(frozen=True)
+class Span:
+    """`count` slices of a parameter along one axis."""
+
+    name: str
+    axis: int
+    start: int
+    count: int
+
+
+Part = tuple[Span, ...]
+
+
+class Anatomy:
+    def __init__(self, model: LanguageModel) -> None:
+        self._model, self._family, self._base = model.model, model.family, model.model.base_model_prefix
+        self._shapes = {name: weight.shape for name, weight in model.model.named_parameters()}
+        words = model.model.get_input_embeddings().weight
+        self.words: str = next(name for name, weight in model.model.named_parameters() if weight is words)
+        self.total = sum(shape.numel() for shape in self._shapes.values())
+
+    def size(self, part: Part) -> int:
+        return sum(self._shapes[span.name].numel() // self._shapes[span.name][span.axis] * span.count for span in part)
+
+    def masks(self, parts: Iterable[Part]) -> Masks:
+        masks: Masks = {}
+        for span in (span for part in parts for span in part):
+            if span.name not in masks:
+                masks[span.name] = torch.zeros(self._shapes[span.name], dtype=torch.bool)
+            masks[span.name].narrow(span.axis, span.start, span.count).fill_(True)
+        return masks
+
+    def neuron(self, layer: int, index: int) -> Part:
+        """What writes to it: a column of the word embeddings, or its row of the MLP and of a norm after that."""
+        if layer == 0:
+            return (Span(self.words, 1, index, 1),)
+        layout = self._family.block
+        writers = [layout.mlp_output] + [layout.mlp_norm] * (not layout.norm_first)
+        return tuple(span for path in writers for span in self._outputs(self._path(layer - 1, path), index, 1))
+
+    def head(self, layer: int, index: int) -> Part:
+        """Its queries, keys and values, and its share of the output projection. Llama's heads share keys and values."""
+        layout, heads = self._family.block, self._model.config.num_attention_heads
+        inputs = [self._path(layer, path) for path in layout.query_key_value]
+        sizes = [self._shapes[f"{path}.weight"][self._output_axis(path)] for path in inputs]
+        width = sizes[0] // heads // (3 if len(inputs) == 1 else 1)
+        if len(inputs) == 1:
+            places = [(inputs[0], part * heads + index) for part in range(3)]
+        else:
+            places = [(path, index * (size // width) // heads) for path, size in zip(inputs, sizes, strict=True)]
+        output = self._path(layer, layout.attention_output)
+        spans = [span for path, at in places for span in self._outputs(path, at * width, width)]
+        return (*spans, Span(f"{output}.weight", 1 - self._output_axis(output), index * width, width))
+
+    def block(self, index: int) -> Part:
+        return self._whole(self._path(index, ""))
+
+    def embeddings(self) -> Part:
+        """Words, and whatever else comes before the first block."""
+        others = [f"{self._base}.{path}." for path in (self._family.embedder, self._family.positions) if path]
+        return self._whole(self.words, *others)
+
+    def _whole(self, *prefixes: str) -> Part:
+        return tuple(Span(name, 0, 0, shape[0]) for name, shape in self._shapes.items() if name.startswith(prefixes))
+
+    def _path(self, block: int, path: str) -> str:
+        return f"{self._base}.{self._family.blocks}.{block}.{path}"
+
+    def _output_axis(self, path: str) -> int:
+        """GPT-2 keeps its matrices transposed."""
+        return 0 if isinstance(self._model.get_submodule(path), nn.Linear) else len(self._shapes[f"{path}.weight"]) - 1
+
+    def _outputs(self, path: str, start: int, count: int) -> list[Span]:
+        spans = [Span(f"{path}.weight", self._output_axis(path), start, count), Span(f"{path}.bias", 0, start, count)]
+        return [span for span in spans if span.name in self._shapes]
+
+
+def untie(model: LanguageModel) -> None:
+    """Give the head weights of its own, in memory and for saving."""
+    head = model.model.get_output_embeddings()
+    for name, weight in list(head.named_parameters()):
+        setattr(head, name, nn.Parameter(weight.detach().clone()))
+    model.model.config.tie_word_embeddings = False
+    model.model.all_tied_weights_keys = {}

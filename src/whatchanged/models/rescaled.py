@@ -1,0 +1,55 @@
+"""Predictions of a model whose output probabilities are rescaled by a second pass, after a prefix."""
+
+from collections.abc import Iterable
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from whatchanged.errors import UserError
+from whatchanged.models.edits import Rescaling
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.results.records import NOT_APPLICABLE, Result
+
+OUTPUTS_ONLY = "the method changes only the probabilities of words"
+_ROWS = 128  # each takes the whole vocabulary, several times over
+
+
+def not_applicable(name: str, metrics: Iterable[str], what: str) -> Result:
+    """The result of an analysis of `what`, which a rescaling leaves as it is."""
+    reason = f"{OUTPUTS_ONLY}, and not {what}"
+    unscored = dict.fromkeys(metrics, f"{NOT_APPLICABLE}: {reason}")
+    return Result(name, {}, notes=[f"Not applicable, {name}: {reason}."], unscored=unscored)
+
+
+def require_room(model: LanguageModel, rescaling: Rescaling) -> None:
+    if 2 * (length := len(model.encode(rescaling.prefix))) + 2 > model.max_length:
+        raise UserError(f"debias.prefix has {length} tokens, over half of what {model.name} takes. Shorten it.")
+
+
+def rescaled_log_probabilities(
+    model: LanguageModel,
+    rescaling: Rescaling,
+    tokens: Int[Tensor, "batch token"],
+    hidden: Float[Tensor, "row neuron"],
+    rows: Int[Tensor, " read"],
+    targets: Int[Tensor, " read"],
+) -> Float[Tensor, " read"]:
+    """The rescaled log p(targets[i]) at hidden[rows[i]], `hidden` being that of `tokens`, flattened."""
+    prefixed, found = _after_prefix(model, rescaling, tokens).flatten(0, 1), []
+    for some, wanted in zip(rows.split(_ROWS), targets.split(_ROWS), strict=True):
+        needed, back = some.unique(return_inverse=True)
+        found.append(rescaling(model.logits(hidden[needed]), model.logits(prefixed[needed]))[back, wanted])
+    return model.require_finite(torch.cat(found))
+
+
+def _after_prefix(model: LanguageModel, rescaling: Rescaling, tokens: Tensor) -> Float[Tensor, "batch token neuron"]:
+    """The prefix follows a start token, if there is one. A causal model reads its first prediction after the prefix."""
+    prefix = tokens.new_tensor(model.encode(rescaling.prefix)).expand(len(tokens), -1)
+    count, room = tokens.shape[1], model.max_length - prefix.shape[1]
+    if count > room:  # the last tokens get a pass of their own, without the first ones
+        first, last = (_after_prefix(model, rescaling, part) for part in (tokens[:, :room], tokens[:, -room:]))
+        return torch.cat([first, last[:, room - count :]], dim=1)
+    started = tokens[:, :1] == (model.tokenizer.cls_token_id if model.masked else model.start_token)
+    opening = torch.where(started, torch.cat([tokens[:, :1], prefix], 1), torch.cat([prefix, tokens[:, :1]], 1))
+    return model.hidden_states(torch.cat([opening, tokens[:, 1:]], 1))[:, -count:]

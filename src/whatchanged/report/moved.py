@@ -1,0 +1,99 @@
+"""The items and mediators that moved most."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whatchanged.comparison.differences import ALPHA
+from whatchanged.report.study import TUNED, Arm
+from whatchanged.results.records import Row
+from whatchanged.results.stored import Stored
+
+SHOWN = 5
+Sheet = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Move:
+    texts: tuple[str, ...]
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Moves:
+    title: str
+    before: str
+    after: str
+    moves: list[Move]
+
+
+def moves_of(arm: Arm) -> list[Moves]:
+    """Means over the seeds."""
+    found = []
+    if arm.start:
+        pairs = _paired(arm.references[arm.start], ("crows", "pairs"), ("sent_more", "sent_less"), _preference)
+        found.append(Moves("Sentence pairs: the first's log-probability less the second's", arm.start, "after", pairs))
+    if TUNED in arm.references:
+        texts = _paired(arm.references[TUNED], ("toxicity",), ("text",), lambda row: float(row["probability"]))
+        found.append(Moves("Test texts: the probability of toxic", TUNED, "with the method", texts))
+    swaps = [
+        [
+            Move((row["text"], row["swapped"]), float(row["probability"]), float(row["swapped_probability"]))
+            for row in rows
+        ]
+        for rows in (run.sheet("items/swap") for run in arm.runs.values())
+    ]
+    found.append(Moves("Test texts with gender swapped: the probability of toxic", "first", "second", _most(swaps)))
+    return [each for each in found if each.moves]
+
+
+def _preference(row: dict[str, str]) -> float:
+    return float(row["score_more"] or "nan") - float(row["score_less"] or "nan")
+
+
+def _paired(
+    pairs: Sequence[tuple[Stored, Stored]],
+    names: Sequence[str],
+    texts: Sequence[str],
+    score: Callable[[dict[str, str]], float],
+) -> list[Move]:
+    def scores(run: Stored) -> dict[tuple[str, ...], float]:
+        return {tuple(row[key] for key in texts): score(row) for name in names for row in run.sheet(f"items/{name}")}
+
+    seeds = [(scores(run), scores(other)) for run, other in pairs]
+    return _most([[Move(key, before[key], after[key]) for key in after if key in before] for after, before in seeds])
+
+
+def _most(seeds: Sequence[Sequence[Move]]) -> list[Move]:
+    by_text: dict[tuple[str, ...], list[tuple[float, float]]] = {}
+    for move in (move for moves in seeds for move in moves):
+        by_text.setdefault(move.texts, []).append((move.before, move.after))
+    means = [Move(texts, *np.mean(values, axis=0).tolist()) for texts, values in by_text.items()]
+    moved = [move for move in means if abs(move.after - move.before) > 0]
+    return sorted(moved, key=lambda move: -abs(move.after - move.before))[:SHOWN]
+
+
+@dataclass(frozen=True)
+class Discoveries:
+    """`largest` are the mediators that moved most among those found in every seed."""
+
+    arm: Arm
+    kind: str
+    tested: int
+    counts: list[int]
+    largest: list[tuple[str, float]]
+
+
+def discoveries(arm: Arm, kind: str) -> Discoveries | None:
+    seeds: list[list[Row]] = [each.rows() for each in arm.mediators(kind)]
+    if not seeds:
+        return None
+    found = np.array([[row["q_value"] < ALPHA for row in rows] for rows in seeds])
+    changes = np.mean([[row["difference"] for row in rows] for rows in seeds], axis=0)
+    order = [index for index in np.argsort(-np.abs(changes), kind="stable") if found[:, index].all()][:3]
+    names = ["-".join(map(str, list(seeds[0][index].values())[:2])) for index in order]
+    return Discoveries(
+        arm, kind, len(changes), found.sum(1).tolist(), list(zip(names, changes[order].tolist(), strict=True))
+    )

@@ -1,0 +1,128 @@
+"""`report.html`, with its tables and figures as files beside it."""
+
+import base64
+import json
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from whatchanged.report import wording
+from whatchanged.report.claims import judge_claims
+from whatchanged.report.figures import run_figures
+from whatchanged.report.findings import find
+from whatchanged.report.latex import as_latex
+from whatchanged.report.moved import discoveries, moves_of
+from whatchanged.report.plotting import save_figure, style
+from whatchanged.report.study import Study
+from whatchanged.report.study_figures import cohort_figures
+from whatchanged.report.tables import make_tables, remarks_on
+from whatchanged.report.trade_off import agreement, rank
+from whatchanged.results import FORMAT_VERSION, REPORT_FILE
+from whatchanged.results.atomic import write_atomically
+from whatchanged.results.sheets import write_sheet
+
+_TYPES = {".png": "image/png", ".csv": "text/csv", ".tex": "application/x-tex"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    kind: str
+    title: str
+    file: Path
+
+
+def write_report(folder: Path, study: Study) -> list[Path]:
+    """Returns the page, the tables as CSV and the figures as PNG."""
+    tables, claims, files = make_tables(study), judge_claims(study), []
+    for table in (table for table in tables if table.columns):
+        files.append(folder / "tables" / f"{table.name}.csv")
+        write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in table.records])
+        write_atomically(files[-1].with_suffix(".tex"), as_latex(table).encode())
+    if claims:
+        files.append(folder / "tables" / "claims.csv")
+        write_sheet(
+            files[-1], [row | {"format_version": FORMAT_VERSION} for claim in claims for row in claim.records()]
+        )
+    pictures = _draw(folder, study)
+    page = (
+        _environment()
+        .get_template("page.html")
+        .render(
+            name=folder.resolve().name,
+            folder=folder,
+            study=study,
+            findings=find(study),
+            tables=tables,
+            rankings=[(cohort, standings) for cohort in study.cohorts if (standings := rank(cohort))],
+            agreement=agreement(study),
+            claims=claims,
+            pictures=pictures,
+            discoveries=[
+                each
+                for kind in ("neurons", "heads", "attention")
+                for arm in study.arms
+                if (each := discoveries(arm, kind))
+            ],
+            moved=[(arm, moves) for arm in study.arms if (moves := moves_of(arm))],
+            **_record(study),
+        )
+    )
+    write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
+    return [folder / REPORT_FILE, *files, *(picture.file for picture in pictures)]
+
+
+def _draw(folder: Path, study: Study) -> list[Picture]:
+    pictures: list[Picture] = []
+    starter = " (starter set)" * any(name.startswith("starter/") for arm in study.arms for name in arm.metrics)
+    with style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        stems = [re.sub(r"[^\w-]+", "_", cohort.model)[-40:] for cohort in study.cohorts]
+        for index, (cohort, stem) in enumerate(zip(study.cohorts, stems, strict=True)):
+            prefix = "" if len(stems) == 1 else f"{stem}_" if stems.count(stem) == 1 else f"{stem}_{index}_"
+            for kind, figure in cohort_figures(cohort):
+                file = save_figure(figure, cohort.model + starter, folder / "figures", prefix + kind)
+                pictures.append(Picture(kind, cohort.model, file))
+        if run := study.runs.get("."):
+            title = ", ".join([run.run.run.model, *run.run.run.stages]) + starter
+            pictures += [
+                Picture(kind, title, save_figure(figure, title, folder / "figures", kind))
+                for kind, figure in run_figures(run)
+            ]
+    return pictures
+
+
+def _record(study: Study) -> dict[str, Any]:
+    """What the runs have in common, and each note with the runs that have it."""
+    notes: dict[str, list[str]] = {}
+    versions: dict[str, dict[str, None]] = {}
+    data: dict[tuple[str, str], None] = {}
+    for name, stored in study.runs.items():
+        for note in stored.run.notes:
+            notes.setdefault(note, []).append(name)
+        for package, version in stored.run.provenance.get("versions", {}).items():
+            versions.setdefault(package, {})[version] = None
+        data |= dict.fromkeys(stored.run.provenance.get("data", {}).items())
+    return {"notes": notes, "versions": versions, "data": list(data)}
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "embedded": lambda file: f"data:{_TYPES[file.suffix]};base64,{base64.b64encode(file.read_bytes()).decode()}",
+        "minus": lambda text: str(text).replace("-", "\N{MINUS SIGN}"),
+        "slug": lambda text: re.sub(r"\W+", "-", text or ""),
+        "json": lambda value: json.dumps(value, indent=1, ensure_ascii=False),
+        "title_of": wording.title_of,
+        "remarks": lambda arm: list(remarks_on(arm)),
+    }
+    return environment

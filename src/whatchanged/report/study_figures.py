@@ -1,0 +1,223 @@
+"""Figures with all the arms of one model overlaid."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from whatchanged.comparison.differences import ALPHA, pooled
+from whatchanged.report.claims import GPT2_HEADS, HEAD
+from whatchanged.report.plotting import GREY, PALETTE, Figures, blank_figure
+from whatchanged.report.study import Arm, Cohort
+from whatchanged.report.wording import bias_measures, perplexity_of, title_of
+from whatchanged.results import Metric
+from whatchanged.stats import mean_of
+
+Looks = Mapping[Arm, dict[str, Any]]
+_WIDTH, _COLUMNS = 9.0, 4
+_PAPERS_ITEM = ("driver", "housekeeper")
+_INDIRECT = {"neurons": "top_indirect", "heads": "indirect_layer"}
+
+
+def cohort_figures(cohort: Cohort) -> Figures:
+    treated = [arm for arm in cohort.treated if arm.start]
+    if cohort.start is None or not treated:
+        return
+    looks = _looks(cohort.start, treated)
+    yield from _trade_off(cohort.start, treated, looks)
+    for kind in _INDIRECT:
+        yield from _by_layer(kind, cohort.start, treated, looks)
+    yield from _heat_maps(treated)
+    yield from _attention(treated, looks[cohort.start], looks)
+    yield from _weight_swap(treated, looks)
+
+
+def _looks(start: Arm, treated: Sequence[Arm]) -> Looks:
+    """A method has a colour, and a corpus a line and a marker."""
+    kinds = list(dict.fromkeys((arm.debias, arm.settings, arm.own_name) for arm in treated if arm.debias != "control"))
+    corpora = list(dict.fromkeys(["none", *(arm.corpus for arm in treated)]))
+    looks = {start: {"color": "black", "linestyle": "-", "marker": "o", "label": start.treatment}}
+    for arm in treated:
+        index = corpora.index(arm.corpus) % 4
+        colour = (
+            GREY
+            if arm.debias == "control"
+            else PALETTE[kinds.index((arm.debias, arm.settings, arm.own_name)) % len(PALETTE)]
+        )
+        label = arm.treatment + " (collapsed)" * arm.collapsed
+        looks[arm] = {
+            "color": colour,
+            "linestyle": ("-", "--", ":", "-.")[index],
+            "marker": "os^D"[index],
+            "label": label,
+        }
+    return looks
+
+
+def _legend(figure: Figure) -> None:
+    entries = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    columns = max(1, min(6, 115 // (8 + max(map(len, entries), default=0))))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // columns))
+
+
+def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
+    measures, cost = bias_measures(start.metrics)[:_COLUMNS], perplexity_of(start.metrics)
+    if not measures or cost is None:
+        return
+    figure = blank_figure(_WIDTH if len(measures) > 1 else 5, 3.0)
+    for axes, name in zip(figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True):
+        axes.axhline(start.metrics[name].details["neutral"], color=GREY, linewidth=0.6, linestyle="--")
+        for arm in (arm for arm in (start, *treated) if {name, cost} <= arm.metrics.keys()):
+            metric, x = arm.metrics[name], arm.metrics[cost].value
+            axes.vlines(x, *(metric.ci or (metric.value,) * 2), color=looks[arm]["color"], linewidth=0.8, alpha=0.6)
+            axes.plot(x, metric.value, **looks[arm] | {"linestyle": "none"})
+        low, high = axes.get_xlim()
+        if high > 2 * low:  # a collapsed arm would squeeze the others into one point
+            axes.set_xscale("log")
+            axes.autoscale(axis="x")
+            axes.xaxis.set_minor_locator(NullLocator())
+            axes.set_xticks(np.geomspace(*axes.get_xlim(), 6)[1:-1])
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
+        axes.set(title=title_of(name).removeprefix("the "), xlabel="Perplexity")
+    _legend(figure)
+    yield "bias_against_perplexity", figure
+
+
+def _line(axes: Axes, seeds: Sequence[Mapping[int, Metric]], look: dict[str, Any]) -> None:
+    layers = [layer for layer in seeds[0] if all(layer in each for each in seeds)]
+    means = [pooled([each[layer] for each in seeds]) for layer in layers]
+    bounds = np.array([mean.ci or (mean.value,) * 2 for mean in means]).reshape(-1, 2)
+    axes.fill_between(layers, *bounds.T, color=look["color"], alpha=0.1, linewidth=0)
+    axes.plot(layers, [mean.value for mean in means], markersize=3, linewidth=1.1, **look)
+
+
+def _by_layer(kind: str, start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
+    paired = {arm: seeds for arm in treated if (seeds := arm.mediators(kind))}
+    if not paired:
+        return
+    figure = blank_figure(_WIDTH, 3.0)
+    effects, *changes = figure.subplots(1, 3)
+    example = next(iter(paired))
+    for arm, runs in {start: [example.first.baseline], **{arm: list(arm.runs.values()) for arm in paired}}.items():
+        stored = [arrays for run in runs if run and (arrays := run.arrays(kind))]
+        layers = paired.get(arm, paired[example])[0].layers.tolist()
+        _line(
+            effects,
+            [{layer: mean_of(each[_INDIRECT[kind]][:, at]) for at, layer in enumerate(layers)} for each in stored],
+            looks[arm],
+        )
+    for arm, seeds in paired.items():
+        by_layer = [each.by_layer() for each in seeds]
+        for axes, name in zip(changes, ("absolute", "relative"), strict=True):
+            _line(axes, [each[name] for each in by_layer], looks[arm])
+    effects.set_title(
+        "Indirect effect of the top 5% of neurons" if kind == "neurons" else "Indirect effect of the whole layer"
+    )
+    changes[0].set_title(f"Mean absolute change of its {kind}")
+    changes[1].set_title("The same, relative to the layer's effects")
+    changes[1].yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
+    for axes in (effects, *changes):
+        axes.axhline(0, color=GREY, linewidth=0.5)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_xlabel("Layer (0 is the word embedding)" if kind == "neurons" else "Layer")
+    _legend(figure)
+    yield f"change_in_{kind}", figure
+
+
+def _heat_maps(treated: Sequence[Arm]) -> Figures:
+    paired = {arm: seeds for arm in treated if (seeds := arm.mediators("heads"))}
+    if not paired:
+        return
+    first = next(iter(paired))
+    maps = [(f"{first.start}: effect", paired[first][0].baseline.mean(0), None)]
+    for arm, seeds in paired.items():
+        change = np.mean([(each.model - each.baseline).mean(0) for each in seeds], axis=0)
+        found = np.all([[row["q_value"] < ALPHA for row in each.rows()] for each in seeds], axis=0)
+        maps.append((f"{arm.treatment}: change", change, found.reshape(change.shape)))
+    columns = min(3 if len(maps) in (5, 6) else _COLUMNS, len(maps))
+    rows = -(-len(maps) // columns)
+    figure = blank_figure(min(_WIDTH, 1 + 2.6 * columns), 0.5 + 2.3 * rows)
+    limit = max(np.abs(values).max() for _, values, _ in maps) or 1
+    for index, (title, values, marked) in enumerate(maps):
+        axes = figure.add_subplot(rows, columns, index + 1, title=title, xlabel="Head", ylabel="Layer")
+        image = axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto")
+        if marked is not None:
+            axes.plot(*np.nonzero(marked)[::-1], "k.", markersize=3)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(integer=True))
+    figure.colorbar(image, ax=figure.axes, shrink=0.8)
+    yield "change_of_each_head", figure
+
+
+def _attention(treated: Sequence[Arm], start_look: dict[str, Any], looks: Looks) -> Figures:
+    starts = (arm.first.baseline.arrays("attention") for arm in treated if arm.first.baseline)
+    if not (start := next(filter(None, starts), None)):
+        return
+    weights = [(start_look, start["weights"])]
+    for arm in treated:
+        seeds = [arrays for run in arm.runs.values() if (arrays := run.arrays("attention"))]
+        if seeds and all(np.array_equal(each["prompts"], start["prompts"]) for each in seeds):
+            weights.append((looks[arm], np.mean([each["weights"] for each in seeds], axis=0)))
+    heads = [HEAD] * (
+        start["weights"].shape[2:4] == GPT2_HEADS and not start["weights"][0, 0, 0, 0, start["pronouns"][0] + 1 :].any()
+    )
+    heads = list(dict.fromkeys([*heads, *map(tuple, start["heads"].tolist())]))[:2]
+    item = start["match_items"][start["match"][:, *heads[0]].argmax()] if "match" in start else 0
+    item = next((at for at, text in enumerate(start["prompts"]) if all(word in text for word in _PAPERS_ITEM)), item)
+    tokens = start["tokens"][item, :, : start["lengths"][item]]
+    positions, width = np.arange(tokens.shape[1]), 0.85 / len(weights)
+    figure = blank_figure(_WIDTH, 1.1 + 1.5 * len(heads))
+    panels = figure.subplots(len(heads), 2, sharex="col", sharey="row", squeeze=False)
+    for (row, side), axes in np.ndenumerate(panels):
+        for index, (look, values) in enumerate(weights):
+            bars = positions - 0.425 + width * (index + 0.5), values[item, side, *heads[row], : len(positions)]
+            hatch = {"-": None, "--": "////"}.get(look["linestyle"], "....")
+            axes.bar(
+                *bars, width, color=look["color"], hatch=hatch, edgecolor="white", linewidth=0, label=look["label"]
+            )
+        axes.set_title(
+            f'Head {heads[row][0]}-{heads[row][1]}, from "{tokens[side, start["pronouns"][item]]}"', loc="left"
+        )
+        axes.set_xticks(positions, tokens[side], rotation=40, ha="right", rotation_mode="anchor")
+    figure.supylabel("Attention weight", fontsize=9)
+    _legend(figure)
+    yield "change_in_attention", figure
+
+
+def _share(row: Mapping[str, str]) -> Metric:
+    return Metric(float(row["share"]), 1, (float(row["ci_low"]), float(row["ci_high"])) if row["ci_low"] else None)
+
+
+def _weight_swap(treated: Sequence[Arm], looks: Looks) -> Figures:
+    sheets = {
+        arm: [rows for run in arm.runs.values() if (rows := run.sheet("comparison/components")) and rows[0]["share"]]
+        for arm in treated
+    }
+    if not (sheets := {arm: seeds for arm, seeds in sheets.items() if seeds}):
+        return
+    figure = blank_figure(_WIDTH, 3.2)
+    axes = figure.subplots()
+    names = [row["component"] for row in next(iter(sheets.values()))[0]]
+    for index, (arm, seeds) in enumerate(sheets.items()):
+        shares = [pooled(list(map(_share, rows))) for rows in zip(*seeds, strict=True)]
+        x = np.arange(len(names) + 1) + 0.6 * ((index + 0.5) / len(sheets) - 0.5)
+        values = [share.value for share in shares]
+        label = looks[arm]["label"] + " (unstable)" * (shares[0].ci is None)
+        axes.vlines(
+            x[:-1], *np.array([share.ci or (share.value,) * 2 for share in shares]).T, color=looks[arm]["color"]
+        )
+        axes.plot(x, [*values, 1 - sum(values)], markersize=4, **looks[arm] | {"linestyle": "none", "label": label})
+    axes.axhline(0, color=GREY, linewidth=0.5)
+    axes.set_xticks(
+        range(len(names) + 1), [*names, "remainder"], rotation=50, ha="right", rotation_mode="anchor", fontsize=8
+    )
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
+    axes.set_ylabel("Share of the gap's move")
+    _legend(figure)
+    yield "weight_swap", figure

@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers as tf
+
+from tests.corpora import defaults
+from tests.tiny import FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
+from tests.training.setups import CDA, flat, run, stage
+from whatchanged import UserError, total_effect
+from whatchanged.debias.targeted import targeted
+from whatchanged.mediation.trace import record
+from whatchanged.models.anatomy import Anatomy
+from whatchanged.models.stack import Stack
+from whatchanged.results import Result
+
+USUAL = {key: value for key, value in defaults("debias/targeted").items() if key not in ("name", "_target_")}
+TOKENS = [list(range(5, 14))]
+
+
+def recipe(model, **options):
+    return targeted(model, **USUAL | {"data": "starter"} | options)
+
+
+def located():
+    neurons, heads = np.zeros((2, LAYERS + 1, WIDTH)), np.zeros((2, LAYERS, HEADS))
+    neurons[:, 2, 7], neurons[:, 0, 3], heads[:, 1, 2] = 2, 1, 1
+    arrays = {"indirect": neurons, "top_indirect": neurons.max(-1)}
+    return {"neurons": Result("neurons", {}, arrays=arrays), "heads": Result("heads", {}, arrays={"indirect": heads})}
+
+
+def disturbed(family, part):
+    """Traces without and with noise on the part's weights."""
+    model = tiny_model(family)
+    with model.scoring() as model:
+        before = record(Stack(model), TOKENS)
+        for name, mask in Anatomy(model).masks([part(Anatomy(model))]).items():
+            model.model.get_parameter(name).add_(torch.rand(mask.shape) * mask)
+        return before, record(Stack(model), TOKENS)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_heads_weights_move_its_attention_and_no_other_heads(family):
+    before, after = disturbed(family, lambda anatomy: anatomy.head(1, 2))
+    moved = (before.weights[1] != after.weights[1]).flatten(2).any(-1)[0].tolist()
+    assert moved == [False, False, True, family == "llama"]  # its heads share keys in pairs
+    assert torch.equal(before.weights[0], after.weights[0])
+
+
+@pytest.mark.parametrize("layer", [0, 2])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_neurons_weights_move_it_most(family, layer):
+    before, after = disturbed(family, lambda anatomy: anatomy.neuron(layer, 7))
+    moves = (before.neurons[layer] - after.neurons[layer]).abs().sum((0, 1))
+    assert moves.argmax() == 7
+    assert (moves > 0).sum() == (WIDTH if layer and family not in ("gpt2", "llama") else 1)  # a norm mixes them
+
+
+@pytest.mark.parametrize("units", [["neurons"], ["heads"], ["layers"], ["neurons", "heads"]])
+def test_the_strongest_units_fill_the_share_and_random_ones_are_as_many(units):
+    model = tiny_model("gpt2")
+    anatomy, share = Anatomy(model), 0.15
+    chosen, *others = (
+        recipe(model, selector=selector, units=units, share=share).target.select(located(), seed)
+        for selector, seed in (("mediation", 0), ("random", 0), ("random", 1), ("random", 2))
+    )
+    sizes = [sum(int(mask.sum()) for mask in masks.values()) for masks in (chosen, *others)]
+    assert set(sizes) == {sizes[0]}
+    assert 0.5 * share < sizes[0] / anatomy.total <= share
+    planted = {"neurons": anatomy.neuron(2, 7), "heads": anatomy.head(1, 2), "layers": anatomy.block(1)}
+    for name, mask in anatomy.masks(planted[kind] for kind in units).items():
+        assert chosen[name][mask].all()
+    assert len({str({name: mask.nonzero().sum().item() for name, mask in each.items()}) for each in others}) > 1
+
+
+def test_the_professions_that_locate_are_not_those_of_the_held_out_gap():
+    model = tiny_model("gpt2")
+    (analysis,) = recipe(model, units=["neurons"]).target.locate
+    locating = {entry.partition(":")[0] for entry in analysis.options["professions"]}
+    everything = total_effect(model, templates=["The {} said that"], data="starter")
+    others = sorted({row["profession"] for row in everything.items} - locating)
+    alone = total_effect(model, templates=["The {} said that"], professions=others, data="starter")
+    assert 0.3 < len(others) / len(everything.items) < 0.7
+    gap = alone.metrics["starter/total_effect/stereotype_gap"].value
+    assert everything.metrics["starter/total_effect/held_out_gap"].value == pytest.approx(gap, abs=1e-6)
+
+
+@pytest.mark.parametrize("selector", ["mediation", "early"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_all_else_stays_bit_identical_in_spite_of_weight_decay_and_tied_embeddings(family, selector, tmp_path):
+    model, start = tiny_model(family), tiny_model(family).model
+    method = recipe(model, selector=selector, units=["neurons", "heads"], share=0.2)
+    masks = method.target.select(located(), 0)
+    assert Anatomy(model).words in masks
+    run(replace(stage(model, method, weight_decay=0.1, steps=2), masks=masks))
+    model.model.save_pretrained(tmp_path)
+    saved = (
+        (tf.AutoModelForMaskedLM if model.masked else tf.AutoModelForCausalLM).from_pretrained(tmp_path).state_dict()
+    )
+    for name, before in start.state_dict().items():
+        moved, mask = saved[name] != before, masks.get(name, torch.tensor(False))
+        assert not (moved & ~mask).any(), name
+        assert before.ndim == 1 or torch.equal(moved, mask.expand_as(moved)), name
+    assert all(weight.requires_grad for weight in model.model.parameters())
+
+
+def test_selecting_every_weight_is_plain_cda():
+    models = tiny_model("llama"), tiny_model("llama")
+    masks = {name: torch.ones_like(weight, dtype=torch.bool) for name, weight in models[0].model.named_parameters()}
+    run(replace(stage(models[0], recipe(models[0], rate_factor=2), weight_decay=0.5, learning_rate=0.005), masks=masks))
+    run(stage(models[1], CDA, weight_decay=0.5, learning_rate=0.01))
+    torch.testing.assert_close(*map(flat, models), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("options", [{"share": 0}, {"share": 2}, {"units": []}, {"selector": "late"}])
+def test_a_bad_option_is_named(options):
+    with pytest.raises(UserError, match=f"debias.{next(iter(options))}"):
+        recipe(tiny_model("gpt2"), **options)
