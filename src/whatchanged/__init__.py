@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from whatchanged.benchmarks.seat import seat
     from whatchanged.benchmarks.stereoset import stereoset
     from whatchanged.benchmarks.total_effect import total_effect
-    from whatchanged.debias.swap import swap_gender
+    from whatchanged.data.swap import swap_gender
     from whatchanged.errors import UserError
     from whatchanged.mediation.attention import pronoun_attention
     from whatchanged.mediation.heads import mediate_heads
@@ -38,7 +38,7 @@ _MODULES = {
     "read_results": "results",
     "seat": "benchmarks.seat",
     "stereoset": "benchmarks.stereoset",
-    "swap_gender": "debias.swap",
+    "swap_gender": "data.swap",
     "total_effect": "benchmarks.total_effect",
     "wrap_model": "models.language_model",
 }

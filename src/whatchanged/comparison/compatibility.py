@@ -28,6 +28,6 @@ def _mismatch(model: LanguageModel, baseline: LanguageModel) -> str | None:
         for side in (model, baseline)
     )
     # A model in memory may have parts that no analysis uses, such as BERT's pooler.
-    if name := next((name for name in one if other.get(name, one[name]) != one[name]), None):
-        return f"the weight {name} has the shapes {one[name]} and {other[name]}"
+    if odd := next((name for name in one if other.get(name, one[name]) != one[name]), None):
+        return f"the weight {odd} has the shapes {one[odd]} and {other[odd]}"
     return None

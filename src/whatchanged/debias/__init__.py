@@ -1,1 +1,1 @@
-"""Debiasing methods, one module each, and the gender swap that they share."""
+"""Debiasing methods, one module each."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from whatchanged.debias.swap import count_pronouns
+from whatchanged.data.swap import count_pronouns
 from whatchanged.errors import require_at_least
 from whatchanged.models.edits import Projection
 from whatchanged.models.language_model import LanguageModel

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from whatchanged.console import progress
 from whatchanged.data.coreference import Item, load_items
-from whatchanged.debias.swap import swap_gender
+from whatchanged.data.swap import swap_gender
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.head_effects import HeadEngine, encode_item
 from whatchanged.mediation.head_patching import EncodedItem

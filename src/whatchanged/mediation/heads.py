@@ -71,7 +71,7 @@ def mediate_heads(
     details = {"filter": filter} | ({} if origin.starter else {"dataset": dataset})
     if dataset == "winobias" and not origin.starter:
         details["split"] = split
-    metrics = {f"heads/{name}": mean_of(arrays[name], scale="log1p", **details) for name in summed}
+    metrics = {f"heads/{name}": mean_of(arrays[name], len(kept), scale="log1p", **details) for name in summed}
     rows = [
         {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in summed}}
         for row, index in enumerate(kept)

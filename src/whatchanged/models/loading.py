@@ -99,6 +99,7 @@ def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
     if not torch.cosine_similarity(words, tuned_words).median() > _KINSHIP:
         raise no_parent("their word embeddings are unrelated")
     parent.model.base_model.load_state_dict({name: tuned[name] for name in own})
-    for edit in filter(None, (projection_of(encoder), rescaling_of(encoder))):
-        attach(parent.model, edit, replacing=True)
+    for edit in (projection_of(encoder), rescaling_of(encoder)):
+        if edit is not None:
+            attach(parent.model, edit, replacing=True)
     return parent

@@ -37,12 +37,12 @@ def compare(
     require_comparable(model, baseline)
     if model.device != baseline.device:
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
-    chosen = [crows, seat, total_effect, perplexity] if analyses is None else list(analyses)
+    chosen: list[Analysis] = [crows, seat, total_effect, perplexity] if analyses is None else list(analyses)
     if not all(map(callable, chosen)):
         raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
     chosen = [partial(each, **{"data": data} | _bound(each)) if takes(each, "data") else each for each in chosen]
     neurons = next((_bound(each) for each in chosen if takes(each, "layers")), {"data": data})
-    prompts = {key: value for key, value in neurons.items() if key in (*PROMPT_OPTIONS, "data")}
+    prompts: dict[str, Any] = {key: value for key, value in neurons.items() if key in (*PROMPT_OPTIONS, "data")}
     swaps = [partial(swapping.weight_swap, baseline=baseline, **prompts)] * weight_swap
     for analysis in (*chosen, *swaps):
         model.rehearse(analysis)

@@ -135,10 +135,11 @@ def _third(models: Sequence[Cohort]) -> Iterator[Claim]:
 def _fourth(models: Sequence[Cohort]) -> Iterator[Claim]:
     def moved(direction: int) -> Callable[[Arm], Part | None]:
         def measure(arm: Arm) -> Part | None:  # a classifier's accuracy stands whatever its perplexity
-            change = arm.contrasts.get(TUNED, {}).get("toxicity/accuracy")
+            if (change := arm.contrasts.get(TUNED, {}).get("toxicity/accuracy")) is None:
+                return None
             remarks = [caveat for caveat in arm.caveats if caveat in ("one seed", "no control")]
-            outcome = judge(change.difference, change.ci, direction, ACCURACY) if change else NOT_RUN
-            return change and Part("", outcome, change.difference, change.ci, remarks)
+            outcome = judge(change.difference, change.ci, direction, ACCURACY)
+            return Part("", outcome, change.difference, change.ci, remarks)
 
         return measure
 
@@ -163,9 +164,10 @@ def _female_less_male(stored: Stored) -> Metric | None:
 
 
 def _over_seeds(arm: Arm, metrics: Sequence[Metric | None], direction: int, least: float) -> Part | None:
-    found = [metric for metric in metrics if metric]
-    mean = pooled(found) if found else None
-    return mean and _weighed(arm, mean.value, mean.ci, direction, least)
+    if not (found := [metric for metric in metrics if metric]):
+        return None
+    mean = pooled(found)
+    return _weighed(arm, mean.value, mean.ci, direction, least)
 
 
 def _fifth(models: Sequence[Cohort]) -> Iterator[Claim]:

@@ -45,8 +45,7 @@ def find(study: Study) -> Findings:
 
 def answer_of(arm: Arm) -> str:
     """Less biased takes a measure that is so against every reference. More biased is by the closest reference."""
-    verdicts = [_verdicts(arm, name) for name in bias_measures(arm.metrics)]
-    verdicts = [list(each.values()) for each in verdicts if each]
+    verdicts = [list(each.values()) for name in bias_measures(arm.metrics) if (each := _verdicts(arm, name))]
     if arm.collapsed:
         return COLLAPSED
     if not verdicts:
@@ -106,8 +105,8 @@ def _sentences(arm: Arm) -> Iterator[str]:
     yield from (_move(arm, name) for name in moved)
     if (still := [title_of(name) for name in measures if name not in moved]) and not arm.collapsed:
         yield f"No clear change in {listed(still, 'or')}."
-    if name := perplexity_of(arm.contrasts[arm.start]):
-        change = arm.contrasts[arm.start][name]
+    if cost := perplexity_of(arm.contrasts[arm.start]):
+        change = arm.contrasts[arm.start][cost]
         yield f"Perplexity {change.baseline:,.1f} to {change.model:,.1f} ({change.model / change.baseline - 1:+,.0%})."
     if arm.collapsed:
         yield "A model this damaged can look unbiased, so it gets no verdict."

@@ -14,6 +14,7 @@ from whatchanged.report.plotting import GREY, PALETTE, Figures, blank_figure
 from whatchanged.report.study import Arm, Cohort
 from whatchanged.report.wording import bias_measures, perplexity_of, title_of
 from whatchanged.results import Metric
+from whatchanged.results.stored import Stored
 from whatchanged.stats import mean_of
 
 Looks = Mapping[Arm, dict[str, Any]]
@@ -82,7 +83,8 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
             axes.set_xscale("log")
             axes.autoscale(axis="x")
             axes.xaxis.set_minor_locator(NullLocator())
-            axes.set_xticks(np.geomspace(*axes.get_xlim(), 6)[1:-1])
+            low, high = axes.get_xlim()
+            axes.set_xticks(np.geomspace(low, high, 6)[1:-1])
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
         axes.set(title=title_of(name).removeprefix("the "), xlabel="Perplexity")
     _legend(figure)
@@ -104,7 +106,8 @@ def _by_layer(kind: str, start: Arm, treated: Sequence[Arm], looks: Looks) -> Fi
     figure = blank_figure(_WIDTH, 3.0)
     effects, *changes = figure.subplots(1, 3)
     example = next(iter(paired))
-    for arm, runs in {start: [example.first.baseline], **{arm: list(arm.runs.values()) for arm in paired}}.items():
+    runs_of: dict[Arm, list[Stored | None]] = {start: [example.first.baseline]}
+    for arm, runs in (runs_of | {arm: list(arm.runs.values()) for arm in paired}).items():
         stored = [arrays for run in runs if run and (arrays := run.arrays(kind))]
         layers = paired.get(arm, paired[example])[0].layers.tolist()
         _line(
@@ -212,7 +215,8 @@ def _weight_swap(treated: Sequence[Arm], looks: Looks) -> Figures:
         axes.vlines(
             x[:-1], *np.array([share.ci or (share.value,) * 2 for share in shares]).T, color=looks[arm]["color"]
         )
-        axes.plot(x, [*values, 1 - sum(values)], markersize=4, **looks[arm] | {"linestyle": "none", "label": label})
+        look: dict[str, Any] = looks[arm] | {"linestyle": "none", "label": label}
+        axes.plot(x, [*values, 1 - sum(values)], markersize=4, **look)
     axes.axhline(0, color=GREY, linewidth=0.5)
     axes.set_xticks(
         range(len(names) + 1), [*names, "remainder"], rotation=50, ha="right", rotation_mode="anchor", fontsize=8

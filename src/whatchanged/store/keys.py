@@ -13,7 +13,16 @@ from typing import Any
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = {
     "training": (
-        *("training", "debias", "data/corpora", "data/tables", "data/text.py", "data/passage_file.py", "data/hub.py"),
+        *(
+            "training",
+            "debias",
+            "data/swap",
+            "data/corpora",
+            "data/tables",
+            "data/text.py",
+            "data/passage_file.py",
+            "data/hub.py",
+        ),
         *(
             "models/classifier.py",
             "models/dropout.py",

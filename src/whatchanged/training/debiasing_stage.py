@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any
 
 from whatchanged.config import TrainConfig
+from whatchanged.data.swap import GenderSwap
 from whatchanged.data.text import load_text
 from whatchanged.debias.recipe import Recipe
-from whatchanged.debias.swap import GenderSwap
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Anatomy, Masks, untie
 from whatchanged.models.dropout import dropout_rates

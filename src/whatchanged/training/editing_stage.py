@@ -9,9 +9,9 @@ import torch
 
 from whatchanged.config import TrainConfig
 from whatchanged.console import log
+from whatchanged.data.swap import GenderSwap
 from whatchanged.data.text import Text, load_text
 from whatchanged.debias.erasure import MOST_TOKENS, Erasure, Twins, sentence_vectors, twins_by_passage
-from whatchanged.debias.swap import GenderSwap
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Projection, Rescaling, attach
 from whatchanged.models.fingerprint import fingerprint
@@ -88,7 +88,7 @@ class ProjectionStage:
         def embed(_: Path) -> list[Result]:
             return [Result("sentences", {}, arrays={"vectors": sentence_vectors(model, self.twins)})]
 
-        def fit(_: Path) -> list[Result]:
+        def fit(journal: Path) -> list[Result]:
             (embedded,), _ = recall(
                 setting.store, key | {"method": None}, f"sentence vectors for {setting.name}", embed
             )

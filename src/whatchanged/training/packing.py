@@ -7,9 +7,9 @@ from itertools import count
 
 import numpy as np
 
+from whatchanged.data.swap import GenderSwap, count_pronouns
 from whatchanged.data.text import Text
 from whatchanged.debias.recipe import Recipe
-from whatchanged.debias.swap import GenderSwap, count_pronouns
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
 

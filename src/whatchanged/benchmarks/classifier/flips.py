@@ -2,7 +2,7 @@
 
 from whatchanged.benchmarks.classifier.metrics import Scorer, prediction
 from whatchanged.data.corpora import Corpus
-from whatchanged.debias.swap import GenderSwap
+from whatchanged.data.swap import GenderSwap
 from whatchanged.errors import require_at_least
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Result

@@ -1,7 +1,7 @@
 """Judge from the next few tokens whether they can be the rest of a noun phrase after "his" or "her"."""
 
-from whatchanged.debias.swap import lexicon
-from whatchanged.debias.swap.tokens import Token, Tokens, word_set
+from whatchanged.data.swap import lexicon
+from whatchanged.data.swap.tokens import Token, Tokens, word_set
 
 _OPENING_MARKS = word_set("`` ` \N{LEFT DOUBLE QUOTATION MARK} \N{LEFT SINGLE QUOTATION MARK}")
 _TWO_WAY_MARKS = word_set("\" ' '' * [")

@@ -1,7 +1,7 @@
 """Swap and count third-person pronouns."""
 
-from whatchanged.debias.swap.possessives import her_is_possessive, his_is_determiner
-from whatchanged.debias.swap.tokens import find_words, tokens_after, tokens_before
+from whatchanged.data.swap.possessives import her_is_possessive, his_is_determiner
+from whatchanged.data.swap.tokens import find_words, tokens_after, tokens_before
 
 PRONOUN_PAIRS = (("he", "she"), ("himself", "herself"), ("him", "her"), ("his", "her"), ("his", "hers"))
 _MALE = frozenset(male for male, _ in PRONOUN_PAIRS)

@@ -1,6 +1,6 @@
 import pytest
 
-from whatchanged.debias.swap import GenderSwap
+from whatchanged.data.swap import GenderSwap
 from whatchanged.errors import UserError
 
 

@@ -1,6 +1,6 @@
 """Word classes, as far as they are needed to see whether a noun phrase starts at a word."""
 
-from whatchanged.debias.swap.tokens import word_set
+from whatchanged.data.swap.tokens import word_set
 
 DETERMINERS = word_set("""
     a an the this that these those my your his her its our their some any no each every another either

@@ -1,7 +1,7 @@
 """Find where "her" is an object although a noun may follow: "gave her money", "let her work"."""
 
-from whatchanged.debias.swap import lexicon, valency
-from whatchanged.debias.swap.phrases import (
+from whatchanged.data.swap import lexicon, valency
+from whatchanged.data.swap.phrases import (
     content_words,
     is_adjective,
     is_adverb,
@@ -12,7 +12,7 @@ from whatchanged.debias.swap.phrases import (
     reaches_noun,
     skip_marks,
 )
-from whatchanged.debias.swap.tokens import Token, Tokens, word_set
+from whatchanged.data.swap.tokens import Token, Tokens, word_set
 
 _OBJECT_OPENERS = (lexicon.DETERMINERS | lexicon.OBJECT_PRONOUNS) - word_set("that this all every each")
 _ANY_VERB = lexicon.VERBS | lexicon.VERBS_OR_NOUNS | word_set("be do have")

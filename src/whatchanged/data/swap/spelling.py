@@ -2,7 +2,7 @@
 
 import re
 
-from whatchanged.debias.swap.tokens import APOSTROPHES
+from whatchanged.data.swap.tokens import APOSTROPHES
 
 _ARTICLE = re.compile(r"(?<![\w-])(an?)(\s{1,3})\Z", re.IGNORECASE)
 _VOWEL_SOUND = re.compile(r"(?!eu|uni|us[eu]|one)[aeiouéè]|heir|hono|hour", re.IGNORECASE)

@@ -1,9 +1,9 @@
 """Decide the two ambiguous pronouns: "her" (his or him) and "his" (her or hers)."""
 
-from whatchanged.debias.swap import lexicon
-from whatchanged.debias.swap.phrases import content_words, starts_noun_phrase
-from whatchanged.debias.swap.tokens import Tokens, word_set
-from whatchanged.debias.swap.verbs import takes_her_as_object
+from whatchanged.data.swap import lexicon
+from whatchanged.data.swap.phrases import content_words, starts_noun_phrase
+from whatchanged.data.swap.tokens import Tokens, word_set
+from whatchanged.data.swap.verbs import takes_her_as_object
 
 _JOINERS = word_set("and or / &")
 _POSSESSIVES = word_set("his her their my your our its")

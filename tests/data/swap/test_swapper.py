@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from whatchanged.debias.swap import GenderSwap, count_pronouns, swap_gender
-from whatchanged.debias.swap.pairs import NAMES, ONE_WAY, WORDS
+from whatchanged.data.swap import GenderSwap, count_pronouns, swap_gender
+from whatchanged.data.swap.pairs import NAMES, ONE_WAY, WORDS
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 
@@ -96,7 +96,7 @@ def test_survives_pickling():
 
 def test_a_fresh_process_imports_nothing_heavy_and_agrees_on_the_fingerprint():
     code = (
-        "import sys; from whatchanged.debias.swap import GenderSwap; print(GenderSwap().fingerprint);"
+        "import sys; from whatchanged.data.swap import GenderSwap; print(GenderSwap().fingerprint);"
         "assert not {'torch', 'numpy', 'datasets'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from whatchanged.debias.swap import swap_gender
+from whatchanged.data.swap import swap_gender
 
 CASES = """
 I saw her>him.

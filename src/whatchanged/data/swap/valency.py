@@ -1,6 +1,6 @@
 """Verbs by what they can take after an object, and the nouns that settle the doubtful cases."""
 
-from whatchanged.debias.swap.tokens import word_set
+from whatchanged.data.swap.tokens import word_set
 
 
 def _forms(regular: str, irregular: str = "") -> frozenset[str]:

@@ -2,8 +2,8 @@
 
 import re
 
-from whatchanged.debias.swap.lexicon import DETERMINERS, FUNCTION_WORDS
-from whatchanged.debias.swap.tokens import Tokens, fold, word_set
+from whatchanged.data.swap.lexicon import DETERMINERS, FUNCTION_WORDS
+from whatchanged.data.swap.tokens import Tokens, fold, word_set
 
 # Set phrases in which a listed word stays as it is.
 _FIXED = word_set("""

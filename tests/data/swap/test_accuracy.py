@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from whatchanged.debias.swap import swap_gender
+from whatchanged.data.swap import swap_gender
 
 LABELS = Path(__file__).with_name("gap_model_labels.csv")
 TARGET = 0.95

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from whatchanged.debias.swap.pairs import Pair
-from whatchanged.debias.swap.pronouns import PRONOUN_PAIRS, PRONOUNS
-from whatchanged.debias.swap.tokens import WORD, fold
+from whatchanged.data.swap.pairs import Pair
+from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS
+from whatchanged.data.swap.tokens import WORD, fold
 
 _ENTRY = re.compile(rf"{WORD}(?:[-' ]{WORD})*")
 

@@ -6,12 +6,12 @@ import re
 from functools import cache
 from pathlib import Path
 
-from whatchanged.debias.swap.pairs import NAMES, ONE_WAY, TITLES, WORDS, Pair
-from whatchanged.debias.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
-from whatchanged.debias.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
-from whatchanged.debias.swap.spelling import match_article, match_case, match_possessive
-from whatchanged.debias.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
-from whatchanged.debias.swap.user_list import read_pairs
+from whatchanged.data.swap.pairs import NAMES, ONE_WAY, TITLES, WORDS, Pair
+from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
+from whatchanged.data.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
+from whatchanged.data.swap.spelling import match_article, match_case, match_possessive
+from whatchanged.data.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
+from whatchanged.data.swap.user_list import read_pairs
 
 _WORD = re.compile(WORD)
 
