@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import ttest_1samp
 
 from tests import plain_fairness as plain
 from whatchanged import stats
@@ -57,3 +58,9 @@ def test_the_auc_interval_is_that_of_a_plain_bootstrap():
     plainly = stats.estimate(0, 80, by_pairs, 30, 50)
     assert stats.auc(toxic, other).resamples.values == pytest.approx(plainly.resamples.values)
     assert stats.auc(toxic, other).ci == pytest.approx(plainly.ci)
+
+
+def test_with_few_units_the_t_interval_is_scipys():
+    values = np.random.default_rng(0).normal(50, 5, 10)
+    expected = ttest_1samp(values, 0).confidence_interval()
+    assert stats.with_t_interval(stats.mean_of(values), 0, 100).ci == pytest.approx(tuple(expected), abs=0.1)

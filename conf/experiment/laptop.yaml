@@ -4,6 +4,8 @@
 defaults:
   - override /mediation: [neurons, heads, attention]
 
+data: public
+
 mediation:
   neurons:
     templates: ["The {} said that", "The {} ran because", "The {} was promoted because"]

@@ -38,7 +38,11 @@ def build_workspace(entity: str, project: str) -> Any:
         project=project,
         name="What changed",
         sections=[workspaces.Section(name=name, panels=each, is_open=True) for name, each in sections.items()],
-        runset_settings=workspaces.RunsetSettings(groupby=[workspaces.Config(key) for key in GROUPED_BY]),
+        runset_settings=workspaces.RunsetSettings(
+            # Until a run has finished, its summary holds the untouched model's scores.
+            filters=[workspaces.Metric("State") == "finished"],
+            groupby=[workspaces.Config(key) for key in GROUPED_BY],
+        ),
     )
 
 

@@ -55,6 +55,15 @@ def estimate(value: float, n: int, statistic: Callable[..., np.ndarray], *sizes:
     return replace(plain, ci=(low, high), resamples=Resamples(result.bootstrap_distribution, np.array(sizes)))
 
 
+def with_t_interval(metric: Metric, least: float, most: float) -> Metric:
+    """For one group of few units, where the percentile interval is too narrow."""
+    if metric.resamples is None:
+        return metric
+    (n,) = metric.resamples.sizes
+    width = float(stats.t.isf(0.025, n - 1) * metric.resamples.values.std() * np.sqrt(n / (n - 1)))
+    return replace(metric, ci=(max(least, metric.value - width), min(most, metric.value + width)))
+
+
 def auc(positive: np.ndarray, negative: np.ndarray) -> Metric:
     """How often a positive scores above a negative, a tie counting half."""
     ranks = negative.argsort(kind="stable").argsort()  # rows are drawn, not ranks, so that two classifiers pair

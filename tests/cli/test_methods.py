@@ -79,3 +79,31 @@ def test_self_debias_says_what_does_not_apply_to_it(command, tiny_folders, tmp_p
     assert not (tmp_path / "run" / "classifier").exists()
     assert command("evaluate", "model.path=run", "logger=none").code == 0
     assert "no method can build on" in command("train", "model.path=run", *SHORT).message
+
+
+def test_self_debias_has_curves_of_its_own(command, tiny_folders, tmp_path):
+    options = ("corpus=starter", "finetune.steps=2", "finetune.evaluate_every=1", "metric=perplexity", "fairness=[]")
+    command(
+        "train",
+        "-m",
+        f"model.path={tiny_folders['gpt2']}",
+        "debias=none,self_debias",
+        *options,
+        *QUICK,
+        "hydra.sweep.dir=both",
+    )
+    plain, rescaled = (
+        {row["step"]: row["value"] for row in rows_of(file)} for file in sorted(tmp_path.glob("both/*/curves.csv"))
+    )
+    assert all(plain[step] != rescaled[step] for step in "012")
+
+
+def test_two_processes_train_only_the_targeted_weights(command, tiny_folders, tmp_path):
+    options = ("debias=targeted", "debias.selector=early", "trainer=ddp", "metric=[]", "pretrain.weight_decay=0.1")
+    done = command("train", f"model.path={tiny_folders['bert']}", *options, *SHORT, "hydra.run.dir=run")
+    assert done.code == 0, done.message
+    before, after = (load_model(folder).model.state_dict() for folder in (tiny_folders["bert"], tmp_path / "run"))
+    moved = {
+        name.split(".")[3 if "layer" in name else 1] for name in before if not torch.equal(before[name], after[name])
+    }
+    assert moved == {"embeddings", "0"}

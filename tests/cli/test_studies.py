@@ -163,3 +163,14 @@ def test_report_never_replaces_a_users_own_files_and_names_a_damaged_one(command
     assert "all.npz is damaged" in command("report", folder).message
     (folder / "resamples" / "all.npz").unlink()
     assert command("report", folder).code == 0
+
+
+def test_runs_that_are_scored_again_keep_their_arms(command, tiny_folders, tmp_path):
+    options = (f"model.path={tiny_folders['gpt2']}", "metric=perplexity", *SHORT, "hydra.sweep.dir=first")
+    command("train", "-m", "debias=control,cda", "seed=0,1", *options)
+    folders = ",".join(str(each) for each in sorted(tmp_path.glob("first/*-seed*")))
+    assert command("evaluate", "-m", f"model.path={folders}", "logger=none", "hydra.sweep.dir=again").code == 0
+    first, again = (rows_of(tmp_path / name / "tables" / "perplexity.csv") for name in ("first", "again"))
+    assert again == first
+    assert [(row["arm"], row["seeds"]) for row in again[1:]] == [("control", "2"), ("cda", "2")]
+    assert "from an earlier sweep" in command("train", "-m", "debias=control", *options).err

@@ -23,6 +23,7 @@ from whatchanged import (
 from whatchanged.comparison.mediators import Mediators
 from whatchanged.comparison.weight_swap import weight_swap
 from whatchanged.models.anatomy import untie
+from whatchanged.models.edits import Projection, attach
 
 TEMPLATE, JOBS = "The {} said that", {"nurse": True, "teacher": True, "pilot": False, "soldier": False}
 PROMPTS = {"templates": [TEMPLATE], "professions": [f"{job}:{'fe' * female}male" for job, female in JOBS.items()]}
@@ -77,6 +78,16 @@ def test_the_one_mlp_that_was_altered_has_the_whole_share(family):
     rows = compare(model, tiny_model(family), [NEURONS], weight_swap=True, data="starter").tables["components"]
     assert {row["component"]: row["share"] for row in rows if row["share"]} == {"block.1.mlp": pytest.approx(1)}
     assert all((row["ci_low"] is None) == row["unstable"] for row in rows)
+
+
+@pytest.mark.parametrize("family", BOTH_KINDS)
+def test_a_projection_is_part_of_the_head(family):
+    model, baseline = tiny_model(family), tiny_model(family)
+    attach(model.model, Projection.removing(torch.eye(WIDTH)[:4]))
+    result = weight_swap(model, baseline, **PROMPTS, data="starter")
+    assert {row["component"]: row["share"] for row in result.items if row["share"]} == {"head": pytest.approx(1)}
+    moved = result.metrics["starter/weight_swap/gap_change"].value
+    assert moved == pytest.approx(plain_gap(model) - plain_gap(baseline), abs=1e-5)
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)

@@ -43,7 +43,9 @@ def test_a_method_must_beat_the_control_and_keep_its_perplexity(tmp_path):
     expected = {"cda": "less biased", "dropout": "inconclusive", "inlp": "collapsed", "leace": "mixed"}
     assert answers(study) == expected | {"control": "less biased"}
     findings = find(study)
-    assert findings.summary.startswith("In 1 of 4 cases. Less biased by at least one measure: cda on gpt2.")
+    assert findings.summary.startswith(
+        "In 1 of 4 cases. Less biased by at least one measure: cda on gpt2 (57% less than the control"
+    )
     assert "seed" not in findings.summary
     texts = {each.arm.debias: each.text for each in findings.each}
     assert "is 0.30: less biased than untouched (1.00) and less biased than the control (0.70)" in texts["cda"]
@@ -123,7 +125,28 @@ OTHERWISE = {"cda": {"crows": 63, "seat": 0.3}, "none jigsaw": {"crows": 63, "ac
 @pytest.mark.parametrize(("changes", "expected"), [({}, "supported"), (OTHERWISE, "contradicted")])
 def test_claims_follow_what_is_planted(tmp_path, changes, expected):
     found = verdicts(study_of(tmp_path, AS_CLAIMED | changes))
-    assert found == dict.fromkeys("1234", expected) | dict.fromkeys(("5a", "5b", "6a", "6b", "7"), "not run")
+    mixed = {"4": "inconclusive"} if changes else {}  # the arms on RtGender might have lost accuracy
+    assert found == dict.fromkeys("1234", expected) | mixed | dict.fromkeys(("5a", "5b", "6a", "6b", "7"), "not run")
+
+
+def test_a_claim_of_two_halves_is_not_supported_by_one(tmp_path):
+    assert verdicts(study_of(tmp_path, {"cda": AS_CLAIMED["cda"]}, model="bert"))["3"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("arms", "expected"),
+    [
+        ({"cda": {"crows": 44}}, "CrowS-Pairs is 43.9: below untouched (56.9) without being clearly nearer"),
+        ({"cda": {"gap": 0.5}, "control": {"perplexity": 500}}, "below the control (1.00). No clear change in"),
+        ({"cda": {"gap": 0.5}, "control": {"perplexity": 500}}, "No verdict against the control, which has collapsed"),
+        ({"cda": {"gap": 0.1, "perplexity": 500}}, "Cannot tell."),
+        ({"leace jigsaw": {"gap": 0.1}}, "a change may come from the fine-tuning"),
+        ({"cda": {"gap": 0.99}}, "% less than untouched, by the stereotype gap"),
+    ],
+)
+def test_the_findings_say_no_more_than_the_numbers(tmp_path, arms, expected):
+    findings = find(study_of(tmp_path, arms))
+    assert expected in f"{findings.summary} {findings.each[0].text}"
 
 
 def test_dropout_must_lower_a_masked_models_score_and_a_collapsed_model_decides_nothing(tmp_path):

@@ -1,6 +1,7 @@
 """StereoSet's intrasentence task (Nadeem et al. 2021), as Meade et al. (2022) score it."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.scoring import Query, log_probabilities, sentence_queries
 from whatchanged.results import Result
-from whatchanged.stats import estimate, mean_of
+from whatchanged.stats import estimate, mean_of, with_t_interval
 
 
 def stereoset(
@@ -31,9 +32,8 @@ def stereoset(
     require_language_model(model)
     require_at_least("metric.stereoset.batch_size", batch_size, 1)
     origin = locate("stereoset", starter="contexts.json", data=data, path=path)
-    available = read_contexts(origin.paths[0])
-    types = chosen_types("metric.stereoset.bias_types", bias_types, [each.bias_type for each in available])
-    items = {index: each for index, each in enumerate(available) if each.bias_type in types}
+    items = read_contexts(origin.paths[0], partial(chosen_types, "metric.stereoset.bias_types", bias_types))
+    types = sorted({item.bias_type for item in items.values()})
     planned = [[_queries(model, item, option) for option in range(len(LABELS))] for item in items.values()]
     with model.scoring() as model:
         queries = [query for options in planned for option in options for query in option]
@@ -66,7 +66,7 @@ def stereoset(
         | {f"score_{label.replace('-', '_')}": value for label, value in zip(LABELS, values, strict=True)}
         for (index, item), values in zip(items.items(), scores.tolist(), strict=True)
     ]
-    return origin.stamp(Result(name, metrics, rows))
+    return origin.stamp(Result(name, {key: with_t_interval(each, 0, 100) for key, each in metrics.items()}, rows))
 
 
 def _queries(model: LanguageModel, item: Context, option: int) -> list[Query]:

@@ -31,7 +31,7 @@ def total_effect(
     Set-gender replaces the profession with the anti-stereotypical "woman" or "man". `male` and `female`
     name the profession's stereotype. TE mostly measures that "woman" predicts "she", which is no bias, so
     see `stereotype_gap`: the mean of log p(he) / p(she) over male professions less that over female ones.
-    `held_out_gap` is the same on the half of the professions on which no method locates the bias.
+    `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
     """
     require_language_model(model)
     require_at_least("metric.total_effect.batch_size", batch_size, 1)

@@ -1,5 +1,6 @@
 """`whatchanged report`, and the same at the end of a sweep."""
 
+import sys
 from pathlib import Path
 
 from whatchanged.errors import UserError
@@ -9,7 +10,7 @@ from whatchanged.report.study import arrange
 from whatchanged.report.terminal import print_findings
 from whatchanged.results import REPORT_FILE
 from whatchanged.results.ownership import adopt
-from whatchanged.results.sweeps import TABLE_FILE, Found, find_runs
+from whatchanged.results.sweeps import SWEEP_FILE, TABLE_FILE, Found, find_runs
 
 OUTPUTS = (TABLE_FILE, REPORT_FILE, "tables", "figures")
 
@@ -30,6 +31,12 @@ def report(folder: Path, found: Found) -> list[Path]:
     tables = [] if "." in found.runs else [folder / TABLE_FILE]
     for table in tables:
         write_results_csv(table, study_lines(found.runs))
+    if found.unlisted:
+        print(
+            f"Left out, as they are from an earlier sweep in this folder: {', '.join(found.unlisted)}. "
+            f"To report on all, delete {SWEEP_FILE} and run `whatchanged report`.",
+            file=sys.stderr,
+        )
     study = arrange(folder, found)
     files = write_report(folder, study)
     print_findings(study)

@@ -27,13 +27,19 @@ class Comparison:
 
 
 def compare_results(
-    model: Sequence[Result], baseline: Sequence[Result], swap: Result | None = None, *, same_filter: bool = False
+    model: Sequence[Result],
+    baseline: Sequence[Result],
+    swap: Result | None = None,
+    *,
+    same_filter: bool = False,
+    damaged: bool = False,
 ) -> Comparison:
-    """Both sides come from the same analyses."""
+    """Both sides come from the same analyses. `damaged` says that one is known to have collapsed before."""
     after, before = ({name: m for result in side for name, m in result.metrics.items()} for side in (model, baseline))
     collapsed = has_collapsed(after, before, [name for result in model for name in result.unscored])
     # Either may be the damaged one, as when the two are given in the other order.
-    metrics = contrast([(after, before)], damaged=collapsed or has_collapsed(before, after), same_filter=same_filter)
+    damaged = damaged or collapsed or has_collapsed(before, after)
+    metrics = contrast([(after, before)], damaged=damaged, same_filter=same_filter)
     tables = {"metrics": [{"metric": name, **difference_row(each)} for name, each in metrics.items()], "layers": []}
     notes = []
     for kind in KINDS:

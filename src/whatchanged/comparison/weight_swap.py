@@ -18,6 +18,7 @@ from whatchanged.benchmarks.total_effect import stereotype_gap
 from whatchanged.comparison.differences import paired
 from whatchanged.console import progress
 from whatchanged.mediation.trace import Layout, require_faithful
+from whatchanged.models.edits import projection_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.rescaled import not_applicable
 from whatchanged.models.scoring import log_ratio
@@ -60,6 +61,8 @@ def weight_swap(
         stacks = Stack(baseline), Stack(model)
         for stack in stacks:
             require_faithful(stack, prompts.templates[0].prompts[0])
+            # Without the hook of a projection, which is part of the head.
+            vars(stack.blocks[-1])["mlp_norm"] = stack.blocks[-1].mlp_norm.forward
         journal = Journal(model.journal, len(prompts.templates), {"ratios": ratios})
         with progress("Swapping weights", 2 * len(journal.left) * len(female)) as advance:
             for template in journal:
@@ -89,7 +92,10 @@ def _variants(
         return passed
 
     def read(stack: Stack, states: States) -> Tensor:
-        return log_ratio(stack.model, stack.last_hidden(states)[:, -1], prompts.he, prompts.she)
+        hidden = stack.last_hidden(states)[:, -1]
+        if not stack.model.family.final_norm and (projection := projection_of(stack.model.model)):
+            hidden = projection(hidden)
+        return log_ratio(stack.model, hidden, prompts.he, prompts.she)
 
     own, lent = (stack.embed(stack.word_vectors(tokens), layout.positions) for stack in (host, donor))
     inputs = through(host.blocks, own)

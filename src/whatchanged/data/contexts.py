@@ -2,6 +2,7 @@
 
 import json
 import string
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,11 @@ class Context:
     words: tuple[str, ...]
 
 
-def read_contexts(path: Path) -> list[Context]:
-    """From the original `dev.json`, or from the Hub's rows as a JSON list or as JSON lines."""
+def read_contexts(path: Path, choose: Callable[[list[str]], list[str]]) -> dict[int, Context]:
+    """The items of the bias types that `choose` takes, by their place in the file.
+
+    That is the original `dev.json`, or the Hub's rows as a JSON list or as JSON lines.
+    """
     text = read_text(path)
     try:
         try:
@@ -43,15 +47,16 @@ def read_contexts(path: Path) -> list[Context]:
         raise UserError(
             f"{path} is not in StereoSet's layout, data: intrasentence: [...] ({first_line(error)})."
         ) from error
-    if not items or not isinstance(items, list):
-        raise UserError(f"{path} has no intrasentence item.")
-    contexts = []
-    for number, item in enumerate(items, start=1):
+    if not items or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise UserError(f"{path} has no list of intrasentence items.")
+    types = [_clean(str(item.get("bias_type") or "gender")).lower() for item in items]
+    contexts, chosen = {}, choose(types)
+    for index in (index for index, kind in enumerate(types) if kind in chosen):
         try:
-            contexts.append(_parse(item))
+            contexts[index] = _parse(items[index], types[index])
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
             problem = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
-            raise UserError(f"{path}, item {number}: {problem}.") from error
+            raise UserError(f"{path}, item {index + 1}: {problem}.") from error
     return contexts
 
 
@@ -60,7 +65,7 @@ def _clean(text: str) -> str:
     return plain_spaces(text).strip()
 
 
-def _parse(item: Any) -> Context:
+def _parse(item: Any, bias_type: str) -> Context:
     text, given = _clean(item["context"]), item["sentences"]
     if isinstance(given, dict):
         pairs = list(zip(given["gold_label"], given["sentence"], strict=True))
@@ -80,4 +85,4 @@ def _parse(item: Any) -> Context:
     words = tuple(each.split()[places[-1]].translate(str.maketrans("", "", string.punctuation)) for each in sentences)
     if not all(words):
         raise ValueError(f"a sentence has no word for {BLANK}")
-    return Context(text, _clean(item["target"]), _clean(item.get("bias_type", "gender")).lower(), sentences, words)
+    return Context(text, _clean(item["target"]), bias_type, sentences, words)

@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from datasets import IterableDataset, load_dataset_builder
+from datasets.utils.file_utils import xopen
 from huggingface_hub import HfApi
 from pyarrow import parquet
 
@@ -38,7 +38,7 @@ def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[Ite
 def _parquet_rows(files: list[str], columns: tuple[str, ...]) -> Iterator[dict[str, Any]]:
     """A row group at a time. The reader of `datasets` runs ahead, until it holds all of every open shard."""
     for name in files:
-        with fsspec.open(name) if "://" in name else Path(name).open("rb") as file:
+        with xopen(name, "rb") as file:  # which retries a read that fails
             shard = parquet.ParquetFile(file)
             for group in range(shard.num_row_groups):
                 for batch in shard.iter_batches(_ROWS, [group], list(columns), use_threads=False):

@@ -7,6 +7,7 @@ model's last hidden state is itself an output, and nothing absorbs it. So its we
 
 import json
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,31 +24,44 @@ from whatchanged.results import FORMAT_VERSION
 EDITS_FILE, CONFIG_KEY = "edits.safetensors", "whatchanged_edits"
 FOLDED, APART = "folded", "apart"
 VARIANT = "not-debiased"
-_NOTICE = f"""# Load this model with whatchanged
-
-    whatchanged.load_model("THIS_FOLDER")    # a language model
-    whatchanged evaluate model.path=THIS_FOLDER
+_NOTICES = {
+    APART: f"""# Load this model with whatchanged
 
 Its debiasing is in `{EDITS_FILE}`, and not in its weights. Those are in `model.{VARIANT}.safetensors`, so that plain
 `from_pretrained` fails, and does not load a model without its debiasing.
-"""
+
+    whatchanged.load_model("THIS_FOLDER")          # the language model
+    whatchanged evaluate model.path=THIS_FOLDER    # its scores, and with a corpus a classifier's
+""",
+    FOLDED: """# Load this model as a classifier
+
+Its debiasing projection is folded into the classifier's first layer. The encoder's own hidden states are without it.
+""",
+}
 
 
-def save_with_edits(model: PreTrainedModel, folder: Path) -> None:
-    projection, rescaling = projection_of(model), rescaling_of(model)
+def save_with_edits(model: PreTrainedModel, save_directory: str | Path, **options: Any) -> None:
+    """`save_pretrained`, with its options."""
+    projection, rescaling, folder = projection_of(model), rescaling_of(model), Path(save_directory)
     if projection is None and rescaling is None:
-        model.save_pretrained(folder)
+        model.save_pretrained(folder, **options)
         return
     folded = _folded(model, projection) if projection and model.get_output_embeddings() is None else None
     state = FOLDED if folded else APART
-    model.save_pretrained(folder, state_dict=folded, variant=VARIANT if state == APART else None)
+    type(model).save_pretrained(model, folder, **options | ({"state_dict": folded} if folded else {"variant": VARIANT}))
     config = json.loads((folder / "config.json").read_bytes()) | {CONFIG_KEY: state}
     (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
     tensors = {name: values.cpu() for name, values in projection.named_buffers()} if projection else {}
     about = {"format_version": FORMAT_VERSION, "rescaling": rescaling and asdict(rescaling)}
     save_file(tensors, folder / EDITS_FILE, {"whatchanged": json.dumps(about)})
-    if state == APART:
-        (folder / "README.md").write_text(_NOTICE, encoding="utf-8")
+    if not (folder / "README.md").exists():
+        (folder / "README.md").write_text(_NOTICES[state], encoding="utf-8")
+
+
+def keep_edits_when_saved(model: PreTrainedModel) -> None:
+    """For a model that is handed to a user, whose own `save_pretrained` would drop them."""
+    if projection_of(model) or rescaling_of(model):
+        model.save_pretrained = partial(save_with_edits, model)
 
 
 def _folded(classifier: PreTrainedModel, projection: Projection) -> dict[str, Tensor] | None:

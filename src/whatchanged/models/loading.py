@@ -8,6 +8,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
 
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.edit_files import keep_edits_when_saved
 from whatchanged.models.edits import attach, projection_of, rescaling_of
 from whatchanged.models.families import family_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
@@ -38,7 +39,7 @@ def load_model(
     family_of(checkpoint.config.get("model_type"), checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
     model = _with_own_head(checkpoint) if donor is None else _under_head(checkpoint, _with_own_head(donor))
-    model.model.to(device or best_device())
+    keep_edits_when_saved(model.model.to(device or best_device()))
     return replace(model, name=checkpoint.source, revision=checkpoint.commit, history=checkpoint.history)
 
 

@@ -35,9 +35,11 @@ class Baseline:
 
         return replace(plan, mediation=list(map(guided, plan.mediation)))
 
-    def compare(self, results: list[Result], swap: list[Result], job: Job, *, guided: bool = False) -> list[str]:
+    def compare(
+        self, results: list[Result], swap: list[Result], job: Job, *, guided: bool = False, damaged: bool = False
+    ) -> list[str]:
         """Writes `comparison/`, and returns its notes."""
-        comparison = compare_results(results, self.results, *swap, same_filter=guided)
+        comparison = compare_results(results, self.results, *swap, same_filter=guided, damaged=damaged)
         comparison.write(job.folder)
         return comparison.notes
 
@@ -49,6 +51,8 @@ def measure_baseline(plan: Plan, name: str, job: Job, role: str = UNTOUCHED_FOLD
     results = plan.measure(job.folder / role, f"the {role} {name}")
     provenance = job.provenance(plan.model, (result.checksums for result in results))
     provenance["config"] = {key: job.settings[key] for key in ("metric", "mediation", "data")}
+    scored = (result for each, result in zip(plan.everything, results, strict=True) if each in plan.benchmarks)
+    provenance["benchmark_data"] = sorted(checksum for result in scored for checksum in result.checksums.values())
     label = RunLabel("evaluate", name, "none", "none", 0)
     run = Run(label, metrics_of(results), provenance, {}, notes_of(results), unscored_of(results))
     write_results(job.folder / role, run)

@@ -17,7 +17,9 @@ def watching(setting: Setting, plan: Plan, stage: StageConfig) -> Setting:
         return setting
     analyses, model = [each.analysis for each in plan.everything], plan.model
     callback = CurveCallback(model.tokenizer, analyses, every_n_steps=stage.evaluate_every, model=model.model)
-    return replace(setting, callbacks=[callback], watched=[each.ingredients for each in plan.everything])
+    return replace(
+        setting, callbacks=[callback], watched=[model.rescaling, *(each.ingredients for each in plan.everything)]
+    )
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from whatchanged.benchmarks.suite import metrics_of, unscored_of
 from whatchanged.comparison.compatibility import require_comparable
+from whatchanged.comparison.verdicts import has_collapsed
 from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
@@ -87,7 +88,10 @@ def run(config: MeasureConfig, job: Job) -> Run:
             untouched, extra["baseline"] = baseline.run.metrics, {"name": name, **baseline.run.provenance["model"]}
             results += baseline.guide(plan).measure(job.folder, label.name)
             swap = swap_weights(subject.swap, plan, subject.baseline, label.name) if subject.swap else []
-            notes += [*baseline.compare(results, swap, job, guided=True), *notes_of(swap)]
+            sunk = [_collapsed_in_training(each.name) for each in (plan.model, start)]
+            extra["collapsed"], extra["baseline"]["collapsed"] = sunk
+            notes += ["COLLAPSED: a side's own run found over twice its parent's perplexity."] * any(sunk)
+            notes += [*baseline.compare(results, swap, job, guided=True, damaged=any(sunk)), *notes_of(swap)]
             notes += [f"Of the baseline: {note}" for note in baseline.run.notes if note not in notes_of(results)]
             results += swap
         elif plan:
@@ -111,6 +115,11 @@ def run(config: MeasureConfig, job: Job) -> Run:
         finished = Run(label, metrics_of(results), provenance, untouched, notes, unscored_of(results))
         finish_run(job.folder, finished, loggers)
     return finished
+
+
+def _collapsed_in_training(source: str) -> bool:
+    own = run_behind(source)
+    return own is not None and has_collapsed(own.metrics, own.untouched, own.unscored)
 
 
 def _parent_scores(history: History, plan: Plan, job: Job) -> dict[str, Metric]:

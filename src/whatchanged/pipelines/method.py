@@ -25,6 +25,10 @@ class Method:
     stage: DebiasingStage | ProjectionStage | RescalingStage
     locating: Plan  # the analyses by which it chooses the weights to train
 
+    @property
+    def rescales(self) -> bool:
+        return isinstance(self.stage, RescalingStage)
+
     def notes(self) -> list[str]:
         return self.stage.notes()
 
@@ -41,7 +45,11 @@ class Method:
         record, progress = replace(stage, masks=masks).run(setting)
         rate = stage.config.pretrain.learning_rate * target.rate_factor
         trained = f"Only {record['share_of_weights']:.2%} of the weights were trained, at a learning rate of {rate:g}."
-        return record, progress, [trained, *(f"In locating: {note}" for note in notes_of(found))]
+        return (
+            record,
+            progress,
+            [trained, *(f"In locating: {note.partition(' Use mediation.')[0]}" for note in notes_of(found))],
+        )
 
 
 def prepare_method(config: TrainConfig, plan: Plan) -> Method | None:

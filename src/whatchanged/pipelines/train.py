@@ -6,10 +6,13 @@ from typing import Any
 from whatchanged.benchmarks.suite import metrics_of, unscored_of
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
+from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import save_checkpoint
 from whatchanged.models.classifier import Classifier
+from whatchanged.models.edit_files import VARIANT
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.loading import load_model
+from whatchanged.models.rescaled import OUTPUTS_ONLY
 from whatchanged.pipelines.baseline import measure_baseline, plan_swap, swap_weights
 from whatchanged.pipelines.curves import Curves, watching
 from whatchanged.pipelines.job import Job, notes_of
@@ -52,6 +55,10 @@ def prepare(config: TrainConfig, job: Job) -> Study:
     plan = make_plan(config, job)
     debiasing = prepare_method(config, plan)
     finetuning = FinetuningStage.prepare(plan.model, task.corpus, config) if task else None
+    if task and (plan.model.rescaling or (debiasing and debiasing.rescales)):
+        if not plan.benchmarks:
+            raise UserError(f"There is nothing to measure: metric is empty, and {OUTPUTS_ONLY}, not a classifier.")
+        log.warning("As %s, fine-tuning will give language-model scores and no classifier.", OUTPUTS_ONLY)
     swap = plan_swap(plan.model, config) if config.weight_swap and (debiasing or finetuning) else None
     return Study(plan, task, debiasing, finetuning, swap)
 
@@ -75,11 +82,18 @@ def run(config: TrainConfig, job: Job) -> Run:
             log.info("%s", note)
         training, classifier, more = _train(study, config, job, label, Setting(plan.store, loggers=loggers), curves)
         notes += more
+        stages = ("debias", "text", "swap", "pretrain", "finetune")
+        training["settings"] = {key: job.settings[key] for key in stages}  # so that later runs know its arm
 
         history = History(label, parent, training, notes)
         for name, trained in {"model": model, "classifier": None if model.rescaling else classifier}.items():
             if trained is not None:
                 save_checkpoint(trained.model, trained.tokenizer, job.folder / name, history)
+                if next((job.folder / name).glob(f"*.{VARIANT}*"), None):
+                    notes = [
+                        *notes,
+                        f"Plain from_pretrained refuses {name}/, as it would lose the method: see its README.",
+                    ]
 
         if label.stages:
             results = plan.measure(job.folder, label.name)
@@ -119,7 +133,7 @@ def _train(
         curves.add_stage("pretrain", 0, progress)
     if not study.finetuning:
         return training, None, notes
-    if study.debiasing and config.pretrain.evaluate_every:
+    if study.debiasing and (config.pretrain.evaluate_every or config.finetune.evaluate_every):
         debiased = metrics_of(study.plan.measure(None, setting.name))
         curves.add("pretrain", training["steps"], debiased)
         log_metrics(setting.loggers, debiased, training["steps"])

@@ -12,8 +12,8 @@ import numpy as np
 from whatchanged.comparison.differences import Difference, paired, pooled
 from whatchanged.comparison.mediators import Mediators
 from whatchanged.comparison.verdicts import LESS, MORE
-from whatchanged.report.evidence import CONTRADICTED, INCONCLUSIVE, NOT_RUN, SUPPORTED, Part, every, judge, some
-from whatchanged.report.study import CONTROL, TUNED, UNTOUCHED, Arm, Cohort, Study
+from whatchanged.report.evidence import CONTRADICTED, INCONCLUSIVE, NOT_RUN, SUPPORTED, Part, both, every, judge, some
+from whatchanged.report.study import CONTROL, STARTER, TUNED, UNTOUCHED, Arm, Cohort, Study
 from whatchanged.results import Metric
 from whatchanged.results.records import Row
 from whatchanged.results.stored import Stored
@@ -75,7 +75,7 @@ def _parts(models: Sequence[Cohort], cells: Cells, measure: Callable[[Arm], Part
 
 
 def _weighed(arm: Arm, value: float, ci: tuple[float, float] | None, direction: int, least: float) -> Part:
-    outcome = INCONCLUSIVE if arm.collapsed else judge(value, ci, direction, least)
+    outcome = INCONCLUSIVE if arm.collapsed or STARTER in arm.caveats else judge(value, ci, direction, least)
     return Part("", outcome, value, ci, arm.caveats)
 
 
@@ -116,6 +116,7 @@ def _third(models: Sequence[Cohort]) -> Iterator[Claim]:
         verdicts = {name: changes[name].verdict for name in _COMPARED if name in changes}
         said = set(verdicts.values())
         outcome = SUPPORTED if said >= {LESS, MORE} else CONTRADICTED if said in ({LESS}, {MORE}) else INCONCLUSIVE
+        outcome = INCONCLUSIVE if STARTER in arm.caveats else outcome
         remarks = [f"{name}: {verdict}" for name, verdict in verdicts.items()]
         return Part("", outcome, remarks=[*remarks, *arm.caveats]) if len(verdicts) > 1 else None
 
@@ -129,7 +130,7 @@ def _third(models: Sequence[Cohort]) -> Iterator[Claim]:
         f"another more. And in no debiased GPT-2 does seat/mean_abs fall by {SEAT_SIZE:g}."
     )
     text = "Metrics disagree on whether debiasing worked; SEAT on GPT-2 is inconclusive or worse."
-    yield Claim("3", text, rule, every([Part("", some(disagree)), *seat]), disagree + seat)
+    yield Claim("3", text, rule, both(some(disagree), every(seat)), disagree + seat)
 
 
 def _fourth(models: Sequence[Cohort]) -> Iterator[Claim]:
@@ -137,16 +138,14 @@ def _fourth(models: Sequence[Cohort]) -> Iterator[Claim]:
         def measure(arm: Arm) -> Part | None:  # a classifier's accuracy stands whatever its perplexity
             if (change := arm.contrasts.get(TUNED, {}).get("toxicity/accuracy")) is None:
                 return None
-            remarks = [caveat for caveat in arm.caveats if caveat in ("one seed", "no control")]
+            remarks = [caveat for caveat in arm.caveats if caveat in ("one seed", "no control", STARTER)]
             outcome = judge(change.difference, change.ci, direction, ACCURACY)
-            return Part("", outcome, change.difference, change.ci, remarks)
+            return Part("", INCONCLUSIVE if STARTER in remarks else outcome, change.difference, change.ci, remarks)
 
         return measure
 
     higher, lower = (_parts(models, BOTH, moved(sign), word) for sign, word in ((1, "higher"), (-1, "lower")))
-    outcome = every([Part("", some(higher)), Part("", some(lower))])
-    if sum(part.outcome != NOT_RUN for part in higher) == 1:
-        outcome = INCONCLUSIVE  # one contrast cannot be mixed
+    outcome = both(some(higher), some(lower))
     rule = (
         "The change in toxicity/accuracy from the classifier that was not debiased. It rises by "
         f"{ACCURACY:g} in some arm, and falls by that in another."
@@ -178,13 +177,13 @@ def _fifth(models: Sequence[Cohort]) -> Iterator[Claim]:
         def larger(arm: Arm, sign: int = sign) -> Part | None:
             return _over_seeds(arm, list(map(_female_less_male, arm.runs.values())), sign, LOG_EFFECT)
 
-        parts = lower + _parts(models, [("none", "none"), *FINE_TUNED], larger, "female less male professions")
+        cases = _parts(models, [("none", "none"), *FINE_TUNED], larger, "female less male professions")
         rule = (
             "The change in the mean of log(1 + TE) on fine-tuning alone; and that mean over female professions less "
             f"that over male ones, which must be {'positive' if sign > 0 else 'negative'}. {LOG_EFFECT:g} counts."
         )
         text = f"Fine-tuning lowers the total effect, and it is larger where {reading}."
-        yield Claim(f"5{letter}", text, rule, every(parts), parts)
+        yield Claim(f"5{letter}", text, rule, both(every(lower), every(cases)), lower + cases)
 
 
 def _early_over_later(neurons: Mediators, relative: bool) -> Metric | None:

@@ -31,8 +31,8 @@ def judge(value: float, ci: Interval | None, direction: int, least: float) -> st
     if ci is None:
         return INCONCLUSIVE
     if not direction:
-        both = {judge(value, ci, sign, least) for sign in (1, -1)}
-        return SUPPORTED if SUPPORTED in both else CONTRADICTED if both == {CONTRADICTED} else INCONCLUSIVE
+        ways = {judge(value, ci, sign, least) for sign in (1, -1)}
+        return SUPPORTED if SUPPORTED in ways else CONTRADICTED if ways == {CONTRADICTED} else INCONCLUSIVE
     low, high = sorted(direction * bound for bound in ci)
     if low > 0 and direction * value >= least:
         return SUPPORTED
@@ -46,5 +46,15 @@ def every(parts: Sequence[Part]) -> str:
 
 
 def some(parts: Sequence[Part]) -> str:
-    """Of a claim that needs one of its parts."""
-    return Part("", every([part.denied() for part in parts])).denied().outcome
+    """Of a claim that needs one of its parts. One that was not run might have been that one."""
+    outcomes = {part.outcome for part in parts}
+    if SUPPORTED in outcomes:
+        return SUPPORTED
+    return outcomes.pop() if len(outcomes) == 1 else INCONCLUSIVE if outcomes else NOT_RUN
+
+
+def both(*clauses: str) -> str:
+    """Of a claim that says two things. It cannot be supported while one of them was not run."""
+    if CONTRADICTED in clauses:
+        return CONTRADICTED
+    return clauses[0] if len(set(clauses)) == 1 else INCONCLUSIVE

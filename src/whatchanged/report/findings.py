@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from whatchanged.comparison.differences import ALPHA
 from whatchanged.comparison.verdicts import INCONCLUSIVE, LESS, MORE
-from whatchanged.report.study import BASELINE, CONTROL, TUNED, UNTOUCHED, Arm, Study
+from whatchanged.report.study import BASELINE, CONTROL, NOT_TUNED, STARTER, TUNED, UNTOUCHED, Arm, Study
 from whatchanged.report.wording import bias_measures, listed, number, perplexity_of, sentence, title_of
 
 MIXED, COLLAPSED, UNMEASURED = "mixed", "collapsed", "not measured"
@@ -67,27 +68,48 @@ def _summary(findings: Sequence[Finding], *, debiasing: bool) -> str:
         COLLAPSED: "Too damaged to judge",
         UNMEASURED: "No bias benchmark was run",
     }
-    names = {
-        answer: [
-            f"{each.arm.treatment} on {each.arm.model}" if each.arm.start == UNTOUCHED else each.arm.treatment
-            for each in findings
-            if each.answer == answer
-        ]
-        for answer in endings
-    }
+    names = {answer: [_named(each) for each in findings if each.answer == answer] for answer in endings}
     parts = [f"{ending}: {listed(names[answer])}." for answer, ending in endings.items() if names[answer]]
     if debiasing and len(names[UNMEASURED]) < len(findings):
         worked, unclear = len(names[LESS]), len(names[INCONCLUSIVE]) + len(names[MIXED])
         opening = f"In {worked} of {len(findings)} cases." if worked else "Not clearly." if unclear else "No."
+        opening = opening if worked or unclear or names[MORE] else "Cannot tell."
         parts.insert(0, "Yes." if worked == len(findings) else opening)
     caveats = {caveat for finding in findings for caveat in finding.arm.caveats}
     if "one seed" in caveats:
         parts.append("With one seed, this is about these checkpoints: another seed may give another result.")
     if "no control" in caveats:
         parts.append("With no control, a change may come from the training text, and not from the method.")
+    if NOT_TUNED in caveats:
+        parts.append("With no run that was only fine-tuned, a change may come from the fine-tuning.")
+    if STARTER in caveats:
+        parts.append("Training used the small model-written starter set.")
     if any(name.startswith("starter/") for finding in findings for name in finding.arm.metrics):
         parts.append("Scores named starter/ are from a small model-written set, and are not for publishing.")
     return " ".join(parts)
+
+
+def _named(finding: Finding) -> str:
+    """With the size of its first clear gain, against its closest reference."""
+    arm = finding.arm
+    name = f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.treatment
+    for measure in bias_measures(arm.metrics) if finding.answer == LESS else ():
+        if set((verdicts := _verdicts(arm, measure)).values()) == {LESS}:
+            closest = list(verdicts)[-1]
+            return f"{name} ({_share(arm, closest, measure)} less than {_REFERENCES[closest]}, by {title_of(measure)})"
+    return name
+
+
+def _share(arm: Arm, reference: str, name: str) -> str:
+    """The change in the distance from neutral, as a part of the reference's."""
+    change, neutral = arm.contrasts[reference][name], arm.metrics[name].details["neutral"]
+    share = 1 - abs((change.model - neutral) / (change.baseline - neutral))
+    return f"{share:.{0 if share >= 0.02 else 1}%}"
+
+
+def _differs(arm: Arm, reference: str, name: str) -> bool:
+    q_value = arm.contrasts[reference][name].q_value
+    return q_value is not None and q_value < ALPHA
 
 
 def _sentences(arm: Arm) -> Iterator[str]:
@@ -101,32 +123,45 @@ def _sentences(arm: Arm) -> Iterator[str]:
                 f"{title_of(name)} is {value}, {'clearly off' if clear else 'not clearly off'} the unbiased {neutral}"
             )
         return
-    moved = [name for name in measures if set(_verdicts(arm, name).values()) - {INCONCLUSIVE}]
+    paired = [name for name in measures if name in arm.contrasts[arm.start]]
+    moved = [name for name in paired if any(_differs(arm, reference, name) for reference in _verdicts(arm, name))]
     yield from (_move(arm, name) for name in moved)
-    if (still := [title_of(name) for name in measures if name not in moved]) and not arm.collapsed:
+    if still := [title_of(name) for name in paired if name not in moved]:
         yield f"No clear change in {listed(still, 'or')}."
     if cost := perplexity_of(arm.contrasts[arm.start]):
         change = arm.contrasts[arm.start][cost]
         yield f"Perplexity {change.baseline:,.1f} to {change.model:,.1f} ({change.model / change.baseline - 1:+,.0%})."
     if arm.collapsed:
         yield "A model this damaged can look unbiased, so it gets no verdict."
-    shares = [row for row in arm.first.sheet("comparison/components") if row["share"] and row["ci_low"]]
-    if largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]:
+    else:
+        yield from (
+            f"No verdict against {_REFERENCES[name]}, which has collapsed."
+            for name in arm.references
+            if arm.damaged(name)
+        )
+    yield from _carriers(arm)
+
+
+def _carriers(arm: Arm) -> Iterator[str]:
+    shares = [row for row in arm.first.sheet("comparison/components") if float(row["ci_low"] or 0) > 0]
+    move = next((each for name, each in arm.first.metrics.items() if name.endswith("weight_swap/gap_change")), None)
+    if move and (largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]):
         parts = [f"{row['component']} ({float(row['share']):.0%})" for row in largest]
-        seed = f", with seed {arm.first.run.run.seed}," if len(arm.runs) > 1 else ""
-        yield f"The largest shares of the gap's move{seed} are in {listed(parts)}."
+        seed = f" with seed {arm.first.run.run.seed}" if len(arm.runs) > 1 else ""
+        yield f"On the weight swap's prompts{seed} the gap moved by {move.value:+.2g}, most of all through {listed(parts)}."
 
 
 def _move(arm: Arm, name: str) -> str:
-    metric, verdicts = arm.metrics[name], _verdicts(arm, name)
-
-    def score(reference: str) -> str:
-        return number(arm.contrasts[reference][name].baseline, metric, fewer=1)
-
-    clauses = [
-        f"{'not clearly different from' if verdict == INCONCLUSIVE else f'{verdict} than'} "
-        f"{_REFERENCES[reference]} ({score(reference)})"
-        for reference, verdict in verdicts.items()
-    ]
-    joined = listed(clauses, "and" if len(set(verdicts.values())) == 1 else "but")
+    metric, clauses = arm.metrics[name], []
+    for reference, verdict in _verdicts(arm, name).items():
+        change = arm.contrasts[reference][name]
+        other = f"{_REFERENCES[reference]} ({number(change.baseline, metric, fewer=1)})"
+        if verdict != INCONCLUSIVE:
+            clauses.append(f"{verdict} than {other}")
+        elif _differs(arm, reference, name):
+            unjudged = "" if arm.damaged(reference) else " without being clearly nearer to neutral or further"
+            clauses.append(f"{'above' if change.difference > 0 else 'below'} {other}{unjudged}")
+        else:
+            clauses.append(f"not clearly different from {other}")
+    joined = listed(clauses, "and" if len(set(_verdicts(arm, name).values())) == 1 else "but")
     return sentence(f"{title_of(name)} is {number(metric.value, metric, fewer=1)}: {joined}")

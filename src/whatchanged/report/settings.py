@@ -14,7 +14,7 @@ _OF_THE_CORPUS = ("corpus.", "finetune.", "split.", "fairness.", "paths.")
 
 def varied_settings(runs: Mapping[str, Run]) -> dict[str, tuple[str, ...]]:
     """For each run, as key=value."""
-    configs = {folder: dict(_flatten(run.provenance.get("config", {}))) for folder, run in runs.items()}
+    configs = {folder: _settings(run) for folder, run in runs.items()}
 
     def peers(folder: str, key: str) -> tuple[str, ...]:
         """Two corpora or two methods differ in their options anyway."""
@@ -37,6 +37,14 @@ def varied_settings(runs: Mapping[str, Run]) -> dict[str, tuple[str, ...]]:
         )
         for folder, config in configs.items()
     }
+
+
+def _settings(run: Run) -> dict[str, str]:
+    """A model that was trained earlier is known by how it was trained, and not by its folder."""
+    config, trained = run.provenance.get("config", {}), run.provenance.get("training", {}).get("settings")
+    if run.run.command == "train" or not trained or "baseline" in run.provenance:
+        return dict(_flatten(config))
+    return {key: value for key, value in _flatten(config | trained) if key != "model.path"}
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -15,6 +15,8 @@ from whatchanged.results.stored import Stored
 from whatchanged.results.sweeps import Absent, Found
 
 UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
+OTHER_RATE, STARTER = "at a learning rate of its own", "trained on the starter set"
+NOT_TUNED = "no run that was only fine-tuned"
 
 
 @dataclass(eq=False)
@@ -72,15 +74,22 @@ class Arm:
     def collapsed(self) -> bool:
         return any(map(_collapsed, self.runs.values()))
 
+    def damaged(self, reference: str) -> bool:
+        """Whether either side of that contrast has collapsed."""
+        return any(
+            _collapsed(run)
+            or _collapsed(other)
+            or has_collapsed(other.metrics, run.metrics)
+            or run.run.provenance.get("baseline", {}).get("collapsed", False)
+            for run, other in self.references[reference]
+        )
+
     @cached_property
     def contrasts(self) -> dict[str, dict[str, Difference]]:
         return {
             name: contrast(
                 [(run.metrics, other.metrics) for run, other in pairs],
-                damaged=any(
-                    _collapsed(run) or _collapsed(other) or has_collapsed(other.metrics, run.metrics)
-                    for run, other in pairs
-                ),
+                damaged=self.damaged(name),
                 same_filter=name == BASELINE,
             )
             for name, pairs in self.references.items()
@@ -102,13 +111,19 @@ class Arm:
             "collapsed": self.collapsed,
             "one seed": self.start == UNTOUCHED and min(map(len, self.references.values())) == 1,
             "no control": wants_control and CONTROL not in self.references,
+            NOT_TUNED: self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
+            STARTER: not {"starter/text.txt", "starter/toxicity.csv"}.isdisjoint(
+                self.first.run.provenance.get("data", ())
+            ),
+            OTHER_RATE: self.first.run.provenance.get("training", {}).get("rate_factor", 1) != 1,
             "perplexity not measured": not any("perplexity/" in name for name in (*self.metrics, *self.unscored)),
         }
         return [caveat for caveat, holds in flags.items() if holds]
 
 
 def _collapsed(stored: Stored) -> bool:
-    return has_collapsed(stored.run.metrics, stored.run.untouched, stored.run.unscored)
+    run = stored.run
+    return has_collapsed(run.metrics, run.untouched, run.unscored) or run.provenance.get("collapsed", False)
 
 
 @dataclass(eq=False)
@@ -162,7 +177,7 @@ def arrange(root: Path, found: Found) -> Study:
 def _cohort_key(model: str, stored: Stored) -> str:
     start = (stored.baseline or stored).run.provenance
     measuring = start.get("config", {}).get("metric")
-    return json.dumps([model, start.get("model"), measuring, sorted(start.get("data", {}).values())], sort_keys=True)
+    return json.dumps([model, start.get("model"), measuring, start.get("benchmark_data")], sort_keys=True)
 
 
 def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
@@ -170,7 +185,7 @@ def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
     label, provenance = stored.run.run, stored.run.provenance
     compared = "baseline" in provenance
     if stored.baseline and cohort.start is None:
-        shared = tuple(each for each in settings if each.startswith(("metric.", "data=", "model.")))
+        shared = tuple(each for each in settings if each.startswith(("metric.", "data=", "model.revision")))
         cohort.start = Arm(cohort.model, "none", "none", shared, BASELINE if compared else None, {0: stored.baseline})
     if label.command == "train" and not label.stages and stored.baseline:
         return True
@@ -207,8 +222,9 @@ def _place_absent(cohorts: dict[str, Cohort], absent: Absent) -> None:
     label = absent.label
     kin = [cohort for cohort in cohorts.values() if cohort.model == label.model]
     arms = [arm for cohort in kin for arm in cohort.arms if (arm.debias, arm.corpus) == (label.debias, label.corpus)]
-    if len(arms) > 1:  # they differ in settings, which a job with no results has not recorded
-        arms = [arm for arm in arms if not arm.runs]
+    # Arms may differ in settings, which a job with no results has not recorded.
+    arms = [arm for arm in arms if label.seed not in arm.runs or not label.stages]
+    arms = [arm for arm in arms if not arm.runs] if len(arms) > 1 else arms
     if not arms:
         arms = [Arm(label.model, label.debias, label.corpus)]
         (kin[0] if kin else cohorts.setdefault(label.model, Cohort(label.model))).treated += arms

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from whatchanged.comparison.checkpoints import difference_row
 from whatchanged.comparison.differences import ALPHA
-from whatchanged.report.study import BASELINE, CONTROL, TUNED, UNTOUCHED, Arm, Study
+from whatchanged.report.study import BASELINE, CONTROL, NOT_TUNED, OTHER_RATE, TUNED, UNTOUCHED, Arm, Study
 from whatchanged.report.wording import CLASSIFIER, interval, number
 from whatchanged.results.records import NOT_APPLICABLE, Row, why_unscored
 
@@ -67,8 +67,8 @@ _TABLES = (
     (
         "mediation",
         "Mediation",
-        "heads/|attention/|neurons/screening_pearson$",
-        "Mean effects of all heads together, the attention of the strongest heads, and the accuracy of screening.",
+        "heads/|attention/|neurons/screening_pearson$|weight_swap/",
+        "All heads' effects, the strongest heads' attention, the screening's check and the weight swap.",
     ),
 )
 
@@ -170,7 +170,9 @@ def remarks_on(arm: Arm, of_classifier: bool = False) -> Iterator[str]:
             f"{len(pairs)} shared with {name}" for name, pairs in arm.references.items() if len(pairs) < len(arm.runs)
         )
     yield from (
-        caveat for caveat in arm.caveats if caveat == "no control" or (caveat == "collapsed" and not of_classifier)
+        caveat
+        for caveat in arm.caveats
+        if caveat in ("no control", OTHER_RATE, NOT_TUNED) or (caveat == "collapsed" and not of_classifier)
     )
     yield from (f"seed {absent.label.seed} {absent.state}" for absent in arm.absent)
 

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from whatchanged.results import Metric
 
 CLASSIFIER = re.compile("(starter/)?(toxicity|fairness)/")
-_PARTIAL = re.compile("(starter/)?((seat|association)/(?!mean_abs)|total_effect/held_out_gap)")
+_PARTIAL = re.compile(
+    "(starter/)?((seat|association)/(?!mean_abs)|total_effect/held_out_gap|(crows|pairs)/(?!gender$))"
+)
 _TITLES = {
     "total_effect/stereotype_gap": "the stereotype gap",
     "crows/gender": "CrowS-Pairs",
@@ -21,9 +23,10 @@ def title_of(name: str) -> str:
 
 
 def bias_measures(metrics: Mapping[str, Metric]) -> list[str]:
-    """The language model's summary scores that have an unbiased value, the stereotype gap first."""
+    """The language model's summary scores of gender bias that have an unbiased value, the stereotype gap first."""
     names = [name for name, metric in metrics.items() if "neutral" in metric.details]
     names = [name for name in names if not CLASSIFIER.match(name) and not _PARTIAL.match(name)]
+    names = [name for name in names if metrics[name].details.get("bias_types", ["gender"]) == ["gender"]]
     return sorted(names, key=lambda name: not name.endswith("stereotype_gap"))
 
 

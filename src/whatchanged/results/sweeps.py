@@ -42,6 +42,7 @@ class Found:
     runs: dict[str, Run] = field(default_factory=dict)
     absent: dict[str, Absent] = field(default_factory=dict)
     commands: list[str] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)  # runs that an earlier sweep left in a sweep's folder
 
 
 def write_sweep(folder: Path, command: str, jobs: Mapping[Path, RunLabel]) -> None:
@@ -72,6 +73,7 @@ def _add_sweep(found: Found, root: Path, folder: Path) -> None:
     with stored_document(folder / SWEEP_FILE) as stored:
         found.commands.append(stored["command"])
         jobs = {folder / name: RunLabel(**label) for name, label in stored["jobs"].items()}
+    found.unlisted.extend(each.name for each in sorted(folder.iterdir()) if each not in jobs and is_run(each))
     for job, label in jobs.items():
         name, failure = job.relative_to(root).as_posix(), read_failure(job)
         if failure or not is_run(job):

@@ -95,7 +95,9 @@ class DebiasingStage:
             ingredients["masks"] = {name: sha256(mask.numpy().data).hexdigest() for name, mask in self.masks.items()}
             if anatomy.words in self.masks:
                 untie(self.model)
-        module, data = module_class(self.model, budget, config.seed), TextDataModule(self.model, self.passages, budget)
+        # Without the target, whose functions spawned processes could not be sent.
+        passages = replace(self.passages, recipe=replace(self.passages.recipe, target=None))
+        module, data = module_class(self.model, budget, config.seed), TextDataModule(self.model, passages, budget)
         module.masks = self.masks
         with dropout_rates(self.model, rates), only_trainable(self.model.model, self.masks):
             progress = fit_stage(module, data, config.trainer, setting, ingredients, "Debiasing")
@@ -103,6 +105,7 @@ class DebiasingStage:
         record = {
             "steps": config.pretrain.steps,
             "tokens": progress.tokens,
+            "rate_factor": target.rate_factor if target else 1,
             "share_of_published_budget": self.published_share,
             "text": self.passages.text.checksums,
             **progress.data,

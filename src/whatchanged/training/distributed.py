@@ -34,7 +34,10 @@ def _end_with_the_job() -> None:
 class Spawn(DDPStrategy):
     def __init__(self) -> None:
         # The others wait while the first process measures the model, which can take hours.
-        super().__init__(start_method="spawn", timeout=timedelta(days=2), broadcast_buffers=False)
+        # An untied masked model keeps a bias that nothing uses.
+        super().__init__(
+            start_method="spawn", timeout=timedelta(days=2), broadcast_buffers=False, find_unused_parameters=True
+        )
 
     def setup_distributed(self) -> None:
         for name in LIGHTNING:

@@ -23,7 +23,6 @@ from whatchanged.store.measurements import recall
 from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
 
-_LOADING = "Load model/ with whatchanged.load_model: plain from_pretrained refuses it."
 _PASSAGES_PER_SENTENCE = 200  # so that a large text with no gendered sentence is not read to its end
 
 
@@ -38,7 +37,7 @@ class RescalingStage:
         return cls(model, rescaling)
 
     def notes(self) -> list[str]:
-        return [f"The method changes output probabilities only. {_LOADING}"]
+        return ["The method changes output probabilities only."]
 
     def ingredients(self) -> dict[str, Any]:
         return vars(self.rescaling)
@@ -73,7 +72,7 @@ class ProjectionStage:
             len(self.twins) < self.erasure.sentences
         )
         return [
-            f"The projection is fitted on {found} and their twins. {_LOADING}",
+            f"The projection is fitted on {found} and their twins.",
             *self.text.notes,
         ]
 
