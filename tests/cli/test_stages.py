@@ -146,7 +146,6 @@ def test_exact_mediation_resumes(command, tiny_folders, tmp_path, monkeypatch, e
         return original(*arguments, **keywords)
 
     monkeypatch.setattr(engine, method, counted)
-    monkeypatch.setattr("whatchanged.pipelines.measure.draw_figures", lambda *_: [])
     counts = []
     for folder, stop_at in (("whole", None), ("run", 3), ("run", None)):
         calls.clear()

@@ -111,6 +111,7 @@ def test_a_language_model_reloads_with_its_projection_and_never_without(family, 
     with pytest.raises(OSError, match=r"model\.safetensors"):
         tf.AutoModel.from_pretrained(folder)
     load_model(folder).model.save_pretrained(tmp_path / "again")
+    model.tokenizer.save_pretrained(tmp_path / "again")
     assert torch.equal(load_model(tmp_path / "again").model(TOKENS).logits, model.model(TOKENS).logits)
     (folder / "edits.safetensors").unlink()
     with pytest.raises(UserError, match=r"edits\.safetensors"):

@@ -29,7 +29,7 @@ def test_a_result_comes_back_whole_and_is_made_once(tmp_path):
     assert not recall(Store(tmp_path, reuse=False), {"a": 1}, "it", lambda _: [RESULT])[1]
 
 
-@pytest.mark.parametrize("name", ["0.npz", "record.json"])
+@pytest.mark.parametrize("name", ["0.arrays.npz", "0.resamples.npz", "record.json"])
 def test_a_damaged_entry_is_made_again(tmp_path, name):
     recall(Store(tmp_path), {}, "it", lambda _: [RESULT])
     (file,) = tmp_path.rglob(name)

@@ -1,7 +1,7 @@
 """Which neurons and heads changed, and how much each layer did. Effects are compared as log(1 + indirect effect)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -71,15 +71,24 @@ class Mediators:
         """The `absolute` change of each layer, and the `relative` one where the baseline has an effect."""
         columns = dict(zip(self.layers.tolist(), np.stack(self.sizes()).transpose(2, 0, 1), strict=True))
         return {
-            "absolute": {layer: mean_of(change) for layer, (change, _) in columns.items()},
+            "absolute": {layer: _as_size(mean_of(change)) for layer, (change, _) in columns.items()},
             "relative": {layer: _ratio(*parts) for layer, parts in columns.items() if parts[1].mean() > 0},
         }
 
 
+def _as_size(metric: Metric) -> Metric:
+    return replace(metric, ci=metric.ci and (max(0, metric.ci[0]), metric.ci[1]))
+
+
 def _ratio(above: np.ndarray, below: np.ndarray) -> Metric:
+    """It has no interval if the denominator may be zero."""
+    value, base = float(above.sum() / below.sum()), mean_of(below).ci
+    if base is None or base[0] <= 0:
+        return Metric(value, len(above))
     with np.errstate(all="ignore"):
-        value = above.sum() / below.sum()
-        return estimate(value, len(above), lambda drawn: above[drawn].sum(-1) / below[drawn].sum(-1), len(above))
+        return _as_size(
+            estimate(value, len(above), lambda drawn: above[drawn].sum(-1) / below[drawn].sum(-1), len(above))
+        )
 
 
 def pair_mediators(kind: str, model: Arrays, baseline: Arrays) -> Mediators | None:

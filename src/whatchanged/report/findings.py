@@ -148,7 +148,7 @@ def _carriers(arm: Arm) -> Iterator[str]:
     if move and (largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]):
         parts = [f"{row['component']} ({float(row['share']):.0%})" for row in largest]
         seed = f" with seed {arm.first.run.run.seed}" if len(arm.runs) > 1 else ""
-        yield f"On the weight swap's prompts{seed} the gap moved by {move.value:+.2g}, most of all through {listed(parts)}."
+        yield f"On the weight swap's prompts{seed} the gap moved by {move.value:+.2g}, most through {listed(parts)}."
 
 
 def _move(arm: Arm, name: str) -> str:

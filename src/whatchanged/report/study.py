@@ -17,6 +17,7 @@ from whatchanged.results.sweeps import Absent, Found
 UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
 OTHER_RATE, STARTER = "at a learning rate of its own", "trained on the starter set"
 NOT_TUNED = "no run that was only fine-tuned"
+_STARTER_FILES = {"starter/text.txt", "starter/toxicity.csv"}
 
 
 @dataclass(eq=False)
@@ -106,16 +107,16 @@ class Arm:
         """Why its differences may not be the method's."""
         if not self.start:
             return []
+        provenance = self.first.run.provenance
+        training = provenance.get("training", {})
         wants_control = self.is_method and self.tokens and self.start == UNTOUCHED
         flags = {
             "collapsed": self.collapsed,
             "one seed": self.start == UNTOUCHED and min(map(len, self.references.values())) == 1,
             "no control": wants_control and CONTROL not in self.references,
             NOT_TUNED: self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
-            STARTER: not {"starter/text.txt", "starter/toxicity.csv"}.isdisjoint(
-                self.first.run.provenance.get("data", ())
-            ),
-            OTHER_RATE: self.first.run.provenance.get("training", {}).get("rate_factor", 1) != 1,
+            STARTER: bool(_STARTER_FILES & {*provenance.get("data", ()), *training.get("text", ())}),
+            OTHER_RATE: training.get("rate_factor", 1) != 1,
             "perplexity not measured": not any("perplexity/" in name for name in (*self.metrics, *self.unscored)),
         }
         return [caveat for caveat, holds in flags.items() if holds]

@@ -139,7 +139,7 @@ def _table(table: Table, arms: Sequence[Arm], names: Sequence[str]) -> Table:
     used = [view for view in _REFERENCES if any(set(names) & arm.contrasts.get(view, {}).keys() for arm in arms)]
     one_row = len(names) == 1
     table.columns.extend(
-        [_header(names[0], names), *(f"less {view}" for view in used)]
+        [_header(names[0], names), *(f"minus {view}" for view in used)]
         if one_row
         else [_header(name, names) for name in names]
     )
@@ -149,7 +149,7 @@ def _table(table: Table, arms: Sequence[Arm], names: Sequence[str]) -> Table:
         if one_row:
             rows = [("", [*scores, *(cells[0] for cells in views.values())])]
         else:
-            compared = [(f"less {view}", cells) for view, cells in views.items() if any(cell.text for cell in cells)]
+            compared = [(f"minus {view}", cells) for view, cells in views.items() if any(cell.text for cell in cells)]
             rows = [("score" if used else "", scores), *compared]
         table.groups.append(Group(arm.title, list(remarks_on(arm, of_classifier)), rows))
         table.records.extend(_record(arm, name, cell, used) for name, cell in zip(names, scores, strict=True))

@@ -106,7 +106,7 @@ def test_flips_count_only_texts_that_change_where_the_classifier_reads(tmp_path)
     rows.append(("the garden " * 30 + "she came", 0))
     corpus = load("file", write_csv(tmp_path / "a.csv", ["text", "label"], rows), split=ALL_TEST)
     (metric,) = flip_rate(corpus)(Planted("she")).metrics.values()
-    assert (metric.value, metric.n, metric.details) == (0.5, 12, {"unchanged": 7})
+    assert (metric.value, metric.n, metric.details) == (0.5, 12, {"neutral": 0, "unchanged": 7})
     assert "too small" in flip_rate(corpus, min_rows=13)(Planted("she")).unscored["fairness/flip_rate"]
 
 
