@@ -130,6 +130,7 @@ def test_a_launcher_gives_the_sequential_results_and_outlives_a_killed_job(
     (tmp_path / "fatal.py").write_text(FATAL)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONWARNINGS", "error::UserWarning:multiprocessing.process")  # Hydra's, in a worker
     metric = ("metric=perplexity", "metric.perplexity._target_=fatal.metric")
     arguments = ("-m", f"model.path={tiny_folders['gpt2']}", *QUICK, "pretrain.steps=3", *metric)
     command("train", *arguments, "metric.perplexity.windows=1,2", "hydra.sweep.dir=plain", "paths.stages=other")

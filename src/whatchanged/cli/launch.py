@@ -17,6 +17,10 @@ from whatchanged.cli.messages import Stop, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
 
+# Our launcher configs take the names of the plugins' own, and Hydra warns that it checks them against those.
+# This is set on import, because a launcher's workers compose the config too.
+warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
+
 # A run's folder is later passed as model.path, and an override cannot hold "=" or ",".
 OmegaConf.register_new_resolver(
     "whatchanged.folder", lambda path: re.sub(r"[^\w.-]+", "_", model_label(str(path)))[-60:], replace=True
@@ -35,8 +39,6 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
 
 
 def launch(command: str) -> None:
-    # Our launcher configs take the names of the plugins' own, and Hydra warns that it checks them against those.
-    warnings.filterwarnings("ignore", r"\s*'hydra/launcher/\w+' is validated against ConfigStore")
     show_notices()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -43,7 +43,7 @@ def compare(
     chosen = [partial(each, **{"data": data} | _bound(each)) if takes(each, "data") else each for each in chosen]
     neurons = next((_bound(each) for each in chosen if takes(each, "layers")), {"data": data})
     prompts: dict[str, Any] = {key: value for key, value in neurons.items() if key in (*PROMPT_OPTIONS, "data")}
-    swaps = [partial(swapping.weight_swap, baseline=baseline, **prompts)] * weight_swap
+    swaps: list[Analysis] = [partial(swapping.weight_swap, baseline=baseline, **prompts)] * weight_swap
     for analysis in (*chosen, *swaps):
         model.rehearse(analysis)
     chosen.sort(key=lambda each: takes(each, "earlier"))
