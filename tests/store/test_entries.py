@@ -33,7 +33,7 @@ def test_a_result_comes_back_whole_and_is_made_once(tmp_path):
 def test_a_damaged_entry_is_made_again(tmp_path, name):
     recall(Store(tmp_path), {}, "it", lambda _: [RESULT])
     (file,) = tmp_path.rglob(name)
-    file.write_bytes(file.read_bytes()[:50])
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
     assert not recall(Store(tmp_path), {}, "it", lambda _: [RESULT])[1]
 
 
