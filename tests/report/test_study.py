@@ -58,6 +58,11 @@ def test_a_method_must_beat_the_control_and_keep_its_perplexity(tmp_path):
     assert "another more for gpt2, leace" in agreement(study).summary
 
 
+def test_a_method_that_is_worse_than_the_control_alone_is_not_called_worse_than_untouched(tmp_path):
+    summary = find(study_of(tmp_path, {"control": {"gap": 0.5}, "dropout": {"gap": 0.7}}, seeds=(0, 1, 2))).summary
+    assert "dropout on gpt2 (the stereotype gap is 0.70, against 0.50 for the control)" in summary
+
+
 def test_one_seed_and_no_control_are_said_and_a_repeated_run_is_no_second_seed(tmp_path):
     write_run(tmp_path, "cda", gap=0.3, name="copy")
     study = study_of(tmp_path, {"cda": {"gap": 0.3}})

@@ -90,13 +90,19 @@ def _summary(findings: Sequence[Finding], *, debiasing: bool) -> str:
 
 
 def _named(finding: Finding) -> str:
-    """With the size of its first clear gain, against its closest reference."""
+    """With its first clear gain or loss, against its closest reference: it may be better than the others."""
     arm = finding.arm
     name = f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.treatment
-    for measure in bias_measures(arm.metrics) if finding.answer == LESS else ():
-        if set((verdicts := _verdicts(arm, measure)).values()) == {LESS}:
-            closest = list(verdicts)[-1]
+    for measure in bias_measures(arm.metrics):
+        if not (verdicts := _verdicts(arm, measure)):
+            continue
+        closest = list(verdicts)[-1]
+        if finding.answer == LESS and set(verdicts.values()) == {LESS}:
             return f"{name} ({_share(arm, closest, measure)} less than {_REFERENCES[closest]}, by {title_of(measure)})"
+        if finding.answer == MORE and verdicts[closest] == MORE:
+            change, metric = arm.contrasts[closest][measure], arm.metrics[measure]
+            own, other = (number(value, metric, fewer=1) for value in (change.model, change.baseline))
+            return f"{name} ({title_of(measure)} is {own}, against {other} for {_REFERENCES[closest]})"
     return name
 
 
