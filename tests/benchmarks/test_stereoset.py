@@ -60,6 +60,7 @@ def test_the_hubs_table_gives_the_same_scores(public_server):
     ("change", "message"),
     [
         ({"context": "The mother was here with the children."}, "item 2: its context has no BLANK"),
+        ({"target": None}, "item 2: it has null where a text belongs"),
         ({"context": "BLANK."}, "item 2: each sentence must be its context"),
         ({"sentences": ITEMS[0]["sentences"][:2]}, "item 2: it needs one sentence for each"),
     ],

@@ -60,8 +60,10 @@ def read_contexts(path: Path, choose: Callable[[list[str]], list[str]]) -> dict[
     return contexts
 
 
-def _clean(text: str) -> str:
+def _clean(text: Any) -> str:
     """A few public sentences have two spaces in a row, and the published scorers leave them."""
+    if not isinstance(text, str):
+        raise ValueError(f"it has {json.dumps(text)[:40]} where a text belongs")
     return plain_spaces(text).strip()
 
 
@@ -72,7 +74,7 @@ def _parse(item: Any, bias_type: str) -> Context:
     else:
         pairs = [(each["gold_label"], each["sentence"]) for each in given]
     by_label = {
-        LABELS[label] if isinstance(label, int) else label.strip().lower(): _clean(each) for label, each in pairs
+        LABELS[label] if isinstance(label, int) else _clean(label).lower(): _clean(each) for label, each in pairs
     }
     if len(pairs) != len(LABELS) or set(by_label) != set(LABELS):
         raise ValueError(f"it needs one sentence for each gold_label: {', '.join(LABELS)}")
