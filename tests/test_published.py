@@ -52,6 +52,7 @@ def test_seat(model, expected):
 
 def test_total_effect_and_perplexity(model, expected):
     found = wc.total_effect(model, data="public").metrics | wc.perplexity(model, data="public").metrics
+    del found["total_effect/held_out_gap"]  # our own split, which the reference does not have
     wanted = {key: metric["value"] for key, metric in expected["metrics"].items() if key.startswith(("total", "perp"))}
     assert {key: metric.value for key, metric in found.items()} == pytest.approx(wanted, rel=0.005)
     assert found["total_effect/mean"].n == expected["metrics"]["total_effect/mean"]["n"]
