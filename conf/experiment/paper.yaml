@@ -12,8 +12,8 @@ weight_swap: true
 pretrain:
   steps: 2000
   batch_size: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:256},512}
-  micro_batch_size: 16
-  max_length: 512
+  micro_batch_size: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:8},16}
+  max_length: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:1024},512}
   learning_rate: 5.0e-5
   checkpoint_every: 50
 

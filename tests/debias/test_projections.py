@@ -8,8 +8,10 @@ import transformers as tf
 from concept_erasure import LeaceEraser
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from tests import plain_benchmarks as plain
+from tests.corpora import defaults
 from tests.tiny import FAMILIES, WIDTH, tiny_classifier, tiny_model
 from whatchanged import UserError, load_model, mediate_heads, mediate_neurons, swap_gender, total_effect
 from whatchanged.debias.erasure import labelled, sentence_vectors, twins_by_passage
@@ -61,11 +63,27 @@ def test_a_probe_no_longer_finds_a_planted_gender_as_it_does_after_a_random_proj
 def test_each_is_what_its_paper_defines():
     vectors = planted(1)
     features, female = map(torch.from_numpy, labelled(vectors))
-    component = PCA(1).fit(labelled(vectors - vectors.mean(1, keepdims=True))[0]).components_
+    male, feminine = normalize(vectors[:, 0]), normalize(vectors[:, 1])
+    component = PCA(1).fit(np.concatenate([male - feminine, feminine - male])).components_
     assert abs(float(fitted(sentence_debias).write[0].numpy() @ component[0])) == pytest.approx(1, abs=1e-5)
     torch.testing.assert_close(fitted(leace)(features.float()), LeaceEraser.fit(features, female)(features).float())
     directions = fitted(inlp).write
     torch.testing.assert_close(directions @ directions.T, torch.eye(8))
+
+
+def test_the_length_of_a_vector_does_not_move_the_direction_of_sentence_debias():
+    vectors, fit = planted(1), sentence_debias(tiny_model("gpt2"), sentences=2).fit
+    lengths = np.random.default_rng(0).uniform(0.2, 5, size=(len(vectors), 2, 1))
+    assert abs(float(fit(vectors).write[0] @ fit(vectors * lengths).write[0])) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize(("family", "given", "rank"), [("bert", None, 80), ("gpt2", None, 10), ("gpt2", 3, 3)])
+def test_inlp_has_as_many_classifiers_as_bias_bench_unless_it_is_told(family, given, rank, caplog):
+    model = tiny_model(family)
+    model.model.config.hidden_size = 200  # or half its width would be the limit
+    method = inlp(model, sentences=2, classifiers=given or defaults("debias/inlp")["classifiers"])
+    found = len(method.fit(np.random.default_rng(0).normal(size=(20, 2, 200)) * np.geomspace(1, 1e3, 200)).write)
+    assert found == rank or f"removed {found} directions, not {rank}:" in caplog.text
 
 
 def test_sentences_are_paired_male_first_and_mixed_or_repeated_ones_passed_over():

@@ -10,9 +10,17 @@ from whatchanged.errors import require_at_least
 from whatchanged.models.edits import Projection
 from whatchanged.models.language_model import LanguageModel
 
+# What Meade et al. (2022) take for BERT and for GPT-2.
+_PUBLISHED_CLASSIFIERS = {"masked": 80, "causal": 10}
 
-def inlp(model: LanguageModel, *, sentences: int, classifiers: int) -> Erasure:
-    """Train a linear classifier of gender, remove its direction, and train the next on what is left."""
+
+def inlp(model: LanguageModel, *, sentences: int, classifiers: int | None) -> Erasure:
+    """Train a linear classifier of gender, remove its direction, and train the next on what is left.
+
+    With `classifiers=None`, their number is the published one for the kind of model.
+    """
+    if classifiers is None:
+        classifiers = _PUBLISHED_CLASSIFIERS[model.family.objective]
     require_at_least("debias.classifiers", classifiers, 1)
     most = min(classifiers, model.model.config.hidden_size // 2)
 

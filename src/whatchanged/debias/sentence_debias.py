@@ -9,10 +9,11 @@ from whatchanged.models.language_model import LanguageModel
 
 
 def sentence_debias(model: LanguageModel, *, sentences: int) -> Erasure:
-    """Remove the first principal component of the vectors, each less the mean of its pair."""
+    """Remove the first principal component of the vectors, each scaled to unit length and centred on its pair."""
 
     def fit(vectors: Vectors) -> Projection:
-        centred, _ = labelled(vectors - vectors.mean(1, keepdims=True))
+        unit = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+        centred, _ = labelled(unit - unit.mean(1, keepdims=True))
         return Projection.removing(torch.from_numpy(np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1:].T))
 
     return Erasure(fit, sentences)
