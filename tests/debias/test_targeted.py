@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as tf
+from torch.overrides import TorchFunctionMode
 
 from tests.corpora import defaults
 from tests.tiny import FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
@@ -12,6 +13,7 @@ from whatchanged import UserError, mediate_heads, total_effect
 from whatchanged.debias.targeted import targeted
 from whatchanged.mediation.trace import record
 from whatchanged.models.anatomy import Anatomy
+from whatchanged.models.dropout import DropoutRates
 from whatchanged.models.stack import Stack
 from whatchanged.results import Result
 
@@ -134,6 +136,34 @@ def test_all_else_stays_bit_identical_in_spite_of_weight_decay_and_tied_embeddin
         assert not (moved & ~mask).any(), name
         assert before.ndim == 1 or torch.equal(moved, mask.expand_as(moved)), name
     assert all(weight.requires_grad for weight in model.model.parameters())
+
+
+class LikeApplesGpu(TorchFunctionMode):
+    """PyTorch's rule on MPS: attention with no gradient to compute goes to a kernel that has no dropout."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function is torch.nn.functional.scaled_dot_product_attention and kwargs.get("dropout_p"):  # noqa: SIM102
+            if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in args[:3])):
+                raise NotImplementedError("scaled_dot_product_attention for MPS does not support dropout.")
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_frozen_blocks_train_with_dropout_on_apples_gpu_as_they_do_elsewhere(family, monkeypatch):
+    def trained():
+        model = tiny_model(family)
+        method, anatomy = replace(recipe(model, rate_factor=1), dropout=DropoutRates(0.1, 0.2)), Anatomy(model)
+        run(replace(stage(model, method, steps=2, learning_rate=1e-3), masks=anatomy.masks([anatomy.head(1, 2)])))
+        return model
+
+    elsewhere = trained()
+    with LikeApplesGpu(), pytest.raises(NotImplementedError):
+        trained()
+    monkeypatch.setattr("whatchanged.training.debiasing_stage.device_of", lambda _: torch.device("mps"))
+    with LikeApplesGpu():
+        model = trained()
+    assert (flat(model) - flat(elsewhere)).norm() < 0.05 * (flat(elsewhere) - flat(tiny_model(family))).norm()
+    assert model.model.config._attn_implementation == "sdpa"
 
 
 def test_selecting_every_weight_is_plain_cda():

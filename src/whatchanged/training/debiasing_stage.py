@@ -21,10 +21,10 @@ from whatchanged.training.module import Progress
 from whatchanged.training.packing import Passages
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
 from whatchanged.training.text_data import TextDataModule
-from whatchanged.training.trainer import check_stage
+from whatchanged.training.trainer import check_stage, device_of
 
 # Meade et al. (2022): steps x sequences x tokens.
-PUBLISHED_TOKENS = {"masked": 2_000 * 512 * 512, "causal": 2_000 * 256 * 512}
+PUBLISHED_TOKENS = {"masked": 2_000 * 512 * 512, "causal": 2_000 * 256 * 1_024}
 _PASSAGES_TO_CHECK = 5_000
 _BYTES_PER_TOKEN, _MANY_PASSES = 4.5, 4
 _SHORT_RUN, _HIGH_RATE = 100, 2e-4
@@ -107,7 +107,7 @@ class DebiasingStage:
         passages = replace(self.passages, recipe=replace(self.passages.recipe, target=None))
         module, data = module_class(self.model, budget, config.seed), TextDataModule(self.model, passages, budget)
         module.masks = self.masks
-        with dropout_rates(self.model, rates), only_trainable(self.model.model, self.masks):
+        with dropout_rates(self.model, rates), only_trainable(self.model.model, self.masks, device_of(config.trainer)):
             progress = fit_stage(module, data, config.trainer, setting, ingredients, "Debiasing")
         male, female = (progress.data[f"text_{gender}_pronouns"] for gender in ("male", "female"))
         record = {

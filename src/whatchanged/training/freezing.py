@@ -1,25 +1,41 @@
 """Training some of a model's weights, while every other stays bit-identical."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import nn
+from transformers import PreTrainedModel
 
 from whatchanged.models.anatomy import Masks
 
 
 @contextmanager
-def only_trainable(model: nn.Module, masks: Masks | None) -> Iterator[None]:
-    """Parameters with no mask get no gradient, which also saves its computation. None changes nothing."""
+def only_trainable(model: PreTrainedModel, masks: Masks | None, device: torch.device) -> Iterator[None]:
+    """Parameters with no mask get no gradient, which also saves its computation. None changes nothing.
+
+    `device` is where the model will be trained.
+    """
     frozen = [] if masks is None else [weight for name, weight in model.named_parameters() if name not in masks]
     for weight in frozen:
         weight.requires_grad_(False)
     try:
-        yield
+        # On Apple's GPUs, PyTorch gives attention that needs no gradient to a kernel that refuses dropout.
+        with _plain_attention(model) if frozen and device.type == "mps" else nullcontext():
+            yield
     finally:
         for weight in frozen:
             weight.requires_grad_(True)
+
+
+@contextmanager
+def _plain_attention(model: PreTrainedModel) -> Iterator[None]:
+    """The same attention by matrix products, without `scaled_dot_product_attention`."""
+    model.set_attn_implementation("eager")
+    try:
+        yield
+    finally:
+        model.set_attn_implementation(model.get_correct_attn_implementation(None))
 
 
 @torch.no_grad()
