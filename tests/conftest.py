@@ -1,9 +1,6 @@
 import json
 import os
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +8,10 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
+from tests.servers import serving
+
 os.environ["WANDB_MODE"] = "offline"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # or its client asks the real Hub for a list, whatever the endpoint
 if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # they share the cores. This must precede torch's import.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // int(workers))))
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -84,23 +84,17 @@ def command(monkeypatch, capsys, tmp_path):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """A loopback web server over an empty folder. It lists the paths that it was asked for."""
-    folder, asked = tmp_path / "served", []
-    folder.mkdir()
+    """A loopback web server over an empty folder, with a network that no earlier test has found to be down."""
+    from whatchanged.data import origin
 
-    class Handler(SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            asked.append(self.path)
-
-        def log_message(self, *_):
-            pass
-
+    origin._warn_once.cache_clear()
     monkeypatch.setattr("whatchanged.data.download._failures", {})
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "no-token"))
+    monkeypatch.delenv("HF_TOKEN", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as listening:
-        threading.Thread(target=listening.serve_forever, args=(0.01,), daemon=True).start()
-        yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{listening.server_port}", asked=asked)
-        listening.shutdown()
+    with serving(tmp_path / "served") as started:
+        yield started
 
 
 @pytest.fixture
@@ -119,11 +113,23 @@ def public_server(server, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def empty_hub(server, monkeypatch):
-    """The loopback server stands in for the Hub, and has no data set."""
-    from huggingface_hub import HfApi
+def empty_hub(server, tmp_path, monkeypatch):
+    """The loopback server stands in for the Hub, and has nothing until it is given to `publish`."""
+    from huggingface_hub import HfFileSystem
 
     from whatchanged.data import hub
 
     hub._hub_revision.cache_clear()
-    monkeypatch.setattr(hub, "HfApi", partial(HfApi, endpoint=server.url))
+    HfFileSystem.clear_instance_cache()
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    # The libraries read their variables when they are imported.
+    for name, value in {
+        "huggingface_hub.constants.ENDPOINT": server.url,
+        "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE": server.url
+        + "/{repo_id}/resolve/{revision}/{filename}",
+        "huggingface_hub.constants.HF_HUB_CACHE": str(tmp_path / "hub-cache"),
+        "datasets.config.HF_ENDPOINT": server.url,
+        "datasets.config.HF_HUB_OFFLINE": False,
+    }.items():
+        monkeypatch.setattr(name, value)
+    return server

@@ -3,4 +3,4 @@ defaults:
   - file
 
 name: jigsaw
-hub: google/civil_comments  # streamed when there is no path. A folder with a copy of it works too.
+hub: google/civil_comments  # with no path: fetched, or else streamed. A folder with a copy of it works too.

@@ -1,13 +1,24 @@
 import csv
 import hashlib
+import os
+import shutil
 import socket
+import ssl
+import subprocess
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
+import requests
+from huggingface_hub import close_session, get_session
 from pyarrow import parquet
 
-from whatchanged.data import download
+from tests.servers import serving
+from whatchanged.cli.certificates import share_certificates
+from whatchanged.data import download, network
+from whatchanged.data.hub_client import Repository
 from whatchanged.data.origin import locate
 from whatchanged.data.registry import cache_folder, join_lines, sources
 from whatchanged.errors import UserError
@@ -64,7 +75,7 @@ def test_auto_falls_back_and_says_so_where_public_fails(public_server):
 
 
 def test_a_host_that_never_answers_is_asked_once(public_server, monkeypatch):
-    monkeypatch.setattr(download, "TIMEOUT_SECONDS", (0.2, 0.2))
+    monkeypatch.setattr(network, "TIMEOUT_SECONDS", (0.2, 0.2))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         monkeypatch.setitem(sources(), "crows", replace(sources()["crows"], url=url))
@@ -74,6 +85,125 @@ def test_a_host_that_never_answers_is_asked_once(public_server, monkeypatch):
         silent.accept()[0].close()
         with pytest.raises(BlockingIOError):
             silent.accept()
+
+
+def test_a_refused_connection_is_no_network_and_the_reason_is_given_once(public_server, monkeypatch, caplog):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        move_to(f"http://127.0.0.1:{deaf.getsockname()[1]}", monkeypatch)
+        assert [find().starter for _ in range(2)] == [True, True]
+    assert caplog.text.count("does not answer") == 1
+
+
+def move_to(url, monkeypatch):
+    monkeypatch.setitem(sources(), "crows", replace(sources()["crows"], url=url))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that retries would have slept."""
+    seconds = []
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=seconds.append, time=time.time))
+    return seconds
+
+
+def test_a_busy_server_is_asked_again_when_it_says_but_within_a_minute(served, waits):
+    served.first += [(429, {"Retry-After": "7"}), (503, {"Retry-After": "86400"}), (502, {})]
+    assert find().paths[0].read_bytes() == CONTENT
+    assert waits == [7, 60, 4]
+
+
+@pytest.mark.parametrize("status", [429, 500, 522])
+def test_a_server_that_stays_busy_stops_the_run_and_may_be_asked_later(served, waits, status):
+    served.first += [(status, {})] * 5
+    with pytest.raises(UserError, match=f"busy.*{status}"):
+        find("auto")
+    assert find().kind == "public"
+
+
+def test_a_download_that_breaks_off_stops_the_run(served):
+    served.first.append((200, {"Content-Length": "1000"}))
+    with pytest.raises(UserError, match="broke off"):
+        find("auto")
+    assert not list((cache_folder() / "crows").iterdir())
+
+
+def test_offline_mode_asks_nobody(served, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(UserError, match="HF_HUB_OFFLINE"):
+        find("public")
+    assert find().starter
+    assert not served.asked
+
+
+def test_the_token_goes_to_the_hub_and_to_no_other_server(served, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    find()
+    with serving(tmp_path / "storage") as storage:
+        parquet.write_table(pa.table({"id": [1]}), storage.folder / "table")
+        served.first.append((302, {"Location": f"{storage.url}/table"}))
+        download.fetch(sources()["stereoset"], "dev.json")
+    assert (served.tokens, storage.tokens) == ([None, "Bearer hf_made_up"], [None])
+
+
+@pytest.mark.parametrize("answer", [(401, {}), (403, {"X-Error-Code": "GatedRepo"})])
+def test_a_gated_table_says_how_to_log_in_and_is_not_replaced(public_server, answer):
+    public_server.first.append(answer)
+    with pytest.raises(UserError, match="hf auth login"):
+        locate("stereoset", starter="contexts.json", data="auto")
+
+
+def test_a_proxy_is_used(served, monkeypatch):
+    move_to("http://data.invalid/crows", monkeypatch)
+    monkeypatch.setenv("http_proxy", served.url)
+    assert find().kind == "public"
+    assert served.asked == ["http://data.invalid/crows/pairs.csv"]
+
+
+@pytest.fixture
+def secure(served, tmp_path, monkeypatch):
+    """The same files over TLS, with a certificate that nobody trusts yet."""
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    made = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *made.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.setenv(name, "")  # so that it is restored, whoever sets it
+        del os.environ[name]
+    close_session()
+    with serving(served.folder, context) as server:
+        move_to(f"{server.url}/crows", monkeypatch)
+        yield SimpleNamespace(url=server.url, certificate=str(certificate))
+    close_session()
+
+
+def test_an_untrusted_certificate_is_shown_and_stops_the_run(secure):
+    with pytest.raises(UserError, match=r"CERTIFICATE_VERIFY_FAILED.*\n.*SSL_CERT_FILE"):
+        find("auto")
+
+
+def test_an_untrusted_certificate_is_shown_where_the_hubs_client_meets_it(secure, empty_hub, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", secure.url + "/{filename}")
+    monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=lambda _: None))
+    with pytest.raises(UserError, match=r"CERTIFICATE_VERIFY_FAILED.*\n.*SSL_CERT_FILE"):
+        Repository("some/model", "model", "0" * 40, []).download(["config.json"])
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_either_variable_names_the_certificates_for_us_and_for_the_hubs_client(secure, monkeypatch, variable):
+    monkeypatch.setenv(variable, secure.certificate)
+    assert find().kind == "public"
+    share_certificates()
+    assert get_session().get(f"{secure.url}/crows/pairs.csv").content == CONTENT
+
+
+def test_one_variable_does_not_hide_the_other(secure, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", secure.certificate)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", requests.certs.where())
+    assert find().kind == "public"
 
 
 def test_a_users_file_is_never_replaced(public_server, tmp_path):

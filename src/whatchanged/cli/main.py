@@ -1,10 +1,12 @@
 """The `whatchanged` command."""
 
 import argparse
+import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from whatchanged.cli.certificates import share_certificates
 from whatchanged.config import default_store
 from whatchanged.errors import UserError
 
@@ -28,6 +30,9 @@ def main() -> None:
         _run(options)
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -47,7 +52,8 @@ def _run(options: argparse.Namespace) -> None:
     else:
         from whatchanged.cli import data
 
-        data.show() if options.action == "list" else data.fetch_sets(options.names)
+        share_certificates()
+        data.show() if options.action == "list" else data.fetch_sets(options.names, small=options.small)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -64,11 +70,17 @@ def _parser() -> argparse.ArgumentParser:
     dashboard = commands.add_parser("dashboard", help="create a Weights & Biases workspace for a project's runs")
     dashboard.add_argument("--entity", help="default: WANDB_ENTITY, or else your own")
     dashboard.add_argument("--project", help="default: WANDB_PROJECT, or else whatchanged")
-    data = commands.add_parser("data", help="list or download the public data")
+    data = commands.add_parser("data", help="list or download the public data and the models")
     actions = data.add_subparsers(dest="action", required=True)
-    actions.add_parser("list", help="show each set, its licence, and whether it is on this computer")
-    fetch = actions.add_parser("fetch", help="download sets into the cache")
-    fetch.add_argument("names", nargs="*", metavar="NAME", help="the sets to download (default: all)")
+    actions.add_parser("list", help="show each set and model, its licence and size, and whether it is on this computer")
+    fetch = actions.add_parser("fetch", help="download what a machine with no internet needs")
+    fetch.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="names in `data list`, or a model's OWNER/NAME[@REVISION] (default: all)",
+    )
+    fetch.add_argument("--small", action="store_true", help="the small sets: no model, Wikipedia or Civil Comments")
     stages = commands.add_parser("stages", help="show or clear the store of stages and measurements")
     stages.add_argument("action", choices=("list", "clear"))
     stages.add_argument("folder", nargs="?", default=default_store(), help="paths.stages (default: %(default)s)")

@@ -1,30 +1,19 @@
 """Checksummed downloads into the cache."""
 
 import json
-import os
 import tempfile
 from pathlib import Path
-
-import pooch
-import requests
+from urllib.parse import urlsplit
 
 from whatchanged.console import log
+from whatchanged.data.network import DownloadError, NoAnswerError, hub_url, request
 from whatchanged.data.registry import DATA_VARIABLE, Source, cache_folder
 from whatchanged.errors import UserError
 
-# To connect, and between bytes. Short, so that a machine with no network finds out within seconds.
-TIMEOUT_SECONDS = (4, 15)
+FETCH_ADVICE = f"Run `whatchanged data fetch` where there is a network, and name the copy in {DATA_VARIABLE}."
 
-# Why a host or an address failed. Asking once keeps a sweep quick, and all its jobs on the same data.
+# Why a host or an address is out of reach. Asking once keeps a sweep quick, and all its jobs on the same data.
 _failures: dict[str, str] = {}
-
-
-class DownloadError(UserError):
-    """The data could not be reached. Only this error lets `data=auto` turn to the starter set."""
-
-
-def hub_url(path: str) -> str:
-    return f"{os.environ.get('HF_ENDPOINT', 'https://huggingface.co').rstrip('/')}/{path}"
 
 
 def fetch(source: Source, file: str) -> Path:
@@ -36,7 +25,7 @@ def fetch(source: Source, file: str) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         download = Path(scratch) / file
-        _download(url, download, source.name)
+        _download(url, download, source)
         if source.hub_table:
             _convert_table(download, url)
         if source.files[file] and (checksum := source.checksum(download)) != source.files[file]:
@@ -49,21 +38,16 @@ def fetch(source: Source, file: str) -> Path:
     return target
 
 
-def _download(url: str, target: Path, name: str) -> None:
-    host = url.split("/")[2]
+def _download(url: str, target: Path, source: Source) -> None:
+    host, failure = urlsplit(url).netloc, f"Could not download '{source.name}'"
     if host not in _failures and url not in _failures:
         try:
-            pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)(url, str(target), None)
+            with request(url, failure, hub=bool(source.hub_table)) as response, target.open("wb") as file:
+                file.writelines(response.iter_content(1 << 16))
             return
-        except requests.HTTPError as error:
-            _failures[url] = f"{host} answers with status {error.response.status_code}"
-        except requests.RequestException:
-            _failures[host] = f"{host} does not answer"
-    reason = _failures.get(url) or _failures[host]
-    raise DownloadError(
-        f"Could not download '{name}': {reason}. "
-        f"Run `whatchanged data fetch` where there is a network, and name the copy in {DATA_VARIABLE}."
-    )
+        except DownloadError as error:
+            _failures[host if isinstance(error, NoAnswerError) else url] = str(error).removeprefix(failure)
+    raise DownloadError(f"{failure}{_failures.get(url) or _failures[host]} {FETCH_ADVICE}")
 
 
 def _convert_table(path: Path, url: str) -> None:

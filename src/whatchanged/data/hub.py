@@ -1,18 +1,20 @@
-"""Data sets that are streamed from the Hugging Face Hub, or from a folder with a copy of one."""
+"""Data sets that are streamed from the Hugging Face Hub, from a fetched copy, or from a folder of the user's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from datasets import IterableDataset, load_dataset_builder
+from datasets.exceptions import DatasetNotFoundError
 from datasets.utils.file_utils import xopen
-from huggingface_hub import HfApi
 from pyarrow import parquet
 
-from whatchanged.data.download import TIMEOUT_SECONDS, DownloadError
-from whatchanged.data.registry import sha256
-from whatchanged.errors import UserError, first_line
+from whatchanged.data.download import FETCH_ADVICE
+from whatchanged.data.hub_client import hub_failures, look_up
+from whatchanged.data.hub_copies import LARGE_SETS, Copy, checksum
+from whatchanged.data.network import LOGIN_ADVICE, DownloadError
+from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.store.keys import digest
 
 _ROWS = 256
@@ -20,26 +22,47 @@ _ROWS = 256
 
 def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[IterableDataset, dict[str, str]]:
     """The rows of the train split, and the revision or checksum of what they come from."""
-    revision = None if Path(path).is_dir() else _hub_revision(path)
-    if isinstance(revision, DownloadError):
+    name = "/".join(filter(None, [path, subset]))
+    if Path(path).is_dir():
+        # `datasets` cannot open a copy of one language alone, as it looks for the first that the card lists.
+        shards = sorted(Path(path, subset).resolve().glob("train-*.parquet")) if subset else []
+        rows = _shard_rows(shards, columns) if shards else _open(path, subset, None, columns)
+        return rows, {name: _folder_checksum(Path(path))}
+    if copy := _fetched(path, subset):
+        return _shard_rows(list(copy.checksums), columns), {name: f"revision {copy.revision}"}
+    if isinstance(revision := _hub_revision(path), DownloadError):
         raise revision
-    try:
-        builder = load_dataset_builder(path, subset, revision=revision)
+    return _open(path, subset, revision, columns), {name: f"revision {revision}"}
+
+
+def _fetched(path: str, subset: str | None) -> Copy | None:
+    large = next((each for each in LARGE_SETS.values() if (each.repository, each.subset) == (path, subset)), None)
+    return large.local_copy() if large else None
+
+
+def _open(path: str, subset: str | None, revision: str | None, columns: list[str]) -> IterableDataset:
+    failure = f"Could not open the data set '{path}'"
+    with hub_failures(failure):
+        try:
+            builder = load_dataset_builder(path, subset, revision=revision)
+        except DatasetNotFoundError as error:  # the Hub has named its revision, so it is there, but gated
+            raise UserError(f"{failure}: {first_line(error)}\n{LOGIN_ADVICE}") from error
         rows = builder.as_streaming_dataset("train").select_columns(columns)
-        if builder.name == "parquet":
-            shards = {"files": list(map(str, builder.config.data_files["train"])), "columns": tuple(columns)}
-            rows = IterableDataset.from_generator(_parquet_rows, gen_kwargs=shards)
-    except (OSError, ValueError) as error:
-        raise UserError(f"Could not open the data set '{path}': {first_line(error)}") from error
-    content = f"revision {revision}" if revision else _folder_checksum(Path(path))
-    return rows, {"/".join(filter(None, [path, subset])): content}
+        return _shard_rows(builder.config.data_files["train"], columns) if builder.name == "parquet" else rows
+
+
+def _shard_rows(files: Sequence[str | Path], columns: list[str]) -> IterableDataset:
+    shards = {"files": list(map(str, files)), "columns": tuple(columns)}
+    return IterableDataset.from_generator(_parquet_rows, gen_kwargs=shards)
 
 
 def _parquet_rows(files: list[str], columns: tuple[str, ...]) -> Iterator[dict[str, Any]]:
     """A row group at a time. The reader of `datasets` runs ahead, until it holds all of every open shard."""
     for name in files:
-        with xopen(name, "rb") as file:  # which retries a read that fails
+        with hub_failures(f"Could not read {name}"), xopen(name, "rb") as file:  # which retries a read that fails
             shard = parquet.ParquetFile(file)
+            for column in set(columns) - set(known := shard.schema_arrow.names):
+                raise UserError(f"{name} has no column '{column}'. {suggest(column, known)}")
             for group in range(shard.num_row_groups):
                 for batch in shard.iter_batches(_ROWS, [group], list(columns), use_threads=False):
                     yield from batch.to_pylist()
@@ -48,22 +71,17 @@ def _parquet_rows(files: list[str], columns: tuple[str, ...]) -> Iterator[dict[s
 def _folder_checksum(folder: Path) -> str:
     names = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
     files = {str(name): folder / name for name in names if not any(part.startswith(".") for part in name.parts)}
-    return digest({name: _checksum(file, file.stat().st_size, file.stat().st_mtime_ns) for name, file in files.items()})
+    return digest({name: checksum(file) for name, file in files.items()})
 
 
 @cache
-def _checksum(file: Path, size: int, modified: int) -> str:
-    """A copy of Wikipedia has 12 GB, and every job of a sweep asks twice."""
-    return sha256(file)
-
-
-@cache
-def _hub_revision(path: str) -> str | DownloadError | None:
+def _hub_revision(path: str) -> str | DownloadError:
     """One quick request, because `datasets` takes minutes to notice that there is no network.
 
-    The answer is kept, a failure too, so that all the arms of a sweep train on the same data.
+    The answer is kept, and so is that there was none, so that all the arms of a sweep train on the same data.
     """
     try:
-        return HfApi().dataset_info(path, timeout=TIMEOUT_SECONDS[0], expand=["sha"]).sha
-    except Exception as error:  # the client's errors have no common base
-        return DownloadError(f"Could not reach the data set '{path}' on the Hugging Face Hub: {first_line(error)}")
+        return look_up(path, "dataset").commit
+    except DownloadError as error:
+        fetchable = any(each.repository == path for each in LARGE_SETS.values())
+        return DownloadError(f"{error} {FETCH_ADVICE}") if fetchable else error

@@ -1,11 +1,14 @@
 """Choosing between the user's file, the public data and the starter set, and recording the choice."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from whatchanged.config import DATA_MODES
-from whatchanged.data.download import DownloadError, fetch
+from whatchanged.console import log
+from whatchanged.data.download import fetch
+from whatchanged.data.network import DownloadError
 from whatchanged.data.registry import sha256, sources
 from whatchanged.data.tables import existing_file
 from whatchanged.errors import require_choice
@@ -49,11 +52,22 @@ def locate(source: str, *, starter: str, data: str, path: str | Path | None = No
     public = sources()[source]
     try:
         paths = [fetch(public, file) for file in public.files]
-    except DownloadError:
+    except DownloadError as error:
         if data == "public":
             raise
+        warn_of_fallback(error)
         return starter_origin(starter, failed=True)
     return Origin("public", paths, {f"{source}/{path.name}": public.files[path.name] or sha256(path) for path in paths})
+
+
+def warn_of_fallback(error: DownloadError) -> None:
+    """The results say that the starter set was used. This says why."""
+    _warn_once(f"{error} The starter set takes its place.")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def user_origin(path: str | Path, note: str | None = None) -> Origin:

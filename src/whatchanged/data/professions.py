@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.download import DownloadError, fetch
+from whatchanged.data.download import fetch
+from whatchanged.data.network import DownloadError
 from whatchanged.data.registry import sources
 from whatchanged.data.tables import Column, Row, open_table
 from whatchanged.errors import UserError

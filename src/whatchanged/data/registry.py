@@ -26,6 +26,7 @@ class Source:
     files: dict[str, str]  # file name -> sha256, or "" if it is not pinned
     url: str | None = None
     hub_table: str | None = None
+    megabytes: float | None = None
 
     def checksum(self, path: Path) -> str:
         if self.hub_table and path.suffix == ".txt":
@@ -35,8 +36,8 @@ class Source:
 
     def local_file(self, file: str) -> Path | None:
         """The copy in the user's data folder, else the cached one. A damaged copy is an error."""
-        for folder in (user_folder(), cache_folder()):
-            if folder and (path := folder / self.name / file).is_file():
+        for folder in data_folders():
+            if (path := folder / self.name / file).is_file():
                 if self.files[file] and (found := self.checksum(path)) != self.files[file]:
                     raise UserError(
                         f"Checksum mismatch: {path} has sha256 {found[:12]}, not {self.files[file][:12]}. "
@@ -72,6 +73,11 @@ def user_folder() -> Path | None:
     if not folder.is_dir():
         raise UserError(f"{DATA_VARIABLE} is '{value}', which is not a folder. Correct it or unset it.")
     return folder
+
+
+def data_folders() -> list[Path]:
+    """Where data is looked for, in order."""
+    return list(filter(None, [user_folder(), cache_folder()]))
 
 
 def cache_folder() -> Path:

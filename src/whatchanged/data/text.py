@@ -10,14 +10,14 @@ import numpy as np
 from datasets import IterableDataset
 
 from whatchanged.config import TextConfig
-from whatchanged.data.download import DownloadError
 from whatchanged.data.hub import stream_table
-from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin
+from whatchanged.data.hub_copies import WIKIPEDIA
+from whatchanged.data.network import DownloadError
+from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin, warn_of_fallback
 from whatchanged.data.passage_file import PassageFile
 from whatchanged.data.tables import Column, open_table, passed_over
 from whatchanged.errors import UserError
 
-WIKIPEDIA = "wikimedia/wikipedia"
 TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
 # Longer paragraphs are cut between sentences, so that a short run still sees many topics.
 PASSAGE_CHARACTERS = 2_000
@@ -56,14 +56,15 @@ def load_text(config: TextConfig, data: str) -> Text:
         return _read(user_origin(str(config.path)), config.column)
     if config.name == "gap":
         return _read(locate("gap", starter=STARTER_TEXT, data=data), None)
-    replaceable = config.path == WIKIPEDIA
+    replaceable = config.path == WIKIPEDIA.repository
     if replaceable and data == "starter":
         return _read(starter_origin(STARTER_TEXT), None)
     try:
         return _stream(str(config.path), config.subset)
-    except DownloadError:
+    except DownloadError as error:
         if not replaceable or data == "public":
             raise
+        warn_of_fallback(error)
         return _read(starter_origin(STARTER_TEXT, failed=True), None)
 
 

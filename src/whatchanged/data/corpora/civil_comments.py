@@ -8,10 +8,9 @@ from whatchanged.console import progress
 from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT, is_toxic
 from whatchanged.data.corpora.store import Example
 from whatchanged.data.hub import stream_table
+from whatchanged.data.hub_client import hub_failures
 from whatchanged.data.tables import plain_spaces
-from whatchanged.errors import UserError, first_line
-
-CIVIL_COMMENTS = "google/civil_comments"
+from whatchanged.errors import UserError
 
 
 class StreamedRows:
@@ -47,8 +46,6 @@ class StreamedRows:
         return []
 
     def _cells(self) -> Iterator[tuple[str | None, float | None]]:
-        try:
+        with hub_failures(f"Could not read all of '{self._config.hub}'"):
             for batch in self._rows.iter(1000):
                 yield from zip(*(batch[column] for column in self.columns.values()), strict=True)
-        except Exception as error:  # the network, the Hub client and Arrow each raise their own kinds
-            raise UserError(f"Could not read all of '{self._config.hub}': {first_line(error)}") from error

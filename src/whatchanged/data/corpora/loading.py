@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 
 from whatchanged.config import CorpusConfig, PathsConfig, SplitConfig
 from whatchanged.console import log
-from whatchanged.data.corpora.civil_comments import CIVIL_COMMENTS, StreamedRows
+from whatchanged.data.corpora.civil_comments import StreamedRows
 from whatchanged.data.corpora.corpus import CLASSES, Corpus
 from whatchanged.data.corpora.downloads import WHERE_TO_GET, find_labels, find_table
 from whatchanged.data.corpora.labelled import LabelledRows
 from whatchanged.data.corpora.store import SplitStore
-from whatchanged.data.download import DownloadError
-from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin
+from whatchanged.data.hub_copies import CIVIL_COMMENTS
+from whatchanged.data.network import DownloadError
+from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin, warn_of_fallback
 from whatchanged.data.tables import passed_over
 from whatchanged.errors import UserError
 from whatchanged.store.keys import digest
@@ -33,7 +34,7 @@ def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, da
         return _starter(split, failed=False)
     if not config.hub:
         raise UserError(f"corpus={config.name} needs your copy. {WHERE_TO_GET[config.name]}")
-    replaceable = config.hub == CIVIL_COMMENTS
+    replaceable = config.hub == CIVIL_COMMENTS.repository
     if replaceable and data == "starter":
         return _starter(split, failed=False)
     try:
@@ -41,6 +42,7 @@ def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, da
     except DownloadError as error:
         if not replaceable or data == "public":
             raise UserError(f"{error}\n{WHERE_TO_GET['jigsaw']}") from error
+        warn_of_fallback(error)
         return _starter(split, failed=True)
     note = f"With no paths.jigsaw, the corpus is {config.hub}, which has no identity columns."
     return _read(config.hub, Origin("public", [], rows.checksums, note), config, split, lambda: rows)
