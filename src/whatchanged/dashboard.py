@@ -4,9 +4,11 @@ import os
 from typing import Any
 
 from whatchanged.errors import UserError, first_line
-from whatchanged.tracking import STEP, logged_in
+from whatchanged.tracking import ARM, DEFAULT_PROJECT, LOCAL_MODES, STEP, chosen_mode, logged_in, user_settings
 
-GROUPED_BY = ("model", "debias", "corpus")
+GROUPED_BY = (ARM,)
+# W&B's own limit is ten a panel. `experiment=paper` has 24 arms, in 72 runs and a report.
+_MOST_SHOWN = 100
 _BIAS = ("crows/gender", "seat/mean_abs", "total_effect/stereotype_gap", "total_effect/mean_log")
 _PERPLEXITY = "perplexity/value"
 _TRAINING = ("pretrain/loss", "pretrain/learning_rate", "finetune/loss", "finetune/validation_auc")
@@ -19,10 +21,13 @@ def build_workspace(entity: str, project: str) -> Any:
     import wandb_workspaces.workspaces as workspaces
 
     def bars(*keys: str) -> list[Any]:
-        return [panels.BarPlot(title=key, metrics=[key]) for key in keys]
+        return [
+            panels.BarPlot(title=key, metrics=[key], max_runs_to_show=_MOST_SHOWN, max_bars_to_show=_MOST_SHOWN)
+            for key in keys
+        ]
 
     def curves(*keys: str) -> list[Any]:
-        return [panels.LinePlot(title=key, x=STEP, y=[key]) for key in keys]
+        return [panels.LinePlot(title=key, x=STEP, y=[key], max_runs_to_show=_MOST_SHOWN) for key in keys]
 
     sections = {
         "Bias": bars(*_BIAS, _PERPLEXITY),
@@ -38,9 +43,14 @@ def build_workspace(entity: str, project: str) -> Any:
         project=project,
         name="What changed",
         sections=[workspaces.Section(name=name, panels=each, is_open=True) for name, each in sections.items()],
+        settings=workspaces.WorkspaceSettings(x_axis=STEP, max_runs=_MOST_SHOWN),
         runset_settings=workspaces.RunsetSettings(
-            # Until a run has finished, its summary holds the untouched model's scores.
-            filters=[workspaces.Metric("State") == "finished"],
+            filters=workspaces.And(
+                # Until a run has finished, its summary holds the untouched model's scores.
+                workspaces.Metric("State") == "finished",
+                # All the runs that name no arm would be averaged as one.
+                workspaces.Config(ARM) != None,  # noqa: E711
+            ),
             groupby=[workspaces.Config(key) for key in GROUPED_BY],
         ),
     )
@@ -48,15 +58,25 @@ def build_workspace(entity: str, project: str) -> Any:
 
 def create_dashboard(entity: str | None, project: str | None) -> str:
     """Returns its address."""
-    if os.environ.get("WANDB_MODE") in ("offline", "dryrun", "disabled"):
-        raise UserError(f"A dashboard is made on W&B's server, and WANDB_MODE is {os.environ['WANDB_MODE']}. Unset it.")
-    if not logged_in():
-        raise UserError("A dashboard is made on W&B's server. Run `wandb login` first.")
     import wandb
 
     try:
-        if not (entity := entity or os.environ.get("WANDB_ENTITY") or wandb.Api().default_entity):
+        _require_server()
+        settings = user_settings()
+        if not (entity := entity or settings.entity or wandb.Api().default_entity):
             raise ValueError("you have no default entity. Name one with --entity")
-        return build_workspace(entity, project or os.environ.get("WANDB_PROJECT") or "whatchanged").save().url
+        return build_workspace(entity, project or settings.project or DEFAULT_PROJECT).save().url
+    except UserError:
+        raise
     except Exception as error:  # its client's errors have no common base
         raise UserError(f"W&B did not make the dashboard: {first_line(error)}") from error
+
+
+def _require_server() -> None:
+    if (mode := chosen_mode()) in LOCAL_MODES:
+        cause = (
+            f"WANDB_MODE is {mode}. Unset it" if "WANDB_MODE" in os.environ else f"W&B is {mode}. Run `wandb online`"
+        )
+        raise UserError(f"A dashboard is made on W&B's server, and {cause}.")
+    if not logged_in():
+        raise UserError("A dashboard is made on W&B's server. Run `wandb login` first.")

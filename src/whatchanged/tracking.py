@@ -1,47 +1,84 @@
-"""One Weights & Biases run for each job: online for a user who is logged in, and never a prompt."""
+"""One Weights & Biases run for each job: in the mode that the user chose, and never with a prompt."""
 
-import netrc
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import first_line
 from whatchanged.results import RunLabel
 from whatchanged.results.sheets import read_sheet
+from whatchanged.store.keys import digest
 
 STEP = "trainer/global_step"
+ARM = "arm"  # the key of a run's config that the dashboard groups by
+LOCAL_MODES = ("offline", "dryrun", "disabled")
+DEFAULT_PROJECT = "whatchanged"
 _SECONDS_TO_START = 30
 _MOST_TABLE_ROWS = 2_000
+# Runs that differ only in these are repeats of one arm.
+_NOT_OF_THE_ARM = ("seed", "logger", "reuse")
 
 
-def wandb_mode() -> str:
-    """`WANDB_MODE` wins, except that going online with no credentials would prompt for them."""
-    asked = os.environ.get("WANDB_MODE") or "online"
-    if asked in ("offline", "dryrun", "disabled"):
-        return asked
-    if logged_in():
-        return asked
-    if "WANDB_MODE" in os.environ:
-        log.warning("WANDB_MODE is '%s', but you are not logged in. Run `wandb login` to go online.", asked)
-    return "offline"
+def user_settings() -> Any:
+    """What W&B makes of its settings files and its variables. Nothing is sent."""
+    # Asking starts W&B's service, which reads this once, and so before the mode is known.
+    os.environ["WANDB_ERROR_REPORTING"] = "false"
+    import wandb
+
+    try:
+        # Silent, or a login would ask the server for the user's name, to greet them.
+        return wandb.setup(wandb.Settings(silent=True)).settings
+    except Exception:
+        wandb.teardown()  # or W&B would keep half-read settings, whose mode is its default: online
+        raise
+
+
+def chosen_mode() -> str:
+    """`WANDB_MODE`, else what `wandb offline` or `wandb disabled` stored, else online."""
+    settings = user_settings()
+    # With WANDB_DIR set, those commands write a file there, which W&B does not read when it starts.
+    stored = settings.read_system_settings().all().get("mode")
+    return stored if stored in LOCAL_MODES and "WANDB_MODE" not in os.environ else settings.mode
 
 
 def logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    for file in [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]:
-        with suppress(OSError, netrc.NetrcParseError):
-            if host in netrc.netrc(Path(file).expanduser()).hosts:
-                return True
-    return False
+    """Whether W&B finds credentials for the user's server. They are not tried on it."""
+    user_settings()
+    import wandb
+
+    return wandb.login(prompt=False, verify=False)
+
+
+def wandb_mode() -> str:
+    """The user's choice, except that going online with no credentials would prompt for them."""
+    if (mode := chosen_mode()) in LOCAL_MODES:
+        return mode
+    with forgiven("reading your login"):
+        if logged_in():
+            return mode
+    if "WANDB_MODE" in os.environ:
+        log.warning("WANDB_MODE is '%s', but you are not logged in. Run `wandb login` to go online.", mode)
+    return "offline"
+
+
+def arm_name(label: RunLabel | None, folder: Path, group: str | None, settings: dict[str, Any]) -> str:
+    """A name that runs share only if they are seeds of one arm of one sweep, and so may be averaged."""
+    if label is None:
+        return f"report {group}"
+    sweep = next((parent for parent in folder.absolute().parents if parent.name == group), group)
+    decisive = {key: value for key, value in settings.items() if key not in _NOT_OF_THE_ARM}
+    code = digest([label.command, str(sweep), decisive])[:8]
+    return " ".join(filter(None, [_title(label), group, code]))
+
+
+def _title(label: RunLabel) -> str:
+    return "-".join([label.model, *(label.stages or ["none"])])
 
 
 @contextmanager
@@ -57,13 +94,20 @@ def wandb_run(
     config: LoggerConfig, folder: Path, label: RunLabel | None, group: str | None, settings: dict[str, Any]
 ) -> Iterator[Any | None]:
     """Yields the run, or None if W&B cannot start. It ends with the job's exit code. A sweep's own has no label."""
-    mode, run = wandb_mode(), None
-    for attempt in dict.fromkeys([mode, "offline"]):
+    attempts, run = [], None
+    with forgiven("reading its settings"):
+        mode = wandb_mode()
+        attempts = [mode] if mode in LOCAL_MODES else [mode, "offline"]
+    for attempt in attempts:
         with forgiven(f"starting {attempt}"):
             run = _start(attempt, config, folder, label, group, settings)
             break
     exit_code = 1
     try:
+        if run is not None and label is not None:
+            with forgiven("setting its axis"):  # Lightning does this only for a run that it starts itself
+                run.define_metric(STEP)
+                run.define_metric("*", step_metric=STEP, step_sync=True)
         yield run
         exit_code = 0
     finally:
@@ -114,19 +158,18 @@ def _start(
     group: str | None,
     settings: dict[str, Any],
 ) -> Any:
-    if mode != "online":
-        os.environ["WANDB_ERROR_REPORTING"] = "false"  # read when wandb is imported
     import wandb
 
+    described = {**asdict(label), "settings": settings} if label else {}
     return wandb.init(
         mode=mode,
-        project=config.project or os.environ.get("WANDB_PROJECT") or "whatchanged",
+        project=config.project or user_settings().project or DEFAULT_PROJECT,
         entity=config.entity,
         dir=folder.absolute(),
-        name="-".join([label.model, *(label.stages or ["none"]), f"seed{label.seed}"]) if label else "report",
+        name=f"{_title(label)}-seed{label.seed}" if label else "report",
         group=group,
         job_type=label.command if label else "report",
-        config={**asdict(label), "settings": settings} if label else {},
+        config={**described, ARM: arm_name(label, folder, group, settings)},
         reinit="create_new",
         settings=wandb.Settings(silent=True, console="off", init_timeout=_SECONDS_TO_START, login_timeout=1),
     )

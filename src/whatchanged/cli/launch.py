@@ -13,6 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from whatchanged.cli.certificates import share_certificates
 from whatchanged.cli.messages import Stop, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
@@ -40,6 +41,7 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
 
 def launch(command: str) -> None:
     show_notices()
+    share_certificates()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if command == "mediate":
@@ -73,6 +75,8 @@ def _job(config: DictConfig) -> None:
 
     show_notices()
     state = HydraConfig.get()
+    # Undo hydra.job.chdir=true. The job was checked where the user stands, and `wandb offline` keeps its file there.
+    os.chdir(state.runtime.cwd)
     command, folder = str(state.job.config_name), Path(state.runtime.output_dir)
     request = partial(Request.of, command, config, list(state.overrides.task), folder)
     if state.mode == RunMode.MULTIRUN:
