@@ -1,7 +1,8 @@
 """The types and limits of the config. Its defaults are in `conf/`, and nowhere else."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,6 +14,10 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 DATA_MODES = ("auto", "public", "starter")
 # Config groups of which a run takes any number.
 PLUGIN_GROUPS = ("metric", "mediation", "fairness")
+_LARGEST_SEED = 2**64 - 1  # PyTorch's
+# Above any real count, and low enough that products of a count fit the 64 bits that libraries count in.
+_LARGEST_COUNT = 10**15
+_LARGEST_FLOAT32 = 3.4e38
 
 
 def config_folder() -> Path:
@@ -191,6 +196,44 @@ class LoggerConfig:
         require_choice("logger", self.name, ("wandb", "csv", "none"))
 
 
+def _require_usable_numbers(key: str, value: Any) -> None:
+    """Refuses NaN, infinity and what would overflow, at any depth, and so in a user's own plugin's options too."""
+    if isinstance(value, Plugin):
+        value = value.options
+    elif is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            _require_usable_numbers(f"{key}.{name}", inner)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            _require_usable_numbers(key, inner)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise UserError(f"{key} must be a finite number, not {value}.")
+    elif isinstance(value, int | float):
+        largest = _LARGEST_COUNT if isinstance(value, int) else _LARGEST_FLOAT32
+        if abs(value) > largest:
+            raise UserError(f"{key} is too large: {value}. It can be at most {largest:g}.")
+
+
+def _check_trainer(options: dict[str, Any]) -> None:
+    """The mistakes that Lightning meets only once it trains, or never. It refuses the others itself."""
+    every = options.get("log_every_n_steps")
+    if every is not None and (type(every) is not int or every < 1):
+        raise UserError(f"trainer.log_every_n_steps must be a whole number of at least 1, not {every!r}.")
+    clip = options.get("gradient_clip_val")
+    if clip is not None and (type(clip) not in (int, float) or clip < 0):
+        raise UserError(f"trainer.gradient_clip_val must be a number of at least 0, or null for none, not {clip!r}.")
+    if (algorithm := options.get("gradient_clip_algorithm")) is not None:
+        require_choice("trainer.gradient_clip_algorithm", str(algorithm).lower(), ("norm", "value"))
+    if options.get("deterministic") not in (None, True, False, "warn"):
+        raise UserError(f"trainer.deterministic cannot be {options['deterministic']!r}. Write true, false or warn.")
+    if str(options.get("precision")).startswith("transformer-engine"):
+        raise UserError(
+            f"trainer.precision={options['precision']} would convert the weights. Use 32-true or bf16-mixed."
+        )
+
+
 @dataclass
 class MeasureConfig:
     """What the configs of all commands share."""
@@ -210,7 +253,12 @@ class MeasureConfig:
 
     def __post_init__(self) -> None:
         require_choice("data", self.data, DATA_MODES)
-        require_at_least("seed", self.seed, 0)
+        if not 0 <= self.seed <= _LARGEST_SEED:
+            raise UserError(f"seed must be at least 0 and below 2^64, not {self.seed}.")
+        for key, value in vars(self).items():
+            if key != "seed":
+                _require_usable_numbers(key, value)
+        _check_trainer(self.trainer)
 
 
 @dataclass

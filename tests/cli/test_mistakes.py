@@ -1,3 +1,5 @@
+import argparse
+
 import pytest
 
 from whatchanged.training.debiasing_stage import DebiasingStage
@@ -28,6 +30,20 @@ CASES = [
     ("metric.perplexity.path=typo.txt", "typo.txt does not exist"),
     ("+trainer.max_steps=3", "pretrain.steps"),
     ("+trainer.precison=3", "Did you mean 'precision'?"),
+    ("trainer.log_every_n_steps=0", "trainer.log_every_n_steps must be a whole number of at least 1"),
+    ("trainer.log_every_n_steps=often", "trainer.log_every_n_steps must be a whole number"),
+    ("trainer.gradient_clip_val=nan", "trainer.gradient_clip_val must be a finite number"),
+    ("trainer.gradient_clip_val=inf", "trainer.gradient_clip_val must be a finite number"),
+    ("trainer.gradient_clip_val=-1", "trainer.gradient_clip_val must be a number of at least 0"),
+    ("+trainer.gradient_clip_algorithm=3", "trainer.gradient_clip_algorithm cannot be '3'"),
+    ("+trainer.deterministic=maybe", "trainer.deterministic cannot be 'maybe'"),
+    ("trainer.precision=transformer-engine", "bf16-mixed"),
+    (f"corpus=starter seed={2**64}", "seed must be at least 0 and below 2^64"),
+    (f"pretrain.batch_size={2**64}", "pretrain.batch_size is too large"),
+    (f"debias=inlp debias.sentences={2**62}", "debias.sentences is too large"),
+    ("pretrain.learning_rate=1e39", "pretrain.learning_rate is too large"),
+    ("debias=self_debias debias.decay=inf", "debias.decay must be a finite number"),
+    ("debias=dropout debias.masked.hidden=nan", "debias.masked.hidden must be a finite number"),
     ("trainer.accelerator=abacus", "abacus"),
     ("trainer.accumulate_grad_batches=3", "must divide"),
     ("mediation=neurons mediation.neurons.templates=[nothing]", "exactly one {}"),
@@ -72,6 +88,24 @@ def test_a_mistake_gets_a_short_message_before_any_work(
     assert expected in done.message
     assert len(done.message.splitlines()) <= 2
     assert not (tmp_path / "outputs").exists()
+
+
+def test_the_largest_seed_trains(command, tiny_folders):
+    quick = ("data=starter", "logger=none", "metric=[]", "fairness=[]", "pretrain.steps=1", "finetune.steps=1")
+    done = command("train", f"model.path={tiny_folders['gpt2']}", "corpus=starter", f"seed={2**64 - 1}", *quick)
+    assert done.code == 0, done.message
+
+
+def test_a_python_that_hydra_cannot_start_on_is_named(command, monkeypatch):
+    add_argument = argparse.ArgumentParser.add_argument
+
+    def as_in_python_3_14(parser, *names, **options):
+        if not isinstance(options.get("help", ""), str):
+            raise ValueError("badly formed help string")
+        return add_argument(parser, *names, **options)
+
+    monkeypatch.setattr(argparse.ArgumentParser, "add_argument", as_in_python_3_14)
+    assert "Python 3.11, 3.12 or 3.13" in command("train", "dry_run=true").message
 
 
 def test_a_checksum_mismatch_is_named(command, tiny_folders, tmp_path, monkeypatch):

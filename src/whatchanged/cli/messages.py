@@ -12,6 +12,8 @@ from whatchanged.config import PLUGIN_GROUPS, config_folder
 from whatchanged.errors import UserError, first_line, suggest
 
 _NULL_GROUP = "Config group override must be a string or a list"
+# Python 3.14 checks the help of each argument as it is added, and Hydra 1.3 gives one that is no string.
+_NEW_ARGPARSE = "badly formed help string"
 _MISTAKES = (UserError, OSError, HydraException, OmegaConfBaseException)
 
 
@@ -21,7 +23,7 @@ class Stop(BaseException):
 
 def is_mistake(error: BaseException) -> bool:
     """False for a fault of the program, which should keep its traceback."""
-    return isinstance(error, _MISTAKES) or str(error).startswith(_NULL_GROUP)
+    return isinstance(error, _MISTAKES) or str(error).startswith((_NULL_GROUP, _NEW_ARGPARSE))
 
 
 def describe_failure(error: Exception, command: str) -> str:
@@ -44,6 +46,8 @@ def explain(error: BaseException, command: str) -> str:
         return (
             "A choice cannot be null. For none, write metric=[], fairness=[], debias=none, corpus=none or logger=none."
         )
+    if text.startswith(_NEW_ARGPARSE):
+        return "Hydra 1.3 cannot start on Python 3.14 or newer. Install whatchanged with Python 3.11, 3.12 or 3.13."
     if "Ambiguous value" in text:
         return f"""{first_line(error)}: add -m to sweep, write a list as key=[a,b], or quote text as 'key="a, b"'."""
     if found := re.search(r"Could not override '([^']+)'", text):
