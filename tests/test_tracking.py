@@ -180,7 +180,7 @@ def test_a_mistyped_mode_sends_no_job_of_a_sweep_online(user, started, monkeypat
     for _ in range(2):
         start_a_run(tmp_path)
     assert not started
-    assert caplog.text.count("W&B failed at reading its settings") == 2
+    assert caplog.text.count("W&B refuses its setting 'mode'") == 2
 
 
 def test_the_project_in_wandbs_settings_is_used(user, started, tmp_path):

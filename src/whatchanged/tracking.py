@@ -8,9 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from whatchanged.config import LoggerConfig
 from whatchanged.console import log
-from whatchanged.errors import first_line
+from whatchanged.errors import UserError, first_line
 from whatchanged.results import RunLabel
 from whatchanged.results.sheets import read_sheet
 from whatchanged.store.keys import digest
@@ -34,9 +36,9 @@ def user_settings() -> Any:
     try:
         # Silent, or a login would ask the server for the user's name, to greet them.
         return wandb.setup(wandb.Settings(silent=True)).settings
-    except Exception:
-        wandb.teardown()  # or W&B would keep half-read settings, whose mode is its default: online
-        raise
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(f"W&B refuses its setting '{'.'.join(map(str, problem['loc']))}'. {problem['msg']}.") from error
 
 
 def chosen_mode() -> str:
