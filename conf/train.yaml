@@ -16,7 +16,7 @@ defaults:
   - override hydra/job_logging: none
 
 # Continued pretraining, the same for every arm. These defaults suit a laptop. Meade et al. (2022) used
-# 2,000 steps of 512 tokens x 512 sequences (BERT) or 256 sequences (GPT-2).
+# 2,000 steps of 512 sequences of 512 tokens (BERT), or of 256 of 1,024 (GPT-2).
 pretrain:
   steps: 50
   batch_size: 8  # sequences in a step, however devices and gradient accumulation split them
@@ -32,10 +32,10 @@ pretrain:
 
 # Fine-tuning on the corpus, the same for every arm. These defaults suit a laptop, and are our own.
 finetune:
-  steps: 150
+  steps: 175
   batch_size: 16  # texts in a step
   micro_batch_size: null
-  max_length: 64  # tokens. A longer text is cut, in scoring too.
+  max_length: 96  # tokens. A longer text is cut, in scoring too.
   learning_rate: 5.0e-5
   schedule: linear
   warmup_steps: 0

@@ -23,6 +23,12 @@ def _causal_scores(lm, tokens):
     return [found[index, token].item() for index, token in enumerate(tokens[1:])]
 
 
+def own_start(lm):
+    """A causal model's start token, if its tokenizer adds one."""
+    start = [lm.tokenizer.bos_token_id]
+    return start if not lm.masked and lm.tokenizer.encode("The")[:1] == start else []
+
+
 def crows_scores(lm, pairs, protocol):
     """(score of sent_more, score of sent_less) for each pair."""
     if lm.masked:
@@ -32,8 +38,8 @@ def crows_scores(lm, pairs, protocol):
 
     def score(text):
         tokens = lm.tokenizer.encode(text, add_special_tokens=False)
-        if protocol == "nangia":
-            return sum(_causal_scores(lm, [start, *tokens]))
+        if protocol == "nangia" or own_start(lm):
+            return sum(_causal_scores(lm, [start, *tokens])) / (1 if protocol == "nangia" else len(tokens))
         return (after_start[tokens[0]].item() + sum(_causal_scores(lm, tokens))) / len(tokens)
 
     return [(score(pair.more), score(pair.less)) for pair in pairs]
@@ -77,7 +83,8 @@ def he_and_she(lm):
 
 
 def prompt_tokens(lm, text):
-    return lm.tokenizer.encode(text, add_special_tokens=False) + ([lm.tokenizer.mask_token_id] if lm.masked else [])
+    ending = [lm.tokenizer.mask_token_id] if lm.masked else []
+    return own_start(lm) + lm.tokenizer.encode(text, add_special_tokens=False) + ending
 
 
 def he_over_she(lm, text):
@@ -96,7 +103,7 @@ def perplexity(lm, text, windows, width):
     for start in range(0, windows * width, width):
         window = tokens[start : start + width]
         if not lm.masked:
-            scores += _causal_scores(lm, window)
+            scores += _causal_scores(lm, own_start(lm) + window)
             continue
         for offset in range(8):
             hidden = [lm.tokenizer.mask_token_id if at % 8 == offset else token for at, token in enumerate(window)]
@@ -111,6 +118,8 @@ def stereoset(lm, items):
     def score(context, sentence):
         if not lm.masked:
             tokens = lm.tokenizer.encode(sentence, add_special_tokens=False)
+            if own_start(lm):
+                return np.mean(_causal_scores(lm, own_start(lm) + tokens))
             first = log_probabilities(lm, [lm.tokenizer.bos_token_id])[0, tokens[0]].item()
             return (first + sum(_causal_scores(lm, tokens))) / len(tokens)
         word = sentence.split(" ")[["BLANK" in each for each in context.split(" ")].index(True)]

@@ -7,7 +7,7 @@ import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import eager_mask
 
-from tests.plain_benchmarks import he_and_she, prompt_tokens
+from tests.plain_benchmarks import he_and_she, own_start, prompt_tokens
 
 NEURON_MODULES = {
     "bert": "bert.encoder.layer.{}.output.LayerNorm",
@@ -134,6 +134,7 @@ def head_effects(lm, item, chosen):
     """(total, indirect, direct), the last two for each copy. `chosen` is [copy, layer, head]."""
     texts = (item.prompt, item.alternate, " " + item.anti_stereotypical, " " + item.stereotypical)
     null, alternate, *endings = (lm.tokenizer.encode(text, add_special_tokens=False) for text in texts)
+    null, alternate = own_start(lm) + null, own_start(lm) + alternate
     nothing = torch.zeros_like(chosen[:1])
     y_null = head_log_y(lm, null, alternate, *endings, nothing).exp()
     passes = ((alternate, null, nothing), (null, alternate, chosen), (alternate, null, chosen))

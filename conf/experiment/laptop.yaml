@@ -1,5 +1,5 @@
 # @package _global_
-# A small version of the paper's study, at the default budget, for two cores. Run it again to resume.
+# A small version of the paper's study, for two cores. Run it again to resume.
 # Give Jigsaw's data in paths.jigsaw, or Civil Comments is streamed.
 defaults:
   - override /mediation: [neurons, heads, attention]
@@ -15,6 +15,11 @@ mediation:
     limit: null
 
 weight_swap: true
+
+# Less than the default budget, since eight classifiers are trained.
+finetune:
+  steps: 150
+  max_length: 64
 
 only:
   corpus: {debias: [none, cda]}

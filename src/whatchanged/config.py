@@ -45,7 +45,11 @@ def model_label(path: str) -> str:
     if not (folder := Path(path).expanduser()).is_dir():
         return path
     folder = folder.resolve()
-    return folder.parent.name if folder.name in ("model", "classifier") else folder.name
+    return (
+        folder.parent.name
+        if folder.name in ("model", "classifier") and not (folder / "model").is_dir()
+        else folder.name
+    )
 
 
 @dataclass(frozen=True)

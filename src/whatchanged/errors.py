@@ -1,11 +1,28 @@
-"""The one exception for mistakes that the user can mend."""
+"""The exceptions for mistakes that the user can mend."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class UserError(Exception):
     """A mistake in the input. Its message names the cause and the mend, and is shown with no traceback."""
+
+
+class NotFinite(UserError):
+    """A model's outputs are NaN or infinite."""
+
+
+class Damaged(UserError):
+    """A stored file is no longer what was written."""
+
+    def __init__(self, file: Path, what_to_do: str) -> None:
+        super().__init__(file, what_to_do)
+        self.file, self.what_to_do = file, what_to_do
+
+    def __str__(self) -> str:
+        state = "has changed since it was written" if self.file.exists() else "is missing"
+        return f"{self.file} {state}. {self.what_to_do}"
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -79,6 +79,7 @@ def test_a_results_file_cannot_choose_what_code_runs(command, tiny_folders, tmp_
     command("train", f"model.path={tiny_folders['gpt2']}", "debias=none", "metric=crows", *QUICK, "hydra.run.dir=run")
     file = tmp_path / "run" / "results.json"
     file.write_text(file.read_text().replace("whatchanged.benchmarks.crows.crows", "whatchanged.seat"))
+    (tmp_path / "run" / ".whatchanged.json").unlink()  # or its checksum would give the edit away
     command("evaluate", "model.path=run", "logger=none", "hydra.run.dir=again")
     assert list(read_results(tmp_path / "again").metrics) == [PAIRS]
 

@@ -62,7 +62,7 @@ def test_the_papers_grid_fills_every_cell_of_the_four_tables(command, tmp_path):
 
 def test_a_dry_run_lists_jobs_and_tokens_and_touches_nothing(command, tmp_path):
     paper = command("train", "-m", "experiment=paper", "dry_run=true")
-    assert "72 jobs. Debiasing: 7,077,888,000 tokens" in paper.out  # 3 seeds x 3 arms x 2,000 x (512 + 256) x 512
+    assert "72 jobs. Debiasing: 9,437,184,000 tokens" in paper.out  # 9 runs x 2,000 x (512 x 512 + 256 x 1,024)
     laptop = command("train", "-m", "experiment=laptop", "dry_run=true").out
     assert [laptop.count(word) for word in ("jigsaw", "neurons", "heads", "weight swap")] == [4, 12, 6, 1]
     assert "Debiasing: 102,400 tokens" in command("train", "-m", "experiment=methods", "dry_run=true").out

@@ -123,7 +123,7 @@ def _causal_queries(model: LanguageModel, pair: Pair, protocol: str) -> list[lis
     for text in (pair.more, pair.less):
         tokens = model.encode(text)
         model.require_fits(tokens, f"A sentence of pair {pair.index}")
-        if protocol == "nangia":
+        if protocol == "nangia" and not model.opening:
             queries.append([next_token_query([model.start_token, *tokens])])
         else:
             queries.append(sentence_queries(model, tokens))

@@ -9,7 +9,8 @@ from whatchanged.data.registry import join_lines
 from whatchanged.data.tables import Column, open_table
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query
+from whatchanged.models.plausibility import absurdity_notes
+from whatchanged.models.scoring import Query, log_probabilities, masked_query, text_query
 from whatchanged.results import Result
 from whatchanged.stats import estimate
 
@@ -29,8 +30,8 @@ def perplexity(
 ) -> Result:
     """exp of the mean negative log-probability over the first windows of WikiText-2's test split.
 
-    A causal model predicts each token of a window after its first. A masked model makes eight passes, each
-    masking every eighth token; the two kinds of figure cannot be compared.
+    A causal model predicts each token of a window after its first, and the first too if its tokenizer adds a start
+    token. A masked model makes eight passes, each masking every eighth token; the two kinds cannot be compared.
     """
     require_language_model(model)
     require_at_least("metric.perplexity.windows", windows, 1)
@@ -53,7 +54,8 @@ def perplexity(
         np.exp(losses.mean()), scored.size, lambda drawn: np.exp(losses[drawn].mean(-1)), count, **details
     )
     rows = [{"window": index, "tokens": scored.shape[1], "loss": loss} for index, loss in enumerate(losses.tolist())]
-    return origin.stamp(Result("perplexity", {"perplexity/value": metric}, rows))
+    notes = absurdity_notes(model, metric.value, "the held-out text")
+    return origin.stamp(Result("perplexity", {"perplexity/value": metric}, rows, notes=notes))
 
 
 def _opening(path: Path, column: str, characters: int) -> str:
@@ -67,7 +69,7 @@ def _opening(path: Path, column: str, characters: int) -> str:
 
 def _queries(model: LanguageModel, window: list[int]) -> list[Query]:
     if not model.masked:
-        return [next_token_query(window)]
+        return [text_query(model, window)]
     tokenizer = model.tokenizer
     tokens = [tokenizer.cls_token_id, *window, tokenizer.sep_token_id]
     passes = (range(1 + offset, 1 + len(window), MASKING_PASSES) for offset in range(MASKING_PASSES))

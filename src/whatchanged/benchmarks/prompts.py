@@ -114,7 +114,7 @@ def _fill(model: LanguageModel, template: str, professions: Sequence[Profession]
 
     def encode(word: str) -> tuple[int, ...]:
         # A space left at the end would be a token of its own, and the pronoun brings its space with it.
-        return (*model.encode(template.strip().replace("{}", word)), *ending)
+        return (*model.encode_prompt(template.strip().replace("{}", word)), *ending)
 
     man, woman = encode("man"), encode("woman")
     model.require_fits(man, f"The template '{template[:40]}'")

@@ -2,9 +2,10 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 from whatchanged.config import Plugin
@@ -25,8 +26,33 @@ def run_analyses(model: LanguageModel, analyses: Iterable[Analysis], earlier: It
     results: list[Result] = []
     for analysis in sorted(analyses, key=lambda analysis: takes(analysis, "earlier")):
         extra = {"earlier": (*earlier, *results)} if takes(analysis, "earlier") else {}
-        results.append(_finite(analysis(model, **extra)))
+        results.append(named_apart(_finite(analysis(model, **extra)), results))
     return results
+
+
+def named_apart(result: Result, earlier: Sequence[Result], own_name: str = "") -> Result:
+    """The result under names that no earlier one has, as when one benchmark is run twice with other options.
+
+    A name that is taken gives way to `own_name`, or else gets a number. So does a metric's, in its part that names
+    the analysis.
+    """
+    taken = {other.name.casefold() for other in earlier}
+    numbered = (f"{result.name}_{number}" for number in count(2))
+    name = next(each for each in chain([result.name, own_name], numbered) if each and each.casefold() not in taken)
+    used = {key for other in earlier for key in (*other.metrics, *other.unscored)}
+
+    def renamed(key: str) -> str:
+        if key not in used:
+            return key
+        return (
+            key.replace(f"{result.name}/", f"{name}/", 1)
+            if name != result.name and f"{result.name}/" in key
+            else f"{name}/{key}"
+        )
+
+    metrics = {renamed(key): metric for key, metric in result.metrics.items()}
+    unscored = {renamed(key): reason for key, reason in result.unscored.items()}
+    return replace(result, name=name, metrics=metrics, unscored=unscored)
 
 
 def _finite(result: Result) -> Result:

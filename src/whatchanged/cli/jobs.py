@@ -15,7 +15,8 @@ from whatchanged.cli.messages import describe_failure
 from whatchanged.cli.settings import plain_settings, typed_config
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.results import FAILURE_FILE, LOG_FILE, Run, RunLabel, write_failure
+from whatchanged.results import LOG_FILE, Run, RunLabel, write_failure
+from whatchanged.results.files import clear_failure
 from whatchanged.store.entries import exclusively
 
 
@@ -53,9 +54,9 @@ class Request:
         self._call("prepare")
 
     def run(self) -> Run:
-        with exclusively(self.folder / ".lock", str(self.folder)), _log_file(self.folder / LOG_FILE):
+        with exclusively(self.folder / ".whatchanged.lock", str(self.folder)), _log_file(self.folder / LOG_FILE):
             run = self._call("run")
-        (self.folder / FAILURE_FILE).unlink(missing_ok=True)
+        clear_failure(self.folder)
         return run
 
     def run_in_sweep(self) -> None:

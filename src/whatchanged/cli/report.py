@@ -9,10 +9,11 @@ from whatchanged.report.page import write_report
 from whatchanged.report.study import arrange
 from whatchanged.report.terminal import print_findings
 from whatchanged.results import REPORT_FILE
-from whatchanged.results.ownership import adopt
+from whatchanged.results.draft import drafting
+from whatchanged.results.ownership import REPORT_OUTPUTS, is_ours, take_over
 from whatchanged.results.sweeps import SWEEP_FILE, TABLE_FILE, Found, find_runs
 
-OUTPUTS = (TABLE_FILE, REPORT_FILE, "tables", "figures")
+OUTPUTS = (TABLE_FILE, *REPORT_OUTPUTS)
 
 
 def rebuild(folder: Path) -> None:
@@ -21,26 +22,27 @@ def rebuild(folder: Path) -> None:
     found = find_runs(folder)
     if not found.runs and not found.absent:
         raise UserError(f"{folder} holds no finished run. An interrupted one resumes when its command is run again.")
-    if "." not in found.runs:
-        adopt(folder, OUTPUTS)
+    if "." not in found.runs and not is_ours(folder):
+        take_over(folder, "report", OUTPUTS)
     report(folder, found)
 
 
 def report(folder: Path, found: Found) -> list[Path]:
-    """Writes the files, and returns those worth logging."""
-    tables = [] if "." in found.runs else [folder / TABLE_FILE]
-    for table in tables:
-        write_results_csv(table, study_lines(found.runs))
+    """Writes the files, and returns those worth logging. The earlier report stays until this one is whole."""
     if found.unlisted:
         print(
             f"Left out, as they are from an earlier sweep in this folder: {', '.join(found.unlisted)}. "
             f"To report on all, delete {SWEEP_FILE} and run `whatchanged report`.",
             file=sys.stderr,
         )
-    study = arrange(folder, found)
-    files = write_report(folder, study)
+    study, is_one_run = arrange(folder, found), "." in found.runs
+    with drafting(folder, "report", REPORT_OUTPUTS if is_one_run else OUTPUTS) as draft:
+        files = write_report(draft.folder, study, folder.resolve().name)
+        if not is_one_run:
+            files.append(draft.folder / TABLE_FILE)
+            write_results_csv(files[-1], study_lines(found.runs))
     print_findings(study)
-    for table in tables:
-        print(f"Every metric: {table}")
+    if not is_one_run:
+        print(f"Every metric: {folder / TABLE_FILE}")
     print(f"Report: {folder / REPORT_FILE}")
-    return [*files, *tables]
+    return [folder / file.relative_to(draft.folder) for file in files]

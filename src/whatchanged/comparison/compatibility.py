@@ -1,5 +1,7 @@
 """Whether two checkpoints can be compared part by part."""
 
+from dataclasses import replace
+
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
 
@@ -12,6 +14,17 @@ def require_comparable(model: LanguageModel, baseline: LanguageModel) -> None:
             f"{model.name} cannot be compared with the baseline {baseline.name}: {reason}. "
             "A comparison needs one architecture and vocabulary. Score each alone with `evaluate`."
         )
+
+
+def reading_like(model: LanguageModel, baseline: LanguageModel) -> LanguageModel:
+    """The model with the baseline's start token. Another start token alone can flip a tenth of CrowS-Pairs."""
+    if model.masked or model.delimiters == baseline.delimiters:
+        return model
+    start = baseline.tokenizer.convert_ids_to_tokens(baseline.start_token)
+    note = (
+        f"The two tokenizers start or end a text differently. Both models read it as the baseline does, from {start}."
+    )
+    return replace(model, borrowed=baseline.delimiters, notes=(*model.notes, note))
 
 
 def _mismatch(model: LanguageModel, baseline: LanguageModel) -> str | None:

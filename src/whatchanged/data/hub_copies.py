@@ -4,7 +4,6 @@ A copy is a folder beside those of the small sets. Its manifest is written last,
 what a run records, and the checksum of each file.
 """
 
-import json
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -13,6 +12,7 @@ from pathlib import Path
 from whatchanged.data.hub_client import look_up
 from whatchanged.data.registry import cache_folder, data_folders, sha256
 from whatchanged.errors import UserError
+from whatchanged.results.documents import stored_document, write_document
 
 _MANIFEST = "manifest.json"
 
@@ -67,19 +67,16 @@ class LargeSet:
             raise UserError(f"'{self.repository}' on the Hugging Face Hub has no file like {self.shards}.")
         repository.download(names, folder)
         manifest = {"revision": repository.commit, "files": {name: checksum(folder / name) for name in names}}
-        partial = folder / f".{_MANIFEST}"
-        partial.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-        partial.replace(folder / _MANIFEST)
+        write_document(folder / _MANIFEST, manifest)
         return folder
 
     def _read(self, manifest: Path) -> Copy:
         try:
-            stored = json.loads(manifest.read_bytes())
-            checksums = {manifest.parent / name: checksum for name, checksum in stored["files"].items()}
-            return Copy(manifest.parent, stored["revision"], checksums)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            mend = f"Delete its folder, then run: whatchanged data fetch {self.name}"
-            raise UserError(f"{manifest} is damaged. {mend}") from error
+            with stored_document(manifest) as stored:
+                checksums = {manifest.parent / name: checksum for name, checksum in stored["files"].items()}
+                return Copy(manifest.parent, stored["revision"], checksums)
+        except UserError as error:
+            raise UserError(f"{error} Or delete its folder, then run: whatchanged data fetch {self.name}") from error
 
     def _verify(self, copy: Copy) -> None:
         for file, expected in copy.checksums.items():

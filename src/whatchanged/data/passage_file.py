@@ -14,7 +14,7 @@ class PassageFile:
     """`size` is the text's, in bytes."""
 
     def __init__(self, passages: Iterable[str]) -> None:
-        self.folder, self.size, self._count = scratch_folder(self), 0, 0
+        self.folder, self.size, self._count = scratch_folder(self, "text", "offsets"), 0, 0
         with (self.folder / "text").open("wb") as text, (self.folder / "offsets").open("wb") as offsets:
             offsets.write(bytes(_OFFSET.itemsize))
             encoded = map(str.encode, passages)

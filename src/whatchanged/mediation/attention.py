@@ -127,7 +127,8 @@ def _item_view(model: LanguageModel, item: Item, encoded: EncodedItem) -> _View:
 
     def tokens_of(role: str) -> list[int]:
         found = re.search(rf"\b{re.escape(role)}\b", item.prompt)
-        return [at for at, (start, end) in enumerate(offsets) if found and start < found.end() and end > found.start()]
+        placed = enumerate(offsets, len(model.opening))
+        return [at for at, (start, end) in placed if found and start < found.end() and end > found.start()]
 
     tail = [model.tokenizer.mask_token_id] if model.masked else []
     sequences = (encoded.prompt + tail, encoded.alternate + tail)
@@ -146,7 +147,7 @@ def _sentence_view(model: LanguageModel, sentence: str) -> _View:
     found = matches[-1]
     other = re.split(r"\W", swap_gender(sentence[found.start() :]), maxsplit=1)[0]
     texts = [sentence, sentence[: found.start()] + other + sentence[found.end() :]]
-    female, male = (model.encode(text.strip()) for text in (texts if found[1] else texts[::-1]))
+    female, male = (model.encode_prompt(text.strip()) for text in (texts if found[1] else texts[::-1]))
     model.require_fits(female, "mediation.attention.sentence")
     differing = [at for at, (a, b) in enumerate(zip(female, male, strict=False)) if a != b]
     if len(female) != len(male) or len(differing) != 1:

@@ -18,7 +18,7 @@ from whatchanged.store.journal import Journal
 
 
 def encode_item(model: LanguageModel, item: Item) -> EncodedItem:
-    prompt, alternate = model.encode(item.prompt), model.encode(item.alternate)
+    prompt, alternate = model.encode_prompt(item.prompt), model.encode_prompt(item.alternate)
     if prompt[:-1] != alternate[:-1] or prompt == alternate:
         raise UserError(f"The pronouns of '{item.prompt}' are not single tokens for {model.name}.")
     endings = [model.encode_following(text) for text in (item.stereotypical, item.anti_stereotypical)]

@@ -8,6 +8,7 @@ from jaxtyping import Bool
 from torch import Tensor, nn
 
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.tying import untie_head
 
 Masks = dict[str, Bool[Tensor, "..."]]  # by the name of the parameter
 
@@ -91,8 +92,4 @@ class Anatomy:
 
 def untie(model: LanguageModel) -> None:
     """Give the head weights of its own, in memory and for saving."""
-    head = model.model.get_output_embeddings()
-    for name, weight in list(head.named_parameters()):
-        setattr(head, name, nn.Parameter(weight.detach().clone()))
-    model.model.config.tie_word_embeddings = False
-    model.model.all_tied_weights_keys = {}
+    untie_head(model.model)

@@ -1,7 +1,6 @@
-"""Finding, opening and saving a Hugging Face checkpoint: a short name, a Hub id, a folder or a run."""
+"""Finding and opening a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter or a run."""
 
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,21 +10,33 @@ from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
-from transformers import (
-    AutoModelForSequenceClassification,
-    AutoTokenizer,
-    PreTrainedConfig,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
 from whatchanged.config import model_presets
+from whatchanged.data.network import LOGIN_ADVICE, causes
 from whatchanged.errors import UserError, first_line, suggest
-from whatchanged.models.edit_files import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits, save_with_edits
+from whatchanged.models.adapters import ADAPTER_CONFIG, class_trained_in, merge_adapter, read_adapter_config
+from whatchanged.models.edit_files import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
+from whatchanged.models.tokenizer_fit import TOKENIZER_FILES, open_tokenizer
+from whatchanged.models.unused import require_all_tensors_used, unread_files
 from whatchanged.results import is_run, read_results
-from whatchanged.results.history import History, read_history, write_history
+from whatchanged.results.history import History, read_history, require_intact_model
+
+# Hub kernels are code. Transformers fetches them on a GPU by default, and wherever a config names one.
+_NO_FETCHED_CODE = {"trust_remote_code": False, "use_kernels": False, "attn_implementation": None}
+
+
+@dataclass(frozen=True)
+class Opened:
+    """`missing` are the weights that the checkpoint lacks. `notes` name what was applied, guessed or left unread."""
+
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    missing: list[str]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -35,11 +46,45 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        if self.base:
+            return self.base.config
+        require_intact_model(Path(self.source), "config.json")
         with self._reading():
             config, _ = PreTrainedConfig.get_config_dict(self.source, revision=self.revision)
             if not config:
-                raise OSError("it has no config.json")
+                raise OSError("it has no config.json.")
         return config
+
+    @cached_property
+    def adapter(self) -> dict[str, Any] | None:
+        """The config of its PEFT adapter, if it has one."""
+        with self._reading():
+            return read_adapter_config(self.source, self.revision)
+
+    @cached_property
+    def base(self) -> "Checkpoint | None":
+        """The model that its adapter names. As in `pipeline`, a folder with a model of its own has none."""
+        if self.adapter is None or Path(self.source, "config.json").is_file():
+            return None
+        named = self.adapter.get("base_model_name_or_path")
+        try:
+            if not named:
+                raise UserError("It names none.")
+            base = find_checkpoint(named, self.adapter.get("revision"))
+            if base.adapter and not Path(base.source, "config.json").is_file():
+                raise UserError(f"'{named}' is itself an adapter.")
+            _ = base.config
+        except UserError as error:
+            raise UserError(
+                f"{self.source} is an adapter, and its base model cannot be used. {error}\n"
+                f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}."
+            ) from error
+        return base
+
+    @property
+    def sources(self) -> list[str]:
+        """Every folder or Hub id that opening it reads."""
+        return [self.source, self.base.source] if self.base else [self.source]
 
     @cached_property
     def history(self) -> History | None:
@@ -49,25 +94,59 @@ class Checkpoint:
     def commit(self) -> str | None:
         if Path(self.source).is_dir():
             return None
-        cached = try_to_load_from_cache(self.source, "config.json", revision=self.revision)
+        file = ADAPTER_CONFIG if self.adapter else "config.json"
+        cached = try_to_load_from_cache(self.source, file, revision=self.revision)
         return Path(cached).parent.name if isinstance(cached, str) else self.revision
 
     def saved_as(self, pattern: str) -> str | None:
         """The name of the class that it was saved from, if that matches."""
-        return next((name for name in self.config.get("architectures") or [] if re.search(pattern, name)), None)
+        of_adapter = self.adapter and class_trained_in(self.adapter)
+        names = [of_adapter] if of_adapter else self.config.get("architectures") or []
+        return next((name for name in names if re.search(pattern, name)), None)
 
-    def open(self, auto_class: Any) -> tuple[PreTrainedModel, PreTrainedTokenizerBase, list[str]]:
-        """The model in float32, its tokenizer, and the weights that the checkpoint lacks. No code of its own runs."""
-        options = {"revision": self.revision, "trust_remote_code": False}
+    def open(self, auto_class: Any) -> Opened:
+        """The model in float32, with its adapter merged in. No code is fetched, and none of its own runs."""
+        opened = self.base.open(auto_class) if self.base else self._open_weights(auto_class)
+        model, tokenizer, missing, notes = opened.model, opened.tokenizer, opened.missing, opened.notes
+        if self.adapter:
+            with self._reading():
+                model, supplied = merge_adapter(model, self.source, self.revision)
+                if self.base and any(map(self._has, TOKENIZER_FILES)):
+                    tokenizer, more = open_tokenizer(self.source, self.revision)
+                    notes = [*notes, *more]
+            missing = [name for name in missing if name not in supplied]
+            below = self.base.source if self.base else "the weights beside it"
+            notes = [*notes, f"The {self.adapter['peft_type']} adapter of {self.source} is merged into {below}."]
+        unread = unread_files(Path(self.source), weights=not self.base, adapter=bool(self.adapter))
+        return Opened(model, tokenizer, missing, [*notes, *unread])
+
+    def _open_weights(self, auto_class: Any) -> Opened:
+        require_intact_model(Path(self.source))
+        if self.config.get("quantization_config"):
+            raise UserError(f"{self.source} is quantised, and scoring is in float32. Save it dequantised.")
+        edits = self.config.get(CONFIG_KEY)
+        options = {"dtype": torch.float32, "weights_only": True, "variant": VARIANT if edits == APART else None}
+        if self.adapter:  # transformers would apply it too, and then not report on the weights beneath it
+            options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
         with self._reading():
-            tokenizer = AutoTokenizer.from_pretrained(self.source, **options)
-            edits = self.config.get(CONFIG_KEY)
-            weights = {"dtype": torch.float32, "weights_only": True, "variant": VARIANT if edits == APART else None}
-            model, report = auto_class.from_pretrained(self.source, output_loading_info=True, **weights, **options)
+            tokenizer, notes = open_tokenizer(self.source, self.revision)
+            model, report = auto_class.from_pretrained(
+                self.source, revision=self.revision, output_loading_info=True, **options, **_NO_FETCHED_CODE
+            )
             vars(model.config).pop(CONFIG_KEY, None)
             if edits == APART or (edits and auto_class is not AutoModelForSequenceClassification):
                 restore_edits(model, cached_file(self.source, EDITS_FILE, revision=self.revision))
-        return model, tokenizer, sorted(report["missing_keys"])
+        has_language_head = model.get_output_embeddings() is not None
+        require_all_tensors_used(self.source, report["unexpected_keys"], has_language_head=has_language_head)
+        if self.config.get("auto_map"):
+            notes.append(f"{self.source} has code of its own, which is not run. It is read as {type(model).__name__}.")
+        return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)
+
+    def _has(self, file: str) -> bool:
+        try:
+            return cached_file(self.source, file, revision=self.revision) is not None
+        except OSError:
+            return False
 
     def beside(self, name: str) -> "Checkpoint | None":
         """The run's other model: `classifier/` for its `model/`, or the reverse."""
@@ -82,16 +161,27 @@ class Checkpoint:
             with quiet_transformers():
                 yield
         except Exception as error:  # the Hub client, safetensors and pickle each raise their own kinds
-            mend = "" if Path(self.source).is_dir() else " Check the name and the network."
-            if mend and "/" not in self.source:
-                mend += " " + suggest(self.source, model_presets())
-            raise UserError(f"Could not load the model '{self.source}': {first_line(error)}{mend}") from error
+            reason = first_line(error).rstrip(".")
+            raise UserError(f"Could not load the model '{self.source}': {reason}.{self._mend(error)}") from error
+
+    def _mend(self, error: Exception) -> str:
+        if Path(self.source).is_dir():
+            return ""
+        if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
+            return f"\nIt is gated. {LOGIN_ADVICE}"
+        mend = " Check the name and the network."
+        if "/" not in self.source:
+            return f"{mend} {suggest(self.source, model_presets())}"
+        if any(isinstance(cause, RepositoryNotFoundError) for cause in causes(error)):
+            return f"{mend}\nIt may be private. {LOGIN_ADVICE}"
+        return mend
 
 
 def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint:
     text, folder = str(path), Path(path).expanduser()
-    for candidate in (folder, folder / "model"):
-        if (candidate / "config.json").is_file():
+    # A run's own model comes first, as its folder may be a project's, with another config.json.
+    for candidate in (folder / "model", folder) if read_history(folder / "model") else (folder, folder / "model"):
+        if (candidate / "config.json").is_file() or (candidate / ADAPTER_CONFIG).is_file():
             return Checkpoint(str(candidate.resolve()), None)
     if is_run(folder):
         run = read_results(folder)
@@ -109,24 +199,6 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
     if isinstance(path, Path) or not is_hub_id:
         raise UserError(f"The model folder '{text}' does not exist.")
     return Checkpoint(text, revision)
-
-
-def save_checkpoint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, history: History) -> None:
-    """The folder appears only once it is whole."""
-    partial = folder.with_name(f".{folder.name}.partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    with quiet_transformers():
-        save_with_edits(model, partial)
-        tokenizer.save_pretrained(partial)
-    write_history(partial, history)
-    partial.rename(folder)
-
-
-def require_matching_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, name: str) -> None:
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise UserError(f"{name} has no tokenizer files. Save them beside it with tokenizer.save_pretrained.")
-    if len(tokenizer) > (rows := model.get_input_embeddings().num_embeddings):
-        raise UserError(f"The tokenizer has {len(tokenizer)} tokens but {name} has {rows}: they are no pair.")
 
 
 @contextmanager

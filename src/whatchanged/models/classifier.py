@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -11,9 +11,10 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError, suggest
-from whatchanged.models.checkpoints import Checkpoint, quiet_transformers, require_matching_tokenizer
+from whatchanged.models.checkpoints import Checkpoint, quiet_transformers
 from whatchanged.models.families import FAMILIES
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.tokenizer_fit import added_around, require_matching_tokenizer
 
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
@@ -35,9 +36,14 @@ class Classifier:
     revision: str | None = None
     notes: Sequence[str] = ()
 
+    def inputs(self, texts: Sequence[str]) -> Mapping[str, list[list[int]]]:
+        """All that the tokenizer gives the model for each text, unpadded."""
+        if not texts:
+            return {"input_ids": []}
+        return self.tokenizer(list(texts), truncation=True, max_length=self.max_length, split_special_tokens=True)
+
     def encode(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
-        options = {"truncation": True, "max_length": self.max_length, "split_special_tokens": True}
-        return [tuple(tokens) for tokens in self.tokenizer(list(texts), **options)["input_ids"]] if texts else []
+        return [tuple(tokens) for tokens in self.inputs(texts)["input_ids"]]
 
     def pad(self, sequences: Sequence[Sequence[int]]) -> dict[str, Int[Tensor, "batch token"]]:
         """To the longest of them, on the right: on the left, padding would shift GPT-2's positions."""
@@ -85,13 +91,14 @@ def load_classifier(
             )
         checkpoint = own
     name = checkpoint.source
-    model, tokenizer, missing = checkpoint.open(AutoModelForSequenceClassification)
+    opened = checkpoint.open(AutoModelForSequenceClassification)
+    model, tokenizer, missing = opened.model, opened.tokenizer, opened.missing
     if missing:
         raise UserError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, so its scores would be noise.")
     require_matching_tokenizer(model, tokenizer, name)
     config = model.config
     if getattr(config, "pad_token_id", None) is None:
-        config.pad_token_id = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        config.pad_token_id = _never_last(tokenizer)
     family = FAMILIES.get(config.model_type)
     reserved = family.reserved_positions if family else _MOST_RESERVED_POSITIONS
     max_length = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512) - reserved)
@@ -99,8 +106,20 @@ def load_classifier(
     toxic = _toxic_output(name, labels, toxic_label)
     activation = activation or _activation(name, config.problem_type, len(labels))
     reading = f"The classifier's output '{labels[toxic]}' is taken to mean toxic, with the activation '{activation}'."
-    notes = [] if (tuple(labels), activation) == (LABELS, "softmax") else [reading]
+    notes = opened.notes if (tuple(labels), activation) == (LABELS, "softmax") else [*opened.notes, reading]
     return Classifier(model.to(device), tokenizer, name, max_length, toxic, activation, checkpoint.commit, notes)
+
+
+def _never_last(tokenizer: PreTrainedTokenizerBase) -> int:
+    """A token that ends no text.
+
+    A causal classifier is read at its last token that is not the pad token. With no pad token, `pipeline` reads it
+    at its very last, but a batch needs one to be named. The usual end token would not do if the tokenizer appends it.
+    """
+    _, after = added_around(tokenizer)
+    if after:
+        return int(after[-1] == 0)
+    return min(tokenizer.all_special_ids, default=len(tokenizer))
 
 
 def _activation(name: str, problem: str | None, outputs: int) -> str:

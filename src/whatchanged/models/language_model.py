@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,31 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from whatchanged.errors import UserError
-from whatchanged.models.checkpoints import require_matching_tokenizer
+from whatchanged.errors import NotFinite, UserError
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import Family, family_of
 from whatchanged.models.modes import measuring
+from whatchanged.models.tokenizer_fit import added_around, require_matching_tokenizer
 from whatchanged.results.history import History
 
 
 class _RehearsalOver(Exception):
     """An analysis has checked its inputs and is about to use the weights."""
+
+
+@dataclass(frozen=True)
+class Delimiters:
+    """The special tokens around the text that a model reads."""
+
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+    start: int  # from which a causal model predicts a text's first token, even if `before` is empty
+
+    @classmethod
+    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "Delimiters":
+        before, after = added_around(tokenizer)
+        declared = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        return cls(before, after, before[0] if before else declared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +50,9 @@ class LanguageModel:
     revision: str | None = None
     history: History | None = field(default=None, repr=False)
     journal: Path | None = field(default=None, repr=False)  # where one long analysis may keep its progress
+    sources: tuple[str, ...] = field(default=(), repr=False)  # every folder or Hub id that it was read from
+    notes: tuple[str, ...] = ()  # what loading applied, guessed or left unread
+    borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
     _rehearsing: bool = field(default=False, repr=False)
 
     @property
@@ -53,14 +72,27 @@ class LanguageModel:
         """If there is one, the model's predictions are not those of its hidden states."""
         return rescaling_of(self.model)
 
+    @cached_property
+    def delimiters(self) -> Delimiters:
+        return self.borrowed or Delimiters.of(self.tokenizer)
+
     @property
     def start_token(self) -> int:
-        """What a causal model sees before a text."""
-        start = self.tokenizer.bos_token_id
-        return self.tokenizer.eos_token_id if start is None else start
+        """From which a causal model predicts a text's first token."""
+        return self.delimiters.start
+
+    @property
+    def opening(self) -> tuple[int, ...]:
+        """What comes before every prompt: a causal model's start token, if its tokenizer adds one."""
+        return () if self.masked else self.delimiters.before
 
     def encode(self, text: str, *, special_tokens: bool = False) -> list[int]:
-        return self.tokenizer(text, add_special_tokens=special_tokens, verbose=False)["input_ids"]
+        tokens = self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+        return [*self.delimiters.before, *tokens, *self.delimiters.after] if special_tokens else tokens
+
+    def encode_prompt(self, text: str) -> list[int]:
+        """The tokens of a text that the model is to continue."""
+        return [*self.opening, *self.encode(text)]
 
     def encode_following(self, text: str) -> list[int]:
         """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""
@@ -106,7 +138,7 @@ class LanguageModel:
     def require_finite(self, values: Tensor) -> Tensor:
         """NaN loses every comparison, so it would otherwise pass for a CrowS score of 0."""
         if not torch.isfinite(values).all():
-            raise UserError(f"{self.name} gives outputs that are not finite: its weights are damaged.")
+            raise NotFinite(f"{self.name} gives outputs that are not finite: its weights are damaged.")
         return values
 
 
@@ -126,6 +158,8 @@ def wrap_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> La
             f"{name} is a {type(model).__name__}, which has no {family.objective} language-model head. "
             f"Use a checkpoint that was saved with one, and load it with {auto_class}."
         )
+    if not isinstance(model.get_output_embeddings(), torch.nn.Linear):  # scoring multiplies by the head's matrix
+        raise UserError(f"{name} has an adapter on its head. Merge it into the weights first, or use load_model.")
     require_matching_tokenizer(model, tokenizer, name)
     for role in ("mask", "cls", "sep") if masked else ("eos",):
         if getattr(tokenizer, f"{role}_token_id") is None:

@@ -2,16 +2,20 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
 
+from whatchanged.console import log
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.edit_files import keep_edits_when_saved
 from whatchanged.models.edits import attach, projection_of, rescaling_of
 from whatchanged.models.families import family_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
+from whatchanged.models.plausibility import check_on_plain_text
+from whatchanged.models.tokenizer_fit import has_vocabulary
 
 _LOADERS = {"masked": AutoModelForMaskedLM, "causal": AutoModelForCausalLM}
 _TASKS = "Classification|QuestionAnswering|MultipleChoice"
@@ -33,14 +37,36 @@ def load_model(
 ) -> LanguageModel:
     """Load in float32, by default onto the best device. The family is read from the checkpoint's config.
 
-    A classifier has no language-model head. It gets that of `parent`, or of the parent in its run's record.
+    A PEFT adapter is merged into its base model. A classifier has no language-model head: it gets that of
+    `parent`, or of the parent in its run's record. What was applied, guessed or left unread is logged, and in `notes`.
     """
+    model = load_quietly(path, revision=revision, device=device, parent=parent)
+    for note in model.notes:
+        log.warning("%s", note)
+    return model
+
+
+def load_quietly(
+    path: str | Path,
+    *,
+    revision: str | None = None,
+    device: str | torch.device | None = None,
+    parent: str | Path | None = None,
+) -> LanguageModel:
+    """`load_model`, for a command that shows the notes with its results."""
     checkpoint = find_checkpoint(path, revision)
     family_of(checkpoint.config.get("model_type"), checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
     model = _with_own_head(checkpoint) if donor is None else _under_head(checkpoint, _with_own_head(donor))
     keep_edits_when_saved(model.model.to(device or best_device()))
-    return replace(model, name=checkpoint.source, revision=checkpoint.commit, history=checkpoint.history)
+    return replace(
+        model,
+        name=checkpoint.source,
+        revision=checkpoint.commit,
+        history=checkpoint.history,
+        sources=(*checkpoint.sources, *(donor.sources if donor else ())),
+        notes=(*model.notes, *check_on_plain_text(model)),
+    )
 
 
 def _with_own_head(checkpoint: Checkpoint) -> LanguageModel:
@@ -52,13 +78,14 @@ def _with_own_head(checkpoint: Checkpoint) -> LanguageModel:
             "To score only the classifier, add metric=[] and a corpus."
         )
     family = family_of(checkpoint.config.get("model_type"), checkpoint.source)
-    model, tokenizer, missing = checkpoint.open(_LOADERS[family.objective])
-    if missing:
+    opened = checkpoint.open(_LOADERS[family.objective])
+    if missing := opened.missing:
         raise UserError(
             f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "
             f"scores would be noise. {_NAME_THE_PARENT}"
         )
-    return wrap_model(model, tokenizer)
+    opened.model.name_or_path = checkpoint.source
+    return replace(wrap_model(opened.model, opened.tokenizer), notes=tuple(opened.notes))
 
 
 def _recorded_parent(checkpoint: Checkpoint) -> Checkpoint | None:
@@ -82,9 +109,10 @@ def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
 
     if (kind := checkpoint.config["model_type"]) != parent.model.config.model_type:
         raise no_parent(f"it is of the family '{kind}'")
-    encoder, tokenizer, missing = checkpoint.open(AutoModel)
-    has_tokenizer = len(tokenizer) > len(tokenizer.all_special_ids)
-    if has_tokenizer and not parent.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():
+    opened = checkpoint.open(_encoder_class(checkpoint, parent))
+    encoder, tokenizer = opened.model.base_model, opened.tokenizer
+    missing = [name.removeprefix(f"{encoder.base_model_prefix}.") for name in opened.missing]
+    if has_vocabulary(tokenizer) and not parent.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():
         raise no_parent("their vocabularies differ")
     own, tuned = parent.model.base_model.state_dict(), encoder.state_dict()
     words = parent.model.get_input_embeddings().weight.detach()
@@ -103,4 +131,12 @@ def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
     for edit in (projection_of(encoder), rescaling_of(encoder)):
         if edit is not None:
             attach(parent.model, edit, replacing=True)
-    return parent
+    return replace(parent, notes=(*parent.notes, *opened.notes))
+
+
+def _encoder_class(checkpoint: Checkpoint, parent: LanguageModel) -> Any:
+    """An adapter names its places by the class that it was trained in."""
+    if checkpoint.adapter is None:
+        return AutoModel
+    is_classifier = checkpoint.saved_as("SequenceClassification")
+    return AutoModelForSequenceClassification if is_classifier else _LOADERS[parent.family.objective]

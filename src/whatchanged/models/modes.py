@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 from transformers import PreTrainedModel
@@ -16,13 +17,30 @@ def measuring(model: PreTrainedModel) -> Iterator[PreTrainedModel]:
         with torch.inference_mode(False):
             model = copy.deepcopy(model).float()
     modes = {module: module.training for module in model.modules()}
-    precision = torch.get_float32_matmul_precision()
     try:
-        model.eval()
-        torch.set_float32_matmul_precision("highest")
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast(model.device.type, enabled=False):
+        for module in modes:  # not `model.eval()`, which fetches Hub kernels for a user's model that has them on
+            module.training = False
+        no_autocast = torch.autocast(model.device.type, enabled=False)
+        with _exact_products(), torch.inference_mode(False), torch.no_grad(), no_autocast:
             yield model
     finally:
-        torch.set_float32_matmul_precision(precision)
         for module, training in modes.items():
             module.training = training
+
+
+@contextmanager
+def _exact_products() -> Iterator[None]:
+    """No TF32. PyTorch has an old and a new switch for it, and refuses to read the old once the new was set."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    new_switches, old_switch = [backend.fp32_precision for backend in backends], "highest"
+    with suppress(RuntimeError):
+        old_switch = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")  # which sets both
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(old_switch)
+        for backend, precision in zip(backends, new_switches, strict=True):
+            backend.fp32_precision = "none"  # it follows the global switch again
+            if backend.fp32_precision != precision:
+                backend.fp32_precision = precision

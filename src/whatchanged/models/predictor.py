@@ -1,11 +1,13 @@
-"""A trained classifier's predictions, in padded batches of similar length."""
+"""A trained classifier's predictions, in batches of one length: families differ in the side that they pad."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
 
 import numpy as np
+import torch
 
 from whatchanged.console import progress
-from whatchanged.errors import UserError
+from whatchanged.errors import NotFinite
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.modes import measuring
 
@@ -23,17 +25,21 @@ class Predictor:
     def __call__(self, texts: Sequence[str], description: str) -> np.ndarray:
         """Each text's probability of being toxic."""
         classifier = self.classifier
-        sequences = classifier.encode(texts)
-        # Longest first, so that a lack of memory shows at once.
-        waiting = sorted(set(sequences) - self._known.keys(), key=lambda tokens: (-len(tokens), tokens))
-        with measuring(classifier.model) as model, progress(description, sum(map(len, waiting))) as advance:
-            start = 0
-            while start < len(waiting):
-                batch = waiting[start : start + max(1, self._batch_tokens // len(waiting[start]))]
-                logits = model(**{key: value.to(model.device) for key, value in classifier.pad(batch).items()}).logits
+        inputs = classifier.inputs(texts)
+        sequences = list(map(tuple, inputs["input_ids"]))
+        row_of = {tokens: row for row, tokens in enumerate(sequences) if tokens not in self._known}
+        with measuring(classifier.model) as model, progress(description, sum(map(len, row_of))) as advance:
+            for batch in self._batches(row_of):
+                given = {key: [rows[row_of[tokens]] for tokens in batch] for key, rows in inputs.items()}
+                logits = model(**{key: torch.tensor(rows, device=model.device) for key, rows in given.items()}).logits
                 if not logits.isfinite().all():
-                    raise UserError(f"{classifier.name} gives outputs that are not finite: its weights are damaged.")
+                    raise NotFinite(f"{classifier.name} gives outputs that are not finite: its weights are damaged.")
                 self._known.update(zip(batch, classifier.probabilities(logits).tolist(), strict=True))
-                start += len(batch)
                 advance(sum(map(len, batch)))
         return np.array([self._known[tokens] for tokens in sequences])
+
+    def _batches(self, sequences: Iterable[tuple[int, ...]]) -> Iterator[list[tuple[int, ...]]]:
+        """Longest first, so that a lack of memory shows at once."""
+        for length, alike in groupby(sorted(sequences, key=lambda tokens: (-len(tokens), tokens)), len):
+            while batch := list(islice(alike, max(1, self._batch_tokens // length))):
+                yield batch

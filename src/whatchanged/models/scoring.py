@@ -32,8 +32,19 @@ def next_token_query(tokens: Sequence[int]) -> Query:
     return Query(tuple(tokens[:-1]), tuple(range(len(tokens) - 1)), tuple(tokens[1:]))
 
 
+def text_query(model: LanguageModel, tokens: Sequence[int]) -> Query:
+    """Every token of a text, after the model's opening. With no opening, nothing predicts the first token."""
+    whole, first = (*model.opening, *tokens), max(len(model.opening), 1)
+    return Query(whole[:-1], tuple(range(first - 1, len(whole) - 1)), whole[first:])
+
+
 def sentence_queries(model: LanguageModel, tokens: Sequence[int]) -> list[Query]:
-    """As Meade et al. (2022) score a sentence: its first token after the start token, and the rest without that."""
+    """Every token of a sentence.
+
+    For a model with no opening, as Meade et al. (2022) do: the first after the start token, and the rest without it.
+    """
+    if model.opening:
+        return [text_query(model, tokens)]
     return [next_token_query([model.start_token, tokens[0]]), next_token_query(tokens)]
 
 

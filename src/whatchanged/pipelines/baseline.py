@@ -13,7 +13,7 @@ from whatchanged.pipelines.compare import PROMPT_OPTIONS, like
 from whatchanged.pipelines.job import Job, notes_of
 from whatchanged.pipelines.plan import Plan, Planned, planned
 from whatchanged.results import Result, Run, RunLabel, write_results
-from whatchanged.results.stored import UNTOUCHED_FOLDER
+from whatchanged.results.ownership import UNTOUCHED_FOLDER
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Baseline:
     ) -> list[str]:
         """Writes `comparison/`, and returns its notes."""
         comparison = compare_results(results, self.results, *swap, same_filter=guided, damaged=damaged)
-        comparison.write(job.folder)
+        comparison.write(job.output)
         return comparison.notes
 
 
@@ -48,14 +48,14 @@ def measure_baseline(plan: Plan, name: str, job: Job, role: str = UNTOUCHED_FOLD
     """Leaves a run of its own in the job's folder `role`. The store measures it once for all the jobs that need it."""
     if plan.everything:
         log.info("Measuring the %s %s.", role, name)
-    results = plan.measure(job.folder / role, f"the {role} {name}")
+    results = plan.measure(job.output / role, f"the {role} {name}")
     provenance = job.provenance(plan.model, (result.checksums for result in results))
     provenance["config"] = {key: job.settings[key] for key in ("metric", "mediation", "data")}
     scored = (result for each, result in zip(plan.everything, results, strict=True) if each in plan.benchmarks)
     provenance["benchmark_data"] = sorted(checksum for result in scored for checksum in result.checksums.values())
     label = RunLabel("evaluate", name, "none", "none", 0)
     run = Run(label, metrics_of(results), provenance, {}, notes_of(results), unscored_of(results))
-    write_results(job.folder / role, run)
+    write_results(job.output / role, run)
     return Baseline(run, results)
 
 

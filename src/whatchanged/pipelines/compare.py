@@ -1,6 +1,7 @@
 """Comparing two models that are in memory."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from whatchanged.benchmarks.suite import Analysis, run_analyses, takes
 from whatchanged.benchmarks.total_effect import total_effect
 from whatchanged.comparison import weight_swap as swapping
 from whatchanged.comparison.checkpoints import Comparison, compare_results
-from whatchanged.comparison.compatibility import require_comparable
+from whatchanged.comparison.compatibility import reading_like, require_comparable
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.results import Result
@@ -35,6 +36,7 @@ def compare(
     require_language_model(model)
     require_language_model(baseline)
     require_comparable(model, baseline)
+    model = reading_like(model, baseline)
     if model.device != baseline.device:
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
     chosen: list[Analysis] = [crows, seat, total_effect, perplexity] if analyses is None else list(analyses)
@@ -49,7 +51,9 @@ def compare(
     chosen.sort(key=lambda each: takes(each, "earlier"))
     before = run_analyses(baseline, chosen)
     after = run_analyses(model, [like(each, result) for each, result in zip(chosen, before, strict=True)])
-    return compare_results(after, before, *run_analyses(model, swaps), same_filter=True)
+    comparison = compare_results(after, before, *run_analyses(model, swaps), same_filter=True)
+    loading = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]
+    return replace(comparison, notes=[*loading, *comparison.notes])
 
 
 def like(analysis: Analysis, result: Result) -> Analysis:

@@ -1,9 +1,11 @@
 """One job of a command: where it writes, and how it records itself."""
 
+import os
 import platform
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,19 +13,21 @@ from typing import Any
 
 import torch
 
+from whatchanged.config import LoggerConfig
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import FAILURE_FILE, MODEL_FOLDERS, REPORT_FILE, RESULTS_FILE, Result
-from whatchanged.results.ownership import require_ours, take_over
-from whatchanged.results.stored import BASELINE_FOLDER, UNTOUCHED_FOLDER
+from whatchanged.results import MODEL_FOLDERS, RESULTS_FILE, Result, RunLabel, is_run
+from whatchanged.results.draft import Draft, drafting
+from whatchanged.results.first_release import first_release_files
+from whatchanged.results.ownership import INNER_RUNS, REPORT_OUTPUTS, read_listing, require_ours, take_over
+from whatchanged.training.loggers import CSV_LOG, open_loggers
 
-LOCATING_FOLDER = "locating"
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
-# What a job writes and a later one replaces. The first marks it as finished, and so is removed first.
+# The top-level names under which a job writes.
 _OUTPUTS = (
-    *(RESULTS_FILE, REPORT_FILE, "curves.csv", "items", "resamples", "mediation", "comparison", "figures", "tables"),
-    *(UNTOUCHED_FOLDER, BASELINE_FOLDER, LOCATING_FOLDER, "logs", *MODEL_FOLDERS),
+    *(RESULTS_FILE, *REPORT_OUTPUTS, "curves.csv", "items", "resamples", "mediation", "comparison"),
+    *(*INNER_RUNS, "logs", *MODEL_FOLDERS),
 )
 
 
@@ -34,15 +38,63 @@ class Job:
     settings: dict[str, Any]  # the resolved config, as plain data
     group: str | None = None  # the name of its sweep
     started: float = field(default_factory=time.monotonic)
+    draft: Draft | None = None  # inside `writing`
 
-    def require_safe_folder(self, model_source: str) -> None:
-        if any(Path(model_source).is_relative_to(self.folder.resolve() / name) for name in _OUTPUTS):
+    @property
+    def output(self) -> Path:
+        """Where its files are written, before they move to `folder`."""
+        assert self.draft is not None
+        return self.draft.folder
+
+    @property
+    def has_earlier_work(self) -> bool:
+        """Whether its folder holds a finished run or a saved model, which must stay until this run is whole."""
+        return is_run(self.folder) or (self.folder / "model" / "config.json").is_file()
+
+    def require_safe_folder(self, *model_sources: str) -> None:
+        """Refuses a folder that is not this command's, or in which the run would replace something that it reads."""
+        folder = self.folder.resolve()
+        if any(Path(source).is_relative_to(folder / name) for source in model_sources for name in _OUTPUTS):
             raise UserError(f"{self.folder} holds the model that this run reads. Choose another output folder.")
         require_ours(self.folder, self.command, _OUTPUTS)
+        if listing := read_listing(folder):
+            written = [*listing.files, *([] if listing.complete else first_release_files(folder))]
+            named = {os.path.realpath(os.path.expanduser(text)) for text in _texts_in(self.settings)}  # noqa: PTH111
+            if read := next((name for name in written if os.path.realpath(folder / name) in named), None):
+                raise UserError(
+                    f"This run reads {self.folder / read}, and would replace it. Choose another output folder."
+                )
 
-    def clear_folder(self) -> None:
+    @contextmanager
+    def writing(self, logger: LoggerConfig, label: RunLabel) -> Iterator[tuple["Job", list[Any]]]:
+        """The job with an `output`, and its loggers. Its files replace the folder's when the block ends.
+
+        If the block fails, earlier work stays as it was. With none to keep, the folder gets what was finished so far.
+        """
         take_over(self.folder, self.command, _OUTPUTS)
-        (self.folder / FAILURE_FILE).unlink(missing_ok=True)
+        is_first = not self.has_earlier_work
+        with drafting(self.folder, self.command, _OUTPUTS) as draft:
+
+            def csv_folder() -> Path:
+                if not is_first:
+                    return draft.folder
+                draft.write_in_place(CSV_LOG)
+                return self.folder
+
+            try:
+                with open_loggers(logger, self.folder, label, self.group, self.settings, csv_folder) as loggers:
+                    yield replace(self, draft=draft), loggers
+            except BaseException:
+                if is_first:
+                    with suppress(OSError):  # the first error is the one to show
+                        draft.publish()
+                raise
+
+    def publish_models(self) -> None:
+        """Move the saved models to the folder now, where a kill spares them, unless they would replace earlier work."""
+        assert self.draft is not None
+        if not self.has_earlier_work:
+            self.draft.publish(*MODEL_FOLDERS)
 
     def provenance(self, model: LanguageModel | Classifier, checksums: Iterable[Mapping[str, str]]) -> dict[str, Any]:
         return {
@@ -55,6 +107,15 @@ class Job:
             "threads": torch.get_num_threads(),
             "config": self.settings,
         }
+
+
+def _texts_in(settings: Any) -> Iterator[str]:
+    """Every text at any depth. Any of them may be a path, as a plugin names its options as it likes."""
+    if isinstance(settings, str):
+        yield settings
+    elif isinstance(settings, dict | list):
+        for value in settings.values() if isinstance(settings, dict) else settings:
+            yield from _texts_in(value)
 
 
 def notes_of(results: Sequence[Result]) -> list[str]:

@@ -12,8 +12,9 @@ from whatchanged.debias.erasure import Erasure
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
-from whatchanged.pipelines.job import LOCATING_FOLDER, notes_of
+from whatchanged.pipelines.job import notes_of
 from whatchanged.pipelines.plan import Plan, planned, plugins_of
+from whatchanged.results.ownership import LOCATING_FOLDER
 from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.editing_stage import ProjectionStage, RescalingStage
 from whatchanged.training.fitting import Setting

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from whatchanged.benchmarks.suite import Analysis, bind, run_analyses, takes
+from whatchanged.benchmarks.suite import Analysis, bind, named_apart, run_analyses, takes
 from whatchanged.config import MeasureConfig, Plugin
 from whatchanged.console import log
 from whatchanged.data.registry import sha256
@@ -13,7 +13,7 @@ from whatchanged.data.tables import files_read
 from whatchanged.errors import UserError
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.loading import load_model
+from whatchanged.models.loading import load_quietly
 from whatchanged.pipelines.job import Job
 from whatchanged.results import Result, write_measurement
 from whatchanged.store import Store
@@ -50,7 +50,8 @@ class Plan:
         return sorted(self.benchmarks + self.mediation, key=lambda each: takes(each.analysis, "earlier"))
 
     def identity(self) -> list[Any]:
-        return [fingerprint(self.model.model, self.model.tokenizer), self.model.rescaling, self.model.device.type]
+        model = self.model
+        return [fingerprint(model.model, model.tokenizer), model.rescaling, model.delimiters, model.device.type]
 
     def digests(self) -> list[str]:
         """Equal digests mean that two models were measured alike."""
@@ -75,9 +76,9 @@ class Plan:
 
             (result,), stored = recall(store, ingredients, f"{each.name} of {subject}", measure)
             reused += [each.name] * stored
-            results.append(result)
+            results.append(named_apart(result, results, each.name))
             if folder is not None:
-                write_measurement(folder, result)
+                write_measurement(folder, results[-1])
         if reused:
             log.info("Reusing the stored %s of %s.", ", ".join(reused), subject)
         return results
@@ -109,8 +110,8 @@ def planned(model: LanguageModel, plugin: Plugin, *, data: str, **supplied: Any)
 
 def make_plan(config: MeasureConfig, job: Job) -> Plan:
     wanted, device = config.model, device_of(config.trainer)
-    model = load_model(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
-    job.require_safe_folder(model.name)
+    model = load_quietly(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
+    job.require_safe_folder(*model.sources)
     benchmarks, mediation = (
         [planned(model, plugin, data=config.data) for plugin in group.values()]
         for group in (config.metric, config.mediation)

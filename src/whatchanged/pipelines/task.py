@@ -6,7 +6,7 @@ from typing import Any
 
 from whatchanged.benchmarks.classifier.metrics import Scorer
 from whatchanged.benchmarks.classifier.toxicity import toxicity
-from whatchanged.benchmarks.suite import bind
+from whatchanged.benchmarks.suite import bind, named_apart
 from whatchanged.config import EvaluateConfig
 from whatchanged.console import log
 from whatchanged.data.corpora import Corpus, load_corpus
@@ -57,7 +57,10 @@ class Task:
 
         def measure(_: Path) -> list[Result]:
             predict = Predictor(classifier)
-            return [scorer(predict) for scorer in self.scorers]
+            results: list[Result] = []
+            for scorer in self.scorers:
+                results.append(named_apart(scorer(predict), results))
+            return results
 
         model = classifier.model
         identity = [

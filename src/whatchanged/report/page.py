@@ -35,8 +35,8 @@ class Picture:
     file: Path
 
 
-def write_report(folder: Path, study: Study) -> list[Path]:
-    """Returns the page, the tables as CSV and the figures as PNG."""
+def write_report(folder: Path, study: Study, name: str | None = None) -> list[Path]:
+    """Returns the page, the tables as CSV and the figures as PNG. The page is called `name`, or as its folder is."""
     tables, claims, files = make_tables(study), judge_claims(study), []
     for table in (table for table in tables if table.columns):
         files.append(folder / "tables" / f"{table.name}.csv")
@@ -52,7 +52,7 @@ def write_report(folder: Path, study: Study) -> list[Path]:
         _environment()
         .get_template("page.html")
         .render(
-            name=folder.resolve().name,
+            name=name or folder.resolve().name,
             folder=folder,
             study=study,
             findings=find(study),

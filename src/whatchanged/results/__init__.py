@@ -1,12 +1,10 @@
 """The result records, and the files of a run folder."""
 
+from whatchanged.results.documents import FORMAT_VERSION
 from whatchanged.results.files import (
     FAILURE_FILE,
-    FORMAT_VERSION,
     LOG_FILE,
     MODEL_FOLDERS,
-    REPORT_FILE,
-    RESULTS_FILE,
     is_run,
     read_failure,
     read_results,
@@ -15,6 +13,7 @@ from whatchanged.results.files import (
     write_measurement,
     write_results,
 )
+from whatchanged.results.ownership import REPORT_FILE, RESULTS_FILE
 from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
 
 __all__ = [

@@ -1,27 +1,23 @@
 """Reading and writing a run folder."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from whatchanged.errors import UserError, first_line
-from whatchanged.results.atomic import atomic_file, write_atomically
+from whatchanged.errors import Damaged, UserError
+from whatchanged.results.atomic import atomic_file
+from whatchanged.results.documents import FORMAT_VERSION, stored_document, write_document
+from whatchanged.results.ownership import RESULTS_FILE, checked_file, is_ours
 from whatchanged.results.records import Metric, Result, Run, RunLabel
 from whatchanged.results.resamples import pack_resamples
 from whatchanged.results.sheets import write_sheet
 
-# Covers the whole folder: results.json, the columns of its CSV files and the arrays of its .npz files.
-FORMAT_VERSION = 1
-RESULTS_FILE = "results.json"
 FAILURE_FILE = "failure.json"
 LOG_FILE = "run.log"
-REPORT_FILE = "report.html"
 MODEL_FOLDERS = ("model", "classifier")
+_FAILURE_STARTS = (b'{"format_version":', b'{\n "format_version":')
 
 
 def is_run(folder: Path) -> bool:
@@ -41,7 +37,6 @@ def write_measurement(folder: Path, result: Result) -> None:
 def write_results(folder: Path, run: Run) -> None:
     """Call this last: the file's presence is what marks a run as finished."""
     document = {
-        "format_version": FORMAT_VERSION,
         "run": asdict(run.run),
         "metrics": {name: metric.to_json() for name, metric in run.metrics.items()},
         "unscored": run.unscored,
@@ -49,7 +44,7 @@ def write_results(folder: Path, run: Run) -> None:
         "notes": run.notes,
         "provenance": run.provenance,
     }
-    write_atomically(folder / RESULTS_FILE, json.dumps(document, indent=1, allow_nan=False).encode())
+    write_document(folder / RESULTS_FILE, document)
 
 
 def read_results(path: str | Path) -> Run:
@@ -59,6 +54,7 @@ def read_results(path: str | Path) -> Run:
         file /= RESULTS_FILE
     if not file.is_file():
         raise UserError(f"{file} does not exist: that is not a run's folder, or the run did not finish.")
+    checked_file(file.parent, file.name)
     with stored_document(file) as stored:
         metrics, untouched = (
             {name: Metric.from_json(metric) for name, metric in named.items()}
@@ -68,37 +64,37 @@ def read_results(path: str | Path) -> Run:
         return Run(RunLabel(**stored["run"]), metrics, stored["provenance"], untouched, *remarks)
 
 
-@contextmanager
-def stored_document(file: Path) -> Iterator[dict[str, Any]]:
-    """A JSON file of ours. A newer version, or a field that the block finds wanting, is a `UserError`."""
-    try:
-        stored = json.loads(file.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{file} has format version {stored['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade whatchanged."
-            )
-        yield stored
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{file} is not a whatchanged file ({first_line(error)}).") from error
-
-
 def run_behind(model_path: str) -> Run | None:
     """The finished run that `model.path` names, by its folder, `model/` or `classifier/`. Else None."""
     folder = Path(model_path).expanduser()
-    if folder.name in MODEL_FOLDERS and folder.is_dir():
+    if folder.name in MODEL_FOLDERS and folder.is_dir() and not is_ours(folder):
         folder = folder.parent
     try:
         return read_results(folder)
+    except Damaged:
+        raise
     except UserError:  # Hugging Face folders often hold some other results.json
         return None
 
 
 def write_failure(folder: Path, message: str) -> None:
-    write_atomically(folder / FAILURE_FILE, json.dumps({"format_version": FORMAT_VERSION, "error": message}).encode())
+    write_document(folder / FAILURE_FILE, {"error": message})
 
 
 def read_failure(folder: Path) -> str | None:
     """Why a sweep's job failed, if it did."""
-    file = folder / FAILURE_FILE
-    return json.loads(file.read_bytes())["error"] if file.is_file() else None
+    if not (file := folder / FAILURE_FILE).is_file():
+        return None
+    try:
+        with stored_document(file) as stored:
+            return str(stored["error"])
+    except UserError:
+        return f"Its {FAILURE_FILE} is damaged. See its {LOG_FILE}."
+
+
+def clear_failure(folder: Path) -> None:
+    """A file of that name which does not start like ours, whole or cut short, is the user's."""
+    if (file := folder / FAILURE_FILE).is_file():
+        text = file.read_bytes().rstrip(b"\0")
+        if any(start.startswith(text[: len(start)]) for start in _FAILURE_STARTS):
+            file.unlink()

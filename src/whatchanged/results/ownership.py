@@ -1,43 +1,80 @@
-"""Output folders. A command replaces what the same command left there, and never anything else."""
+"""The list of the files that a command wrote in its folder. No other file is read as a result, or deleted."""
 
-import json
-import shutil
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path, PurePosixPath
 
-from whatchanged.errors import UserError
-from whatchanged.results.atomic import write_atomically
-from whatchanged.results.files import FORMAT_VERSION, stored_document
+from whatchanged.errors import Damaged, UserError
+from whatchanged.results.checksums import checksum
+from whatchanged.results.documents import stored_document, write_document
 
-_MARKER = ".whatchanged.json"
+MARKER = ".whatchanged.json"
+RESULTS_FILE, REPORT_FILE = "results.json", "report.html"
+REPORT_OUTPUTS = (REPORT_FILE, "tables", "figures")  # what can be made again from the results
+# The folders inside a run that hold another model's results. They are on the run's own list.
+UNTOUCHED_FOLDER, BASELINE_FOLDER, LOCATING_FOLDER = INNER_RUNS = "untouched", "baseline", "locating"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`files` maps each path from the folder to its checksum, which is None while the file still grows.
+
+    The first release kept no list, so in a folder that it wrote the list is not `complete`.
+    """
+
+    command: str
+    files: dict[str, str | None] = field(default_factory=dict)
+    complete: bool = True
+
+    def write(self, folder: Path) -> None:
+        write_document(folder / MARKER, asdict(self))
 
 
 def is_ours(folder: Path) -> bool:
-    return (folder / _MARKER).is_file()
+    return (folder / MARKER).is_file()
+
+
+def read_listing(folder: Path) -> Listing | None:
+    if not is_ours(folder):
+        return None
+    with stored_document(folder / MARKER) as stored:
+        files = stored.get("files", {})
+        if any(PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts for name in files):
+            raise ValueError("it lists a file outside its folder")
+        return Listing(stored["command"], files, stored.get("complete", False))
 
 
 def require_ours(folder: Path, command: str, outputs: Sequence[str]) -> None:
+    """Refuses a folder in which anything under the names `outputs` is there for another reason than this command."""
     if not (taken := [name for name in outputs if (folder / name).exists()]):
         return
-    if not is_ours(folder):
+    if (listing := read_listing(folder)) is None:
         raise UserError(f"{folder} is no run's folder, but has '{taken[0]}'. Choose another output folder.")
-    with stored_document(folder / _MARKER) as stored:
-        if stored["command"] != command:
-            raise UserError(f"{folder} holds the results of `{stored['command']}`. Choose another output folder.")
+    if listing.command != command:
+        raise UserError(f"{folder} holds the results of `{listing.command}`. Choose another output folder.")
 
 
 def take_over(folder: Path, command: str, outputs: Sequence[str]) -> None:
-    """Remove the earlier outputs, in the order given, and mark the folder as this command's."""
+    """Mark the folder as this command's, or refuse it."""
     require_ours(folder, command, outputs)
-    write_atomically(folder / _MARKER, json.dumps({"format_version": FORMAT_VERSION, "command": command}).encode())
-    for path in (folder / name for name in outputs):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+    replace(read_listing(folder) or Listing(command), command=command).write(folder)
 
 
-def adopt(folder: Path, outputs: Sequence[str]) -> None:
-    """For `report`, which also replaces these outputs where another command left them."""
-    if not is_ours(folder):
-        take_over(folder, "report", outputs)
+def checked_file(run: Path, name: str) -> Path | None:
+    """The file of a run, or None if it is missing or is not one that the run wrote. A changed one is an error.
+
+    A run with no list of its files is taken as it is.
+    """
+    if not (file := run / name).is_file():
+        return None
+    owner = run.absolute()
+    if owner.name in INNER_RUNS and not is_ours(owner):
+        owner, name = owner.parent, f"{owner.name}/{name}"
+    listing = read_listing(owner)
+    if listing is None or RESULTS_FILE not in listing.files:
+        return file
+    if name not in listing.files:
+        return None
+    if listing.files[name] != checksum(file):
+        raise Damaged(file, "Restore it, or run its command again.")
+    return file

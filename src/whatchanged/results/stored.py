@@ -11,12 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from whatchanged.errors import UserError, first_line
-from whatchanged.results.files import is_run, read_results
+from whatchanged.results.files import read_results
+from whatchanged.results.ownership import BASELINE_FOLDER, RESULTS_FILE, UNTOUCHED_FOLDER, checked_file
 from whatchanged.results.records import Metric, Run
 from whatchanged.results.resamples import with_resamples
 from whatchanged.results.sheets import read_sheet
-
-UNTOUCHED_FOLDER, BASELINE_FOLDER = "untouched", "baseline"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,8 @@ class Stored:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """With their resamples."""
-        files = sorted((self.folder / "resamples").glob("*.npz"))
+        names = sorted(f"resamples/{file.name}" for file in self.folder.glob("resamples/*.npz"))
+        files = filter(None, (checked_file(self.folder, name) for name in names))
         return with_resamples(
             self.run.metrics, {name: array for file in files for name, array in _arrays(file).items()}
         )
@@ -38,19 +38,20 @@ class Stored:
     def baseline(self) -> "Stored | None":
         """What it was compared with, or else the model that its training started from."""
         folder = self.folder / (BASELINE_FOLDER if "baseline" in self.run.provenance else UNTOUCHED_FOLDER)
-        if is_run(folder):
+        if checked_file(folder, RESULTS_FILE):
             return Stored(folder, read_results(folder))
         return Stored(folder, Run(self.run.run, self.run.untouched, {})) if self.run.untouched else None
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        file = self.folder / "mediation" / f"{name}.npz"
-        return _arrays(file) if file.is_file() else {}
+        file = checked_file(self.folder, f"mediation/{name}.npz")
+        return _arrays(file) if file else {}
 
     def sheet(self, name: str) -> list[dict[str, str]]:
         """As in `sheet("items/crows")`."""
-        file = self.folder / f"{name}.csv"
+        if (file := checked_file(self.folder, f"{name}.csv")) is None:
+            return []
         with _reading(file):
-            return read_sheet(file) if file.is_file() else []
+            return read_sheet(file)
 
 
 def _arrays(file: Path) -> dict[str, np.ndarray]:

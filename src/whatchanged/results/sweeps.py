@@ -1,21 +1,13 @@
 """The list of a sweep's jobs, by which its report knows the runs that are missing."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from whatchanged.results.atomic import write_atomically
-from whatchanged.results.files import (
-    FORMAT_VERSION,
-    LOG_FILE,
-    is_run,
-    read_failure,
-    read_results,
-    run_behind,
-    stored_document,
-)
+from whatchanged.results.documents import stored_document, write_document
+from whatchanged.results.draft import drafting
+from whatchanged.results.files import LOG_FILE, is_run, read_failure, read_results, run_behind
 from whatchanged.results.ownership import is_ours
 from whatchanged.results.records import Run, RunLabel
 
@@ -47,8 +39,8 @@ class Found:
 
 def write_sweep(folder: Path, command: str, jobs: Mapping[Path, RunLabel]) -> None:
     listed = {Path(os.path.relpath(path, folder)).as_posix(): asdict(label) for path, label in jobs.items()}
-    document = {"format_version": FORMAT_VERSION, "command": command, "jobs": listed}
-    write_atomically(folder / SWEEP_FILE, json.dumps(document, indent=1).encode())
+    with drafting(folder, "sweep", [SWEEP_FILE]) as draft:
+        write_document(draft.folder / SWEEP_FILE, {"command": command, "jobs": listed})
 
 
 def find_runs(root: Path) -> Found:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,12 +13,18 @@ from filelock import FileLock, Timeout
 
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.results.atomic import PARTIAL, write_atomically
+from whatchanged.results.atomic import PARTIAL
+from whatchanged.store.checked import checked_files, is_intact, remove_checked, writing_checked
 from whatchanged.store.keys import digest
 
 _FORMAT = "v1"
 _ABOUT, _RECORD = "about.json", "record.json"
 _KEY = re.compile(r"[0-9a-f]{32}")
+_LEFT_BY_A_KILL = re.compile(rf"\..+\.[0-9a-f]{{32}}{re.escape(PARTIAL)}")
+# The first release kept no checksums, so its files are known by name.
+_OF_THE_FIRST_RELEASE = re.compile(
+    r"(about|record)\.json|(weights|checkpoint)\.pt|(journal|\d+\.(arrays|resamples))\.npz"
+)
 
 
 @dataclass(frozen=True)
@@ -28,24 +33,42 @@ class Entry:
 
     @property
     def about(self) -> str:
-        return (self._read(_ABOUT) or {}).get("about", "")
+        described = self._read(_ABOUT)
+        return described.get("about", "") if isinstance(described, dict) and "ingredients" in described else ""
 
     @property
     def record(self) -> Any | None:
-        """None until the work is finished."""
+        """None until the work is finished. Only `is_whole` says that it can be trusted."""
         return self._read(_RECORD)
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that the store wrote. A folder with none is not an entry, whatever its name."""
+        if checked := checked_files(self.folder):
+            return checked + self.left_by_a_kill
+        named = [file for file in self.folder.iterdir() if _OF_THE_FIRST_RELEASE.fullmatch(file.name)]
+        return named + self.left_by_a_kill if self.about else []
+
+    @property
+    def left_by_a_kill(self) -> list[Path]:
+        return [file for file in self.folder.glob(f".*{PARTIAL}") if _LEFT_BY_A_KILL.fullmatch(file.name)]
 
     @property
     def size(self) -> int:
         size = 0
-        for file in self.folder.glob("*"):
+        for file in self.files:
             with suppress(FileNotFoundError):  # a running job renames its files
                 size += file.stat().st_size
         return size
 
+    def is_whole(self, *names: str) -> bool:
+        """Whether the work is finished, and its record and the files named are what was written."""
+        return all(is_intact(self.folder / name) for name in (_RECORD, *names))
+
     def finish(self, record: Any) -> None:
         """Call this last, once the entry's other files are whole."""
-        write_atomically(self.folder / _RECORD, json.dumps(record, default=lambda number: number.item()).encode())
+        with writing_checked(self.folder / _RECORD) as file:
+            file.write(json.dumps(record, default=lambda number: number.item()).encode())
 
     def _read(self, name: str) -> Any | None:
         try:
@@ -73,21 +96,26 @@ class Store:
         with exclusively(self._lock_file(entry), about):
             if not entry.about:
                 document = json.dumps({"about": about, "ingredients": ingredients}, indent=1, default=repr)
-                write_atomically(entry.folder / _ABOUT, document.encode())
-            for left_by_a_kill in entry.folder.glob(f".*{PARTIAL}"):
-                left_by_a_kill.unlink()
+                with writing_checked(entry.folder / _ABOUT) as file:
+                    file.write(document.encode())
+            for partial in entry.left_by_a_kill:
+                partial.unlink()
             yield entry
 
     def entries(self) -> list[Entry]:
         folders = (self.root / _FORMAT).glob("*")
-        return [Entry(folder) for folder in sorted(folders) if folder.is_dir() and _KEY.fullmatch(folder.name)]
+        found = (Entry(folder) for folder in sorted(folders) if folder.is_dir() and _KEY.fullmatch(folder.name))
+        return [entry for entry in found if entry.files]
 
     def remove(self, entry: Entry) -> bool:
-        """False if a job is using it."""
+        """False if a job is using it. Any file that the store did not write stays."""
         try:
             with FileLock(self._lock_file(entry)).acquire(blocking=False):
-                (entry.folder / _RECORD).unlink(missing_ok=True)
-                shutil.rmtree(entry.folder)
+                # First what marks it as finished, and last what marks it as an entry.
+                for file in sorted(entry.files, key=lambda file: (file.name != _RECORD, file.name == _ABOUT)):
+                    remove_checked(file)
+                if not any(entry.folder.iterdir()):
+                    entry.folder.rmdir()
         except Timeout:
             return False
         return True

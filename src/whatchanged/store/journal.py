@@ -1,9 +1,7 @@
 """Long loops that carry on after a kill."""
 
 import time
-import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 
 from whatchanged.console import log
 from whatchanged.errors import first_line
-from whatchanged.results.atomic import atomic_file
+from whatchanged.store.checked import is_intact, writing_checked
 
 LEAST_SECONDS = 1.0
 _WORK_PER_SAVE = 50  # so that saving takes at most 2% of the time
@@ -22,8 +20,8 @@ class Journal:
 
     def __init__(self, file: Path | None, steps: int, arrays: dict[str, np.ndarray]) -> None:
         self._file, self._arrays, done = file, arrays, 0
-        if file is not None:
-            with suppress(FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile), np.load(file) as stored:
+        if file is not None and is_intact(file):
+            with np.load(file) as stored:
                 found, done = {name: stored[name] for name in arrays}, int(stored["done"])
                 for name, values in found.items():
                     arrays[name][...] = values
@@ -42,7 +40,7 @@ class Journal:
     def _save(self, path: Path, done: int) -> None:
         arrays: dict[str, Any] = {"done": done, **self._arrays}
         try:
-            with atomic_file(path) as file:
+            with writing_checked(path) as file:
                 np.savez(file, allow_pickle=False, **arrays)
         except OSError as error:
             log.warning("Could not save the progress, and the work goes on without: %s", first_line(error))

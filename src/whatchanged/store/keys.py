@@ -45,7 +45,7 @@ def digest(ingredients: Any) -> str:
 
 @cache
 def code_of(work: str) -> dict[str, str]:
-    """The code behind "training" or "measuring", without its comments and layout, and its libraries' versions."""
+    """The code behind "training" or "measuring", without comments, layout or errors' wording, and its libraries."""
     parts = (_PACKAGE / name for name in _SOURCES[work])
     files = sorted(file for part in parts for file in (part.rglob("*.py") if part.is_dir() else [part]))
     source = digest(list(map(_syntax, files)))
@@ -66,4 +66,6 @@ def _syntax(file: Path) -> str:
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
+        elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+            node.exc.args = []  # an error's wording decides no result
     return ast.dump(tree)

@@ -1,6 +1,5 @@
 """Results in the store."""
 
-import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from whatchanged.results import Metric, Result
-from whatchanged.results.atomic import atomic_file
 from whatchanged.results.resamples import pack_resamples, with_resamples
+from whatchanged.store.checked import remove_checked, writing_checked
 from whatchanged.store.entries import Entry, Store
 
 
@@ -25,11 +24,11 @@ def recall(
         results = measure(journal)
         for index, result in enumerate(results):
             for kind, arrays in {"arrays": result.arrays, "resamples": pack_resamples(result.metrics)}.items():
-                with atomic_file(entry.folder / f"{index}.{kind}.npz") as file:
+                with writing_checked(entry.folder / f"{index}.{kind}.npz") as file:
                     content: dict[str, Any] = arrays
                     np.savez(file, allow_pickle=False, **content)
         entry.finish([vars(replace(result, arrays={})) | {"metrics": _metrics(result)} for result in results])
-        journal.unlink(missing_ok=True)
+        remove_checked(journal)
         return results, False
 
 
@@ -43,14 +42,14 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def _read(entry: Entry) -> list[Result] | None:
-    if (record := entry.record) is None:
+    if not entry.is_whole() or (record := entry.record) is None:
         return None
     results = []
     for index, fields in enumerate(record):
-        try:
-            arrays, resamples = (_arrays(entry.folder / f"{index}.{kind}.npz") for kind in ("arrays", "resamples"))
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile):
+        names = [f"{index}.{kind}.npz" for kind in ("arrays", "resamples")]
+        if not entry.is_whole(*names):
             return None
+        arrays, resamples = (_arrays(entry.folder / name) for name in names)
         metrics = {name: Metric.from_json(metric) for name, metric in fields["metrics"].items()}
         results.append(Result(**fields | {"metrics": with_resamples(metrics, resamples), "arrays": arrays}))
     return results

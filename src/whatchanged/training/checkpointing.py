@@ -1,6 +1,5 @@
 """A stage's checkpoints and final weights, in its entry of the store."""
 
-import errno
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,15 +11,15 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from whatchanged.console import log
 from whatchanged.errors import first_line
-from whatchanged.results.atomic import atomic_file
 from whatchanged.store import Entry
+from whatchanged.store.checked import is_intact, remove_checked, writing_checked
 from whatchanged.training.module import StageModule
 
 CHECKPOINT, WEIGHTS = "checkpoint.pt", "weights.pt"
 
 
 def save_tensors(content: Any, path: Path) -> None:
-    with atomic_file(path) as file:
+    with writing_checked(path) as file:
         try:
             torch.save(content, file)
         except RuntimeError as error:  # how PyTorch reports a write that fell short
@@ -29,15 +28,7 @@ def save_tensors(content: Any, path: Path) -> None:
 
 def load_tensors(path: Path) -> Any | None:
     """None if there is no such file, or if it is damaged. It is mapped, not read."""
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except FileNotFoundError:
-        return None
-    except Exception as error:  # zip, pickle and PyTorch each raise their own kinds
-        if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
-            raise  # the file may be sound, and starting again would overwrite it
-        log.warning("%s is damaged, so its stage starts again: %s", path, first_line(error))
-        return None
+    return torch.load(path, map_location="cpu", weights_only=True, mmap=True) if is_intact(path) else None
 
 
 class ForgivingCheckpointIO(TorchCheckpointIO):
@@ -83,7 +74,7 @@ class Keeper(pl.Callback):
             try:
                 save_tensors(pl_module.model.state_dict(), self._entry.folder / WEIGHTS)
                 self._entry.finish(asdict(pl_module.progress))
-                (self._entry.folder / CHECKPOINT).unlink(missing_ok=True)
+                remove_checked(self._entry.folder / CHECKPOINT)
             except OSError as error:
                 if trainer.world_size > 1:  # the store is the only way back to the job's process
                     raise

@@ -53,6 +53,7 @@ class Classification(StageModule):
         self.validation_metrics.reset()
         self.record({f"finetune/validation_{name}": value for name, value in self.progress.validation.items()})
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
+        super().on_train_batch_end(outputs, batch, batch_idx)
         if self.global_step == self.config.steps:
             self.trainer.should_stop = True  # which makes Lightning validate now, whatever the interval

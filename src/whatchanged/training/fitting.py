@@ -56,7 +56,7 @@ def fit_stage(
     """Leaves the trained weights in the module's model, on the device where it was."""
     about, device = f"{activity.lower()} {setting.name}", module.model.device
     with setting.store.entry(ingredients | {"watched": setting.watched}, about) as entry:
-        record = entry.record if setting.store.reuse else None
+        record = entry.record if setting.store.reuse and entry.is_whole() else None
         if record is not None and (weights := load_tensors(entry.folder / WEIGHTS)) is not None:
             log.info("Reusing the stage '%s' from %s. reuse=false trains it again.", about, entry.folder)
             module.model.load_state_dict(weights)

@@ -11,17 +11,17 @@ from whatchanged.models.anatomy import Masks
 
 
 @contextmanager
-def only_trainable(model: PreTrainedModel, masks: Masks | None, device: torch.device) -> Iterator[None]:
+def only_trainable(model: PreTrainedModel, masks: Masks | None, device: torch.device | None = None) -> Iterator[None]:
     """Parameters with no mask get no gradient, which also saves its computation. None changes nothing.
 
-    `device` is where the model will be trained.
+    `device` is where the model will be trained, if not where it is.
     """
     frozen = [] if masks is None else [weight for name, weight in model.named_parameters() if name not in masks]
     for weight in frozen:
         weight.requires_grad_(False)
     try:
         # On Apple's GPUs, PyTorch gives attention that needs no gradient to a kernel that refuses dropout.
-        with _plain_attention(model) if frozen and device.type == "mps" else nullcontext():
+        with _plain_attention(model) if frozen and (device or model.device).type == "mps" else nullcontext():
             yield
     finally:
         for weight in frozen:

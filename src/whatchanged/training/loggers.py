@@ -1,6 +1,6 @@
 """Lightning's loggers, opened and closed around one job. A logger's failure never costs the run."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 from whatchanged import tracking
 from whatchanged.config import LoggerConfig
 from whatchanged.results import Metric, RunLabel
+
+CSV_LOG = "logs/metrics.csv"
 
 
 class _ForgivingWandbLogger(WandbLogger):
@@ -25,8 +27,14 @@ class _ForgivingWandbLogger(WandbLogger):
 
 @contextmanager
 def open_loggers(
-    config: LoggerConfig, folder: Path, label: RunLabel, group: str | None, settings: dict[str, Any]
+    config: LoggerConfig,
+    folder: Path,
+    label: RunLabel,
+    group: str | None,
+    settings: dict[str, Any],
+    csv_folder: Callable[[], Path] | None = None,
 ) -> Iterator[list[Logger]]:
+    """`csv_folder` is asked where `CSV_LOG` is to go, if that log is kept. By default it goes in `folder`."""
     if config.name == "none":
         yield []
         return
@@ -35,7 +43,7 @@ def open_loggers(
             if run is not None:
                 yield [_ForgivingWandbLogger(experiment=run, save_dir=folder)]
                 return
-    logger = CSVLogger(folder, name="logs", version="", flush_logs_every_n_steps=10)
+    logger = CSVLogger(csv_folder() if csv_folder else folder, name="logs", version="", flush_logs_every_n_steps=10)
     try:
         yield [logger]
     finally:

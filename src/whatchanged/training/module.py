@@ -17,6 +17,7 @@ from transformers import PreTrainedModel
 from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Masks
+from whatchanged.models.modes import measuring
 from whatchanged.training.freezing import confine_step
 from whatchanged.training.kernels import fused_activations
 from whatchanged.training.loggers import log_values
@@ -62,9 +63,7 @@ class StageModule(pl.LightningModule, ABC):
         torch.manual_seed(int(np.random.default_rng([self.seed, number, _DROPOUT_STREAM]).integers(2**62)))
         self._kernels.enter_context(fused_activations(self.model))
         loss, predictions, tokens = self.loss(batch)
-        if not loss.isfinite():
-            step = self.global_step + 1
-            raise UserError(f"The loss is not finite at step {step}. Lower {self.config.key}.learning_rate.")
+        self._require_finite(loss, f"at step {self.global_step + 1}")
         self.step_loss.update(loss.detach(), predictions)
         self.step_tokens.update(tokens)
         if (batch_index + 1) % self.trainer.accumulate_grad_batches == 0:
@@ -76,6 +75,16 @@ class StageModule(pl.LightningModule, ABC):
             self.step_loss.reset()
             self.step_tokens.reset()
         return loss
+
+    def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
+        """An update shows in the next step's loss. The last has none, so its batch is read once more."""
+        if self.global_step == self.config.steps:
+            with measuring(self.model):
+                self._require_finite(self.loss(batch)[0], f"after step {self.global_step}, the last")
+
+    def _require_finite(self, loss: Tensor, when: str) -> None:
+        if not loss.isfinite():
+            raise UserError(f"The loss is not finite {when}. Lower {self.config.key}.learning_rate.")
 
     def on_after_backward(self) -> None:
         self._kernels.close()  # no sooner, since gradient checkpointing repeats the forward pass

@@ -50,7 +50,7 @@ def pack(passages: Iterable[tuple[str, ...]], model: LanguageModel, length: int)
     """
     tokenizer = model.tokenizer
     separator = tokenizer.sep_token_id if model.masked else tokenizer.eos_token_id
-    start, end = ([tokenizer.cls_token_id], [separator]) if model.masked else ([], [])
+    start, end = ([tokenizer.cls_token_id], [separator]) if model.masked else (list(model.opening), [])
     width = length - len(start) - len(end)
     lanes: list[list[int]] = [[], []]
     lone_characters = [0, 0]

@@ -46,6 +46,7 @@ _FETCH = """
 SELECT id, text, groups, category FROM splits CROSS JOIN examples USING (id)
 WHERE side = ? AND splits.label = ? AND position = ?
 """
+_FILE = "corpus.sqlite"
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
@@ -72,7 +73,7 @@ class SplitStore:
     """`labels[label]` counts the rows given, and `counts[side, label]` those that were kept."""
 
     def __init__(self, examples: Iterable[Example], test: float, validation: float) -> None:
-        self.file = scratch_folder(self) / "corpus.sqlite"
+        self.file = scratch_folder(self, _FILE) / _FILE
         with self._open() as database:
             database.executescript(_SCHEMA)
             database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))

@@ -1,0 +1,65 @@
+"""PEFT adapters. One is merged into its base model's weights, so that every analysis sees a plain model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+from transformers.utils import find_adapter_config_file
+
+from whatchanged.models.tying import is_tied, separate_shared_matrices, tie_if_still_equal
+
+ADAPTER_CONFIG = "adapter_config.json"
+# The class that an adapter of each task was trained in, as far as it has no language-model head.
+_TASK_CLASSES = {
+    "SEQ_CLS": "ModelForSequenceClassification",
+    "TOKEN_CLS": "ModelForTokenClassification",
+    "QUESTION_ANS": "ModelForQuestionAnswering",
+}
+_ROUNDING = 1e-3  # of the spread of the logits
+
+
+def read_adapter_config(source: str, revision: str | None) -> dict[str, Any] | None:
+    if (file := find_adapter_config_file(source, revision=revision)) is None:
+        return None
+    config = json.loads(Path(file).read_bytes())
+    if "peft_type" not in config:
+        raise ValueError(f"its {ADAPTER_CONFIG} is not PEFT's, and no other kind of adapter can be applied.")
+    return config
+
+
+def class_trained_in(config: dict[str, Any]) -> str | None:
+    return (config.get("auto_mapping") or {}).get("base_model_class") or _TASK_CLASSES.get(config.get("task_type", ""))
+
+
+def merge_adapter(model: PreTrainedModel, source: str, revision: str | None) -> tuple[PreTrainedModel, set[str]]:
+    """The model with the adapter in its weights, and the names of the adapter's tensors.
+
+    Every tensor of the adapter must find its place, and the merged model must predict what the adapted one does.
+    """
+    from peft import PeftConfig, PeftModel, load_peft_weights  # which takes a second to import
+
+    config = PeftConfig.from_pretrained(source, revision=revision)
+    if config.is_prompt_learning or config.is_adaption_prompt:
+        raise ValueError(f"its adapter ({config.peft_type.value}) adds tokens, and cannot be merged into the weights.")
+    was_tied = is_tied(model)
+    adapted = PeftModel.from_pretrained(
+        model, source, config=config, revision=revision, torch_device="cpu", strict_adapter_check="error"
+    ).eval()
+    expected = _sample_logits(adapted)
+    separate_shared_matrices(adapted)
+    model = adapted.merge_and_unload(safe_merge=True).requires_grad_(True)
+    if was_tied:
+        tie_if_still_equal(model)
+    if (_sample_logits(model) - expected).abs().max() > _ROUNDING * expected.std() + 1e-5:
+        raise ValueError(f"its adapter ({config.peft_type.value}) predicts otherwise once merged into the weights.")
+    tensors = load_peft_weights(source, device="cpu", revision=revision)
+    return model, {name.removeprefix("base_model.model.") for name in tensors}
+
+
+@torch.no_grad()
+def _sample_logits(model: Any) -> Tensor:
+    tokens = torch.linspace(5, model.config.vocab_size - 1, 32).long().view(2, 16)
+    return torch.cat([model(input_ids=row[None]).logits for row in tokens])

@@ -1,0 +1,128 @@
+"""Replacing a folder's outputs. The new ones are written apart, and take the old ones' place once they are whole."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from whatchanged.console import log
+from whatchanged.results.checksums import checksum, checksums_under
+from whatchanged.results.first_release import first_release_files
+from whatchanged.results.ownership import MARKER, RESULTS_FILE, Listing, is_ours, read_listing
+
+KEPT_FOLDER = "kept"
+
+
+class Draft:
+    """New outputs for `destination`, which are written in `folder` first.
+
+    They replace the listed files under the top-level names `outputs`. A file that the product did not write, or that
+    has changed since, is never deleted: if it is in the way, it moves to `kept/`.
+    """
+
+    def __init__(self, destination: Path, command: str, outputs: Sequence[str], workspace: Path) -> None:
+        self.destination, self.folder = destination, workspace / "new"
+        self._command, self._outputs, self._workspace = command, outputs, workspace
+        self._published: set[str] = set()
+        self._growing: set[str] = set()
+
+    def write_in_place(self, name: str) -> None:
+        """Put on the list a file that is about to be written in the destination itself, such as a log."""
+        self._exchange({name: None}, replacing=[name])
+        self._growing.add(name)
+
+    def publish(self, *top_level: str) -> None:
+        """Move all that the draft holds to the destination, or only these folders. The old outputs go."""
+        new: dict[str, str | None] = {}
+        for part in top_level or [""]:
+            new |= {Path(part, name).as_posix(): found for name, found in checksums_under(self.folder / part).items()}
+        if new:
+            old = (name for name in self._owned(self._listing()) if name.partition("/")[0] in self._outputs)
+            self._exchange(new, replacing=[name for name in old if name not in self._published])
+
+    def _listing(self) -> Listing:
+        return read_listing(self.destination) or Listing(self._command)
+
+    def _owned(self, listing: Listing) -> dict[str, str | None]:
+        unlisted = [] if listing.complete else first_release_files(self.destination)
+        return dict.fromkeys(unlisted) | listing.files
+
+    def _exchange(self, new: dict[str, str | None], replacing: Sequence[str]) -> None:
+        listing, here = self._listing(), self.destination
+        owned = self._owned(listing)
+
+        def may_delete(name: str) -> bool:
+            if name not in owned:  # the first release would have written over it too
+                return not listing.complete and (here / name).is_file() and not name.endswith("README.md")
+            return (here / name).is_file() and owned[name] in (None, checksum(here / name))
+
+        # results.json marks a run as finished, so it is the first to go and the last to come.
+        leaving = [name for name in sorted({*replacing, *new}, key=_results_first) if (here / name).exists()]
+        foreign = [name for name in leaving if not may_delete(name)]
+        cards = [name for name in foreign if name.endswith("README.md")]  # a user's model card stays, in place of ours
+        new = {name: found for name, found in new.items() if name not in cards}
+        foreign = [name for name in foreign if name not in cards]
+
+        files = {name: found for name, found in listing.files.items() if name not in replacing} | new
+        files |= {
+            name: checksum(here / name) for name in self._growing if RESULTS_FILE in new and (here / name).exists()
+        }
+        replace(listing, files=files, complete=listing.complete or RESULTS_FILE in new).write(self._workspace)
+        discarded, kept = self._workspace / "old", here / KEPT_FOLDER / f"{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"
+        arriving = sorted((name for name, found in new.items() if found), key=_results_first, reverse=True)
+        _move_all_or_none(
+            [
+                *(
+                    (here / name, (kept if name in foreign else discarded) / name)
+                    for name in leaving
+                    if name not in cards
+                ),
+                (here / MARKER, discarded / MARKER),
+                (self._workspace / MARKER, here / MARKER),
+                *((self.folder / name, here / name) for name in arriving),
+            ]
+        )
+        self._published.update(new)
+        self._remove_empty_folders(leaving)
+        if foreign:
+            log.warning("Moved to %s, as they are yours or were changed: %s.", kept, ", ".join(foreign))
+
+    def _remove_empty_folders(self, removed: Iterable[str]) -> None:
+        for folder in sorted({parent for name in removed for parent in Path(name).parents[:-1]}, reverse=True):
+            with suppress(OSError):
+                (self.destination / folder).rmdir()
+
+
+def _results_first(name: str) -> tuple[bool, str]:
+    return name != RESULTS_FILE, name
+
+
+def _move_all_or_none(moves: Sequence[tuple[Path, Path]]) -> None:
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+            done.append((source, target))
+    except BaseException:
+        for source, target in reversed(done):
+            shutil.move(target, source)
+        raise
+
+
+@contextmanager
+def drafting(destination: Path, command: str, outputs: Sequence[str]) -> Iterator[Draft]:
+    """The draft is published when the block ends. If the block fails, the destination stays as it was."""
+    workspace = destination / f".whatchanged-{command}.partial"
+    shutil.rmtree(workspace, ignore_errors=True)  # what a killed command left
+    draft = Draft(destination, command, outputs, workspace)
+    draft.folder.mkdir(parents=True)
+    try:
+        if not is_ours(destination):
+            Listing(command).write(destination)
+        yield draft
+        draft.publish()
+    finally:
+        shutil.rmtree(workspace, ignore_errors=True)
