@@ -101,6 +101,7 @@ class StageConfig:
     """What the two stages of training have in common. `key` is the stage's name in the config."""
 
     key: ClassVar[str]
+    cut_to_fit_up_to: ClassVar[int] = 0  # a `max_length` up to this is lowered to the model's limit, and not refused
 
     steps: int
     batch_size: int
@@ -138,6 +139,7 @@ class PretrainConfig(StageConfig):
 @dataclass
 class FinetuneConfig(StageConfig):
     key = "finetune"
+    cut_to_fit_up_to = 96  # the default, which has to suit the shortest models too
 
     class_weights: bool
     validate_every: int | None

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from tests.cli.test_runs import PAIRS, QUICK, failing_once_saved, rows_of
 from tests.corpora import comments, write_csv, write_rtgender
-from tests.tiny import FAMILIES
+from tests.tiny import FAMILIES, save_tiny
 from whatchanged import read_results
 
 SHORT = (*QUICK, "pretrain.steps=2", "finetune.steps=3", "finetune.max_length=32", "pretrain.learning_rate=0.01")
@@ -153,3 +153,9 @@ def test_scores_on_another_corpus_or_on_seen_texts_say_so(train, command, tmp_pa
     assert "paths.jigsaw is not used" in elsewhere.err
     again = command("train", "model.path=run", "corpus=rtgender", "paths.rtgender=a.csv", "split.test=0.6", *SHORT)
     assert "has texts that it was trained on" in again.out
+
+
+def test_the_default_length_is_lowered_for_a_model_with_fewer_positions(command, tmp_path):
+    save_tiny("bert", tmp_path / "short", max_position_embeddings=64)
+    options = ("debias=none", "corpus=starter", "finetune.steps=1", "metric=[]", "fairness=[]", "logger=none")
+    assert "cut to 64 tokens" in command("train", "model.path=short", *options).out

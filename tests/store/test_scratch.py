@@ -1,3 +1,4 @@
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,3 +28,16 @@ def test_what_a_killed_process_left_is_removed_and_nothing_else(tmp_path, monkey
     assert len(set(tmp_path.iterdir()) - kept) == 1
     kept.add(scratch_folder(owner))
     assert set(tmp_path.iterdir()) == kept
+
+
+def test_a_folder_that_only_looks_abandoned_is_left(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    owner = Owner()
+    folder = scratch_folder(owner, "rows")
+    for name in ("rows", "mine.txt"):
+        (folder / name).write_text(name)
+    copy = shutil.copytree(folder, tmp_path / "whatchanged-backup")
+    del owner
+    scratch_folder(Owner())
+    assert [file.name for file in folder.iterdir()] == ["mine.txt"]
+    assert (copy / "rows").read_text() == "rows"

@@ -1,6 +1,7 @@
 """PEFT adapters. One is merged into its base model's weights, so that every analysis sees a plain model."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,9 @@ def merge_adapter(model: PreTrainedModel, source: str, revision: str | None) -> 
     ).eval()
     expected = _sample_logits(adapted)
     separate_shared_matrices(adapted)
-    model = adapted.merge_and_unload(safe_merge=True).requires_grad_(True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")  # they are tied again below
+        model = adapted.merge_and_unload(safe_merge=True).requires_grad_(True)
     if was_tied:
         tie_if_still_equal(model)
     if (_sample_logits(model) - expected).abs().max() > _ROUNDING * expected.std() + 1e-5:

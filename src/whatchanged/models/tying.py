@@ -25,7 +25,7 @@ def separate_shared_matrices(model: nn.Module) -> None:
 def tie_if_still_equal(model: PreTrainedModel) -> None:
     words, head = model.get_input_embeddings(), model.get_output_embeddings()
     if torch.equal(words.weight, head.weight):
-        head.weight = words.weight
+        head.weight, model.config.tie_word_embeddings = words.weight, True
     else:
         untie_head(model)
 

@@ -1,6 +1,6 @@
 """The fine-tuning stage: its checks, its budget, and the training itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from whatchanged.config import TrainConfig
@@ -25,6 +25,8 @@ class FinetuningStage:
     def prepare(cls, model: LanguageModel, corpus: Corpus, config: TrainConfig) -> "FinetuningStage":
         check_stage(config.finetune, config.trainer, model)
         corpus.require_both_classes("train")
+        length = min(config.finetune.max_length, model.max_length)
+        config = replace(config, finetune=replace(config.finetune, max_length=length))
         return cls(model, corpus, config)
 
     @property

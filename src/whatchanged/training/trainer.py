@@ -134,7 +134,7 @@ def _trainer(steps: int, arguments: dict[str, Any]) -> pl.Trainer:
 
 def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageModel) -> None:
     accumulation = options.get("accumulate_grad_batches", 1)
-    if stage.max_length > model.max_length:
+    if stage.max_length > max(model.max_length, stage.cut_to_fit_up_to):
         raise UserError(f"{stage.key}.max_length must be at most {model.max_length} for {model.name}.")
     if not isinstance(accumulation, int) or accumulation < 1 or stage.batch_size % accumulation:
         raise UserError(f"trainer.accumulate_grad_batches must divide {stage.key}.batch_size ({stage.batch_size}).")
