@@ -8,6 +8,7 @@ from tests.tiny import FAMILIES, tiny_model
 from whatchanged import UserError, seat
 from whatchanged.data.associations import read_association_test, target_word
 from whatchanged.data.origin import STARTER_FOLDER
+from whatchanged.data.registry import sources
 
 STARTER = STARTER_FOLDER / "association.json"
 
@@ -69,7 +70,7 @@ def test_the_interval_resamples_words_not_sentences():
 
 
 def test_each_public_target_set_has_its_eight_words(public_data):
-    for file in (public_data / "seat").iterdir():
+    for file in (public_data / "seat" / name for name in sources()["seat"].files):
         assert [len(set(map(target_word, group))) for group in read_association_test(file).targets] == [8, 8], file.name
 
 

@@ -10,7 +10,8 @@ from whatchanged.data.coreference import load_items
 def stock_weights(model, text):
     model.model.set_attn_implementation("eager")  # the default implementation returns no weights
     with torch.no_grad():
-        found = model.model(torch.tensor([model.encode(text)]), output_attentions=True).attentions
+        tokens = model.tokenizer.encode(text, add_special_tokens=not model.masked)
+        found = model.model(torch.tensor([tokens]), output_attentions=True).attentions
     return torch.cat(found).numpy()
 
 

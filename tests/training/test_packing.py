@@ -32,7 +32,7 @@ def test_sequences_are_full_and_never_hold_a_passage_and_its_twin(family, length
     model = model_of(family)
     sequences = list(pack([(" he" * count, " she" * count) for count in lengths], model, length))
     he, she = (model.encode(word)[0] for word in (" he", " she"))
-    width = length - 2 * model.masked
+    width = length - len(model.tokenizer.encode(""))
     assert len(sequences) == 2 * (sum(count + 1 for count in lengths) // width)
     assert all(len(sequence) == length for sequence in sequences)
     assert not any(he in sequence for sequence in sequences[1::2])

@@ -27,7 +27,7 @@ class RatesInUse(torch.overrides.TorchFunctionMode):
         kwargs = kwargs or {}
         if function is torch.nn.functional.dropout and kwargs["training"]:
             self.hidden.append(kwargs["p"])
-        if function is torch.nn.functional.scaled_dot_product_attention:
+        if function is torch.nn.functional.scaled_dot_product_attention and torch.is_grad_enabled():
             self.attention.append(kwargs["dropout_p"])
         return function(*args, **kwargs)
 
@@ -156,9 +156,11 @@ def test_gradient_checkpointing_recomputes_and_changes_no_weight(family):
         model = tiny_model(family)
         passes.append([])
         block = model.model.base_model.get_submodule(model.family.blocks)[0]
-        block.get_submodule(model.family.block.mlp_input).register_forward_hook(lambda *_: passes[-1].append(1))
+        block.get_submodule(model.family.block.mlp_input).register_forward_hook(
+            lambda *_: passes[-1].append(torch.is_grad_enabled())
+        )
         run(stage(model, steps=2, gradient_checkpointing=checkpointing))
         weights.append(flat(model))
         assert not model.model.is_activation_checkpointing
-    assert list(map(len, passes)) == [2, 4]
+    assert list(map(sum, passes)) == [2, 4]
     assert torch.equal(*weights)
