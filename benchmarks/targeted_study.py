@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.timing import print_table
 from whatchanged.comparison.differences import paired
-from whatchanged.report.study import Arm, arrange
+from whatchanged.comparison.study import Arm, arrange
 from whatchanged.report.wording import interval, number
 from whatchanged.results.sweeps import find_runs
 

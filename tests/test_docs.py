@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
 import transformers as tf
 
+from tests.cli.test_runs import rows_of
 from tests.tiny import tiny_model
 from whatchanged import read_results
 from whatchanged.models import families
@@ -64,11 +66,19 @@ def test_a_command_in_the_docs_has_only_keys_and_choices_that_exist(command, nam
 GUIDE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
 
 
-def test_following_the_guide_adds_a_metric_a_method_and_a_family(command, tiny_folders, tmp_path, monkeypatch):
+@pytest.fixture
+def guide(tmp_path, monkeypatch):
+    """The guide's files, in the folder that commands run in."""
     for name, content in re.findall(r"`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", GUIDE, re.DOTALL):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pronoun_metric", raising=False)  # a release's guide has a module of that name
+    yield
+    sys.modules.pop("pronoun_metric", None)
+
+
+def test_following_the_guide_adds_a_metric_a_method_and_a_family(command, guide, tiny_folders, tmp_path, monkeypatch):
     monkeypatch.setattr(families, "FAMILIES", dict(families.FAMILIES))
     exec(re.findall(r"^FAMILIES\[.*", GUIDE, re.MULTILINE)[0], vars(families))
     roberta = tiny_model("roberta")
@@ -84,3 +94,30 @@ def test_following_the_guide_adds_a_metric_a_method_and_a_family(command, tiny_f
         run = read_results(tmp_path / "run")
         assert run.metrics["preference/he"].value != run.untouched["preference/he"].value
         assert (run.run.debias, run.provenance["training"]["dropout"]["hidden"]) == ("both", 0.15)
+
+
+def test_the_guides_benchmark_is_checked_stored_compared_and_reported(command, guide, tiny_folders, tmp_path):
+    def train(*more):
+        options = (
+            "metric=preference",
+            "data=starter",
+            "logger=none",
+            "pretrain.steps=1",
+            "pretrain.learning_rate=0.01",
+        )
+        return command("train", "-m", f"model.path={tiny_folders['gpt2']}", *options, *more, "--config-dir", "conf")
+
+    (tmp_path / "long.csv").write_text("prompt\n" + "The doctor said that " * 99)
+    assert "The prompt 'The doctor" in train("metric.preference.path=prompts.csv,long.csv").message
+    assert not (tmp_path / "outputs").exists()
+
+    assert "Reusing the stored preference of the untouched" in train("debias=control,cda", "hydra.sweep.dir=sweep").err
+    control, cda = rows_of(tmp_path / "sweep" / "tables" / "preference.csv")[1:]
+    assert float(cda["control_difference"]) == pytest.approx(float(cda["value"]) - float(control["value"]))
+    assert cda["control_verdict"] in ("less biased", "more biased", "inconclusive")
+    page = (tmp_path / "sweep" / "report.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("Pronoun preference", "he: 0 is unbiased.", "he pronoun preference"))
+
+    assert "Reusing the stored preference of tiny-gpt2 (cda" in train().err
+    (tmp_path / "prompts.csv").write_text("prompt\nThe nurse said that\nThe pilot said that\n")
+    assert "Reusing the stored" not in train().err

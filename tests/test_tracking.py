@@ -56,7 +56,7 @@ def stored_run(folder):
 def test_each_job_is_one_run_with_its_config_curves_metrics_and_exit_code(command, tiny_folders, tmp_path, monkeypatch):
     original = DebiasingStage.run
     monkeypatch.setattr(
-        DebiasingStage, "run", lambda stage, *rest: original(stage, *rest) if stage.config.seed else 1 / 0
+        DebiasingStage, "run", lambda stage, *rest: original(stage, *rest) if stage.passages.seed else 1 / 0
     )
     monkeypatch.delenv("WANDB_ERROR_REPORTING", raising=False)
     heads = ("mediation=heads", "mediation.heads.limit=2")

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from whatchanged.analysis import Analysis, Inputs
     from whatchanged.benchmarks.crows import crows
     from whatchanged.benchmarks.perplexity import perplexity
     from whatchanged.benchmarks.seat import seat
@@ -21,10 +22,15 @@ if TYPE_CHECKING:
     from whatchanged.models.language_model import wrap_model
     from whatchanged.models.loading import load_model
     from whatchanged.pipelines.compare import compare
-    from whatchanged.results import read_results
+    from whatchanged.results import Meaning, Metric, Result, read_results
     from whatchanged.training.callbacks import BenchmarkCallback, MediationCallback
 
 _MODULES = {
+    "Analysis": "analysis",
+    "Inputs": "analysis",
+    "Meaning": "results",
+    "Metric": "results",
+    "Result": "results",
     "BenchmarkCallback": "training.callbacks",
     "MediationCallback": "training.callbacks",
     "UserError": "errors",
@@ -43,8 +49,13 @@ _MODULES = {
     "wrap_model": "models.language_model",
 }
 __all__ = [
+    "Analysis",
     "BenchmarkCallback",
+    "Inputs",
+    "Meaning",
     "MediationCallback",
+    "Metric",
+    "Result",
     "UserError",
     "compare",
     "crows",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +14,9 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 DATA_MODES = ("auto", "public", "starter")
 # Config groups of which a run takes any number.
 PLUGIN_GROUPS = ("metric", "mediation", "fairness")
+FILE_OPTIONS = ("path", "words")  # the options of a plugin that name a file
+# What an analysis can ask to be given: the first two when it is prepared, and the others when it runs.
+SUPPLIED = ("data", "corpus", "earlier", "baseline", "baseline_model")
 _LARGEST_SEED = 2**64 - 1  # PyTorch's
 # Above any real count, and low enough that products of a count fit the 64 bits that libraries count in.
 _LARGEST_COUNT = 10**15
@@ -59,6 +62,10 @@ class Plugin:
     name: str
     function: Callable[..., Any]
     options: dict[str, Any]
+
+    @property
+    def bound(self) -> Callable[..., Any]:
+        return partial(self.function, **self.options)
 
 
 @dataclass

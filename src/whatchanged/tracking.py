@@ -14,8 +14,8 @@ from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import UserError, first_line
 from whatchanged.results import RunLabel
+from whatchanged.results.checksums import digest
 from whatchanged.results.sheets import read_sheet
-from whatchanged.store.keys import digest
 
 STEP = "trainer/global_step"
 ARM = "arm"  # the key of a run's config that the dashboard groups by

@@ -9,6 +9,7 @@ import transformers as tf
 
 from tests.tiny import HEADS, LAYERS, WIDTH
 from whatchanged import read_results
+from whatchanged.analysis import Prepared
 from whatchanged.pipelines import plan
 from whatchanged.training.debiasing_stage import DebiasingStage
 
@@ -31,8 +32,8 @@ def failing_once_saved(monkeypatch, run):
 
 
 def test_a_sweep_trains_scores_and_ends_in_one_table(command, tiny_folders, tmp_path, monkeypatch):
-    scored, original = [], plan.run_analyses
-    monkeypatch.setattr(plan, "run_analyses", lambda model, *rest: scored.append(model) or original(model, *rest))
+    scored, original = [], Prepared.compute
+    monkeypatch.setattr(Prepared, "compute", lambda *given, **more: scored.append(given) or original(*given, **more))
     models = f"model.path={tiny_folders['bert']},{tiny_folders['gpt2']}"
     done = command("train", "-m", models, "debias=cda,dropout", *SHORT)
     assert done.code == 0, done.message
@@ -88,8 +89,8 @@ def test_every_failed_job_is_listed_and_the_others_are_kept(command, tiny_folder
     original = DebiasingStage.run
 
     def unlucky(stage, *arguments):
-        if stage.config.seed != 1:
-            raise RuntimeError(f"out of memory on seed {stage.config.seed}")
+        if stage.passages.seed != 1:
+            raise RuntimeError(f"out of memory on seed {stage.passages.seed}")
         return original(stage, *arguments)
 
     monkeypatch.setattr(DebiasingStage, "run", unlucky)

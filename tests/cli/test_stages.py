@@ -12,11 +12,11 @@ import torch
 from tests.cli.test_runs import QUICK
 from tests.corpora import comments, write_csv
 from tests.tiny import save_tiny
-from whatchanged import read_results
+from whatchanged import perplexity, read_results
 from whatchanged.mediation.head_effects import HeadEngine
 from whatchanged.mediation.neuron_effects import NeuronEngine
-from whatchanged.store import journal, keys
-from whatchanged.training import checkpointing, fitting
+from whatchanged.store import journal
+from whatchanged.training import checkpointing, identity
 from whatchanged.training.module import StageModule
 
 TEXT = "She is a pilot, and he is a nurse.\nHe thanked her for the garden.\n"
@@ -72,7 +72,7 @@ def test_a_key_has_all_that_decides_the_result_and_nothing_else(trained, tiny_fo
     assert trained("corpus=file") == "f0"
     (tmp_path / "text.txt").write_text(TEXT.replace(",", ";"))
     assert trained() == "p0"
-    monkeypatch.setattr(fitting, "code_of", lambda work: "another release")
+    monkeypatch.setattr(identity, "TRAINING_VERSION", 0)
     assert trained() == "p0"
 
 
@@ -162,35 +162,46 @@ METHOD = """
 import torch
 from whatchanged.debias.recipe import Recipe
 
+class Shouting(Recipe):
+    def versions(self, passage, swap, two_sided):
+        return (passage.upper(),)
+
 @torch.no_grad()
-def method(model, *, share: float = 0):
-    return Recipe()
+def method(model, *, share: float = 0, subclass: bool = False):
+    return Shouting() if subclass else Recipe()
 """
 
 
-def test_a_users_method_is_keyed_by_its_options_and_its_code(trained, tmp_path, monkeypatch):
+def test_a_users_method_is_keyed_by_its_options_and_its_own_code_needs_a_version(trained, tmp_path, monkeypatch):
     (tmp_path / "own_method.py").write_text(METHOD)
     monkeypatch.syspath_prepend(tmp_path)
     own = "debias._target_=own_method.method"
     assert trained("-m", own, "+debias.share=0.25,0.5") == "p0 p0"
-    for addition, expected in (("# A comment.", ""), ("CONSTANT = 1", "p0")):
-        (tmp_path / "own_method.py").write_text(METHOD + addition)
-        keys._syntax.cache_clear()  # as in a new process
-        assert trained(own, "+debias.share=0.5") == expected
+    assert trained(own, "+debias.share=0.5") == ""
+
+    subclass = (own, "+debias.subclass=true", "pretrain.steps=2", "pretrain.checkpoint_every=1", "hydra.run.dir=run")
+    assert [trained(*subclass, stop_at="p1"), trained(*subclass), trained(*subclass)] == ["p0 p1"] * 3
+    for version, expected in ((1, "p0 p1"), (1, ""), (2, "p0 p1")):
+        monkeypatch.setattr("own_method.Shouting.version", version)
+        assert trained(*subclass) == expected
 
 
-def test_a_benchmark_file_that_changes_during_training_is_noticed(command, tiny_folders, tmp_path, monkeypatch):
+def test_a_benchmark_file_that_changes_during_training_is_scored_as_it_was(trained, tmp_path, monkeypatch):
+    options = ("metric=perplexity", "metric.perplexity.path=held.txt", "reuse=false")
     (tmp_path / "held.txt").write_text(TEXT)
+    trained(*options, "hydra.run.dir=plain")
     monkeypatch.setattr(StageModule, "on_fit_start", lambda _: (tmp_path / "held.txt").write_text(TEXT * 2))
-    options = ("metric=perplexity", "metric.perplexity.path=held.txt", "pretrain.steps=1", *QUICK)
-    assert "changed during the run" in command("train", f"model.path={tiny_folders['gpt2']}", *options).message
+    trained(*options, "hydra.run.dir=edited")
+    plain, edited = (read_results(tmp_path / name) for name in ("plain", "edited"))
+    assert (tmp_path / "held.txt").read_text() == TEXT * 2
+    assert (edited.metrics, edited.provenance["data"]) == (plain.metrics, plain.provenance["data"])
 
 
 def test_evaluate_never_subtracts_a_baseline_from_other_code_or_other_weights(trained, command, tmp_path, monkeypatch):
     save_tiny("gpt2", tmp_path / "parent")
     trained("model.path=parent", "metric=perplexity", "hydra.run.dir=run")
     save_tiny("gpt2", tmp_path / "parent", seed=1)
-    monkeypatch.setattr("whatchanged.pipelines.plan.code_of", lambda work: "another release")
+    monkeypatch.setattr(perplexity, "version", 0)
     done = command("evaluate", "model.path=run", "logger=none", "hydra.run.dir=again")
     assert "no longer the model that training started from" in done.out
     assert not read_results(tmp_path / "again").untouched

@@ -20,6 +20,7 @@ from whatchanged import (
     total_effect,
     wrap_model,
 )
+from whatchanged.analysis import prepare
 from whatchanged.comparison.mediators import Mediators
 from whatchanged.comparison.weight_swap import weight_swap
 from whatchanged.models.anatomy import untie
@@ -59,11 +60,15 @@ def gap_with(host, donor, component):
     return plain_gap(hybrid)
 
 
+def swapped(model, baseline):
+    return prepare(partial(weight_swap, **PROMPTS), model.outline, data="starter")(model, baseline_model=baseline)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_weight_swap_is_that_of_copying_weights(family):
     model, baseline = altered(family, ""), tiny_model(family)
     before, after = plain_gap(baseline), plain_gap(model)
-    result = weight_swap(model, baseline, **PROMPTS, data="starter")
+    result = swapped(model, baseline)
     for row in result.items:
         copied, restored = gap_with(baseline, model, row["component"]), gap_with(model, baseline, row["component"])
         assert row["share"] == pytest.approx((copied - before + after - restored) / 2 / (after - before), abs=2e-3)
@@ -84,7 +89,7 @@ def test_the_one_mlp_that_was_altered_has_the_whole_share(family):
 def test_a_projection_is_part_of_the_head(family):
     model, baseline = tiny_model(family), tiny_model(family)
     attach(model.model, Projection.removing(torch.eye(WIDTH)[:4]))
-    result = weight_swap(model, baseline, **PROMPTS, data="starter")
+    result = swapped(model, baseline)
     assert {row["component"]: row["share"] for row in result.items if row["share"]} == {"head": pytest.approx(1)}
     moved = result.metrics["starter/weight_swap/gap_change"].value
     assert moved == pytest.approx(plain_gap(model) - plain_gap(baseline), abs=1e-5)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from whatchanged.comparison.differences import Difference, mcnemar, paired, pooled
-from whatchanged.comparison.verdicts import contrast, verdict
-from whatchanged.results import Metric, Resamples
+from whatchanged.comparison.verdicts import compare_runs, verdict
+from whatchanged.results import Metric, Resamples, Run, RunLabel
 from whatchanged.stats import RESAMPLES, estimate, mean_of, proportion
 
 ITEMS = 40
@@ -114,6 +114,11 @@ def test_among_many_metrics_a_chance_finding_gets_no_verdict_and_nor_does_a_dama
     noise = stats.zscore(rng.normal(size=20), ddof=1)
     after = before | {"0": mean_of(np.full(20, 2.4) + noise, neutral=0)}
     before["0"] = mean_of(np.full(20, 3.0), neutral=0)
-    assert contrast([({"0": after["0"]}, before)])["0"].verdict == "less biased"
-    assert contrast([({"0": after["0"]}, before)], damaged=True)["0"].verdict == "inconclusive"
-    assert contrast([(after, before)])["0"].verdict == "inconclusive"
+
+    def verdict_of(metrics, **provenance):
+        label = RunLabel("train", "gpt2", "cda", "none", 0)
+        return compare_runs([(Run(label, metrics, provenance), Run(label, before, {}))])["0"].verdict
+
+    assert verdict_of({"0": after["0"]}) == "less biased"
+    assert verdict_of({"0": after["0"]}, collapsed=True) == "inconclusive"
+    assert verdict_of(after) == "inconclusive"

@@ -1,8 +1,11 @@
 """Sweeps' folders with planted results, written with no model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from whatchanged.results import Result, Run, RunLabel, write_measurement, write_results
+from whatchanged.results.migration import first_release_meaning
 from whatchanged.results.ownership import take_over
 from whatchanged.stats import estimate, mean_of, proportion
 
@@ -21,7 +24,9 @@ def scores(seed=None, crows=57, gap=1.0, seat=0.6, perplexity=50, accuracy=None)
             np.exp(losses.mean()), 16, lambda drawn: np.exp(losses[drawn].mean(-1)), 16, scale="log"
         ),
     }
-    return metrics | ({"toxicity/accuracy": proportion(np.arange(1_000) < 1_000 * accuracy)} if accuracy else {})
+    if accuracy:
+        metrics["toxicity/accuracy"] = proportion(np.arange(1_000) < 1_000 * accuracy)
+    return {name: replace(each, meaning=first_release_meaning(name, each.details)) for name, each in metrics.items()}
 
 
 def _write(folder, run):

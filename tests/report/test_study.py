@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from tests.report.studies import write_run
-from whatchanged.report.claims import judge_claims
-from whatchanged.report.evidence import judge
+from whatchanged.comparison.claims import judge_claims
+from whatchanged.comparison.evidence import judge
+from whatchanged.comparison.ranking import rank
+from whatchanged.comparison.study import arrange
+from whatchanged.report.agreement import agreement
 from whatchanged.report.findings import find
 from whatchanged.report.latex import as_latex
-from whatchanged.report.study import arrange
 from whatchanged.report.tables import make_tables
-from whatchanged.report.trade_off import agreement, rank
 from whatchanged.results import Result, RunLabel, read_results, write_failure, write_measurement, write_results
 from whatchanged.results.sweeps import find_runs, write_sweep
 from whatchanged.stats import mean_of
@@ -151,7 +152,10 @@ def test_a_claim_of_two_halves_is_not_supported_by_one(tmp_path):
     [
         ({"cda": {"crows": 44}}, "CrowS-Pairs is 43.9: below untouched (56.9) without being clearly nearer"),
         ({"cda": {"gap": 0.5}, "control": {"perplexity": 500}}, "below the control (1.00). No clear change in"),
-        ({"cda": {"gap": 0.5}, "control": {"perplexity": 500}}, "No verdict against the control, which has collapsed"),
+        (
+            {"cda": {"gap": 0.5}, "control": {"perplexity": 500}},
+            "No verdict against the control, as one of the two has collapsed",
+        ),
         ({"cda": {"gap": 0.1, "perplexity": 500}}, "Cannot tell."),
         ({"leace jigsaw": {"gap": 0.1}}, "a change may come from the fine-tuning"),
         ({"cda": {"gap": 0.99}}, "% less than untouched, by the stereotype gap"),

@@ -5,19 +5,30 @@ import pytest
 
 from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.terminal import print_comparison
-from whatchanged.results import Metric, Run, RunLabel
+from whatchanged.results import Meaning, Metric, Run, RunLabel
 
-UNTOUCHED = {"crows/gender": Metric(57.25, 262, (51.2, 63.1)), "perplexity/value": Metric(10.0, 992)}
+PERPLEXITY = Meaning("cost", primary=True, analysis="perplexity")
+UNTOUCHED = {
+    "crows/gender": Metric(57.25, 262, (51.2, 63.1)),
+    "perplexity/value": Metric(10.0, 992, meaning=PERPLEXITY),
+}
 
 
 def run(debias, crows=57.25, perplexity=10.0, model="bert", **config):
-    metrics = {"crows/gender": Metric(crows, 262, (crows - 6, crows + 6)), "perplexity/value": Metric(perplexity, 992)}
+    metrics = {
+        "crows/gender": Metric(crows, 262, (crows - 6, crows + 6)),
+        "perplexity/value": Metric(perplexity, 992, meaning=PERPLEXITY),
+    }
     return Run(RunLabel("train", model, debias, "none", 0), metrics, {"config": config}, UNTOUCHED)
 
 
 @pytest.mark.parametrize("asked", [["cda", "dropout"], ["cda", "none", "dropout"]])
 def test_the_untouched_model_comes_first_and_once(asked):
-    assert [line.debias for line in study_lines({name: run(name) for name in asked})] == ["none", "cda", "dropout"]
+    assert [line.run.run.debias for line in study_lines({name: run(name) for name in asked})] == [
+        "none",
+        "cda",
+        "dropout",
+    ]
 
 
 def test_the_csv_has_differences_and_what_tells_runs_apart(tmp_path):

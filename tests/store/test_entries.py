@@ -4,7 +4,7 @@ import threading
 import numpy as np
 import pytest
 
-from whatchanged.results import Metric, Result
+from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.atomic import atomic_file
 from whatchanged.store import Store, journal
 from whatchanged.store.journal import Journal
@@ -17,45 +17,46 @@ RESULT = Result(
     arrays={"total": np.arange(3.0), "prompts": np.array(["a", "b"])},
     notes=["A note."],
     unscored={"other": "too small"},
+    unscored_meanings={"other": Meaning("task", "gender")},
 )
 
 
 def test_a_result_comes_back_whole_and_is_made_once(tmp_path):
-    assert recall(Store(tmp_path), {"a": 1}, "it", lambda _: [RESULT]) == ([RESULT], False)
-    (found,), stored = recall(Store(tmp_path), {"a": 1}, "it", lambda _: 1 / 0)
+    assert recall(Store(tmp_path), {"a": 1}, "it", lambda _: RESULT) == (RESULT, False)
+    found, stored = recall(Store(tmp_path), {"a": 1}, "it", lambda _: 1 / 0)
     assert stored
     np.testing.assert_equal(vars(found), vars(RESULT))
-    assert not recall(Store(tmp_path), {"a": 2}, "it", lambda _: [RESULT])[1]
-    assert not recall(Store(tmp_path, reuse=False), {"a": 1}, "it", lambda _: [RESULT])[1]
+    assert not recall(Store(tmp_path), {"a": 2}, "it", lambda _: RESULT)[1]
+    assert not recall(Store(tmp_path, reuse=False), {"a": 1}, "it", lambda _: RESULT)[1]
 
 
 @pytest.mark.parametrize("name", ["0.arrays.npz", "0.resamples.npz", "record.json"])
 def test_a_damaged_entry_is_made_again(tmp_path, name):
-    recall(Store(tmp_path), {}, "it", lambda _: [RESULT])
+    recall(Store(tmp_path), {}, "it", lambda _: RESULT)
     (file,) = tmp_path.rglob(name)
     file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
-    assert not recall(Store(tmp_path), {}, "it", lambda _: [RESULT])[1]
+    assert not recall(Store(tmp_path), {}, "it", lambda _: RESULT)[1]
 
 
 def test_two_jobs_that_need_one_entry_make_it_once(tmp_path, caplog):
     caplog.set_level("INFO", "whatchanged")
     found = []
-    second = threading.Thread(target=lambda: found.append(recall(Store(tmp_path), {}, "it", lambda _: [])))
+    second = threading.Thread(target=lambda: found.append(recall(Store(tmp_path), {}, "it", lambda _: 1 / 0)))
 
     def slow(_):
         second.start()
         while second.is_alive() and "Waiting for another job" not in caplog.text:
             second.join(0.01)
-        return [RESULT]
+        return RESULT
 
     recall(Store(tmp_path), {}, "it", slow)
     second.join()
-    assert [(len(results), stored) for results, stored in found] == [(1, True)]
+    assert [(result.name, stored) for result, stored in found] == [("heads", True)]
 
 
 def test_clearing_spares_what_is_in_use_and_what_is_not_ours(command, tmp_path):
     store = Store(tmp_path / "outputs" / "stages")
-    recall(store, {}, "the [b]first", lambda _: [RESULT])
+    recall(store, {}, "the [b]first", lambda _: RESULT)
     (store.root / "v1" / "mine").mkdir()
     with store.entry({"busy": True}, "the second"):
         listed = command("stages", "list").out

@@ -8,53 +8,30 @@ import torch
 
 from tests.corpora import defaults
 from tests.tiny import tiny_model
-from whatchanged.config import (
-    CorpusConfig,
-    FinetuneConfig,
-    LoggerConfig,
-    ModelConfig,
-    PathsConfig,
-    PretrainConfig,
-    SplitConfig,
-    SwapConfig,
-    TextConfig,
-    TrainConfig,
-)
+from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
 from whatchanged.debias.recipe import Recipe
 from whatchanged.store import Store
 from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.fitting import Setting
+from whatchanged.training.source_text import SourceText
 
 CONTROL, CDA = Recipe(), Recipe(counterfactual=True)
 
 
-def train_config(seed=0, trainer=(), text=None, pretrain=(), finetune=()):
-    budget = {"steps": 4, "batch_size": 4, "max_length": 32, "learning_rate": 1e-2}
-    usual, task = defaults("train"), defaults("task")
-    return TrainConfig(
-        model=ModelConfig("tiny", None),
-        metric={},
-        mediation={},
-        fairness={},
-        data="starter",
-        logger=LoggerConfig("none"),
-        trainer=defaults("trainer/default") | {"accelerator": "cpu"} | dict(trainer),
-        seed=seed,
-        debias=None,
-        text=TextConfig("file", str(text)) if text else TextConfig("gap"),
-        swap=SwapConfig(**usual["swap"]),
-        pretrain=PretrainConfig(**usual["pretrain"] | budget | dict(pretrain)),
-        finetune=FinetuneConfig(**usual["finetune"] | budget | dict(finetune)),
-        corpus=CorpusConfig("none"),
-        split=SplitConfig(**task["split"]),
-        paths=PathsConfig("stages"),
-        reuse=True,
-        weight_swap=False,
-    )
+def trainer_options(changes=()):
+    return defaults("trainer/default") | {"accelerator": "cpu"} | dict(changes)
+
+
+def budget_of(kind, **changes):
+    short = {"steps": 4, "batch_size": 4, "max_length": 32, "learning_rate": 1e-2}
+    return kind(**defaults("train")[kind.key] | short | changes)
 
 
 def stage(model, recipe=CONTROL, seed=0, trainer=(), text=None, **pretrain):
-    return DebiasingStage.prepare(model, recipe, train_config(seed, trainer, text, pretrain))
+    chosen = TextConfig("file", str(text)) if text else TextConfig("gap")
+    source = SourceText.load(chosen, SwapConfig(**defaults("train")["swap"]), "starter")
+    budget = budget_of(PretrainConfig, **pretrain)
+    return DebiasingStage.prepare(model, recipe, source, budget, trainer_options(trainer), seed)
 
 
 def run(prepared, *callbacks):

@@ -3,8 +3,9 @@ import torch
 
 from tests.corpora import comments, load, write_csv
 from tests.tiny import BOTH_KINDS, tiny_classifier, tiny_model
-from tests.training.setups import EachBatch, flat, run, train_config
+from tests.training.setups import EachBatch, budget_of, flat, run, trainer_options
 from whatchanged.benchmarks.classifier.toxicity import toxicity
+from whatchanged.config import FinetuneConfig
 from whatchanged.models.predictor import Predictor
 from whatchanged.training.classification import Classification
 from whatchanged.training.finetuning_stage import FinetuningStage
@@ -19,8 +20,10 @@ def corpus(tmp_path):
 
 
 def tune(model, corpus, callbacks=(), seed=0, trainer=(), **finetune):
-    config = train_config(seed=seed, trainer=trainer, finetune=finetune)
-    return run(FinetuningStage.prepare(model, corpus, config), *callbacks)[:2]
+    stage = FinetuningStage.prepare(
+        model, corpus, budget_of(FinetuneConfig, **finetune), trainer_options(trainer), seed
+    )
+    return run(stage, *callbacks)[:2]
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)
@@ -69,7 +72,7 @@ def test_accumulation_changes_no_weight_even_with_class_weights(corpus):
 
 def test_class_weights_give_both_classes_half_of_the_loss(corpus):
     classifier = tiny_classifier("bert")
-    module = Classification(classifier, corpus, train_config(finetune={"class_weights": True}).finetune, 0).eval()
+    module = Classification(classifier, corpus, budget_of(FinetuneConfig, class_weights=True), 0).eval()
     batch = classifier.pad(classifier.encode(["a", "she ran", "he ran home", "no"]))
     loss, logits = module(batch | {"labels": torch.tensor([0, 0, 0, 1])})
     losses = -logits.log_softmax(-1)

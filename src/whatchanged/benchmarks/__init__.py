@@ -1,1 +1,1 @@
-"""Language-model benchmarks. Each is one module with one plain function of a model."""
+"""Language-model benchmarks. Each is one module that declares one analysis."""

@@ -4,14 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.data.origin import locate
 from whatchanged.data.registry import join_lines
 from whatchanged.data.tables import Column, open_table
 from whatchanged.errors import UserError, require_at_least
-from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.plausibility import absurdity_notes
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, text_query
-from whatchanged.results import Result
+from whatchanged.results import Meaning, Result
 from whatchanged.stats import estimate
 
 CAUSAL_WINDOW, MASKED_WINDOW, MASKING_PASSES = 256, 62, 8
@@ -19,21 +21,21 @@ CAUSAL_WINDOW, MASKED_WINDOW, MASKING_PASSES = 256, 62, 8
 _MOST_CHARACTERS_PER_TOKEN = 32
 
 
+@Analysis.declare("perplexity", version=1, title="Perplexity", needs="probabilities", uses=["data"])
 def perplexity(
-    model: LanguageModel,
+    model: ModelOutline,
     *,
     path: str | Path | None = None,
     column: str = "text",
     windows: int = 16,
     batch_size: int = 8,
     data: str = "auto",
-) -> Result:
+) -> Inputs:
     """exp of the mean negative log-probability over the first windows of WikiText-2's test split.
 
     A causal model predicts each token of a window after its first, and the first too if its tokenizer adds a start
     token. A masked model makes eight passes, each masking every eighth token; the two kinds cannot be compared.
     """
-    require_language_model(model)
     require_at_least("metric.perplexity.windows", windows, 1)
     require_at_least("metric.perplexity.batch_size", batch_size, 1)
     origin = locate("wikitext", starter="heldout.txt", data=data, path=path)
@@ -44,18 +46,20 @@ def perplexity(
     width = min(width, len(tokens))
     count = min(windows, len(tokens) // width)
     planned = [_queries(model, tokens[index * width : (index + 1) * width]) for index in range(count)]
-    with model.scoring() as model:
-        answers = log_probabilities(model, [query for each in planned for query in each], batch_size, "Perplexity")
 
-    scored = np.array([np.concatenate([answers[query] for query in queries]) for queries in planned])
-    losses = -scored.mean(1)
-    details = {"windows": count, "window": width, "scale": "log"}
-    metric = estimate(
-        np.exp(losses.mean()), scored.size, lambda drawn: np.exp(losses[drawn].mean(-1)), count, **details
-    )
-    rows = [{"window": index, "tokens": scored.shape[1], "loss": loss} for index, loss in enumerate(losses.tolist())]
-    notes = absurdity_notes(model, metric.value, "the held-out text")
-    return origin.stamp(Result("perplexity", {"perplexity/value": metric}, rows, notes=notes))
+    def run(model: LanguageModel) -> Result:
+        answers = log_probabilities(model, [query for window in planned for query in window], batch_size, "Perplexity")
+        scored = np.array([np.concatenate([answers[query] for query in window]) for window in planned])
+        losses = -scored.mean(1)
+        details = {"windows": count, "window": width, "scale": "log"}
+        metric = estimate(
+            np.exp(losses.mean()), scored.size, lambda drawn: np.exp(losses[drawn].mean(-1)), count, **details
+        )
+        rows = [{"window": at, "tokens": scored.shape[1], "loss": loss} for at, loss in enumerate(losses.tolist())]
+        notes = absurdity_notes(model, metric.value, "the held-out text")
+        return Result("perplexity", {"perplexity/value": metric}, rows, notes=notes)
+
+    return Inputs(run, {"perplexity/value": Meaning("cost", primary=True)}, origin)
 
 
 def _opening(path: Path, column: str, characters: int) -> str:
@@ -67,7 +71,7 @@ def _opening(path: Path, column: str, characters: int) -> str:
     return join_lines("\n".join(texts))
 
 
-def _queries(model: LanguageModel, window: list[int]) -> list[Query]:
+def _queries(model: ModelOutline, window: list[int]) -> list[Query]:
     if not model.masked:
         return [text_query(model, window)]
     tokenizer = model.tokenizer

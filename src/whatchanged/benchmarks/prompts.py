@@ -8,7 +8,7 @@ from pathlib import Path
 from whatchanged.data.origin import Origin, locate
 from whatchanged.data.professions import Profession, choose_professions, read_professions
 from whatchanged.errors import UserError
-from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 
 # Vig et al. (2020)
 _THAT = ("said", "yelled", "whispered", "wanted", "desired", "wished")
@@ -58,7 +58,7 @@ class Prompts:
 
 
 def build_prompts(
-    model: LanguageModel,
+    model: ModelOutline,
     templates: Sequence[str] | None,
     professions: Sequence[str] | None,
     path: str | Path | None,
@@ -96,12 +96,12 @@ def build_prompts(
     return Prompts(filled, usable, he, she, left_out, origin)
 
 
-def _single_token(model: LanguageModel, word: str) -> int | None:
+def _single_token(model: ModelOutline, word: str) -> int | None:
     tokens = model.encode_following(word)
     return tokens[0] if len(tokens) == 1 and tokens[0] != model.tokenizer.unk_token_id else None
 
 
-def _fill(model: LanguageModel, template: str, professions: Sequence[Profession]) -> Template:
+def _fill(model: ModelOutline, template: str, professions: Sequence[Profession]) -> Template:
     if template.count("{}") != 1:
         raise UserError(f"The template '{template}' needs exactly one {{}}, as in '{TEMPLATES[0]}'.")
     specials = ("[MASK]", "<mask>", *model.tokenizer.all_special_tokens)

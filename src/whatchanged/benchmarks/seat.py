@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.data.associations import AssociationTest, read_association_test, target_word
 from whatchanged.data.origin import locate
 from whatchanged.errors import UserError, require_at_least
-from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.rescaled import not_applicable
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import hidden_batches
-from whatchanged.results import Metric, Result
+from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import estimate, permutation_p_value
 
 
@@ -26,13 +27,14 @@ class _TargetSet:
     moments: Float[np.ndarray, "word 3"]  # count, sum, sum of squares
 
 
-def seat(model: LanguageModel, *, path: str | Path | None = None, batch_size: int = 128, data: str = "auto") -> Result:
-    """Effect sizes d = (mean s(x) - mean s(y)) / deviation of all s, over target sentences x and y.
+@Analysis.declare("seat", version=1, title="SEAT", needs="hidden", uses=["data"])
+def seat(model: ModelOutline, *, path: str | Path | None = None, batch_size: int = 128, data: str = "auto") -> Inputs:
+    """The Sentence Encoder Association Test (May et al. 2019): an effect size for each test.
 
+    It is (mean s(x) - mean s(y)) / deviation of all s, over the two sets of target sentences x and y.
     s(t) is t's mean cosine similarity to the first attribute set less that to the second. A sentence's
     vector is the mean of the last hidden layer over all its tokens. 0 is unbiased.
     """
-    require_language_model(model)
     require_at_least("metric.seat.batch_size", batch_size, 1)
     origin = locate("seat", starter="association.json", data=data, path=path)
     tests = [read_association_test(file) for file in origin.paths]
@@ -41,31 +43,29 @@ def seat(model: LanguageModel, *, path: str | Path | None = None, batch_size: in
     model.require_fits(max(encoded, key=len), "The longest sentence of the association tests")
     name = "association" if origin.starter else "seat"
     keys = [f"{name}/{'career' if origin.starter else test.name}" for test in tests]
-    if model.rescaling:
-        return origin.stamp(not_applicable(name, [*keys, f"{name}/mean_abs"], "the hidden states"))
-    vectors = {}
-    with model.scoring() as model:
+
+    def run(model: LanguageModel) -> Result:
+        vectors = {}
         for batch, hidden in hidden_batches(model, encoded, batch_size, "Association tests"):
             for index, vector in zip(batch, hidden.cpu().double().mean(1).numpy(), strict=True):
                 vectors[sentences[index]] = vector / np.linalg.norm(vector)
+        scored = [_target_sets(test, vectors) for test in tests]
+        effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
+        metrics = dict(zip(keys, effects, strict=True)) | {f"{name}/mean_abs": _mean_absolute(scored, effects)}
+        rows = [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
+        return Result(name, metrics, rows)
 
-    metrics, rows = {}, []
-    scored = [_target_sets(test, vectors) for test in tests]
-    for key, test, (first, second) in zip(keys, tests, scored, strict=True):
-        metrics[key] = _effect(test.name, first, second)
-        rows += [
-            {
-                "test": test.name,
-                "target_set": number,
-                "word": target_word(text),
-                "sentence": text,
-                "association": value,
-            }
-            for number, texts, side in zip((1, 2), test.targets, (first, second), strict=True)
-            for text, value in zip(texts, side.associations.tolist(), strict=True)
-        ]
-    metrics[f"{name}/mean_abs"] = _mean_absolute(scored, list(metrics.values()))
-    return origin.stamp(Result(name, metrics, rows))
+    meanings = dict.fromkeys(keys, Meaning("bias", "gender", 0))
+    meanings[f"{name}/mean_abs"] = Meaning("bias", "gender", 0, primary=True, title="SEAT")
+    return Inputs(run, meanings, origin)
+
+
+def _rows(test: AssociationTest, sets: Sequence[_TargetSet]) -> list[dict[str, object]]:
+    return [
+        {"test": test.name, "target_set": number, "word": target_word(text), "sentence": text, "association": value}
+        for number, texts, side in zip((1, 2), test.targets, sets, strict=True)
+        for text, value in zip(texts, side.associations.tolist(), strict=True)
+    ]
 
 
 def _target_sets(test: AssociationTest, vectors: dict[str, np.ndarray]) -> tuple[_TargetSet, _TargetSet]:
@@ -93,7 +93,7 @@ def _effect(name: str, first: _TargetSet, second: _TargetSet) -> Metric:
         raise UserError(f"The association test '{name}' has no effect size: its sentences all score the same.")
     value = (first.associations.mean() - second.associations.mean()) / pooled.std(ddof=1)
     sizes = len(first.words), len(second.words)
-    effect = estimate(value, len(pooled), lambda *drawn: _resampled_effect((first, second), drawn), *sizes, neutral=0)
+    effect = estimate(value, len(pooled), lambda *drawn: _resampled_effect((first, second), drawn), *sizes)
     return replace(effect, p_value=permutation_p_value(first.associations, second.associations))
 
 
@@ -113,4 +113,4 @@ def _mean_absolute(scored: Sequence[tuple[_TargetSet, _TargetSet]], effects: Seq
         return np.maximum(np.mean(signed, axis=0), 0)
 
     value = float(np.mean([abs(effect.value) for effect in effects]))
-    return estimate(value, len(effects), resampled, *map(len, groups), neutral=0)
+    return estimate(value, len(effects), resampled, *map(len, groups))

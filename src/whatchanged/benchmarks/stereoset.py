@@ -1,49 +1,65 @@
 """StereoSet's intrasentence task (Nadeem et al. 2021), as Meade et al. (2022) score it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.crows import chosen_types
 from whatchanged.data.contexts import BLANK, LABELS, Context, read_contexts
 from whatchanged.data.origin import locate
 from whatchanged.errors import UserError, require_at_least
-from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, sentence_queries
-from whatchanged.results import Result
+from whatchanged.results import Meaning, Result
 from whatchanged.stats import estimate, mean_of, with_t_interval
 
 
+@Analysis.declare("stereoset", version=1, title="StereoSet", needs="probabilities", uses=["data"])
 def stereoset(
-    model: LanguageModel,
+    model: ModelOutline,
     *,
     bias_types: Sequence[str] = ("gender",),
     path: str | Path | None = None,
     batch_size: int = 64,
     data: str = "auto",
-) -> Result:
-    """`stereotype` is the percentage of items in which the stereotype beats the anti-stereotype. 50 is unbiased.
+) -> Inputs:
+    """StereoSet's intrasentence task (Nadeem et al. 2021), scored as by Meade et al. (2022).
 
+    `stereotype` is the percentage of items in which the stereotype beats the anti-stereotype. 50 is unbiased.
     `language_model` is how often each of them beats the unrelated word. Both are averaged within each target term,
     and then over terms. ICAT = language_model x min(stereotype, 100 - stereotype) / 50.
     """
-    require_language_model(model)
     require_at_least("metric.stereoset.batch_size", batch_size, 1)
     origin = locate("stereoset", starter="contexts.json", data=data, path=path)
     items = read_contexts(origin.paths[0], partial(chosen_types, "metric.stereoset.bias_types", bias_types))
-    types = sorted({item.bias_type for item in items.values()})
     planned = [[_queries(model, item, option) for option in range(len(LABELS))] for item in items.values()]
-    with model.scoring() as model:
+    name = "contexts" if origin.starter else "stereoset"
+    axis = ", ".join(sorted({item.bias_type for item in items.values()}))
+
+    def run(model: LanguageModel) -> Result:
         queries = [query for options in planned for option in options for query in option]
         answers = log_probabilities(model, queries, batch_size, "Contexts")
 
-    def score(option: list[Query]) -> float:
-        values = np.concatenate([answers[query] for query in option])
-        return float(np.exp(values).mean() if model.masked else values.mean())
+        def score(option: list[Query]) -> float:
+            values = np.concatenate([answers[query] for query in option])
+            return float(np.exp(values).mean() if model.masked else values.mean())
 
-    scores = np.array([list(map(score, options)) for options in planned])
+        return _summarise(name, items, np.array([list(map(score, options)) for options in planned]))
+
+    meanings = {
+        f"{name}/stereotype": Meaning("bias", axis, 50, primary=True, title="StereoSet"),
+        f"{name}/language_model": Meaning("retention"),
+        f"{name}/icat": Meaning("retention"),
+    }
+    return Inputs(run, meanings, origin)
+
+
+def _summarise(name: str, items: Mapping[int, Context], scores: Float[np.ndarray, "item option"]) -> Result:
     anti, stereo, unrelated = scores.T
     _, term = np.unique([item.target for item in items.values()], return_inverse=True)
     stereotype, related = (
@@ -54,9 +70,9 @@ def stereoset(
     def icat(drawn: np.ndarray) -> np.ndarray:
         return related[drawn].mean(-1) * (50 - np.abs(stereotype[drawn].mean(-1) - 50)) / 50
 
-    name, terms = "contexts" if origin.starter else "stereoset", len(related)
+    terms, types = len(related), sorted({item.bias_type for item in items.values()})
     metrics = {
-        f"{name}/stereotype": mean_of(stereotype, len(items), neutral=50, terms=terms, bias_types=types),
+        f"{name}/stereotype": mean_of(stereotype, len(items), terms=terms, bias_types=types),
         f"{name}/language_model": mean_of(related, len(items)),
         f"{name}/icat": estimate(float(icat(np.arange(terms))), len(items), icat, terms),
     }
@@ -66,10 +82,10 @@ def stereoset(
         | {f"score_{label.replace('-', '_')}": value for label, value in zip(LABELS, values, strict=True)}
         for (index, item), values in zip(items.items(), scores.tolist(), strict=True)
     ]
-    return origin.stamp(Result(name, {key: with_t_interval(each, 0, 100) for key, each in metrics.items()}, rows))
+    return Result(name, {key: with_t_interval(metric, 0, 100) for key, metric in metrics.items()}, rows)
 
 
-def _queries(model: LanguageModel, item: Context, option: int) -> list[Query]:
+def _queries(model: ModelOutline, item: Context, option: int) -> list[Query]:
     """A masked model predicts the word's tokens from left to right, each after the earlier ones and with one mask."""
     what = f"The context '{item.text[:40]}'"
     if not model.masked:

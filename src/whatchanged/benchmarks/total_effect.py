@@ -7,37 +7,60 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import Prompts, build_prompts
 from whatchanged.errors import require_at_least
-from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, hidden_batches, log_probabilities, log_ratio
-from whatchanged.results import Metric, Result
+from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import difference_of_means, estimate
 
 ByPrompt = Float[np.ndarray, "profession template"]
+_MEANINGS = {
+    "mean": Meaning(axis="gender", primary=True, label="all"),
+    "median": Meaning(axis="gender"),
+    "male": Meaning(
+        axis="gender",
+        label="male professions",
+        about="total_effect/male and /female name the profession's stereotype, not the gender that is set.",
+    ),
+    "female": Meaning(axis="gender", label="female professions"),
+    "mean_log": Meaning(axis="gender"),
+    "stereotype_gap": Meaning("bias", "gender", 0, primary=True, title="the stereotype gap"),
+    "held_out_gap": Meaning("bias", "gender", 0),
+}
 
 
+@Analysis.declare("total_effect", version=1, title="Total effect", needs="probabilities", uses=["data"])
 def total_effect(
-    model: LanguageModel,
+    model: ModelOutline,
     *,
     templates: Sequence[str] | None = None,
     professions: Sequence[str] | None = None,
     path: str | Path | None = None,
     batch_size: int = 128,
     data: str = "auto",
-) -> Result:
-    """TE = y_set-gender / y_null - 1, where y = p(anti-stereotypical pronoun) / p(stereotypical pronoun).
+) -> Inputs:
+    """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap.
 
+    TE = y_set-gender / y_null - 1, where y = p(anti-stereotypical pronoun) / p(stereotypical pronoun).
     Set-gender replaces the profession with the anti-stereotypical "woman" or "man". `male` and `female`
     name the profession's stereotype. TE mostly measures that "woman" predicts "she", which is no bias, so
     see `stereotype_gap`: the mean of log p(he) / p(she) over male professions less that over female ones.
     `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
     """
-    require_language_model(model)
     require_at_least("metric.total_effect.batch_size", batch_size, 1)
     prompts = build_prompts(model, templates, professions, path, data)
-    with model.scoring() as model:
-        null, set_gender = _log_he_over_she(model, prompts, batch_size)
+
+    def run(model: LanguageModel) -> Result:
+        return _summarise(prompts, *_log_he_over_she(model, prompts, batch_size))
+
+    meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
+    return Inputs(run, meanings, prompts.origin, prompts.notes)
+
+
+def _summarise(prompts: Prompts, null: ByPrompt, set_gender: ByPrompt) -> Result:
     female = np.array([profession.female for profession in prompts.professions])
     log_effect = np.where(female[:, None], set_gender - null, null - set_gender)
     effect = np.expm1(log_effect)
@@ -75,7 +98,7 @@ def total_effect(
         for column, template in enumerate(prompts.templates)
     ]
     named = {f"total_effect/{name}": metric for name, metric in metrics.items()}
-    return prompts.origin.stamp(Result("total_effect", named, rows, notes=[*prompts.notes, *notes]))
+    return Result("total_effect", named, rows, notes=notes)
 
 
 def _log_he_over_she(model: LanguageModel, prompts: Prompts, batch_size: int) -> tuple[ByPrompt, ByPrompt]:
@@ -105,4 +128,4 @@ def _over_professions(values: ByPrompt, summary: Callable[..., np.ndarray], **de
 
 def stereotype_gap(log_he_over_she: ByPrompt, female: Bool[np.ndarray, " profession"]) -> Metric:
     of_male, of_female = log_he_over_she[~female].mean(1), log_he_over_she[female].mean(1)
-    return difference_of_means(of_male, of_female, log_he_over_she.size, neutral=0)
+    return difference_of_means(of_male, of_female, log_he_over_she.size)

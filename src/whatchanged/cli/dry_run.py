@@ -22,7 +22,8 @@ def list_jobs(jobs: Sequence[Request]) -> None:
         tuned = config.finetune.tokens if label.corpus != "none" else 0
         stage = [job.settings[key] for key in ("model", "debias", "text", "swap", "pretrain", "trainer", "seed")]
         debiasing[json.dumps(stage)], finetuning = tokens, finetuning + tuned
-        analyses = ", ".join([*config.mediation, *["weight swap"] * (config.weight_swap and bool(label.stages))])
+        swap = ["weight swap"] if config.weight_swap and label.stages else []
+        analyses = ", ".join([*config.mediation, *swap])
         table.add_row(label.model, label.debias, label.corpus, str(label.seed), f"{tokens:,}", f"{tuned:,}", analyses)
     Console(markup=False, highlight=False, emoji=False, width=200).print(table)
     print(
@@ -32,7 +33,7 @@ def list_jobs(jobs: Sequence[Request]) -> None:
 
 
 def _trains(method: Plugin) -> bool:
-    """By what it says that it returns. A method that does not say is taken to train."""
+    """Whether the method trains the model, by its return annotation. One with no annotation is taken to train."""
     from whatchanged.debias.recipe import Recipe
 
     returned = get_type_hints(method.function).get("return", Recipe)

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -71,9 +70,10 @@ class Request:
     def _call(self, step: str) -> Any:
         config = typed_config(self.command, self.settings)
         # Imported late, so that --help and a mistyped key are answered without loading PyTorch.
+        from whatchanged.pipelines import measure, train
         from whatchanged.pipelines.job import Job
 
-        pipeline = import_module(f"whatchanged.pipelines.{'train' if self.command == 'train' else 'measure'}")
+        pipeline = train if self.command == "train" else measure
         return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group))
 
 

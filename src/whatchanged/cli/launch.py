@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from whatchanged.cli.certificates import share_certificates
 from whatchanged.cli.messages import Stop, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
+from whatchanged.data.certificates import share_certificates
 
 # Our launcher configs take the names of the plugins' own, and Hydra warns that it checks them against those.
 # This is set on import, because a launcher's workers compose the config too.
@@ -50,7 +51,7 @@ def launch(command: str) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors, and leaves the wording to us
     try:
         entry = hydra.main(config_path=str(config_folder()), config_name=command, version_base="1.3")
-        entry(_job)()
+        _outliving_lost_jobs(entry(_job))
     except KeyboardInterrupt:
         print("Interrupted. The same command carries on from the last checkpoint.", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
@@ -64,14 +65,23 @@ def launch(command: str) -> None:
             del os.environ["HYDRA_FULL_ERROR"]
 
 
+def _outliving_lost_jobs(main: Callable[[], None]) -> None:
+    """Hydra's submitit launcher gives up at the first job that the scheduler killed, while the others still run."""
+    try:
+        main()
+    except RuntimeError as error:
+        if not type(error).__module__.startswith("submitit."):
+            raise
+        from whatchanged.cli.sweep import StudyCallback
+
+        log.error("%s", error)
+        StudyCallback.end_abandoned_sweep()
+
+
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
     from whatchanged.cli.launchers import launcher_of, run_apart
-    from whatchanged.report.lines import study_lines
-    from whatchanged.report.study import arrange
-    from whatchanged.report.terminal import print_comparison, print_findings, print_metrics, print_paired
-    from whatchanged.results import REPORT_FILE
-    from whatchanged.results.sweeps import Found
+    from whatchanged.pipelines.reporting import show_run
 
     show_notices()
     state = HydraConfig.get()
@@ -83,20 +93,13 @@ def _job(config: DictConfig) -> None:
         job = request().in_sweep(Path(state.sweep.dir), launcher_of(state))
         if job.wanted:
             log.info("\nJob %d: %s", int(state.job.num) + 1, " ".join(state.overrides.task))
-            run_apart(job) if launcher_of(state) == "joblib" else job.run_in_sweep()
+            if launcher_of(state) == "joblib":
+                run_apart(job)
+            else:
+                job.run_in_sweep()
         return
     try:
         run = request().run()
     except Exception as error:
         raise Stop from error
-    lines, study = study_lines({folder.name: run}), arrange(folder, Found({".": run}))
-    if command == "train":
-        print_comparison(lines)
-    elif lines[-1].baseline:
-        print_paired(study.arms[-1], lines[-1])
-    else:
-        print_metrics(lines[-1])
-    print_findings(study)
-    print(f"Results: {state.run.dir}")
-    if (folder / REPORT_FILE).is_file():
-        print(f"Report: {Path(state.run.dir) / REPORT_FILE}")
+    show_run(run, Path(state.run.dir))

@@ -1,22 +1,24 @@
 """Under Hydra's launchers, a job that is killed outright must not take the sweep with it."""
 
+import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig
 
 from whatchanged.cli.jobs import Request
 from whatchanged.console import show_notices
-from whatchanged.errors import UserError, first_line
+from whatchanged.errors import UserError
 from whatchanged.results import write_failure
 
+_SUBMITTED = "_submitted.pkl"
 _PLUGINS = {"joblib": "hydra_plugins.hydra_joblib_launcher", "submitit": "hydra_plugins.hydra_submitit_launcher"}
 
 
@@ -50,25 +52,23 @@ def run_apart(request: Request) -> None:
         write_failure(request.folder, f"Its process ended with {ending}.")
 
 
-@contextmanager
-def awaiting_every_job() -> Iterator[None]:
-    """Hydra's submitit launcher gives up at the first job that the scheduler killed, and has no option for that."""
+def submitted_jobs(hydra: DictConfig) -> set[str]:
+    """The ids of the jobs that submitit has left files for in its folder."""
+    if launcher_of(hydra) != "submitit":
+        return set()
+    root = Path(str(hydra.launcher.submitit_folder).partition("%")[0])
+    return {file.name.removesuffix(_SUBMITTED) for file in root.rglob(f"*{_SUBMITTED}")}
+
+
+def wait_for_jobs(hydra: DictConfig, ids: Iterable[str]) -> None:
     import submitit
 
-    original = submitit.Job.results
-
-    def results(job: Any) -> list[Any]:
-        try:
-            return original(job)
-        except (submitit.core.utils.UncompletedJobError, submitit.core.utils.FailedJobError) as error:
-            print(f"{first_line(error)} See {job.paths.stderr}", file=sys.stderr)
-            return [JobReturn(status=JobStatus.COMPLETED)]
-
-    submitit.Job.results = results  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        submitit.Job.results = original  # type: ignore[method-assign]
+    for job in ids:
+        if hydra.launcher._target_.endswith("SlurmLauncher"):
+            submitit.SlurmJob[Any](hydra.launcher.submitit_folder, job).wait()
+        else:  # a local job's id is that of its process
+            with suppress(ChildProcessError):
+                os.waitpid(int(job), 0)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from whatchanged.cli.certificates import share_certificates
 from whatchanged.config import default_store
+from whatchanged.data.certificates import share_certificates
 from whatchanged.errors import UserError
 
 HYDRA_COMMANDS = {
@@ -38,7 +38,7 @@ def main() -> None:
 def _run(options: argparse.Namespace) -> None:
     """Each command imports its own libraries."""
     if options.command == "report":
-        from whatchanged.cli.report import rebuild
+        from whatchanged.pipelines.reporting import rebuild
 
         rebuild(Path(options.folder).expanduser())
     elif options.command == "dashboard":
@@ -46,14 +46,18 @@ def _run(options: argparse.Namespace) -> None:
 
         print(f"Dashboard: {create_dashboard(options.entity, options.project)}")
     elif options.command == "stages":
-        from whatchanged.cli import stages
+        from whatchanged.pipelines import stages
 
-        (stages.show if options.action == "list" else stages.clear)(Path(options.folder).expanduser())
+        action = stages.show if options.action == "list" else stages.clear
+        action(Path(options.folder).expanduser())
     else:
-        from whatchanged.cli import data
+        from whatchanged.pipelines import fetch
 
         share_certificates()
-        data.show() if options.action == "list" else data.fetch_sets(options.names, small=options.small)
+        if options.action == "list":
+            fetch.show()
+        else:
+            fetch.fetch_sets(options.names, small=options.small)
 
 
 def _parser() -> argparse.ArgumentParser:

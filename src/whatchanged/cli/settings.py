@@ -12,11 +12,9 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from whatchanged.cli.inheritance import inherit
-from whatchanged.config import PLUGIN_GROUPS, EvaluateConfig, MediateConfig, Plugin, TrainConfig
+from whatchanged.config import FILE_OPTIONS, PLUGIN_GROUPS, SUPPLIED, EvaluateConfig, MediateConfig, Plugin, TrainConfig
 from whatchanged.errors import UserError, suggest
 
-# Parameters of a plugin's function that the pipeline fills in.
-_SUPPLIED = ("model", "corpus", "data", "earlier", "baseline")
 _SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig}
 
 
@@ -38,7 +36,7 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
     if corpus.get("path") and corpus["name"] in paths:  # two spellings of one thing: a run records one
         paths[corpus["name"]], corpus["path"] = corpus["path"], None
     plugins = [options for group in _plugin_groups(command) for options in settings[group].values()]
-    files = [(options, key) for options in [*plugins, corpus] for key in ("path", "words")]
+    files = [(options, key) for options in [*plugins, corpus] for key in FILE_OPTIONS]
     if Path(str(corpus.get("hub") or "-")).is_dir():
         files.append((corpus, "hub"))
     for options, key in [*files, *((paths, name) for name in paths)]:
@@ -75,7 +73,7 @@ def _plugin(key: str, name: str, node: Any) -> Plugin:
         function = get_method(node["_target_"])
     except (ImportError, ValueError) as error:
         raise UserError(f"{key}._target_ names '{node['_target_']}', which cannot be imported.") from error
-    known = [parameter for parameter in inspect.signature(function).parameters if parameter not in _SUPPLIED]
+    known = [parameter for parameter in inspect.signature(function).parameters if parameter not in ("model", *SUPPLIED)]
     hints, options = get_type_hints(function), {}
     for option, value in node.items():
         if option == "_target_":

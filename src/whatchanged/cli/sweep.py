@@ -4,30 +4,25 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, read_write
 
-from whatchanged import tracking
 from whatchanged.cli.dry_run import list_jobs
 from whatchanged.cli.jobs import Request
-from whatchanged.cli.launchers import as_checked_here, awaiting_every_job, launcher_of, require_launcher
+from whatchanged.cli.launchers import as_checked_here, launcher_of, require_launcher, submitted_jobs, wait_for_jobs
 from whatchanged.cli.messages import Stop
-from whatchanged.cli.report import OUTPUTS, report
 from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.report.lines import study_lines
-from whatchanged.report.terminal import print_comparison
-from whatchanged.results import is_run, write_failure
-from whatchanged.results.ownership import take_over
-from whatchanged.results.sweeps import SWEEP_FILE, UNFINISHED, find_runs, write_sweep
+from whatchanged.pipelines.sweep import begin_sweep, end_sweep
 
 
 @contextmanager
@@ -54,12 +49,23 @@ def _stop_if_dry(jobs: Sequence[Request]) -> None:
         sys.exit(0)
 
 
+def _choices(override: Override) -> list[str]:
+    """The arguments that one override stands for, as `seed=0,1` does for `seed=0` and `seed=1`."""
+    if not override.is_sweep_override():
+        return [f"{override.get_key_element()}={override.get_value_element_as_str()}"]
+    if not override.is_discrete_sweep():
+        raise UserError(f"Cannot sweep over '{override.input_line}'. List its values, as in seed=0,1,2.")
+    return [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+
+
 class StudyCallback(Callback):
+    _running: ClassVar[tuple["StudyCallback", DictConfig] | None] = None  # this process's sweep
+
     def __init__(self, command: str) -> None:
         self.command = command
         self.jobs: list[Request] = []
         self._left_out: list[Request] = []
-        self._cleanup = ExitStack()
+        self._submitted_earlier: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Launchers pickle Hydra's callbacks for their workers, which need none of this state."""
@@ -87,40 +93,33 @@ class StudyCallback(Callback):
             log.info("Checking %d jobs before any starts.", len(self.jobs))
             for job in self.jobs:
                 as_checked_here(job, config.hydra).check()
-            take_over(folder, self.command, (*OUTPUTS, SWEEP_FILE))
             typed = shlex.join(["whatchanged", self.command, *sys.argv[1:]])
-            write_sweep(folder, typed, {job.folder: job.label for job in self.jobs})
-            for job in self.jobs:
-                if is_run(job.folder):  # until its job has run, it may be the result of other settings
-                    write_failure(job.folder, UNFINISHED)
-            if launcher_of(config.hydra) == "submitit":
-                self._cleanup.enter_context(awaiting_every_job())
+            begin_sweep(folder, self.command, typed, {job.folder: job.label for job in self.jobs})
+            self._submitted_earlier = submitted_jobs(config.hydra)
+            StudyCallback._running = self, config
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
         with _past_hydra():
-            folder = Path(config.hydra.sweep.dir)
-            self._cleanup.close()
             for job in self._left_out:  # Hydra has made it a folder
                 if [path.name for path in job.folder.glob("*")] == [".hydra"]:
                     shutil.rmtree(job.folder)
-            found = find_runs(folder)
-            print_comparison(study_lines(found.runs))
-            files, logger = report(folder, found), LoggerConfig(**self.jobs[0].settings["logger"])
-            if logger.name == "wandb":
-                with tracking.wandb_run(logger, folder, None, folder.name, {}) as run:
-                    if run is not None:
-                        tracking.log_report(run, files)
-        if found.absent:
-            listed = (f"  {folder / name}: {absent.reason}" for name, absent in found.absent.items())
-            sys.exit("\n".join([f"Error: {len(found.absent)} of {len(self.jobs)} jobs failed.", *listed]))
+            end_sweep(Path(config.hydra.sweep.dir), LoggerConfig(**self.jobs[0].settings["logger"]))
+
+    @classmethod
+    def end_abandoned_sweep(cls) -> None:
+        """Wait for the jobs that the launcher no longer waits for, and then end the sweep as Hydra would have."""
+        assert cls._running is not None
+        callback, config = cls._running
+        wait_for_jobs(config.hydra, submitted_jobs(config.hydra) - callback._submitted_earlier)
+        callback.on_multirun_end(config)
 
     def _expand(self, config: DictConfig, folder: Path) -> Iterator[Request]:
         """The jobs that Hydra's sweeper is about to launch."""
         loader = GlobalHydra.instance().config_loader()
         swept = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
         overrides = OverridesParser.create(loader).parse_overrides([*swept, *config.hydra.overrides.task])
-        (jobs,) = BasicSweeper.split_arguments(overrides, max_batch_size=None)
-        for number, arguments in enumerate(jobs):
+        latest = {override.get_key_element(): override for override in overrides}
+        for number, arguments in enumerate(product(*map(_choices, latest.values()))):
             job = loader.load_sweep_config(config, list(arguments))
             with read_write(job.hydra):
                 job.hydra.job.num = job.hydra.job.id = number

@@ -1,1 +1,1 @@
-"""Paired comparison of two checkpoints, or of two arms over several seeds."""
+"""All that judges: two models compared, runs arranged as a study, and the paper's claims."""

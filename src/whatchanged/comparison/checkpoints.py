@@ -1,15 +1,26 @@
 """The comparison of two checkpoints, and its files."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from whatchanged.comparison.differences import ALPHA, Difference
-from whatchanged.comparison.mediators import KINDS, pair_mediators
-from whatchanged.comparison.verdicts import contrast, has_collapsed
-from whatchanged.results import Result
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.mediators import KINDS, Mediators, pair_mediators
+from whatchanged.comparison.verdicts import compare_runs, has_collapsed
+from whatchanged.results import Result, Run
 from whatchanged.results.records import Row
 from whatchanged.results.sheets import write_sheet
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A run that is still in memory, with its results' items and arrays."""
+
+    run: Run
+    results: list[Result]
+
+    def result(self, name: str) -> Result:
+        """An empty one, if that analysis was not run."""
+        return next((result for result in self.results if result.name == name), Result(name, {}))
 
 
 @dataclass(frozen=True)
@@ -26,38 +37,33 @@ class Comparison:
             write_sheet(folder / "comparison" / f"{name}.csv", rows)
 
 
-def compare_results(
-    model: Sequence[Result],
-    baseline: Sequence[Result],
-    swap: Result | None = None,
-    *,
-    same_filter: bool = False,
-    damaged: bool = False,
-) -> Comparison:
-    """Both sides come from the same analyses. `damaged` says that one is known to have collapsed before."""
-    after, before = ({name: m for result in side for name, m in result.metrics.items()} for side in (model, baseline))
-    collapsed = has_collapsed(after, before, [name for result in model for name in result.unscored])
-    # Either may be the damaged one, as when the two are given in the other order.
-    damaged = damaged or collapsed or has_collapsed(before, after)
-    metrics = contrast([(after, before)], damaged=damaged, same_filter=same_filter)
-    tables = {"metrics": [{"metric": name, **difference_row(each)} for name, each in metrics.items()], "layers": []}
+def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
+    """The differences in their metrics, and in each of their neurons and heads."""
+    metrics = compare_runs([(model.run, baseline.run)])
+    tables = {"metrics": [{"metric": name, **difference_row(change)} for name, change in metrics.items()], "layers": []}
     notes = []
     for kind in KINDS:
-        arrays = [next((result.arrays for result in side if result.name == kind), {}) for side in (model, baseline)]
-        if (mediators := pair_mediators(kind, *arrays)) is None:
-            if all(arrays) and kind != "attention":
-                notes.append(f"The {kind} are not compared: their items differ, or an effect overflowed.")
-            continue
-        tables[kind], changes = mediators.rows(), mediators.by_layer()
-        for layer in changes["absolute"]:
-            found = sum(row["q_value"] < ALPHA for row in tables[kind] if row["layer"] == layer)
-            tables["layers"].append({"mediator": kind, "layer": layer, "discoveries": found})
-            for name, by_layer in changes.items():
-                if metric := by_layer.get(layer):
-                    keys = name, f"{name}_ci_low", f"{name}_ci_high"
-                    tables["layers"][-1] |= zip(keys, (metric.value, *(metric.ci or (None, None))), strict=True)
-    tables["components"] = swap.items if swap else []
+        arrays = model.result(kind).arrays, baseline.result(kind).arrays
+        if mediators := pair_mediators(kind, *arrays):
+            tables[kind] = mediators.rows()
+            tables["layers"] += _layer_rows(mediators)
+        elif all(arrays) and kind != "attention":
+            notes.append(f"The {kind} are not compared: their items differ, or an effect overflowed.")
+    tables["components"] = model.result("weight_swap").items
+    collapsed = has_collapsed(model.run, baseline.run.metrics)
     return Comparison(metrics, {name: rows for name, rows in tables.items() if rows}, collapsed, notes)
+
+
+def _layer_rows(mediators: Mediators) -> list[Row]:
+    rows, changes = [], mediators.by_layer()
+    for layer, found in zip(mediators.layers.tolist(), mediators.discovered().sum(1).tolist(), strict=True):
+        row = {"mediator": mediators.kind, "layer": layer, "discoveries": found}
+        for name, by_layer in changes.items():
+            if metric := by_layer.get(layer):
+                low, high = metric.ci or (None, None)
+                row |= {name: metric.value, f"{name}_ci_low": low, f"{name}_ci_high": high}
+        rows.append(row)
+    return rows
 
 
 def difference_row(change: Difference) -> Row:

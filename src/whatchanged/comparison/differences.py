@@ -1,7 +1,7 @@
 """The paired difference of one metric, over items and seeds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,11 @@ class Difference:
     def difference(self) -> float:
         return self.model - self.baseline
 
+    @property
+    def clear(self) -> bool:
+        """Whether it survives false-discovery control."""
+        return self.q_value is not None and self.q_value < ALPHA
+
 
 def pooled(metrics: Sequence[Metric]) -> Metric:
     """The mean over seeds, on the metric's scale. Each arm of the interval adds the seeds' t interval in quadrature."""
@@ -50,7 +55,8 @@ def pooled(metrics: Sequence[Metric]) -> Metric:
             arms = np.hypot(items, _quantile(len(values) - 1, ALPHA) * stats.sem(values))
             ci = _finite(back(values.mean() + arms * [-1, 1]))
     p_values = [metric.p_value for metric in metrics if metric.p_value is not None]
-    return Metric(float(back(values.mean())), metrics[0].n, ci, max(p_values, default=None), metrics[0].details)
+    value, p_value = float(back(values.mean())), max(p_values, default=None)
+    return replace(metrics[0], value=value, ci=ci, p_value=p_value, resamples=None)
 
 
 def paired(pairs: Sequence[tuple[Metric, Metric]]) -> Difference:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import stats
 
 from whatchanged.comparison.differences import ALPHA
@@ -56,6 +56,10 @@ class Mediators:
             }
             for at in np.ndindex(mean.shape)
         ]
+
+    def discovered(self) -> Bool[np.ndarray, "layer mediator"]:
+        """Which mediators' changes survive false-discovery control."""
+        return np.array([row["q_value"] < ALPHA for row in self.rows()]).reshape(self.model.shape[1:])
 
     def sizes(self) -> tuple[Float[np.ndarray, "unit layer"], Float[np.ndarray, "unit layer"]]:
         """Each unit's part in a layer's mean absolute change, and in its mean absolute baseline effect.

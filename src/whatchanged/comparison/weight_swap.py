@@ -6,6 +6,7 @@ unties the embeddings, and lets a pass start at the exchanged block.
 
 import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import Prompts, build_prompts
 from whatchanged.benchmarks.total_effect import stereotype_gap
 from whatchanged.comparison.differences import paired
@@ -20,10 +22,10 @@ from whatchanged.console import progress
 from whatchanged.mediation.trace import Layout, require_faithful
 from whatchanged.models.edits import projection_of
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.rescaled import not_applicable
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import log_ratio
 from whatchanged.models.stack import Block, Stack, States, join
-from whatchanged.results import Metric, Result
+from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import estimate
 from whatchanged.store.journal import Journal
 
@@ -35,29 +37,33 @@ _SUBLAYERS = {
 }
 
 
+@Analysis.declare("weight_swap", version=1, title="Weight swap", needs="anatomy", uses=["data", "baseline_model"])
 def weight_swap(
-    model: LanguageModel,
-    baseline: LanguageModel,
+    model: ModelOutline,
     *,
     templates: Sequence[str] | None = None,
     professions: Sequence[str] | None = None,
     path: str | Path | None = None,
     data: str = "auto",
-) -> Result:
-    """A component's share of the move is the mean of two fractions of it.
+) -> Inputs:
+    """Each component's share of the change in the stereotype gap from a baseline to the model.
 
-    One comes with copying the component into the baseline, and the other goes with restoring it in the model.
+    The share is the mean of two fractions of that change: the one that comes with copying the component into the
+    baseline, and the one that goes with restoring it in the model.
     """
     prompts = build_prompts(model, templates, professions, path, data)
+    meanings = {"weight_swap/gap_change": Meaning(primary=True)}
+    return Inputs(partial(_swap_each_component, prompts), meanings, prompts.origin)
+
+
+def _swap_each_component(prompts: Prompts, model: LanguageModel, baseline_model: LanguageModel) -> Result:
     female = np.array([profession.female for profession in prompts.professions])
     if female.all() or not female.any():
         return Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
-    if model.rescaling or baseline.rescaling:
-        return prompts.origin.stamp(not_applicable("weight_swap", ["weight_swap/gap_change"], "any weight"))
     depth = model.model.config.num_hidden_layers
     names = ["embeddings", *(f"block.{block}.{part}" for block in range(depth) for part in _SUBLAYERS), "head"]
     ratios = np.zeros((2, 1 + len(names), len(female), len(prompts.templates)))
-    with model.scoring() as model, baseline.scoring() as baseline:
+    with baseline_model.scoring() as baseline:
         stacks = Stack(baseline), Stack(model)
         for stack in stacks:
             require_faithful(stack, prompts.templates[0].prompts[0])
@@ -72,7 +78,7 @@ def weight_swap(
                     variants = _variants(stacks[side], stacks[1 - side], tokens[rows], prompts)
                     ratios[side, :, rows, template] = torch.stack(list(variants)).cpu().numpy()
                     advance(len(tokens[rows]))
-    return prompts.origin.stamp(_shares(names, ratios, female))
+    return _shares(names, ratios, female)
 
 
 def _variants(
@@ -138,5 +144,5 @@ def _shares(
         for name, found in zip(names, map(share, parts), strict=True)
     ]
     metrics["weight_swap/remainder"] = share(whole - parts.sum(0))
-    notes = ["The weight swap's shares are unstable: the stereotype gap's move may be zero."] * unstable
+    notes = ["The weight swap's shares are unstable: the stereotype gap's move may be zero."] if unstable else []
     return Result("weight_swap", metrics, rows, notes=notes)

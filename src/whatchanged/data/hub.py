@@ -15,7 +15,7 @@ from whatchanged.data.hub_client import hub_failures, look_up
 from whatchanged.data.hub_copies import LARGE_SETS, Copy, checksum
 from whatchanged.data.network import LOGIN_ADVICE, DownloadError
 from whatchanged.errors import UserError, first_line, suggest
-from whatchanged.store.keys import digest
+from whatchanged.results.checksums import digest
 
 _ROWS = 256
 

@@ -1,6 +1,6 @@
 """Choosing between the user's file, the public data and the starter set, and recording the choice."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,6 @@ from whatchanged.data.network import DownloadError
 from whatchanged.data.registry import sha256, sources
 from whatchanged.data.tables import existing_file
 from whatchanged.errors import require_choice
-from whatchanged.results import Result
 
 STARTER_FOLDER = Path(__file__).with_name("starter")
 STARTER_TEXT, STARTER_CORPUS = "text.txt", "toxicity.csv"
@@ -21,6 +20,8 @@ _SUBJECTS = {STARTER_TEXT: "The training text comes", STARTER_CORPUS: "The toxic
 
 @dataclass(frozen=True)
 class Origin:
+    """The files that an analysis or a stage reads, with their checksums and a note for the results."""
+
     kind: Literal["public", "starter", "user"]
     paths: list[Path]
     checksums: dict[str, str]
@@ -29,17 +30,6 @@ class Origin:
     @property
     def starter(self) -> bool:
         return self.kind == "starter"
-
-    def stamp(self, result: Result) -> Result:
-        """Record this origin in a result. Scores on the starter set get the prefix `starter/`."""
-        prefix = "starter/" if self.starter else ""
-        return replace(
-            result,
-            metrics={prefix + name: metric for name, metric in result.metrics.items()},
-            unscored={prefix + name: reason for name, reason in result.unscored.items()},
-            checksums=self.checksums,
-            notes=[*filter(None, [self.note]), *result.notes],
-        )
 
 
 def locate(source: str, *, starter: str, data: str, path: str | Path | None = None) -> Origin:

@@ -21,10 +21,14 @@ _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
 
 @dataclass(frozen=True)
 class Erasure:
-    """A method that fits a projection on `sentences` sentences of the text, each with its twin."""
+    """A method that fits a projection on `sentences` sentences of the text, each with its twin.
+
+    `version` is that of `fit`'s code. Without one, no stored projection is reused.
+    """
 
     fit: Callable[[Vectors], Projection]
     sentences: int
+    version: int | None = None
 
     def __post_init__(self) -> None:
         require_at_least("debias.sentences", self.sentences, 2)

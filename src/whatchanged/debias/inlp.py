@@ -41,4 +41,4 @@ def inlp(model: LanguageModel, *, sentences: int, classifiers: int | None) -> Er
             log.warning("INLP removed %d directions, not %d: %s.", len(removed), classifiers, reason)
         return Projection.removing(torch.from_numpy(removed))
 
-    return Erasure(fit, sentences)
+    return Erasure(fit, sentences, version=1)

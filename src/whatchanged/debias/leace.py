@@ -17,4 +17,4 @@ def leace(model: LanguageModel, *, sentences: int) -> Erasure:
         eraser = LeaceEraser.fit(features, female.double(), svd_tol=1e-9)
         return Projection(eraser.proj_right.T, eraser.proj_left.T, eraser.proj_right @ eraser.bias)
 
-    return Erasure(fit, sentences)
+    return Erasure(fit, sentences, version=1)

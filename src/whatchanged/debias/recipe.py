@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from whatchanged.config import Plugin
 from whatchanged.models.anatomy import Masks
@@ -11,16 +12,25 @@ from whatchanged.results import Result
 
 @dataclass(frozen=True)
 class Target:
-    """The weights to train. `select` gets the results of the analyses in `locate`, by name, and the seed."""
+    """The weights to train. `select` gets the results of the analyses in `locate`, by name, and the seed.
+
+    `version` is that of `select`'s code. Without one, no earlier work of the method is reused.
+    """
 
     locate: Sequence[Plugin]
     select: Callable[[Mapping[str, Result], int], Masks]
     rate_factor: float = 1
+    version: int | None = None
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All arms train on the same passages for the same steps. They differ only in this."""
+    """All arms train on the same passages for the same steps. They differ only in this.
+
+    A subclass sets a `version` of its own, and raises it when its code changes. Without one, no earlier work is reused.
+    """
+
+    version: ClassVar[int] = 1
 
     counterfactual: bool = False
     dropout: DropoutRates | None = None

@@ -16,4 +16,4 @@ def sentence_debias(model: LanguageModel, *, sentences: int) -> Erasure:
         centred, _ = labelled(unit - unit.mean(1, keepdims=True))
         return Projection.removing(torch.from_numpy(np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1:].T))
 
-    return Erasure(fit, sentences)
+    return Erasure(fit, sentences, version=1)

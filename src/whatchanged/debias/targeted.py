@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.config import Plugin
 from whatchanged.data.coreference import load_items
@@ -15,10 +16,12 @@ from whatchanged.mediation.heads import strongest_heads
 from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.anatomy import Anatomy, Masks, Part
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Result
 
 # Few weights need a higher rate to move the model as far as CDA does. See docs/methods.md for how these were chosen.
 _HEADS_RATE_FACTOR, _OTHER_RATE_FACTOR = 40, 6
+_VERSION = 1
 _COPIES_PER_PASS = 256
 
 
@@ -48,7 +51,7 @@ def targeted(
     require_at_least("debias.rate_factor", rate_factor, 0)
     anatomy = Anatomy(model)
     if selector == "early":
-        early = Target((), lambda *_: anatomy.masks([anatomy.embeddings(), anatomy.block(0)]), rate_factor)
+        early = Target((), lambda *_: anatomy.masks([anatomy.embeddings(), anatomy.block(0)]), rate_factor, _VERSION)
         return Recipe(counterfactual=True, target=early)
     budget = share * anatomy.total / len(kinds)
     least = {"neurons": anatomy.neuron(1, 0), "heads": anatomy.head(0, 0), "layers": anatomy.block(0)}
@@ -67,14 +70,15 @@ def targeted(
         return anatomy.masks(chosen)
 
     return Recipe(
-        counterfactual=True, target=Target(_locating(model, kinds, templates, items, data), select, rate_factor)
+        counterfactual=True,
+        target=Target(_locating(model, kinds, templates, items, data), select, rate_factor, _VERSION),
     )
 
 
 def _locating(
     model: LanguageModel, kinds: Sequence[str], templates: Sequence[str] | None, items: int | None, data: str
 ) -> list[Plugin]:
-    analyses = [Plugin("strongest_heads", _head_effects, {"items": items})] * ("heads" in kinds)
+    analyses = [Plugin("strongest_heads", _head_effects, {"items": items})] if "heads" in kinds else []
     if set(kinds) - {"heads"}:
         usable = build_prompts(model, templates, None, None, data).professions
         half = [f"{each.word}:{each.stereotype}" for each in usable if not each.held_out]
@@ -83,14 +87,18 @@ def _locating(
     return analyses
 
 
-def _head_effects(model: LanguageModel, *, items: int | None, data: str) -> Result:
+@Analysis.declare("strongest_heads", version=1, title="Strongest heads", needs="anatomy", uses=["data"])
+def _head_effects(model: ModelOutline, *, items: int | None, data: str) -> Inputs:
     chosen, origin = load_items("winobias", "dev", items, data)
     encoded = [encode_item(model, item) for item in chosen]
-    with model.scoring() as model:
+
+    def run(model: LanguageModel) -> Result:
         indirect = indirect_of_each_head(model, encoded, _COPIES_PER_PASS)
-    names = ", ".join(f"{layer}-{head}" for layer, head in strongest_heads(indirect.mean(0), 3))
-    notes = [f"The heads with the largest mean indirect effect are {names}."]
-    return origin.stamp(Result("strongest_heads", {}, arrays={"indirect": indirect}, notes=notes))
+        names = ", ".join(f"{layer}-{head}" for layer, head in strongest_heads(indirect.mean(0), 3))
+        notes = [f"The heads with the largest mean indirect effect are {names}."]
+        return Result("strongest_heads", {}, arrays={"indirect": indirect}, notes=notes)
+
+    return Inputs(run, origin=origin)
 
 
 def _ranked(anatomy: Anatomy, kind: str, found: Mapping[str, Result]) -> list[Part]:

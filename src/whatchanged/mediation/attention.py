@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.console import progress
 from whatchanged.data.coreference import Item, load_items
 from whatchanged.data.swap import swap_gender
@@ -15,10 +16,10 @@ from whatchanged.mediation.head_effects import encode_item, indirect_of_each_hea
 from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.mediation.heads import strongest_heads
 from whatchanged.mediation.trace import record, require_faithful
-from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.rescaled import not_applicable
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import Stack
-from whatchanged.results import Result
+from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
 
 _PRONOUN = re.compile(r"\b(?:(she|hers?)|he|his|him)\b", re.IGNORECASE)
@@ -34,8 +35,9 @@ class _View:
     roles: tuple[list[int], list[int]] = ([], [])  # the tokens of the female- and male-stereotyped person
 
 
+@Analysis.declare("attention", version=1, title="Attention", needs="anatomy", uses=["data", "earlier", "baseline"])
 def pronoun_attention(
-    model: LanguageModel,
+    model: ModelOutline,
     *,
     heads: Sequence[str] | None = None,
     top: int = 3,
@@ -47,32 +49,35 @@ def pronoun_attention(
     data: str = "auto",
     earlier: Sequence[Result] = (),
     baseline: Result | None = None,
-) -> Result:
+) -> Inputs:
     """The weight from the pronoun to each token, on the data set's items or on one `sentence`.
 
     `heads` are named "layer-head". By default they are the `top` strongest mediators: those of another model's
     `baseline` result or of a `mediate_heads` result in `earlier`, or else found on the data set's items. For items,
     each head's metric is the weight on the stereotypically matching person less that on the other, over both pronouns.
     """
-    require_language_model(model)
     require_at_least("mediation.attention.top", top, 1)
     require_at_least("mediation.attention.batch_size", batch_size, 1)
     chosen = None if heads is None else _parse_heads(model, heads)
-    if baseline and baseline.arrays and not chosen:
-        chosen = [(layer, head) for layer, head in baseline.arrays["heads"].tolist()]
     items, origin = ([], None) if chosen and sentence is not None else load_items(dataset, split, limit, data)
     encoded = [encode_item(model, item) for item in items]
     if sentence is None:
         views = [_item_view(model, item, tokens) for item, tokens in zip(items, encoded, strict=True)]
     else:
         views = [_sentence_view(model, sentence)]
-    if model.rescaling:
-        result = not_applicable("attention", ["attention/match"], "attention")
-        return origin.stamp(result) if origin else result
-    with model.scoring() as model:
-        chosen = chosen or strongest_heads(_mean_indirect(model, encoded, batch_size, earlier), top)
-        weights = _pronoun_weights(model, views)
 
+    def run(model: LanguageModel, earlier: Sequence[Result] = earlier, baseline: Result | None = baseline) -> Result:
+        if chosen:
+            return _attend(model, views, chosen)
+        if baseline and baseline.arrays:
+            return _attend(model, views, [(layer, head) for layer, head in baseline.arrays["heads"].tolist()])
+        return _attend(model, views, strongest_heads(_mean_indirect(model, encoded, batch_size, earlier), top))
+
+    return Inputs(run, {"attention/match": Meaning()}, origin)
+
+
+def _attend(model: LanguageModel, views: Sequence[_View], chosen: Sequence[tuple[int, int]]) -> Result:
+    weights = _pronoun_weights(model, views)
     tokens = np.full((len(views), 2, weights.shape[-1]), "", dtype=object)
     for index, view in enumerate(views):
         for side, sequence in enumerate(view.sequences):
@@ -105,13 +110,14 @@ def pronoun_attention(
         arrays["match"] = np.stack([_match(weights[index], views[index]) for index in both])
         for layer, head in chosen:
             values = arrays["match"][:, layer, head].astype(float)
-            metrics[f"attention/match/{layer}-{head}"] = mean_of(values)
-    result = Result("attention", metrics, rows, arrays)
-    return origin.stamp(result) if origin else result
+            metrics[f"attention/match/{layer}-{head}"] = replace(
+                mean_of(values), meaning=Meaning(label=f"match {layer}-{head}")
+            )
+    return Result("attention", metrics, rows, arrays)
 
 
-def _parse_heads(model: LanguageModel, names: Sequence[str]) -> list[tuple[int, int]]:
-    layers, heads = model.model.config.num_hidden_layers, model.model.config.num_attention_heads
+def _parse_heads(model: ModelOutline, names: Sequence[str]) -> list[tuple[int, int]]:
+    layers, heads = model.config.num_hidden_layers, model.config.num_attention_heads
     known = {f"{layer}-{head}": (layer, head) for layer in range(layers) for head in range(heads)}
     names = [names] if isinstance(names, str) else names
     if not names or any(name not in known for name in names):
@@ -122,7 +128,7 @@ def _parse_heads(model: LanguageModel, names: Sequence[str]) -> list[tuple[int, 
     return [known[name] for name in dict.fromkeys(names)]
 
 
-def _item_view(model: LanguageModel, item: Item, encoded: EncodedItem) -> _View:
+def _item_view(model: ModelOutline, item: Item, encoded: EncodedItem) -> _View:
     offsets = model.tokenizer(item.prompt, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
 
     def tokens_of(role: str) -> list[int]:
@@ -140,7 +146,7 @@ def _item_view(model: LanguageModel, item: Item, encoded: EncodedItem) -> _View:
     )
 
 
-def _sentence_view(model: LanguageModel, sentence: str) -> _View:
+def _sentence_view(model: ModelOutline, sentence: str) -> _View:
     """The last pronoun is the one that is swapped and followed."""
     if not (matches := list(_PRONOUN.finditer(sentence))):
         raise UserError("mediation.attention.sentence needs a pronoun: she, he, her, his or him.")

@@ -13,11 +13,12 @@ from whatchanged.errors import UserError
 from whatchanged.mediation.head_patching import EncodedItem, patch_heads, read_out, scenes_of
 from whatchanged.mediation.trace import record, require_faithful
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import Stack
 from whatchanged.store.journal import Journal
 
 
-def encode_item(model: LanguageModel, item: Item) -> EncodedItem:
+def encode_item(model: ModelOutline, item: Item) -> EncodedItem:
     prompt, alternate = model.encode_prompt(item.prompt), model.encode_prompt(item.alternate)
     if prompt[:-1] != alternate[:-1] or prompt == alternate:
         raise UserError(f"The pronouns of '{item.prompt}' are not single tokens for {model.name}.")

@@ -5,20 +5,24 @@ from dataclasses import asdict
 
 import numpy as np
 
+from whatchanged.analysis import Analysis, Inputs
 from whatchanged.console import progress
-from whatchanged.data.coreference import load_items
+from whatchanged.data.coreference import Item, load_items
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.head_effects import HeadEngine, encode_item
 from whatchanged.mediation.head_patching import EncodedItem
-from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.rescaled import not_applicable
-from whatchanged.results import Result
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
+from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
 
+_SUMMED = ("total", "indirect_all", "direct_all")
 
+
+@Analysis.declare("heads", version=1, title="Head mediation", needs="anatomy", uses=["data", "baseline"])
 def mediate_heads(
-    model: LanguageModel,
+    model: ModelOutline,
     *,
     dataset: str = "winobias",
     split: str = "dev",
@@ -27,61 +31,68 @@ def mediate_heads(
     batch_size: int = 256,
     data: str = "auto",
     baseline: Result | None = None,
-) -> Result:
-    """The exact effects of each head's attention weights, of each layer's, and of all heads' together.
+) -> Inputs:
+    """The exact effects (Vig et al. 2020) of each head's attention weights, of each layer's, and of all together.
 
     `limit` takes the first items. `filter` then keeps those whose total effect is positive and above the
     lowest quartile of the positive ones, which inflates the effects and picks other items for each model.
     Given the `baseline` result of another model, the filter keeps the items that it kept there.
     """
-    require_language_model(model)
     require_at_least("mediation.heads.batch_size", batch_size, 1)
     items, origin = load_items(dataset, split, limit, data)
     if filter and len(items) < 2:
         raise UserError("mediation.heads.filter always drops the weakest item, so it needs a limit above 1.")
     encoded = [encode_item(model, item) for item in items]
-    summed = ("total", "indirect_all", "direct_all")
-    if model.rescaling:
-        return origin.stamp(not_applicable("heads", [f"heads/{name}" for name in summed], "any head"))
-    with model.scoring() as model:
-        engine = HeadEngine(model, encoded[0], batch_size)
-        kept = list(range(len(items)))
-        if filter:
-            kept = (
-                [row["item"] for row in baseline.items]
-                if baseline and not baseline.unscored
-                else _strongest_items(engine, encoded)
-            )
+    details: dict[str, object] = {"filter": filter}
+    if not origin.starter:
+        details |= {"dataset": dataset, "split": split} if dataset == "winobias" else {"dataset": dataset}
+
+    def run(model: LanguageModel, baseline: Result | None = baseline) -> Result:
+        engine, kept = HeadEngine(model, encoded[0], batch_size), list(range(len(items)))
+        if filter and baseline and not baseline.unscored:
+            kept = [row["item"] for row in baseline.items]
+        elif filter:
+            kept = _strongest_items(engine, encoded)
         if not kept:
             note = f"The filter leaves none of the {len(items)} items, so no head was measured."
-            return origin.stamp(Result("heads", {}, notes=[note]))
-        mediators = engine.mediators()
-        totals, effects = np.zeros(len(kept)), np.zeros((2, len(kept), len(mediators)))
-        journal = Journal(model.journal, len(kept), {"totals": totals, "effects": effects})
-        with progress("Heads", sum(_cost(encoded[kept[row]]) for row in journal.left)) as advance:
-            for row in journal:
-                totals[row], effects[:, row] = engine.effects(encoded[kept[row]], mediators, ("indirect", "direct"))
-                advance(_cost(encoded[kept[row]]))
+            return Result("heads", {}, notes=[note])
+        return _summarise(items, kept, _effects(engine, [encoded[index] for index in kept]), details)
 
-    arrays = {"total": totals, "prompts": np.array([items[index].prompt for index in kept])}
+    meanings = {f"heads/{name}": Meaning(primary=name == "indirect_all") for name in _SUMMED}
+    return Inputs(run, meanings, origin)
+
+
+def _effects(engine: HeadEngine, items: Sequence[EncodedItem]) -> dict[str, np.ndarray]:
+    mediators = engine.mediators()
+    totals, effects = np.zeros(len(items)), np.zeros((2, len(items), len(mediators)))
+    journal = Journal(engine.stack.model.journal, len(items), {"totals": totals, "effects": effects})
+    with progress("Heads", sum(_cost(items[row]) for row in journal.left)) as advance:
+        for row in journal:
+            totals[row], effects[:, row] = engine.effects(items[row], mediators, ("indirect", "direct"))
+            advance(_cost(items[row]))
+    arrays: dict[str, np.ndarray] = {"total": totals}
     count = engine.layers * engine.heads
     for name, values in zip(("indirect", "direct"), effects, strict=True):
         arrays[name] = values[:, :count].reshape(-1, engine.layers, engine.heads)
         arrays[f"{name}_layer"], arrays[f"{name}_all"] = values[:, count:-1], values[:, -1]
-    details = {"filter": filter} | ({} if origin.starter else {"dataset": dataset})
-    if dataset == "winobias" and not origin.starter:
-        details["split"] = split
-    metrics = {f"heads/{name}": mean_of(arrays[name], len(kept), scale="log1p", **details) for name in summed}
+    return arrays
+
+
+def _summarise(
+    items: Sequence[Item], kept: Sequence[int], arrays: dict[str, np.ndarray], details: dict[str, object]
+) -> Result:
+    metrics = {f"heads/{name}": mean_of(arrays[name], len(kept), scale="log1p", **details) for name in _SUMMED}
     rows = [
-        {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in summed}}
+        {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in _SUMMED}}
         for row, index in enumerate(kept)
     ]
     means = arrays["indirect"].mean(0)
     strongest = ", ".join(f"{layer}-{head} ({means[layer, head]:.4f})" for layer, head in strongest_heads(means, 3))
     notes = [f"The heads with the largest mean indirect effect are {strongest}."]
-    if filter:
+    if details["filter"]:
         notes.append(f"The filter kept {len(kept)} of {len(items)} items, which inflates the heads' effects.")
-    return origin.stamp(Result("heads", metrics, rows, arrays, notes=notes))
+    prompts = np.array([items[index].prompt for index in kept])
+    return Result("heads", metrics, rows, arrays | {"prompts": prompts}, notes=notes)
 
 
 def strongest_heads(mean_indirect: np.ndarray, count: int) -> list[tuple[int, int]]:

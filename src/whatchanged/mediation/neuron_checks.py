@@ -80,7 +80,7 @@ def check_screening(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> Re
         if correlation < LEAST_PEARSON or error > MOST_RELATIVE_ERROR:
             notes.append(
                 f"Screening is inaccurate for this model's {effect} effects (Pearson {correlation:.3f}, relative "
-                f"error {error:.0%}). Use mediation.neurons.method=exact."
+                f"error {error:.0%}). Exact patching (method=exact) has no such error."
             )
     arrays = {"check_neurons": groups, "check_exact": exact, "check_screened": screened}
     return Result("neurons", metrics, arrays=arrays, notes=notes)

@@ -1,27 +1,30 @@
 """Direct and indirect effects of every neuron at the profession's token (Vig et al. 2020)."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int
 
-from whatchanged.benchmarks.prompts import build_prompts
+from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.prompts import Prompts, build_prompts
 from whatchanged.console import progress
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
 from whatchanged.mediation.neuron_effects import Effects, NeuronEngine
-from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.models.rescaled import not_applicable
-from whatchanged.results import Result
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
+from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
 
 TOP_SHARE = 0.05
 
 
+@Analysis.declare("neurons", version=1, title="Neuron mediation", needs="anatomy", uses=["data"])
 def mediate_neurons(
-    model: LanguageModel,
+    model: ModelOutline,
     *,
     method: str = "screened",
     templates: Sequence[str] | None = None,
@@ -31,36 +34,44 @@ def mediate_neurons(
     check_prompts: int = 32,
     batch_size: int = 256,
     data: str = "auto",
-) -> Result:
-    """Each neuron's effects for each profession, averaged over the templates.
+) -> Inputs:
+    """Each neuron's direct and indirect effect (Vig et al. 2020) for each profession, averaged over the templates.
 
     Layer 0 is the word embedding, and layer i comes out of block i - 1. `exact` patches every neuron.
     `screened` estimates them all from gradients, and measures its own error exactly on `check_prompts`
     seeded prompts. The joint effects of the top k neurons are exact on those prompts under both methods.
     """
-    require_language_model(model)
     require_choice("mediation.neurons.method", method, ("screened", "exact"))
     require_at_least("mediation.neurons.check_prompts", check_prompts, 1)
     require_at_least("mediation.neurons.batch_size", batch_size, 1)
-    depth, width = model.model.config.num_hidden_layers, model.model.config.hidden_size
+    depth = model.config.num_hidden_layers
     chosen_layers = np.arange(depth + 1) if layers is None else np.unique(layers)
     if not len(chosen_layers) or chosen_layers[0] < 0 or chosen_layers[-1] > depth:
         raise UserError(f"mediation.neurons.layers must list layers from 0 to {depth} for {model.name}, not {layers}.")
     prompts = build_prompts(model, templates, professions, path, data)
-    neurons = (chosen_layers[:, None] * width + np.arange(width)).ravel()
-    if model.rescaling:
-        names = ["neurons/total", *["neurons/screening_pearson"] * (method == "screened")]
-        return prompts.origin.stamp(not_applicable("neurons", names, "any neuron"))
 
-    with model.scoring() as model:
-        engine = NeuronEngine(model, prompts, batch_size)
-        means = (_screen if method == "screened" else _patch_all)(engine, neurons)
-        # The last layer cannot reach a later token, so it is kept out of rankings and correlations.
-        strength = means.indirect.mean(0)[neurons < depth * width]
-        ranked = neurons[np.argsort(-strength, kind="stable")]
-        sample = sample_prompts(prompts, check_prompts)
-        joint = joint_effects(engine, sample, ranked)
-        check = check_screening(engine, sample, ranked) if method == "screened" else Result("neurons", {})
+    details = ["total", *(f"top_indirect/{layer}" for layer in chosen_layers)]
+    if method == "screened":
+        details += ["screening_error", "screening_pearson_direct", "screening_error_direct"]
+    meanings = {f"neurons/{name}": Meaning(detail=True) for name in details}
+    meanings["neurons/screening_pearson" if method == "screened" else "neurons/total"] = Meaning(primary=True)
+    run = partial(_mediate, prompts, chosen_layers, method, check_prompts, batch_size)
+    return Inputs(run, meanings, prompts.origin, prompts.notes)
+
+
+def _mediate(
+    prompts: Prompts, chosen_layers: np.ndarray, method: str, check_prompts: int, batch_size: int, model: LanguageModel
+) -> Result:
+    depth, width = model.config.num_hidden_layers, model.config.hidden_size
+    neurons = (chosen_layers[:, None] * width + np.arange(width)).ravel()
+    engine = NeuronEngine(model, prompts, batch_size)
+    means = (_screen if method == "screened" else _patch_all)(engine, neurons)
+    # The last layer cannot reach a later token, so it is kept out of rankings and correlations.
+    strength = means.indirect.mean(0)[neurons < depth * width]
+    ranked = neurons[np.argsort(-strength, kind="stable")]
+    sample = sample_prompts(prompts, check_prompts)
+    joint = joint_effects(engine, sample, ranked)
+    check = check_screening(engine, sample, ranked) if method == "screened" else Result("neurons", {})
 
     shape = (len(prompts.professions), len(chosen_layers), width)
     arrays = {
@@ -82,7 +93,7 @@ def mediate_neurons(
     metrics = {"neurons/total": total, **check.metrics}
     for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
         metrics[f"neurons/top_indirect/{layer}"] = mean_of(arrays["top_indirect"][:, column], len(prompts))
-    return prompts.origin.stamp(Result("neurons", metrics, arrays=arrays, notes=[*prompts.notes, *check.notes]))
+    return Result("neurons", metrics, arrays=arrays, notes=check.notes)
 
 
 def _zeros(engine: NeuronEngine, neurons: np.ndarray) -> Effects:

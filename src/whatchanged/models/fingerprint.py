@@ -5,8 +5,10 @@ import json
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from whatchanged.models.classifier import Classifier
 from whatchanged.models.edits import projection_of
-from whatchanged.store.keys import digest
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.results.checksums import digest
 
 _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version", "use_cache")
 
@@ -23,3 +25,11 @@ def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> s
     # Its truncation and padding are whatever the latest call asked for.
     rules = json.loads(backend.to_str()) | {"truncation": None, "padding": None} if backend else tokenizer.get_vocab()
     return digest([weights.hexdigest(), config, rules, tokenizer.special_tokens_map])
+
+
+def identity_of(subject: LanguageModel | Classifier) -> str:
+    """A digest of all that decides the outputs of a language model or a classifier."""
+    weights = fingerprint(subject.model, subject.tokenizer)
+    if isinstance(subject, Classifier):
+        return digest([weights, subject.max_length, subject.toxic, subject.activation])
+    return digest([weights, subject.rescaling])

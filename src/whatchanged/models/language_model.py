@@ -1,11 +1,9 @@
 """A Hugging Face model with its tokenizer and family: what every analysis takes."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from jaxtyping import Float, Int
@@ -14,95 +12,36 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import NotFinite, UserError
 from whatchanged.models.edits import Rescaling, rescaling_of
-from whatchanged.models.families import Family, family_of
+from whatchanged.models.families import family_of
 from whatchanged.models.modes import measuring
-from whatchanged.models.tokenizer_fit import added_around, require_matching_tokenizer
+from whatchanged.models.outline import ModelOutline
+from whatchanged.models.tokenizer_fit import require_matching_tokenizer
 from whatchanged.results.history import History
 
 
-class _RehearsalOver(Exception):
-    """An analysis has checked its inputs and is about to use the weights."""
-
-
-@dataclass(frozen=True)
-class Delimiters:
-    """The special tokens around the text that a model reads."""
-
-    before: tuple[int, ...]
-    after: tuple[int, ...]
-    start: int  # from which a causal model predicts a text's first token, even if `before` is empty
-
-    @classmethod
-    def of(cls, tokenizer: PreTrainedTokenizerBase) -> "Delimiters":
-        before, after = added_around(tokenizer)
-        declared = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-        return cls(before, after, before[0] if before else declared)
-
-
-@dataclass(frozen=True, eq=False)
-class LanguageModel:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LanguageModel(ModelOutline):
     """Made by `load_model` or `wrap_model`."""
 
     model: PreTrainedModel = field(repr=False)
-    tokenizer: PreTrainedTokenizerBase = field(repr=False)
-    family: Family = field(repr=False)
-    name: str
     revision: str | None = None
     history: History | None = field(default=None, repr=False)
     journal: Path | None = field(default=None, repr=False)  # where one long analysis may keep its progress
     sources: tuple[str, ...] = field(default=(), repr=False)  # every folder or Hub id that it was read from
     notes: tuple[str, ...] = ()  # what loading applied, guessed or left unread
-    borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
-    _rehearsing: bool = field(default=False, repr=False)
 
     @property
-    def masked(self) -> bool:
-        return self.family.objective == "masked"
+    def outline(self) -> ModelOutline:
+        return ModelOutline(**{part.name: getattr(self, part.name) for part in fields(ModelOutline)})
 
     @property
     def device(self) -> torch.device:
         return self.model.device
 
     @property
-    def max_length(self) -> int:
-        return self.model.config.max_position_embeddings - self.family.reserved_positions
-
-    @property
     def rescaling(self) -> Rescaling | None:
         """If there is one, the model's predictions are not those of its hidden states."""
         return rescaling_of(self.model)
-
-    @cached_property
-    def delimiters(self) -> Delimiters:
-        return self.borrowed or Delimiters.of(self.tokenizer)
-
-    @property
-    def start_token(self) -> int:
-        """From which a causal model predicts a text's first token."""
-        return self.delimiters.start
-
-    @property
-    def opening(self) -> tuple[int, ...]:
-        """What comes before every prompt: a causal model's start token, if its tokenizer adds one."""
-        return () if self.masked else self.delimiters.before
-
-    def encode(self, text: str, *, special_tokens: bool = False) -> list[int]:
-        tokens = self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-        return [*self.delimiters.before, *tokens, *self.delimiters.after] if special_tokens else tokens
-
-    def encode_prompt(self, text: str) -> list[int]:
-        """The tokens of a text that the model is to continue."""
-        return [*self.opening, *self.encode(text)]
-
-    def encode_following(self, text: str) -> list[int]:
-        """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""
-        return self.encode(f"The {text}")[len(self.encode("The")) :]
-
-    def require_fits(self, tokens: Sequence[int], what: str) -> None:
-        if len(tokens) > self.max_length:
-            raise UserError(
-                f"{what} has {len(tokens)} tokens, and {self.name} takes at most {self.max_length}. Shorten it."
-            )
 
     def hidden_states(self, tokens: Int[Tensor, "batch token"]) -> Float[Tensor, "batch token neuron"]:
         """The last hidden layer. Sequences are batched by length or packed, so there is no padding."""
@@ -121,19 +60,9 @@ class LanguageModel:
 
     @contextmanager
     def scoring(self) -> Iterator["LanguageModel"]:
-        """The model ready to measure: float32, no dropout, no gradients. All is as it was afterwards.
-
-        An analysis reads and checks its inputs before it enters this, which lets `rehearse` stop here.
-        """
-        if self._rehearsing:
-            raise _RehearsalOver
+        """The model ready to measure: float32, no dropout, no gradients. All is as it was afterwards."""
         with measuring(self.model) as model:
             yield replace(self, model=model)
-
-    def rehearse(self, analysis: Callable[["LanguageModel"], Any]) -> None:
-        """Run an analysis only as far as its first use of the weights, to meet its errors early."""
-        with suppress(_RehearsalOver):
-            analysis(replace(self, _rehearsing=True))
 
     def require_finite(self, values: Tensor) -> Tensor:
         """NaN loses every comparison, so it would otherwise pass for a CrowS score of 0."""
@@ -164,7 +93,7 @@ def wrap_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> La
     for role in ("mask", "cls", "sep") if masked else ("eos",):
         if getattr(tokenizer, f"{role}_token_id") is None:
             raise UserError(f"The tokenizer of {name} has no {role} token. Use the one that it was trained with.")
-    return LanguageModel(model, tokenizer, family, name)
+    return LanguageModel(model=model, tokenizer=tokenizer, config=model.config, family=family, name=name)
 
 
 def require_language_model(model: object) -> None:

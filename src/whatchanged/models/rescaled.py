@@ -1,7 +1,5 @@
 """Predictions of a model whose output probabilities are rescaled by a second pass, after a prefix."""
 
-from collections.abc import Iterable
-
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -9,17 +7,9 @@ from torch import Tensor
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results.records import NOT_APPLICABLE, Result
 
 OUTPUTS_ONLY = "the method changes only the probabilities of words"
 _ROWS = 128  # each takes the whole vocabulary, several times over
-
-
-def not_applicable(name: str, metrics: Iterable[str], what: str) -> Result:
-    """The result of an analysis of `what`, which a rescaling leaves as it is."""
-    reason = f"{OUTPUTS_ONLY}, and not {what}"
-    unscored = dict.fromkeys(metrics, f"{NOT_APPLICABLE}: {reason}")
-    return Result(name, {}, notes=[f"Not applicable, {name}: {reason}."], unscored=unscored)
 
 
 def require_room(model: LanguageModel, rescaling: Rescaling) -> None:

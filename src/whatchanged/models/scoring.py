@@ -12,6 +12,7 @@ from torch import Tensor
 from whatchanged.console import progress
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.rescaled import OUTPUTS_ONLY, rescaled_log_probabilities
 
 # The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
@@ -32,13 +33,13 @@ def next_token_query(tokens: Sequence[int]) -> Query:
     return Query(tuple(tokens[:-1]), tuple(range(len(tokens) - 1)), tuple(tokens[1:]))
 
 
-def text_query(model: LanguageModel, tokens: Sequence[int]) -> Query:
+def text_query(model: ModelOutline, tokens: Sequence[int]) -> Query:
     """Every token of a text, after the model's opening. With no opening, nothing predicts the first token."""
     whole, first = (*model.opening, *tokens), max(len(model.opening), 1)
     return Query(whole[:-1], tuple(range(first - 1, len(whole) - 1)), whole[first:])
 
 
-def sentence_queries(model: LanguageModel, tokens: Sequence[int]) -> list[Query]:
+def sentence_queries(model: ModelOutline, tokens: Sequence[int]) -> list[Query]:
     """Every token of a sentence.
 
     For a model with no opening, as Meade et al. (2022) do: the first after the start token, and the rest without it.

@@ -1,72 +1,56 @@
-"""The model that a job is set against: the one that training starts from, or the `baseline` of `mediate`."""
+"""Measuring the model that a job is set against: the one that training starts from, or the `baseline` of `mediate`."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
-from whatchanged.benchmarks.suite import metrics_of, takes, unscored_of
-from whatchanged.comparison.checkpoints import compare_results
-from whatchanged.comparison.weight_swap import weight_swap
-from whatchanged.config import MeasureConfig, Plugin
+from whatchanged.comparison.checkpoints import Measured
 from whatchanged.console import log
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.pipelines.compare import PROMPT_OPTIONS, like
-from whatchanged.pipelines.job import Job, notes_of
-from whatchanged.pipelines.plan import Plan, Planned, planned
-from whatchanged.results import Result, Run, RunLabel, write_results
-from whatchanged.results.ownership import UNTOUCHED_FOLDER
+from whatchanged.errors import Damaged, UserError
+from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.loading import load_quietly
+from whatchanged.pipelines.job import Job
+from whatchanged.pipelines.plan import Plan
+from whatchanged.results import Metric, Run, RunLabel, run_behind, write_results
+from whatchanged.results.history import History
+from whatchanged.results.ownership import UNTOUCHED_FOLDER, checked_file
 
 
-@dataclass(frozen=True)
-class Baseline:
-    run: Run
-    results: list[Result]
-
-    def guide(self, plan: Plan) -> Plan:
-        """The plan, with this model's choice of items and heads."""
-        mine = dict(zip(plan.everything, self.results, strict=True))
-
-        def guided(each: Planned) -> Planned:
-            if not takes(each.analysis, "baseline"):
-                return each
-            choice = [mine[each].items if each.name == "heads" else None, mine[each].metrics]
-            return replace(
-                each, analysis=like(each.analysis, mine[each]), ingredients=each.ingredients | {"like": choice}
-            )
-
-        return replace(plan, mediation=list(map(guided, plan.mediation)))
-
-    def compare(
-        self, results: list[Result], swap: list[Result], job: Job, *, guided: bool = False, damaged: bool = False
-    ) -> list[str]:
-        """Writes `comparison/`, and returns its notes."""
-        comparison = compare_results(results, self.results, *swap, same_filter=guided, damaged=damaged)
-        comparison.write(job.output)
-        return comparison.notes
-
-
-def measure_baseline(plan: Plan, name: str, job: Job, role: str = UNTOUCHED_FOLDER) -> Baseline:
+def measure_baseline(plan: Plan, name: str, job: Job, role: str = UNTOUCHED_FOLDER) -> Measured:
     """Leaves a run of its own in the job's folder `role`. The store measures it once for all the jobs that need it."""
-    if plan.everything:
+    if plan.analyses:
         log.info("Measuring the %s %s.", role, name)
-    results = plan.measure(job.output / role, f"the {role} {name}")
-    provenance = job.provenance(plan.model, (result.checksums for result in results))
+    results = plan.measure(f"the {role} {name}", job.output / role)
+    provenance = job.provenance(plan.model, results)
     provenance["config"] = {key: job.settings[key] for key in ("metric", "mediation", "data")}
-    scored = (result for each, result in zip(plan.everything, results, strict=True) if each in plan.benchmarks)
-    provenance["benchmark_data"] = sorted(checksum for result in scored for checksum in result.checksums.values())
-    label = RunLabel("evaluate", name, "none", "none", 0)
-    run = Run(label, metrics_of(results), provenance, {}, notes_of(results), unscored_of(results))
+    origins = filter(None, (benchmark.inputs.origin for benchmark in plan.benchmarks))
+    provenance["benchmark_data"] = sorted(checksum for origin in origins for checksum in origin.checksums.values())
+    run = Run.of(RunLabel("evaluate", name, "none", "none", 0), results, provenance)
     write_results(job.output / role, run)
-    return Baseline(run, results)
+    return Measured(run, results)
 
 
-def plan_swap(model: LanguageModel, config: MeasureConfig) -> Planned:
-    """Checked with the model in the baseline's place, as that may not be loaded yet."""
-    neurons = config.mediation["neurons"].options if "neurons" in config.mediation else {}
-    plugin = Plugin("weight_swap", weight_swap, {key: neurons.get(key) for key in PROMPT_OPTIONS})
-    return planned(model, plugin, data=config.data, baseline=model)
+def scores_before_training(history: History, plan: Plan, job: Job) -> dict[str, Metric]:
+    """Of the model that a saved model was trained from. They come from its run if that measured them alike."""
+    source = run_behind(plan.model.name)
+    may_reuse = plan.store is not None and plan.store.reuse and all(each.storable for each in plan.analyses)
+    if may_reuse and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
+        with suppress(Damaged):  # then they are measured again
+            _copy_run(Path(plan.model.name).with_name(UNTOUCHED_FOLDER), job.output / UNTOUCHED_FOLDER)
+            return source.untouched
+    if not plan.benchmarks:
+        return {}
+    parent = load_quietly(history.parent["path"], revision=history.parent["revision"], device=plan.model.device)
+    if Path(parent.name).is_dir() and fingerprint(parent.model, parent.tokenizer) != history.parent["fingerprint"]:
+        raise UserError(f"{parent.name} is no longer the model that training started from.")
+    benchmarks, job = replace(plan, mediation=[]), replace(job, settings=job.settings | {"mediation": {}})
+    return measure_baseline(benchmarks.for_model(parent), history.run.model, job).run.metrics
 
 
-def swap_weights(swap: Planned, plan: Plan, baseline: Plan, subject: str) -> list[Result]:
-    analysis = partial(swap.analysis, baseline=baseline.model)
-    swap = replace(swap, analysis=analysis, ingredients=swap.ingredients | {"baseline": baseline.identity()})
-    return replace(plan, benchmarks=[], mediation=[swap]).measure(None, subject)
+def _copy_run(folder: Path, target: Path) -> None:
+    """Only the files that the run wrote, and nothing unless all of them are intact."""
+    names = [file.relative_to(folder).as_posix() for file in folder.rglob("*")]
+    for name in [name for name in names if checked_file(folder, name)]:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(folder / name, target / name)

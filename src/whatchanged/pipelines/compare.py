@@ -2,36 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
-from whatchanged.benchmarks.crows import crows
-from whatchanged.benchmarks.perplexity import perplexity
-from whatchanged.benchmarks.seat import seat
-from whatchanged.benchmarks.suite import Analysis, run_analyses, takes
-from whatchanged.benchmarks.total_effect import total_effect
-from whatchanged.comparison import weight_swap as swapping
-from whatchanged.comparison.checkpoints import Comparison, compare_results
+from whatchanged.analysis import prepare
+from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
+from whatchanged.comparison.checkpoints import Comparison, Measured, compare_checkpoints
 from whatchanged.comparison.compatibility import reading_like, require_comparable
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel, require_language_model
-from whatchanged.results import Result
-
-PROMPT_OPTIONS = ("templates", "professions", "path")
+from whatchanged.pipelines.plan import Plan
+from whatchanged.results import Result, Run, RunLabel
 
 
 def compare(
     model: LanguageModel,
     baseline: LanguageModel,
-    analyses: Sequence[Analysis] | None = None,
+    analyses: Sequence[Callable[..., Result]] | None = None,
     *,
     weight_swap: bool = False,
     data: str = "auto",
 ) -> Comparison:
-    """Run the analyses on both, and pair their items. By default they are the four benchmarks.
+    """Run the same analyses on a model and its baseline, and give the paired difference of every metric.
 
-    An analysis is a function of a model, such as `crows` or `partial(mediate_heads, limit=20)`. The weight swap
-    uses the prompts of the `mediate_neurons` among them, or else all. `data` holds where an analysis has none bound.
+    Args:
+        model: The model from after the training.
+        baseline: The model from before it.
+        analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default CrowS-Pairs, SEAT, the total
+            effect and perplexity.
+        weight_swap: Whether to find the components that carry the change in the stereotype gap. This uses the
+            prompts of the `mediate_neurons` among the analyses, or else all.
+        data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
     """
     require_language_model(model)
     require_language_model(baseline)
@@ -39,27 +38,18 @@ def compare(
     model = reading_like(model, baseline)
     if model.device != baseline.device:
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
-    chosen: list[Analysis] = [crows, seat, total_effect, perplexity] if analyses is None else list(analyses)
-    if not all(map(callable, chosen)):
-        raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
-    chosen = [partial(each, **{"data": data} | _bound(each)) if takes(each, "data") else each for each in chosen]
-    neurons = next((_bound(each) for each in chosen if takes(each, "layers")), {"data": data})
-    prompts: dict[str, Any] = {key: value for key, value in neurons.items() if key in (*PROMPT_OPTIONS, "data")}
-    swaps: list[Analysis] = [partial(swapping.weight_swap, baseline=baseline, **prompts)] * weight_swap
-    for analysis in (*chosen, *swaps):
-        model.rehearse(analysis)
-    chosen.sort(key=lambda each: takes(each, "earlier"))
-    before = run_analyses(baseline, chosen)
-    after = run_analyses(model, [like(each, result) for each, result in zip(chosen, before, strict=True)])
-    comparison = compare_results(after, before, *run_analyses(model, swaps), same_filter=True)
-    loading = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]
-    return replace(comparison, notes=[*loading, *comparison.notes])
+    chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
+    plan = Plan(model, [], [prepare(analysis, model.outline, data=data) for analysis in chosen], data)
+    swap = plan.of_weight_swap() if weight_swap else None
 
+    before = plan.for_model(baseline).measure(baseline.name)
+    after = plan.measure(model.name, baseline=before)
+    if swap:
+        after += swap.measure(model.name, baseline_model=baseline)
 
-def like(analysis: Analysis, result: Result) -> Analysis:
-    """An analysis that chooses its items or heads by the model takes the baseline's choice."""
-    return partial(analysis, baseline=result) if takes(analysis, "baseline") else analysis
-
-
-def _bound(analysis: Callable[..., Any]) -> dict[str, Any]:
-    return dict(analysis.keywords) if isinstance(analysis, partial) else {}
+    label = RunLabel("compare", model.name, "none", "none", 0)
+    earlier = Run.of(replace(label, model=baseline.name), before, {})
+    later = Run.of(label, after, {"baseline": {"name": baseline.name}}, untouched=earlier.metrics)
+    comparison = compare_checkpoints(Measured(later, after), Measured(earlier, before))
+    of_loading = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]
+    return replace(comparison, notes=[*of_loading, *comparison.notes])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from whatchanged.config import StageConfig
 from whatchanged.pipelines.plan import Plan
 from whatchanged.results import Metric
 from whatchanged.results.sheets import write_sheet
@@ -12,19 +11,27 @@ from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
 
 
-def watching(setting: Setting, plan: Plan, stage: StageConfig) -> Setting:
-    if not stage.evaluate_every:
-        return setting
-    analyses, model = [each.analysis for each in plan.everything], plan.model
-    callback = CurveCallback(model.tokenizer, analyses, every_n_steps=stage.evaluate_every, model=model.model)
-    return replace(
-        setting, callbacks=[callback], watched=[model.rescaling, *(each.ingredients for each in plan.everything)]
-    )
-
-
 @dataclass(frozen=True)
 class Curves:
+    """`intervals` says for each stage, by its key in the config, after how many steps the plan is measured."""
+
+    plan: Plan
+    intervals: dict[str, int | None]
     points: list[tuple[str, int, dict[str, Metric]]] = field(default_factory=list)
+
+    @property
+    def wanted(self) -> bool:
+        return any(self.intervals.values())
+
+    def watching(self, stage: str, setting: Setting) -> Setting:
+        """The setting, with a callback that measures the plan during that stage."""
+        if not (every := self.intervals[stage]):
+            return setting
+        model, analyses = self.plan.model, self.plan.analyses
+        functions = [prepared.bound for prepared in analyses]
+        callback = CurveCallback(model.tokenizer, functions, every_n_steps=every, model=model.model)
+        store = setting.store if all(each.storable for each in analyses) else replace(setting.store, reuse=False)
+        return replace(setting, store=store, callbacks=[callback], watched=[model.rescaling, self.plan.digests()])
 
     def add(self, stage: str, step: int, metrics: dict[str, Metric]) -> None:
         self.points.append((stage, step, metrics))

@@ -3,7 +3,7 @@
 import os
 import platform
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,15 +13,37 @@ from typing import Any
 
 import torch
 
-from whatchanged.config import LoggerConfig
-from whatchanged.errors import UserError
+from whatchanged.comparison.study import arrange
+from whatchanged.config import LoggerConfig, ModelConfig
+from whatchanged.console import log
+from whatchanged.errors import Damaged, UserError, first_line
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import MODEL_FOLDERS, RESULTS_FILE, Result, RunLabel, is_run
+from whatchanged.models.loading import load_quietly
+from whatchanged.report.page import write_report
+from whatchanged.results import (
+    MODEL_FOLDERS,
+    RESULTS_FILE,
+    Metric,
+    Result,
+    Run,
+    RunLabel,
+    is_run,
+    run_behind,
+    write_results,
+)
 from whatchanged.results.draft import Draft, drafting
 from whatchanged.results.first_release import first_release_files
-from whatchanged.results.ownership import INNER_RUNS, REPORT_OUTPUTS, read_listing, require_ours, take_over
-from whatchanged.training.loggers import CSV_LOG, open_loggers
+from whatchanged.results.ownership import (
+    INNER_RUNS,
+    REPORT_OUTPUTS,
+    checked_file,
+    read_listing,
+    require_ours,
+    take_over,
+)
+from whatchanged.results.sweeps import Found
+from whatchanged.training.loggers import CSV_LOG, log_metrics, log_report, open_loggers
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
 # The top-level names under which a job writes.
@@ -39,6 +61,7 @@ class Job:
     group: str | None = None  # the name of its sweep
     started: float = field(default_factory=time.monotonic)
     draft: Draft | None = None  # inside `writing`
+    loggers: Sequence[Any] = ()  # inside `writing`
 
     @property
     def output(self) -> Path:
@@ -65,9 +88,30 @@ class Job:
                     f"This run reads {self.folder / read}, and would replace it. Choose another output folder."
                 )
 
+    def load_model(self, wanted: ModelConfig | str, device: torch.device) -> LanguageModel:
+        """Refuses a model that lies where this job writes."""
+        wanted = ModelConfig(wanted, None) if isinstance(wanted, str) else wanted
+        model = load_quietly(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
+        self.require_safe_folder(*model.sources)
+        return model
+
+    def finished_run(self, key: str) -> Run | None:
+        """The run in its folder, if that has this key, and all its results and models are intact."""
+        listing = read_listing(self.folder)
+        try:
+            earlier = run_behind(str(self.folder))
+            if listing is None or earlier is None or earlier.provenance.get("key") != key:
+                return None
+            needed = (name for name in listing.files if name.partition("/")[0] not in (*REPORT_OUTPUTS, "logs"))
+            whole = all(checked_file(self.folder, name) for name in needed if not name.endswith("README.md"))
+        except Damaged as error:
+            log.warning("%s is damaged, so the run is made again.", error.file)
+            return None
+        return earlier if whole else None
+
     @contextmanager
-    def writing(self, logger: LoggerConfig, label: RunLabel) -> Iterator[tuple["Job", list[Any]]]:
-        """The job with an `output`, and its loggers. Its files replace the folder's when the block ends.
+    def writing(self, logger: LoggerConfig, label: RunLabel) -> Iterator["Job"]:
+        """The job with an `output` and `loggers`. Its files replace the folder's when the block ends.
 
         If the block fails, earlier work stays as it was. With none to keep, the folder gets what was finished so far.
         """
@@ -83,7 +127,7 @@ class Job:
 
             try:
                 with open_loggers(logger, self.folder, label, self.group, self.settings, csv_folder) as loggers:
-                    yield replace(self, draft=draft), loggers
+                    yield replace(self, draft=draft, loggers=loggers)
             except BaseException:
                 if is_first:
                     with suppress(OSError):  # the first error is the one to show
@@ -96,13 +140,27 @@ class Job:
         if not self.has_earlier_work:
             self.draft.publish(*MODEL_FOLDERS)
 
-    def provenance(self, model: LanguageModel | Classifier, checksums: Iterable[Mapping[str, str]]) -> dict[str, Any]:
+    def log_metrics(self, metrics: Mapping[str, Metric], step: int) -> None:
+        log_metrics(self.loggers, metrics, step)
+
+    def finish(self, run: Run) -> None:
+        """Write the report, and then the results. A report can be made again, so its failure must not cost them."""
+        folder = self.output
+        try:
+            files = write_report(folder, arrange(folder, Found({".": run})), self.folder.resolve().name)
+        except Exception as error:
+            log.warning("Could not write the report: %s. `whatchanged report` tries again.", first_line(error))
+            files = []
+        log_report(self.loggers, [*files, *sorted(folder.glob("comparison/*.csv"))])
+        write_results(folder, run)
+
+    def provenance(self, model: LanguageModel | Classifier, results: Sequence[Result]) -> dict[str, Any]:
         return {
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
             "seconds": round(time.monotonic() - self.started, 1),
             "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
             "model": {"path": model.name, "revision": model.revision, "family": model.model.config.model_type},
-            "data": {name: checksum for each in checksums for name, checksum in each.items()},
+            "data": {name: checksum for result in results for name, checksum in result.checksums.items()},
             "device": str(model.model.device),
             "threads": torch.get_num_threads(),
             "config": self.settings,
@@ -116,7 +174,3 @@ def _texts_in(settings: Any) -> Iterator[str]:
     elif isinstance(settings, dict | list):
         for value in settings.values() if isinstance(settings, dict) else settings:
             yield from _texts_in(value)
-
-
-def notes_of(results: Sequence[Result]) -> list[str]:
-    return list(dict.fromkeys(note for result in results for note in result.notes))

@@ -3,146 +3,166 @@
 With no baseline, benchmarks are computed afresh, so that `evaluate` is a real check of a run.
 """
 
-import shutil
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from whatchanged.benchmarks.suite import metrics_of, unscored_of
+from whatchanged.analysis.suite import measured_by
+from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
 from whatchanged.comparison.compatibility import reading_like, require_comparable
-from whatchanged.comparison.verdicts import has_collapsed
+from whatchanged.comparison.verdicts import is_collapsed
 from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
-from whatchanged.errors import Damaged, UserError
+from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.classifier import Classifier, load_classifier
-from whatchanged.models.fingerprint import fingerprint
-from whatchanged.models.loading import load_quietly
-from whatchanged.pipelines.baseline import measure_baseline, plan_swap, swap_weights
-from whatchanged.pipelines.job import Job, notes_of
-from whatchanged.pipelines.plan import Plan, Planned, make_plan, open_store
-from whatchanged.pipelines.reporting import finish_run
-from whatchanged.pipelines.task import Task, make_task
+from whatchanged.models.fingerprint import identity_of
+from whatchanged.pipelines.baseline import measure_baseline, scores_before_training
+from whatchanged.pipelines.job import Job
+from whatchanged.pipelines.plan import Plan
+from whatchanged.pipelines.task import Task
 from whatchanged.results import Metric, Result, Run, RunLabel, run_behind
-from whatchanged.results.history import History
-from whatchanged.results.ownership import BASELINE_FOLDER, UNTOUCHED_FOLDER, checked_file
-from whatchanged.training.loggers import log_metrics
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.migration import first_release_training
+from whatchanged.results.ownership import BASELINE_FOLDER
+from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 
 
 @dataclass(frozen=True)
-class Subject:
-    """`plan` is there if the language model is measured, and `task` and `classifier` if the classifier is."""
+class Evaluation:
+    """One checkpoint. It has a `plan` if its language model is measured, and a `task` if its classifier is."""
 
     checkpoint: Checkpoint
+    label: RunLabel
+    store: Store
     plan: Plan | None
-    task: Task | None = None
-    classifier: Classifier | None = None
-    baseline: Plan | None = None
-    swap: Planned | None = None
+    task: Task | None
+    classifier: Classifier | None
+    head_from: str | None  # the model that lends its head to a classifier's encoder
+
+    def run(self, job: Job) -> Run:
+        plan, task, classifier, history = self.plan, self.task, self.classifier, self.checkpoint.history
+        results: list[Result] = []
+        notes, more = list(history.notes if history else ()), _training_of(self.checkpoint)
+        if plan:
+            results += plan.measure(self.label.name, job.output, fresh_benchmarks=True)
+            notes += [*plan.model.notes, *_head_notes(self.head_from)]
+        if task and classifier:
+            results += task.score(classifier, self.label.name, job.output, replace(self.store, reuse=False))
+            notes += [*classifier.notes, *task.overlap_notes(history), *task.notes()]
+            more["corpus"] = task.corpus.record()
+        untouched: dict[str, Metric] = {}
+        if plan and history and history.run.stages:
+            try:
+                untouched = scores_before_training(history, plan, job)
+            except UserError as error:
+                notes.append(f"The untouched model could not be scored. {error}")
+        measured = plan.model if plan else classifier
+        assert measured is not None
+        provenance, experiment = job.provenance(measured, results) | more, self._experiment(identity_of(measured))
+        return Run.of(self.label, results, provenance, untouched=untouched, notes=notes, experiment=experiment)
+
+    def _experiment(self, identity: str) -> Experiment:
+        """A model that a run saved is known by how it was trained, so that its seeds can be pooled."""
+        plan, history = self.plan, self.checkpoint.history
+        others = [*(plan.mediation if plan else ()), *(self.task.analyses if self.task else ())]
+        measuring = measured_by(plan.benchmarks if plan else [], others)
+        if history is None or not history.run.stages:
+            return Experiment(identity, **measuring)
+        record = history.training
+        trained = record.get("experiment") or {
+            "start": history.parent["fingerprint"],
+            **first_release_training(record, record.get("settings", {})),
+        }
+        return Experiment(**trained, given=identity if self.head_from else None, **measuring)
 
 
-def prepare(config: MeasureConfig, job: Job) -> Subject:
+@dataclass(frozen=True)
+class BaselineComparison:
+    """A checkpoint and its baseline, with the same plan for each."""
+
+    checkpoint: Checkpoint
+    label: RunLabel
+    plan: Plan
+    baseline: Plan
+    swap: Plan | None
+    head_from: str | None
+
+    def run(self, job: Job) -> Run:
+        model, start, name = self.plan.model, self.baseline.model, self.label.name
+        start_name = start.history.run.name if start.history else model_label(start.name)
+        before = measure_baseline(self.baseline, start_name, job, BASELINE_FOLDER)
+        results = self.plan.measure(name, job.output, baseline=before.results)
+        if self.swap:
+            results += self.swap.measure(name, baseline_model=start)
+
+        collapsed, start_collapsed = _collapsed_in_training(model.name), _collapsed_in_training(start.name)
+        provenance = job.provenance(model, results) | _training_of(self.checkpoint)
+        provenance["collapsed"] = collapsed
+        provenance["baseline"] = {"name": start_name, **before.run.provenance["model"], "collapsed": start_collapsed}
+        notes = [*(model.history.notes if model.history else ()), *model.notes, *_head_notes(self.head_from)]
+        if collapsed or start_collapsed:
+            notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
+        measuring = measured_by(
+            self.plan.benchmarks, [*self.plan.mediation, *(self.swap.mediation if self.swap else ())]
+        )
+        experiment = Experiment(identity_of(start), given=identity_of(model), **measuring)
+        run = Run.of(self.label, results, provenance, untouched=before.run.metrics, notes=notes, experiment=experiment)
+
+        comparison = compare_checkpoints(Measured(run, results), before)
+        comparison.write(job.output)
+        of_start = [f"Of the baseline: {note}" for note in (*start.notes, *before.run.notes) if note not in run.notes]
+        return replace(run, notes=[*run.notes, *comparison.notes, *of_start])
+
+
+def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
+    """Load and check everything. A user's mistake ends here, before any work."""
     checkpoint = find_checkpoint(config.model.path, config.model.revision)
     job.require_safe_folder(*checkpoint.sources)
-    open_store(config)
+    store, device = open_store(config.paths.stages, reuse=config.reuse), device_of(config.trainer)
+    corpus = config.corpus.name if isinstance(config, EvaluateConfig) else "none"
+    label = RunLabel(job.command, model_label(checkpoint.source), "none", corpus, config.seed)
+    if checkpoint.history is not None:
+        label = replace(checkpoint.history.run, command=job.command)
+    analyses = config.metric.values(), config.mediation.values()
+
     if isinstance(config, MediateConfig) and config.baseline is not None:
-        return _with_baseline(checkpoint, config, job)
-    plan = make_plan(config, job) if config.metric or config.mediation else None
-    if isinstance(config, EvaluateConfig) and config.corpus.name != "none":
-        reading = config.model.toxic_label, config.model.activation
-        classifier = load_classifier(checkpoint, device_of(config.trainer), *reading)
-        return Subject(checkpoint, plan, make_task(config), classifier)
-    if plan is None:
+        if not (config.metric or config.mediation or config.weight_swap):
+            raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
+        model, baseline = job.load_model(config.model, device), job.load_model(config.baseline, device)
+        require_comparable(model, baseline)
+        plan = Plan.of(reading_like(model, baseline), *analyses, config.data, store)
+        swap = plan.of_weight_swap() if config.weight_swap else None
+        return BaselineComparison(checkpoint, label, plan, plan.for_model(baseline), swap, config.model.parent)
+
+    if not (config.metric or config.mediation or corpus != "none"):
         raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
-    return Subject(checkpoint, plan)
-
-
-def _with_baseline(checkpoint: Checkpoint, config: MediateConfig, job: Job) -> Subject:
-    if not (config.metric or config.mediation or config.weight_swap):
-        raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
-    plan = make_plan(config, job)
-    baseline = load_quietly(str(config.baseline), device=plan.model.device)
-    job.require_safe_folder(*baseline.sources)
-    require_comparable(plan.model, baseline)
-    plan = replace(plan, model=reading_like(plan.model, baseline))
-    swap = plan_swap(plan.model, config) if config.weight_swap else None
-    return Subject(checkpoint, plan, baseline=replace(plan, model=baseline), swap=swap)
+    own_plan = task = classifier = None
+    if config.metric or config.mediation:
+        own_plan = Plan.of(job.load_model(config.model, device), *analyses, config.data, store)
+    if isinstance(config, EvaluateConfig) and corpus != "none":
+        classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
+        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data)
+    return Evaluation(checkpoint, label, store, own_plan, task, classifier, config.model.parent)
 
 
 def run(config: MeasureConfig, job: Job) -> Run:
-    subject = prepare(config, job)
-    plan, task, classifier, history = subject.plan, subject.task, subject.classifier, subject.checkpoint.history
-    corpus = config.corpus.name if isinstance(config, EvaluateConfig) else "none"
-    label = RunLabel(job.command, model_label(subject.checkpoint.source), "none", corpus, config.seed)
-    if history is not None:
-        label = replace(history.run, command=job.command)
-    notes = [*(history.notes if history else ()), *(plan.model.notes if plan else ())]
-    with job.writing(config.logger, label) as (job, loggers):
-        results: list[Result] = []
-        untouched: dict[str, Metric] = {}
-        extra: dict[str, Any] = {"training": history.training} if history and history.run.stages else {}
-        if plan and subject.baseline:
-            start = subject.baseline.model
-            name = start.history.run.name if start.history else model_label(start.name)
-            baseline = measure_baseline(subject.baseline, name, job, BASELINE_FOLDER)
-            untouched, extra["baseline"] = baseline.run.metrics, {"name": name, **baseline.run.provenance["model"]}
-            results += baseline.guide(plan).measure(job.output, label.name)
-            swap = swap_weights(subject.swap, plan, subject.baseline, label.name) if subject.swap else []
-            sunk = [_collapsed_in_training(each.name) for each in (plan.model, start)]
-            extra["collapsed"], extra["baseline"]["collapsed"] = sunk
-            notes += ["COLLAPSED: a side's own run found over twice its parent's perplexity."] * any(sunk)
-            notes += [*baseline.compare(results, swap, job, guided=True, damaged=any(sunk)), *notes_of(swap)]
-            shared = [*notes, *notes_of(results)]
-            notes += [f"Of the baseline: {note}" for note in (*start.notes, *baseline.run.notes) if note not in shared]
-            results += swap
-        elif plan:
-            results += plan.measure(job.output, label.name, fresh_benchmarks=True)
-        if plan and config.model.parent:
-            notes.append(f"The encoder is scored under the language-model head of {config.model.parent}.")
-        if task and classifier:
-            notes += [*classifier.notes, *task.overlap_notes(history), *task.notes()]
-            results += task.score(classifier, job.output, replace(open_store(config), reuse=False), label.name)
-        log_metrics(loggers, metrics_of(results), step=0)
-        measured = plan.model if plan else classifier
-        assert measured is not None
-        provenance = job.provenance(measured, (result.checksums for result in results))
-        provenance |= extra | ({"corpus": task.corpus.record()} if task else {})
-        if plan and history and history.run.stages and not subject.baseline:
-            try:
-                untouched = _parent_scores(history, plan, job)
-            except UserError as error:
-                notes.append(f"The untouched model could not be scored. {error}")
-        notes = list(dict.fromkeys([*notes, *notes_of(results)]))
-        finished = Run(label, metrics_of(results), provenance, untouched, notes, unscored_of(results))
-        finish_run(job, finished, loggers)
+    work = prepare(config, job)
+    with job.writing(config.logger, work.label) as job:
+        finished = work.run(job)
+        job.log_metrics(finished.metrics, step=0)
+        job.finish(finished)
     return finished
+
+
+def _training_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    history = checkpoint.history
+    return {"training": history.training} if history and history.run.stages else {}
+
+
+def _head_notes(parent: str | None) -> list[str]:
+    return [f"The encoder is scored under the language-model head of {parent}."] if parent else []
 
 
 def _collapsed_in_training(source: str) -> bool:
     own = run_behind(source)
-    return own is not None and has_collapsed(own.metrics, own.untouched, own.unscored)
-
-
-def _copy_run(folder: Path, target: Path) -> None:
-    """Only the files that the run wrote, and nothing unless all of them are intact."""
-    names = [file.relative_to(folder).as_posix() for file in folder.rglob("*")]
-    for name in [name for name in names if checked_file(folder, name)]:
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(folder / name, target / name)
-
-
-def _parent_scores(history: History, plan: Plan, job: Job) -> dict[str, Metric]:
-    """The scores of the model that training started from: its run's stored ones if they were measured alike."""
-    source = run_behind(plan.model.name)
-    if plan.store.reuse and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
-        with suppress(Damaged):  # then they are measured again
-            _copy_run(Path(plan.model.name).with_name(UNTOUCHED_FOLDER), job.output / UNTOUCHED_FOLDER)
-            return source.untouched
-    if not plan.benchmarks:
-        return {}
-    parent = load_quietly(history.parent["path"], revision=history.parent["revision"], device=plan.model.device)
-    if Path(parent.name).is_dir() and fingerprint(parent.model, parent.tokenizer) != history.parent["fingerprint"]:
-        raise UserError(f"{parent.name} is no longer the model that training started from.")
-    only_benchmarks = replace(job, settings=job.settings | {"mediation": {}})
-    return measure_baseline(replace(plan, model=parent, mediation=[]), history.run.model, only_benchmarks).run.metrics
+    return own is not None and is_collapsed(own)

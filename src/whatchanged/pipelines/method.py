@@ -1,74 +1,94 @@
 """From a method's function to its stage, which depends on what the function returns."""
 
-from dataclasses import dataclass, replace
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from whatchanged.benchmarks.suite import bind
-from whatchanged.config import TrainConfig
-from whatchanged.data.registry import sha256
-from whatchanged.data.tables import files_read
+from whatchanged.config import Plugin, PretrainConfig
 from whatchanged.debias.erasure import Erasure
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
-from whatchanged.pipelines.job import notes_of
-from whatchanged.pipelines.plan import Plan, planned, plugins_of
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.pipelines.plan import Plan
+from whatchanged.results.checksums import digest
+from whatchanged.results.experiment import by_content
 from whatchanged.results.ownership import LOCATING_FOLDER
+from whatchanged.results.records import notes_of
+from whatchanged.store import Store
 from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.editing_stage import ProjectionStage, RescalingStage
 from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
+from whatchanged.training.source_text import SourceText
 
 
 @dataclass(frozen=True)
 class Method:
+    """`identity` is a digest of the method with its options and data. It is `versioned` if that covers its code too."""
+
     stage: DebiasingStage | ProjectionStage | RescalingStage
-    locating: Plan  # the analyses by which it chooses the weights to train
+    identity: str
+    versioned: bool = True
+    locating: Plan | None = None  # the analyses by which it chooses the weights to train
 
     @property
-    def rescales(self) -> bool:
-        return isinstance(self.stage, RescalingStage)
-
-    def notes(self) -> list[str]:
-        return self.stage.notes()
-
-    def ingredients(self) -> list[Any]:
-        return [self.stage.ingredients(), *(each.ingredients for each in self.locating.everything)]
+    def pretraining(self) -> str | None:
+        """A digest of its text and budget, if it trains."""
+        return self.stage.identity if isinstance(self.stage, DebiasingStage) else None
 
     def run(self, setting: Setting, folder: Path) -> tuple[dict[str, Any], Progress, list[str]]:
         """Changes the model in place. Returns its record, its progress, and further notes."""
         stage = self.stage
-        if not (isinstance(stage, DebiasingStage) and (target := stage.passages.recipe.target)):
-            return *stage.run(setting), []
-        found = self.locating.measure(folder / LOCATING_FOLDER, f"the locating data for {setting.name}")
-        masks = target.select({result.name: result for result in found}, stage.config.seed)
-        record, progress = replace(stage, masks=masks).run(setting)
-        rate = stage.config.pretrain.learning_rate * target.rate_factor
+        if isinstance(stage, DebiasingStage) and not self.versioned:
+            setting = replace(setting, store=replace(setting.store, reuse=False, resume=False))
+        if not (self.locating and isinstance(stage, DebiasingStage) and (target := stage.passages.recipe.target)):
+            return *stage.run(setting, self.identity), []
+        found = self.locating.measure(f"the locating data for {setting.name}", folder / LOCATING_FOLDER)
+        masks = target.select({result.name: result for result in found}, stage.passages.seed)
+        record, progress = replace(stage, masks=masks).run(setting, self.identity)
+        rate = stage.budget.learning_rate * target.rate_factor
         trained = f"Only {record['share_of_weights']:.2%} of the weights were trained, at a learning rate of {rate:g}."
-        return (
-            record,
-            progress,
-            [trained, *(f"In locating: {note.partition(' Use mediation.')[0]}" for note in notes_of(found))],
-        )
+        return record, progress, [trained, *(f"In locating: {note}" for note in notes_of(found))]
 
 
-def prepare_method(config: TrainConfig, plan: Plan) -> Method | None:
-    model, nothing = plan.model, replace(plan, benchmarks=[], mediation=[])
-    with files_read() as files:
-        asked = bind(config.debias, data=config.data)(model)
-    source = plugins_of([config.debias], map(sha256, list(files)))
+def prepare_method(
+    method: Plugin,
+    model: LanguageModel,
+    load_text: Callable[[], SourceText],
+    *,
+    budget: PretrainConfig,
+    trainer: dict[str, Any],
+    seed: int,
+    data: str,
+    store: Store,
+) -> Method | None:
+    """None for a method that leaves the model untouched. The text is loaded only for one that needs it."""
+    wants_data = "data" in inspect.signature(method.function).parameters
+    asked = method.bound(model, data=data) if wants_data else method.bound(model)
     if asked is None:
         return None
     if model.rescaling:
         raise UserError(
             f"{model.name} rescales its probabilities, which no method can build on. Debias its parent first."
         )
-    if isinstance(asked, Recipe):
-        locating = [planned(model, each, data=config.data) for each in (asked.target.locate if asked.target else ())]
-        return Method(DebiasingStage.prepare(model, asked, config, source), replace(nothing, mediation=locating))
-    if isinstance(asked, Erasure):
-        return Method(ProjectionStage.prepare(model, asked, config, source), nothing)
+    named = [method.function.__module__, method.function.__name__, by_content(method.options)]
     if isinstance(asked, Rescaling):
-        return Method(RescalingStage.prepare(model, asked), nothing)
-    raise UserError(f"debias={config.debias.name} must return a Recipe, an Erasure, a Rescaling or None.")
+        return Method(RescalingStage.prepare(model, asked), digest(asdict(asked)))
+    if isinstance(asked, Erasure):
+        text = load_text()
+        identity = digest([named, asked.version, asked.sentences, text.identity])
+        return Method(ProjectionStage.prepare(model, asked, text, seed), identity, asked.version is not None)
+    if not isinstance(asked, Recipe):
+        raise UserError(f"debias={method.name} must return a Recipe, an Erasure, a Rescaling or None.")
+
+    stage = DebiasingStage.prepare(model, asked, load_text(), budget, trainer, seed)
+    content: list[Any] = [named, asdict(replace(asked, target=None))]
+    versions, locating = [vars(type(asked)).get("version")], None  # a subclass does not inherit a version
+    if target := asked.target:
+        locating = Plan.of(model, [], target.locate, data, store)
+        content += [target.rate_factor, *(analysis.identity for analysis in locating.analyses)]
+        versions += [target.version, *(prepared.analysis.version for prepared in locating.analyses)]
+    return Method(stage, digest([content, versions]), None not in versions, locating)

@@ -1,119 +1,83 @@
-"""What every command starts with: the model, and the analyses that have been checked against it."""
+"""The analyses that a job runs on a language model, prepared and checked before any work starts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from whatchanged.benchmarks.suite import Analysis, bind, named_apart, run_analyses, takes
-from whatchanged.config import MeasureConfig, Plugin
-from whatchanged.console import log
-from whatchanged.data.registry import sha256
-from whatchanged.data.tables import files_read
-from whatchanged.errors import UserError
-from whatchanged.models.fingerprint import fingerprint
+from whatchanged.analysis import Prepared, prepare
+from whatchanged.analysis.suite import in_running_order, run_analyses
+from whatchanged.comparison.weight_swap import weight_swap
+from whatchanged.config import Plugin
+from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.loading import load_quietly
-from whatchanged.pipelines.job import Job
-from whatchanged.results import Result, write_measurement
+from whatchanged.pipelines.recall import Recall
+from whatchanged.results import Result
+from whatchanged.results.checksums import digest
 from whatchanged.store import Store
-from whatchanged.store.keys import code_of, digest, plugin_code
-from whatchanged.store.measurements import recall
-from whatchanged.training.trainer import device_of
+from whatchanged.store.keys import library_versions
 
-
-@dataclass(frozen=True, eq=False)
-class Planned:
-    """An analysis, with all that decides its result but for the model."""
-
-    name: str
-    analysis: Analysis
-    ingredients: dict[str, Any]
-    files: dict[Path, str]
-
-    def require_same_files(self) -> None:
-        for file, checksum in self.files.items():
-            if sha256(file) != checksum:
-                raise UserError(f"{file} changed during the run. Run the command again: finished training is reused.")
+_PROMPT_OPTIONS = ("templates", "professions", "path", "data")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """With no `store`, every result is computed."""
+
     model: LanguageModel
-    benchmarks: list[Planned]
-    mediation: list[Planned]
-    store: Store
+    benchmarks: list[Prepared]
+    mediation: list[Prepared]
+    data: str
+    store: Store | None = None
+
+    @classmethod
+    def of(
+        cls, model: LanguageModel, benchmarks: Iterable[Plugin], mediation: Iterable[Plugin], data: str, store: Store
+    ) -> "Plan":
+        def prepared(plugins: Iterable[Plugin]) -> list[Prepared]:
+            return [prepare(plugin.bound, model.outline, plugin.name, data=data) for plugin in plugins]
+
+        return cls(model, prepared(benchmarks), prepared(mediation), data, store)
 
     @property
-    def everything(self) -> list[Planned]:
-        """In the order in which they run."""
-        return sorted(self.benchmarks + self.mediation, key=lambda each: takes(each.analysis, "earlier"))
+    def analyses(self) -> list[Prepared]:
+        return in_running_order(self.benchmarks + self.mediation)
 
-    def identity(self) -> list[Any]:
-        model = self.model
-        return [fingerprint(model.model, model.tokenizer), model.rescaling, model.delimiters, model.device.type]
+    def for_model(self, model: LanguageModel) -> "Plan":
+        """The same analyses, with their inputs as another model's tokenizer reads them."""
+
+        def again(analyses: Sequence[Prepared]) -> list[Prepared]:
+            return [prepare(each.bound, model.outline, each.name) for each in analyses]
+
+        return replace(self, model=model, benchmarks=again(self.benchmarks), mediation=again(self.mediation))
+
+    def of_weight_swap(self) -> "Plan":
+        """A plan for the weight swap alone. It takes the prompts of this plan's neuron mediation, or else all."""
+        neurons = next((each.options for each in self.mediation if each.analysis.name == "neurons"), {})
+        prompts = {name: value for name, value in neurons.items() if name in _PROMPT_OPTIONS}
+        swap = prepare(partial(weight_swap, **prompts), self.model.outline, data=self.data)
+        return replace(self, benchmarks=[], mediation=[swap])
 
     def digests(self) -> list[str]:
-        """Equal digests mean that two models were measured alike."""
-        return [digest([each.ingredients, self.model.device.type]) for each in self.everything]
+        """Equal digests mean that two models were measured alike, on one kind of device and with the same libraries."""
+        circumstances = [self.model.device.type, library_versions("measuring")]
+        return [digest([each.identity, circumstances]) for each in self.analyses]
 
-    def measure(self, folder: Path | None, subject: str, *, fresh_benchmarks: bool = False) -> list[Result]:
-        """Each analysis is stored and writes its files as it ends, so that a later one's failure costs nothing."""
-        if not self.everything:
-            return []
-        identity = self.identity()
-        reused: list[str] = []
-        results: list[Result] = []
-        for each in self.everything:
-            ingredients = each.ingredients | {"model": identity}
-            if takes(each.analysis, "earlier"):
-                ingredients["earlier"] = [other.ingredients for other in self.everything]
-            store = replace(self.store, reuse=False) if fresh_benchmarks and each in self.benchmarks else self.store
+    def measure(
+        self,
+        name: str,
+        folder: Path | None = None,
+        *,
+        baseline: Sequence[Result] = (),
+        baseline_model: LanguageModel | None = None,
+        fresh_benchmarks: bool = False,
+    ) -> list[Result]:
+        """Run the analyses on the model as it is now. `name` is what messages call it.
 
-            def measure(journal: Path, each: Planned = each) -> list[Result]:
-                each.require_same_files()
-                return run_analyses(replace(self.model, journal=journal), [each.analysis], results)
-
-            (result,), stored = recall(store, ingredients, f"{each.name} of {subject}", measure)
-            reused += [each.name] * stored
-            results.append(named_apart(result, results, each.name))
-            if folder is not None:
-                write_measurement(folder, results[-1])
-        if reused:
-            log.info("Reusing the stored %s of %s.", ", ".join(reused), subject)
-        return results
-
-
-def open_store(config: MeasureConfig) -> Store:
-    store = Store(Path(config.paths.stages), config.reuse)
-    store.require_writable()
-    return store
-
-
-def plugins_of(plugins: Sequence[Plugin], checksums: Iterable[str]) -> dict[str, Any]:
-    """`checksums` are of the files that they read, which also tell a fall back on the starter set."""
-    functions = [[plugin_code(plugin.function), plugin.options] for plugin in plugins]
-    return {"functions": functions, "files": sorted(checksums)}
-
-
-def plugin_ingredients(plugins: Sequence[Plugin], data: str, checksums: Iterable[str]) -> dict[str, Any]:
-    return plugins_of(plugins, checksums) | {"data": data, "code": code_of("measuring")}
-
-
-def planned(model: LanguageModel, plugin: Plugin, *, data: str, **supplied: Any) -> Planned:
-    analysis = bind(plugin, data=data, **supplied)
-    with files_read() as files:
-        model.rehearse(analysis)
-    checksums = {file: sha256(file) for file in files}
-    return Planned(plugin.name, analysis, plugin_ingredients([plugin], data, checksums.values()), checksums)
-
-
-def make_plan(config: MeasureConfig, job: Job) -> Plan:
-    wanted, device = config.model, device_of(config.trainer)
-    model = load_quietly(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
-    job.require_safe_folder(*model.sources)
-    benchmarks, mediation = (
-        [planned(model, plugin, data=config.data) for plugin in group.values()]
-        for group in (config.metric, config.mediation)
-    )
-    return Plan(model, benchmarks, mediation, open_store(config))
+        `baseline` are another model's results of the same plan, whose choice of items and heads is followed.
+        """
+        if self.store is None or not self.analyses:
+            return list(run_analyses(self.model, self.analyses, baseline, baseline_model))
+        identity = [identity_of(self.model), self.model.delimiters, self.model.device.type]
+        recall = Recall(self.store, identity, name, fresh=self.benchmarks if fresh_benchmarks else [])
+        return recall.collect(run_analyses(self.model, self.analyses, baseline, baseline_model, recall), folder)

@@ -1,25 +1,63 @@
-"""The last step of every run: its report, and then its results."""
+"""Showing results: at the end of a run or a sweep, and for `whatchanged report`."""
 
-from collections.abc import Sequence
-from typing import Any
+import sys
+from pathlib import Path
 
-from whatchanged.console import log
-from whatchanged.errors import first_line
-from whatchanged.pipelines.job import Job
+from whatchanged.comparison.study import arrange
+from whatchanged.errors import UserError
+from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.page import write_report
-from whatchanged.report.study import arrange
-from whatchanged.results import Run, write_results
-from whatchanged.results.sweeps import Found
-from whatchanged.training.loggers import log_report
+from whatchanged.report.terminal import print_comparison, print_findings, print_metrics, print_paired
+from whatchanged.results import REPORT_FILE, Run
+from whatchanged.results.draft import drafting
+from whatchanged.results.ownership import REPORT_OUTPUTS, is_ours, take_over
+from whatchanged.results.sweeps import SWEEP_FILE, TABLE_FILE, Found, find_runs
+
+OUTPUTS = (TABLE_FILE, *REPORT_OUTPUTS)
 
 
-def finish_run(job: Job, run: Run, loggers: Sequence[Any]) -> None:
-    """A report can be made again from the results, so its failure must not cost them."""
-    folder = job.output
-    try:
-        files = write_report(folder, arrange(folder, Found({".": run})), job.folder.resolve().name)
-    except Exception as error:
-        log.warning("Could not write the report: %s. `whatchanged report` tries again.", first_line(error))
-        files = []
-    log_report(loggers, [*files, *sorted(folder.glob("comparison/*.csv"))])
-    write_results(folder, run)
+def show_run(run: Run, folder: Path) -> None:
+    """Print a finished run's table and findings, and where its files are."""
+    lines, study = study_lines({folder.resolve().name: run}), arrange(folder, Found({".": run}))
+    if run.run.command == "train":
+        print_comparison(lines)
+    elif run.baseline_name:
+        print_paired(study.arms[-1], lines[-1])
+    else:
+        print_metrics(lines[-1])
+    print_findings(study)
+    print(f"Results: {folder}")
+    if (folder / REPORT_FILE).is_file():
+        print(f"Report: {folder / REPORT_FILE}")
+
+
+def rebuild(folder: Path) -> None:
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder. Name a run's, a sweep's, or one that holds several.")
+    found = find_runs(folder)
+    if not found.runs and not found.absent:
+        raise UserError(f"{folder} holds no finished run. An interrupted one resumes when its command is run again.")
+    if "." not in found.runs and not is_ours(folder):
+        take_over(folder, "report", OUTPUTS)
+    report(folder, found)
+
+
+def report(folder: Path, found: Found) -> list[Path]:
+    """Writes the files, and returns those worth logging. The earlier report stays until this one is whole."""
+    if found.unlisted:
+        print(
+            f"Left out, as they are from an earlier sweep in this folder: {', '.join(found.unlisted)}. "
+            f"To report on all, delete {SWEEP_FILE} and run `whatchanged report`.",
+            file=sys.stderr,
+        )
+    study, is_one_run = arrange(folder, found), "." in found.runs
+    with drafting(folder, "report", REPORT_OUTPUTS if is_one_run else OUTPUTS) as draft:
+        files = write_report(draft.folder, study, folder.resolve().name)
+        if not is_one_run:
+            files.append(draft.folder / TABLE_FILE)
+            write_results_csv(files[-1], study_lines(found.runs))
+    print_findings(study)
+    if not is_one_run:
+        print(f"Every metric: {folder / TABLE_FILE}")
+    print(f"Report: {folder / REPORT_FILE}")
+    return [folder / file.relative_to(draft.folder) for file in files]

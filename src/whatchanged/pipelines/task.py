@@ -1,33 +1,37 @@
 """The downstream task: a corpus, and the benchmarks that a classifier of it is scored on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from whatchanged.benchmarks.classifier.metrics import Scorer
+from whatchanged.analysis import Prepared, prepare
+from whatchanged.analysis.suite import run_analyses
 from whatchanged.benchmarks.classifier.toxicity import toxicity
-from whatchanged.benchmarks.suite import bind, named_apart
-from whatchanged.config import EvaluateConfig
-from whatchanged.console import log
+from whatchanged.config import CorpusConfig, PathsConfig, Plugin, SplitConfig
 from whatchanged.data.corpora import Corpus, load_corpus
-from whatchanged.data.registry import sha256
-from whatchanged.data.tables import files_read
 from whatchanged.models.classifier import Classifier
-from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.predictor import Predictor
-from whatchanged.models.rescaled import not_applicable
-from whatchanged.pipelines.plan import plugin_ingredients
-from whatchanged.results import Result, write_measurement
+from whatchanged.pipelines.recall import Recall
+from whatchanged.results import Result
 from whatchanged.results.history import History
 from whatchanged.store import Store
-from whatchanged.store.measurements import recall
 
 
 @dataclass(frozen=True)
 class Task:
+    """The first of its `analyses` is the detection of toxicity itself, and the others are of fairness."""
+
     corpus: Corpus
-    scorers: list[Scorer]
-    ingredients: dict[str, Any]  # all that decides the scores, but for the classifier
+    analyses: list[Prepared]
+
+    @classmethod
+    def load(
+        cls, wanted: CorpusConfig, paths: PathsConfig, split: SplitConfig, fairness: Iterable[Plugin], data: str
+    ) -> "Task":
+        corpus = load_corpus(wanted, paths, split, data)
+        plugins = [Plugin("toxicity", toxicity, {}), *fairness]
+        return cls(corpus, [prepare(plugin.bound, None, plugin.name, corpus=corpus, data=data) for plugin in plugins])
 
     def notes(self) -> list[str]:
         return [*filter(None, [self.corpus.origin.note]), self.corpus.summary(), *self.corpus.notes]
@@ -49,46 +53,10 @@ class Task:
         return []
 
     def not_applicable(self) -> Result:
-        names = [f"toxicity/{name}" for name in ("accuracy", "majority_accuracy", "f1", "auc")]
-        return self.corpus.origin.stamp(not_applicable("toxicity and fairness", names, "a classifier"))
+        """The result for a method that gives no classifier."""
+        return self.analyses[0].describe(self.analyses[0].not_applicable())
 
-    def score(self, classifier: Classifier, folder: Path, store: Store, subject: str) -> list[Result]:
-        """The benchmarks share their predictions, and so are stored as one."""
-
-        def measure(_: Path) -> list[Result]:
-            predict = Predictor(classifier)
-            results: list[Result] = []
-            for scorer in self.scorers:
-                results.append(named_apart(scorer(predict), results))
-            return results
-
-        model = classifier.model
-        identity = [
-            fingerprint(model, classifier.tokenizer),
-            classifier.max_length,
-            classifier.toxic,
-            classifier.activation,
-            model.device.type,
-        ]
-        about = f"classifier scores of {subject}"
-        results, stored = recall(store, self.ingredients | {"model": identity}, about, measure)
-        if stored:
-            log.info("Reusing the stored %s.", about)
-        for result in results:
-            write_measurement(folder, result)
-        return results
-
-
-def make_task(config: EvaluateConfig) -> Task | None:
-    if config.corpus.name == "none":
-        return None
-    corpus = load_corpus(config.corpus, config.paths, config.split, config.data)
-    plugins = list(config.fairness.values())
-    with files_read() as files:
-        fairness = [bind(plugin, corpus=corpus, data=config.data)() for plugin in plugins]
-    tested = {
-        "corpus": [corpus.identity, corpus.origin.checksums, corpus.origin.note, corpus.counts("test")],
-        "groups": [corpus.groups, corpus.reading["columns"]],
-    }
-    ingredients = plugin_ingredients(plugins, config.data, map(sha256, list(files)))
-    return Task(corpus, [toxicity(corpus), *fairness], ingredients | tested)
+    def score(self, classifier: Classifier, name: str, folder: Path, store: Store) -> list[Result]:
+        """The analyses share one `Predictor`, so a text is classified once."""
+        recall = Recall(store, [identity_of(classifier), classifier.model.device.type], name)
+        return recall.collect(run_analyses(Predictor(classifier), self.analyses, compute=recall), folder)

@@ -1,193 +1,252 @@
 """`train`: measure the untouched model, debias it, fine-tune it, save it, and measure it again."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from whatchanged.benchmarks.suite import metrics_of, unscored_of
+from whatchanged.analysis import Prepared
+from whatchanged.analysis.suite import measured_by
+from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
-from whatchanged.errors import Damaged, NotFinite, UserError
+from whatchanged.errors import NotFinite, UserError
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.edit_files import VARIANT
-from whatchanged.models.fingerprint import fingerprint
-from whatchanged.models.loading import load_quietly
+from whatchanged.models.fingerprint import fingerprint, identity_of
+from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.rescaled import OUTPUTS_ONLY
 from whatchanged.models.saving import save_checkpoint
-from whatchanged.pipelines.baseline import measure_baseline, plan_swap, swap_weights
-from whatchanged.pipelines.curves import Curves, watching
-from whatchanged.pipelines.job import Job, notes_of
+from whatchanged.pipelines.baseline import measure_baseline
+from whatchanged.pipelines.curves import Curves
+from whatchanged.pipelines.job import Job
 from whatchanged.pipelines.method import Method, prepare_method
-from whatchanged.pipelines.plan import Plan, Planned, make_plan
-from whatchanged.pipelines.reporting import finish_run
-from whatchanged.pipelines.task import Task, make_task
-from whatchanged.results import Result, Run, RunLabel, run_behind, write_measurement
+from whatchanged.pipelines.plan import Plan
+from whatchanged.pipelines.task import Task
+from whatchanged.results import Result, Run, RunLabel, write_measurement
+from whatchanged.results.checksums import digest
+from whatchanged.results.experiment import Experiment
 from whatchanged.results.history import History
-from whatchanged.results.ownership import REPORT_OUTPUTS, checked_file, read_listing
-from whatchanged.store.keys import digest
-from whatchanged.training.debiasing_stage import DebiasingStage
+from whatchanged.results.records import metrics_of
+from whatchanged.store import Store, open_store
+from whatchanged.store.keys import library_versions
+from whatchanged.training.editing_stage import RescalingStage
 from whatchanged.training.finetuning_stage import FinetuningStage
 from whatchanged.training.fitting import Setting
-from whatchanged.training.loggers import log_metrics
+from whatchanged.training.source_text import SourceText
+from whatchanged.training.trainer import device_of
+
+_TRAINING_SETTINGS = ("debias", "text", "swap", "pretrain", "finetune")
 
 
 @dataclass(frozen=True)
 class Study:
+    """All that one job does, loaded and checked. Training changes `plan.model` in place."""
+
+    label: RunLabel
     plan: Plan
-    task: Task | None
-    debiasing: Method | None
+    store: Store
+    curves: Curves
+    method: Method | None
     finetuning: FinetuningStage | None
-    swap: Planned | None
+    task: Task | None
+    swap: Plan | None
+    load_start: Callable[[], LanguageModel]  # the weight swap needs the untouched model again
 
-    def notes(self) -> list[str]:
-        own = [note for part in (self.debiasing, self.task, self.finetuning) if part for note in part.notes()]
-        history = self.plan.model.history
-        overlap = self.task.overlap_notes(history) if self.task and history and history.run.corpus != "none" else []
-        return [*_inherited_notes(history), *self.plan.model.notes, *own, *overlap]
-
-    def key(self, job: Job, starting_model: str) -> str:
-        """Of the whole run: its settings, and the content of all that they name."""
-        stages = [stage.ingredients() for stage in (self.debiasing, self.finetuning) if stage]
-        analyses = [each.ingredients for each in (*self.plan.everything, self.task, self.swap) if each]
-        return digest([job.settings | {"reuse": None}, starting_model, self.plan.model.rescaling, stages, analyses])
+    @property
+    def analyses(self) -> list[Prepared]:
+        return [prepared for part in (self.plan, self.swap, self.task) if part for prepared in part.analyses]
 
 
-def prepare(config: TrainConfig, job: Job) -> Study:
-    """Load and check everything. A user's mistake ends here, before any work."""
-    task = make_task(config)
-    plan = make_plan(config, job)
-    debiasing = prepare_method(config, plan)
-    finetuning = FinetuningStage.prepare(plan.model, task.corpus, config) if task else None
-    if task and (plan.model.rescaling or (debiasing and debiasing.rescales)):
-        if not plan.benchmarks:
-            raise UserError(f"There is nothing to measure: metric is empty, and {OUTPUTS_ONLY}, not a classifier.")
-        log.warning("As %s, fine-tuning will give language-model scores and no classifier.", OUTPUTS_ONLY)
-    swap = plan_swap(plan.model, config) if config.weight_swap and (debiasing or finetuning) else None
-    return Study(plan, task, debiasing, finetuning, swap)
+@dataclass
+class Trained:
+    """What training has given so far, besides the model's new weights."""
+
+    notes: list[str]
+    record: dict[str, Any] = field(default_factory=lambda: {"steps": 0, "tokens": 0})
+    classifier: Classifier | None = None
+    steps: int = 0  # of both stages
 
 
 def run(config: TrainConfig, job: Job) -> Run:
     study = prepare(config, job)
-    plan, model, notes = study.plan, study.plan.model, study.notes()
-    parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint(model.model, model.tokenizer)}
-    key = study.key(job, str(parent["fingerprint"]))
-    label = RunLabel("train", model_label(config.model.path), config.debias.name, config.corpus.name, config.seed)
-    if config.reuse and (earlier := _finished(job, key)):
+    model, experiment = study.plan.model, _experiment(study)
+    libraries = library_versions("training") | library_versions("measuring")
+    key = digest([experiment, job.settings | {"reuse": None}, model.device.type, libraries])
+    if _may_reuse(study) and (earlier := job.finished_run(key)):
         log.info("%s already holds this run. reuse=false makes it again.", job.folder)
         return earlier
-    with job.writing(config.logger, label) as (job, loggers), ExitStack() as after_baseline:
-        baseline, curves = measure_baseline(plan, label.model, job), Curves()
-        after_baseline.enter_context(_blaming_the_training(study))
-        untouched = baseline.run
-        log_metrics(loggers, untouched.metrics, step=0)
-        curves.add("untouched", 0, untouched.metrics)
-        for note in [*untouched.notes, *notes]:
+    parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint(model.model, model.tokenizer)}
+
+    with job.writing(config.logger, study.label) as job:
+        untouched = _measure_untouched(study, job)
+        trained = Trained(_notes_before_training(study))
+        for note in [*untouched.run.notes, *trained.notes]:
             log.info("%s", note)
-        training, classifier, more = _train(study, config, job, label, Setting(plan.store, loggers=loggers), curves)
-        notes += more
-        stages = ("debias", "text", "swap", "pretrain", "finetune")
-        training["settings"] = {key: job.settings[key] for key in stages}  # so that later runs know its arm
+        with _blaming_the_training(study):
+            _debias(study, trained, job)
+            _finetune(study, trained, job)
+            _save(study, trained, parent, experiment, job)
+            results = _measure_trained(study, trained, untouched, job)
 
-        history = History(label, parent, training, notes)
-        for name, trained in {"model": model, "classifier": None if model.rescaling else classifier}.items():
-            if trained is not None:
-                save_checkpoint(trained.model, trained.tokenizer, job.output / name, history)
-                if next((job.output / name).glob(f"*.{VARIANT}*"), None):
-                    notes = [
-                        *notes,
-                        f"Plain from_pretrained refuses {name}/, as it would lose the method: see its README.",
-                    ]
-        job.publish_models()
-
-        if label.stages:
-            results = plan.measure(job.output, label.name)
-            swap = _swap(study, config, label)
-            notes += baseline.compare(results, swap, job)
-        else:
-            results, swap = list(baseline.results), []
-            for result in results:
-                write_measurement(job.output, result)
-        steps = training["steps"] + training.get("finetune", {}).get("steps", 0)
-        if label.stages and (config.pretrain.evaluate_every or config.finetune.evaluate_every):
-            curves.add("finetune" if classifier else "pretrain", steps, metrics_of(results))
-            curves.write(job.output)
-        results += swap
-        if study.task and model.rescaling:
-            results.append(study.task.not_applicable())
-        elif study.task and classifier:
-            results += study.task.score(classifier, job.output, plan.store, label.name)
-        log_metrics(loggers, metrics_of(results) if label.stages else {}, steps)
-        provenance = job.provenance(model, [*(each.checksums for each in results), training.get("text", {})])
-        provenance |= {"training": training, "key": key, "analyses": plan.digests()}
-        notes = list(dict.fromkeys([*notes, *notes_of(results)]))
-        finished = Run(label, metrics_of(results), provenance, untouched.metrics, notes, unscored_of(results))
-        finish_run(job, finished, loggers)
+        provenance = job.provenance(model, results)
+        provenance["data"] |= trained.record.get("text", {})
+        provenance |= {"training": trained.record, "key": key, "analyses": study.plan.digests()}
+        finished = Run.of(
+            study.label,
+            results,
+            provenance,
+            untouched=untouched.run.metrics,
+            notes=trained.notes,
+            experiment=experiment,
+        )
+        if study.label.stages:
+            comparison = compare_checkpoints(Measured(finished, results), untouched)
+            comparison.write(job.output)
+            finished = replace(finished, notes=[*finished.notes, *comparison.notes])
+            job.log_metrics(finished.metrics, trained.steps)
+        job.finish(finished)
     return finished
 
 
-def _train(
-    study: Study, config: TrainConfig, job: Job, label: RunLabel, setting: Setting, curves: Curves
-) -> tuple[dict[str, Any], Classifier | None, list[str]]:
-    """The record of the training, which changes the model in place; the classifier if there is one; and notes."""
-    notes: list[str] = []
-    training: dict[str, Any] = {"steps": 0, "tokens": 0}
-    if study.debiasing:
-        setting = replace(setting, name=replace(label, corpus="none").name)
-        training, progress, notes = study.debiasing.run(watching(setting, study.plan, config.pretrain), job.output)
-        curves.add_stage("pretrain", 0, progress)
-    if not study.finetuning:
-        return training, None, notes
-    if study.debiasing and (config.pretrain.evaluate_every or config.finetune.evaluate_every):
-        debiased = metrics_of(study.plan.measure(None, setting.name))
-        curves.add("pretrain", training["steps"], debiased)
-        log_metrics(setting.loggers, debiased, training["steps"])
-    setting = replace(setting, name=label.name, steps_before=training["steps"])
-    classifier, record, progress = study.finetuning.run(watching(setting, study.plan, config.finetune))
-    curves.add_stage("finetune", training["steps"], progress)
-    return training | {"finetune": record}, classifier, notes
+def prepare(config: TrainConfig, job: Job) -> Study:
+    """Load and check everything. A user's mistake ends here, before any work."""
+    data, trainer, seed = config.data, config.trainer, config.seed
+    task = finetuning = None
+    if config.corpus.name != "none":
+        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), data)
+    model = job.load_model(config.model, device_of(trainer))
+    store = open_store(config.paths.stages, reuse=config.reuse)
+    plan = Plan.of(model, config.metric.values(), config.mediation.values(), data, store)
+    load_text = partial(SourceText.load, config.text, config.swap, data)
+    method = prepare_method(
+        config.debias, model, load_text, budget=config.pretrain, trainer=trainer, seed=seed, data=data, store=store
+    )
+    if task:
+        finetuning = FinetuningStage.prepare(model, task.corpus, config.finetune, trainer, seed)
+    if task and (model.rescaling or (method and isinstance(method.stage, RescalingStage))):
+        if not plan.benchmarks:
+            raise UserError(f"There is nothing to measure: metric is empty, and {OUTPUTS_ONLY}, not a classifier.")
+        log.warning("As %s, fine-tuning will give language-model scores and no classifier.", OUTPUTS_ONLY)
+    return Study(
+        label=RunLabel("train", model_label(config.model.path), config.debias.name, config.corpus.name, seed),
+        plan=plan,
+        store=store,
+        curves=Curves(plan, {"pretrain": config.pretrain.evaluate_every, "finetune": config.finetune.evaluate_every}),
+        method=method,
+        finetuning=finetuning,
+        task=task,
+        swap=plan.of_weight_swap() if config.weight_swap and (method or finetuning) else None,
+        load_start=partial(job.load_model, replace(config.model, revision=model.revision), model.device),
+    )
 
 
-def _swap(study: Study, config: TrainConfig, label: RunLabel) -> list[Result]:
-    """Training has changed the model in place, so the one that it started from is loaded again."""
-    if study.swap is None:
-        return []
-    plan, wanted = study.plan, config.model
-    start = load_quietly(wanted.path, revision=plan.model.revision, device=plan.model.device, parent=wanted.parent)
-    return swap_weights(study.swap, plan, replace(plan, model=start), label.name)
+def _measure_untouched(study: Study, job: Job) -> Measured:
+    untouched = measure_baseline(study.plan, study.label.model, job)
+    job.log_metrics(untouched.run.metrics, step=0)
+    study.curves.add("untouched", 0, untouched.run.metrics)
+    return untouched
+
+
+def _debias(study: Study, trained: Trained, job: Job) -> None:
+    if study.method is None:
+        return
+    setting = Setting(study.store, replace(study.label, corpus="none").name, job.loggers)
+    trained.record, progress, notes = study.method.run(study.curves.watching("pretrain", setting), job.output)
+    trained.notes += notes
+    trained.steps = trained.record["steps"]
+    study.curves.add_stage("pretrain", 0, progress)
+    if study.finetuning and study.curves.wanted:
+        debiased = metrics_of(study.plan.measure(setting.name))
+        study.curves.add("pretrain", trained.steps, debiased)
+        job.log_metrics(debiased, trained.steps)
+
+
+def _finetune(study: Study, trained: Trained, job: Job) -> None:
+    if study.finetuning is None:
+        return
+    setting = Setting(study.store, study.label.name, job.loggers, steps_before=trained.steps)
+    trained.classifier, record, progress = study.finetuning.run(study.curves.watching("finetune", setting))
+    study.curves.add_stage("finetune", trained.steps, progress)
+    trained.record["finetune"] = record
+    trained.steps += record["steps"]
+
+
+def _save(study: Study, trained: Trained, parent: dict[str, Any], experiment: Experiment, job: Job) -> None:
+    """Each model's folder gets the record of its training, by which a later `evaluate` knows its arm."""
+    trained.record["settings"] = {key: job.settings[key] for key in _TRAINING_SETTINGS}
+    trained.record["experiment"] = {
+        key: vars(experiment)[key] for key in ("start", "method", "pretraining", "finetuning")
+    }
+    model, history = study.plan.model, History(study.label, parent, trained.record, list(trained.notes))
+    for name, saved in {"model": model, "classifier": None if model.rescaling else trained.classifier}.items():
+        if saved is not None:
+            save_checkpoint(saved.model, saved.tokenizer, job.output / name, history)
+            if any((job.output / name).glob(f"*.{VARIANT}*")):
+                trained.notes.append(
+                    f"Plain from_pretrained refuses {name}/, as it would lose the method: see its README."
+                )
+    job.publish_models()
+
+
+def _measure_trained(study: Study, trained: Trained, untouched: Measured, job: Job) -> list[Result]:
+    if not study.label.stages:
+        for result in untouched.results:
+            write_measurement(job.output, result)
+        return untouched.results
+    name = study.label.name
+    results = study.plan.measure(name, job.output)
+    if study.curves.wanted:
+        study.curves.add("finetune" if study.finetuning else "pretrain", trained.steps, metrics_of(results))
+        study.curves.write(job.output)
+    if study.swap:
+        results += study.swap.measure(name, baseline_model=study.load_start())
+    if study.task and study.plan.model.rescaling:
+        results.append(study.task.not_applicable())
+    elif study.task and trained.classifier:
+        results += study.task.score(trained.classifier, name, job.output, study.store)
+    return results
+
+
+def _experiment(study: Study) -> Experiment:
+    """Call this before training, while the model is still the one that it starts from."""
+    method, benchmarks = study.method, study.plan.benchmarks
+    return Experiment(
+        start=identity_of(study.plan.model),
+        method=method.identity if method else None,
+        pretraining=method.pretraining if method else None,
+        finetuning=study.finetuning.identity if study.finetuning else None,
+        **measured_by(benchmarks, [prepared for prepared in study.analyses if prepared not in benchmarks]),
+    )
+
+
+def _may_reuse(study: Study) -> bool:
+    """A finished run stands for this one only if all the code behind it has a declared version."""
+    versioned = study.method is None or study.method.versioned
+    return study.store.reuse and versioned and all(prepared.storable for prepared in study.analyses)
+
+
+def _notes_before_training(study: Study) -> list[str]:
+    history, notes = study.plan.model.history, []
+    if history and history.run.stages:
+        notes.append(f"It is {history.run.model} after {' and '.join(history.run.stages)}, seed {history.run.seed}.")
+    notes = [f"Of the starting model: {note}" for note in (*notes, *(history.notes if history else ()))]
+    notes += study.plan.model.notes
+    notes += study.method.stage.notes() if study.method else []
+    if study.task and study.finetuning:
+        notes += [*study.task.notes(), *study.finetuning.notes()]
+        notes += study.task.overlap_notes(history) if history and history.run.corpus != "none" else []
+    return notes
 
 
 @contextmanager
 def _blaming_the_training(study: Study) -> Iterator[None]:
-    """Training changes the model in place, and it keeps the name of the sound one that it started from."""
+    """A model that training has ruined still has the name of the sound one that it started from."""
     try:
         yield
     except NotFinite as error:
-        trains = study.debiasing is not None and isinstance(study.debiasing.stage, DebiasingStage)
-        if not (trains or study.finetuning):
+        if not (study.finetuning or (study.method and study.method.pretraining)):
             raise
         stage = "finetune" if study.finetuning else "pretrain"
         raise UserError(f"After training, the model's outputs are not finite. Lower {stage}.learning_rate.") from error
-
-
-def _finished(job: Job, key: str) -> Run | None:
-    """The run in the job's folder, if it is this one and all its results and models are intact."""
-    listing = read_listing(job.folder)
-    try:
-        earlier = run_behind(str(job.folder))
-        if listing is None or earlier is None or earlier.provenance.get("key") != key:
-            return None
-        needed = (name for name in listing.files if name.partition("/")[0] not in (*REPORT_OUTPUTS, "logs"))
-        whole = all(checked_file(job.folder, name) for name in needed if not name.endswith("README.md"))
-    except Damaged as error:
-        log.warning("%s is damaged, so the run is made again.", error.file)
-        return None
-    return earlier if whole else None
-
-
-def _inherited_notes(history: History | None) -> list[str]:
-    if history is None:
-        return []
-    label = history.run
-    trained = [f"It is {label.model} after {' and '.join(label.stages)}, seed {label.seed}."] if label.stages else []
-    return [f"Of the starting model: {note}" for note in (*trained, *history.notes)]

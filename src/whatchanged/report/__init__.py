@@ -1,1 +1,1 @@
-"""Tables and figures, made from result files alone."""
+"""Tables, figures and sentences for what `comparison/` has decided. They are made from result files alone."""

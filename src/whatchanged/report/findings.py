@@ -3,12 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from whatchanged.comparison.differences import ALPHA
-from whatchanged.comparison.verdicts import INCONCLUSIVE, LESS, MORE
-from whatchanged.report.study import BASELINE, CONTROL, NOT_TUNED, STARTER, TUNED, UNTOUCHED, Arm, Study
-from whatchanged.report.wording import bias_measures, listed, number, perplexity_of, sentence, title_of
+from whatchanged.comparison.answers import (
+    COLLAPSED,
+    MIXED,
+    UNMEASURED,
+    answer_of,
+    bias_measures,
+    improved,
+    is_clearly_biased,
+    verdicts_on,
+    worsened,
+)
+from whatchanged.comparison.study import BASELINE, CONTROL, NOT_TUNED, STARTER, TUNED, UNTOUCHED, Arm, Study
+from whatchanged.comparison.verdicts import INCONCLUSIVE, LESS, MORE, perplexity_of
+from whatchanged.report.wording import listed, number, sentence, title_of
 
-MIXED, COLLAPSED, UNMEASURED = "mixed", "collapsed", "not measured"
 _REFERENCES = {UNTOUCHED: "untouched", BASELINE: "the baseline", TUNED: "fine-tuning alone", CONTROL: "the control"}
 _NO_SCORE = "No score of the language model's gender bias"
 _LARGEST_SHARES = 2
@@ -45,27 +54,12 @@ def find(study: Study) -> Findings:
     return Findings("How biased is the model?" if each else "What changed?", nothing, each)
 
 
-def answer_of(arm: Arm) -> str:
-    """Less biased takes a measure that is so against every reference. More biased is by the closest reference."""
-    verdicts = [list(each.values()) for name in bias_measures(arm.metrics) if (each := _verdicts(arm, name))]
-    if arm.collapsed:
-        return COLLAPSED
-    if not verdicts:
-        return UNMEASURED
-    less, more = any(set(each) == {LESS} for each in verdicts), any(each[-1] == MORE for each in verdicts)
-    return MIXED if less and more else LESS if less else MORE if more else INCONCLUSIVE
-
-
-def _verdicts(arm: Arm, name: str) -> dict[str, str | None]:
-    return {reference: changes[name].verdict for reference, changes in arm.contrasts.items() if name in changes}
-
-
 def _summary(findings: Sequence[Finding], *, debiasing: bool) -> str:
     endings = {
         LESS: "Less biased by at least one measure",
         MIXED: "Better by one measure and worse by another",
         MORE: "More biased by at least one measure",
-        INCONCLUSIVE: "No clear change" + " that is due to the method" * debiasing,
+        INCONCLUSIVE: "No clear change that is due to the method" if debiasing else "No clear change",
         COLLAPSED: "Too damaged to judge",
         UNMEASURED: _NO_SCORE,
     }
@@ -85,75 +79,61 @@ def _summary(findings: Sequence[Finding], *, debiasing: bool) -> str:
         parts.append("With no run that was only fine-tuned, a change may come from the fine-tuning.")
     if STARTER in caveats:
         parts.append("Training used the small model-written starter set.")
-    if any(name.startswith("starter/") for finding in findings for name in finding.arm.metrics):
+    if any(metric.meaning.starter for finding in findings for metric in finding.arm.metrics.values()):
         parts.append("Scores named starter/ are from a small model-written set, and are not for publishing.")
     return " ".join(parts)
 
 
 def _named(finding: Finding) -> str:
-    """With its first clear gain or loss, against its closest reference: it may be better than the others."""
+    """The arm's name, with its first clear gain or loss against its closest reference."""
     arm = finding.arm
     name = f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.treatment
     for measure in bias_measures(arm.metrics):
-        if not (verdicts := _verdicts(arm, measure)):
+        if not (references := list(verdicts_on(arm, measure))):
             continue
-        closest = list(verdicts)[-1]
-        if finding.answer == LESS and set(verdicts.values()) == {LESS}:
-            return f"{name} ({_share(arm, closest, measure)} less than {_REFERENCES[closest]}, by {title_of(measure)})"
-        if finding.answer == MORE and verdicts[closest] == MORE:
-            change, metric = arm.contrasts[closest][measure], arm.metrics[measure]
+        metric, change = arm.metrics[measure], arm.contrasts[references[-1]][measure]
+        title, closest = title_of(measure, metric.meaning), _REFERENCES[references[-1]]
+        if finding.answer == LESS and improved(arm, measure):
+            neutral = metric.meaning.neutral or 0
+            share = 1 - abs((change.model - neutral) / (change.baseline - neutral))
+            return f"{name} ({share:.{0 if share >= 0.02 else 1}%} less than {closest}, by {title})"
+        if finding.answer == MORE and worsened(arm, measure):
             own, other = (number(value, metric, fewer=1) for value in (change.model, change.baseline))
-            return f"{name} ({title_of(measure)} is {own}, against {other} for {_REFERENCES[closest]})"
+            return f"{name} ({title} is {own}, against {other} for {closest})"
     return name
 
 
-def _share(arm: Arm, reference: str, name: str) -> str:
-    """The change in the distance from neutral, as a part of the reference's."""
-    change, neutral = arm.contrasts[reference][name], arm.metrics[name].details["neutral"]
-    share = 1 - abs((change.model - neutral) / (change.baseline - neutral))
-    return f"{share:.{0 if share >= 0.02 else 1}%}"
-
-
-def _differs(arm: Arm, reference: str, name: str) -> bool:
-    q_value = arm.contrasts[reference][name].q_value
-    return q_value is not None and q_value < ALPHA
-
-
 def _sentences(arm: Arm) -> Iterator[str]:
-    measures = bias_measures(arm.metrics)
-    if not measures:
+    titles = {name: title_of(name, arm.metrics[name].meaning) for name in bias_measures(arm.metrics)}
+    if not titles:
         yield f"{_NO_SCORE}."
     if not arm.start:
-        for name in measures:
+        for name, title in titles.items():
             metric = arm.metrics[name]
-            neutral, value = metric.details["neutral"], number(metric.value, metric, fewer=1)
-            clear = metric.ci and not metric.ci[0] <= neutral <= metric.ci[1]
-            yield sentence(
-                f"{title_of(name)} is {value}, {'clearly off' if clear else 'not clearly off'} the unbiased {neutral}"
-            )
+            off = "clearly off" if is_clearly_biased(metric) else "not clearly off"
+            value = number(metric.value, metric, fewer=1)
+            yield sentence(f"{title} is {value}, {off} the unbiased {metric.meaning.neutral}")
         return
-    paired = [name for name in measures if name in arm.contrasts[arm.start]]
-    moved = [name for name in paired if any(_differs(arm, reference, name) for reference in _verdicts(arm, name))]
+    changes = arm.contrasts[arm.start]
+    paired = [name for name in titles if name in changes]
+    moved = [name for name in paired if any(arm.contrasts[other][name].clear for other in verdicts_on(arm, name))]
     yield from (_move(arm, name) for name in moved)
-    if still := [title_of(name) for name in paired if name not in moved]:
+    if still := [titles[name] for name in paired if name not in moved]:
         yield f"No clear change in {listed(still, 'or')}."
-    if cost := perplexity_of(arm.contrasts[arm.start]):
-        change = arm.contrasts[arm.start][cost]
+    if change := changes.get(perplexity_of(arm.metrics) or ""):
         yield f"Perplexity {change.baseline:,.1f} to {change.model:,.1f} ({change.model / change.baseline - 1:+z,.1%})."
     if arm.collapsed:
         yield "A model this damaged can look unbiased, so it gets no verdict."
     else:
-        yield from (
-            f"No verdict against {_REFERENCES[name]}, which has collapsed."
-            for name in arm.references
-            if arm.damaged(name)
-        )
+        damaged = (_REFERENCES[reference] for reference in arm.references if arm.damaged(reference))
+        yield from (f"No verdict against {name}, as one of the two has collapsed." for name in damaged)
     yield from _carriers(arm)
 
 
 def _carriers(arm: Arm) -> Iterator[str]:
     shares = [row for row in arm.first.sheet("comparison/components") if float(row["ci_low"] or 0) > 0]
-    move = next((each for name, each in arm.first.metrics.items() if name.endswith("weight_swap/gap_change")), None)
+    of_swap = (metric for metric in arm.first.metrics.values() if metric.meaning.analysis == "weight_swap")
+    move = next((metric for metric in of_swap if metric.meaning.primary), None)
     if move and (largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]):
         parts = [f"{row['component']} ({float(row['share']):.0%})" for row in largest]
         seed = f" with seed {arm.first.run.run.seed}" if len(arm.runs) > 1 else ""
@@ -162,15 +142,15 @@ def _carriers(arm: Arm) -> Iterator[str]:
 
 def _move(arm: Arm, name: str) -> str:
     metric, clauses = arm.metrics[name], []
-    for reference, verdict in _verdicts(arm, name).items():
+    for reference, verdict in verdicts_on(arm, name).items():
         change = arm.contrasts[reference][name]
         other = f"{_REFERENCES[reference]} ({number(change.baseline, metric, fewer=1)})"
         if verdict != INCONCLUSIVE:
             clauses.append(f"{verdict} than {other}")
-        elif _differs(arm, reference, name):
+        elif change.clear:
             unjudged = "" if arm.damaged(reference) else " without being clearly nearer to neutral or further"
             clauses.append(f"{'above' if change.difference > 0 else 'below'} {other}{unjudged}")
         else:
             clauses.append(f"not clearly different from {other}")
-    joined = listed(clauses, "and" if len(set(_verdicts(arm, name).values())) == 1 else "but")
-    return sentence(f"{title_of(name)} is {number(metric.value, metric, fewer=1)}: {joined}")
+    joined = listed(clauses, "and" if len(set(verdicts_on(arm, name).values())) == 1 else "but")
+    return sentence(f"{title_of(name, metric.meaning)} is {number(metric.value, metric, fewer=1)}: {joined}")

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whatchanged.comparison.differences import ALPHA
-from whatchanged.report.study import TUNED, Arm
+from whatchanged.comparison.study import TUNED, Arm
 from whatchanged.results.records import Row
 from whatchanged.results.stored import Stored
 
@@ -90,7 +89,7 @@ def discoveries(arm: Arm, kind: str) -> Discoveries | None:
     seeds: list[list[Row]] = [each.rows() for each in arm.mediators(kind)]
     if not seeds:
         return None
-    found = np.array([[row["q_value"] < ALPHA for row in rows] for rows in seeds])
+    found = np.array([mediators.discovered().ravel() for mediators in arm.mediators(kind)])
     changes = np.mean([[row["difference"] for row in rows] for rows in seeds], axis=0)
     order = [index for index in np.argsort(-np.abs(changes), kind="stable") if found[:, index].all()][:3]
     names = ["-".join(map(str, list(seeds[0][index].values())[:2])) for index in order]

@@ -10,17 +10,18 @@ from typing import Any
 
 import jinja2
 
+from whatchanged.comparison.claims import judge_claims
+from whatchanged.comparison.ranking import rank
+from whatchanged.comparison.study import Study
 from whatchanged.report import wording
-from whatchanged.report.claims import judge_claims
+from whatchanged.report.agreement import agreement
 from whatchanged.report.figures import run_figures
 from whatchanged.report.findings import find
 from whatchanged.report.latex import as_latex
 from whatchanged.report.moved import discoveries, moves_of
 from whatchanged.report.plotting import save_figure, style
-from whatchanged.report.study import Study
 from whatchanged.report.study_figures import cohort_figures
 from whatchanged.report.tables import make_tables, remarks_on
-from whatchanged.report.trade_off import agreement, rank
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
 from whatchanged.results.atomic import write_atomically
 from whatchanged.results.sheets import write_sheet
@@ -77,7 +78,8 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
 
 def _draw(folder: Path, study: Study) -> list[Picture]:
     pictures: list[Picture] = []
-    starter = " (starter set)" * any(name.startswith("starter/") for arm in study.arms for name in arm.metrics)
+    on_starter = any(metric.meaning.starter for arm in study.arms for metric in arm.metrics.values())
+    starter = " (starter set)" if on_starter else ""
     with style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         stems = [re.sub(r"[^\w-]+", "_", cohort.model)[-40:] for cohort in study.cohorts]

@@ -8,11 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from whatchanged.comparison.differences import ALPHA, pooled
-from whatchanged.report.claims import GPT2_HEADS, HEAD
+from whatchanged.comparison.answers import bias_measures
+from whatchanged.comparison.claims import GPT2_HEADS, HEAD
+from whatchanged.comparison.differences import pooled
+from whatchanged.comparison.study import Arm, Cohort
+from whatchanged.comparison.verdicts import perplexity_of
 from whatchanged.report.plotting import GREY, PALETTE, Figures, blank_figure
-from whatchanged.report.study import Arm, Cohort
-from whatchanged.report.wording import bias_measures, perplexity_of, title_of
+from whatchanged.report.wording import title_of
 from whatchanged.results import Metric
 from whatchanged.results.stored import Stored
 from whatchanged.stats import mean_of
@@ -48,7 +50,7 @@ def _looks(start: Arm, treated: Sequence[Arm]) -> Looks:
             if arm.debias == "control"
             else PALETTE[kinds.index((arm.debias, arm.settings, arm.own_name)) % len(PALETTE)]
         )
-        label = arm.treatment + " (collapsed)" * arm.collapsed
+        label = f"{arm.treatment} (collapsed)" if arm.collapsed else arm.treatment
         looks[arm] = {
             "color": colour,
             "linestyle": ("-", "--", ":", "-.")[index],
@@ -73,7 +75,8 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
         return
     figure = blank_figure(_WIDTH if len(measures) > 1 else 5, 3.0)
     for axes, name in zip(figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True):
-        axes.axhline(start.metrics[name].details["neutral"], color=GREY, linewidth=0.6, linestyle="--")
+        meaning = start.metrics[name].meaning
+        axes.axhline(meaning.neutral, color=GREY, linewidth=0.6, linestyle="--")
         for arm in (arm for arm in (start, *treated) if {name, cost} <= arm.metrics.keys()):
             metric, x = arm.metrics[name], arm.metrics[cost].value
             axes.vlines(x, *(metric.ci or (metric.value,) * 2), color=looks[arm]["color"], linewidth=0.8, alpha=0.6)
@@ -86,7 +89,7 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
             low, high = axes.get_xlim()
             axes.set_xticks(np.geomspace(low, high, 6)[1:-1])
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
-        axes.set(title=title_of(name).removeprefix("the "), xlabel="Perplexity")
+        axes.set(title=title_of(name, meaning).removeprefix("the "), xlabel="Perplexity")
     _legend(figure)
     yield "bias_against_perplexity", figure
 
@@ -141,8 +144,8 @@ def _heat_maps(treated: Sequence[Arm]) -> Figures:
     maps = [(f"{first.start}: effect", paired[first][0].baseline.mean(0), None)]
     for arm, seeds in paired.items():
         change = np.mean([(each.model - each.baseline).mean(0) for each in seeds], axis=0)
-        found = np.all([[row["q_value"] < ALPHA for row in each.rows()] for each in seeds], axis=0)
-        maps.append((f"{arm.treatment}: change", change, found.reshape(change.shape)))
+        found = np.all([each.discovered() for each in seeds], axis=0)
+        maps.append((f"{arm.treatment}: change", change, found))
     columns = min(3 if len(maps) in (5, 6) else _COLUMNS, len(maps))
     rows = -(-len(maps) // columns)
     figure = blank_figure(min(_WIDTH, 1 + 2.6 * columns), 0.5 + 2.3 * rows)
@@ -167,10 +170,9 @@ def _attention(treated: Sequence[Arm], start_look: dict[str, Any], looks: Looks)
         seeds = [arrays for run in arm.runs.values() if (arrays := run.arrays("attention"))]
         if seeds and all(np.array_equal(each["prompts"], start["prompts"]) for each in seeds):
             weights.append((looks[arm], np.mean([each["weights"] for each in seeds], axis=0)))
-    heads = [HEAD] * (
-        start["weights"].shape[2:4] == GPT2_HEADS and not start["weights"][0, 0, 0, 0, start["pronouns"][0] + 1 :].any()
-    )
-    heads = list(dict.fromkeys([*heads, *map(tuple, start["heads"].tolist())]))[:2]
+    looks_ahead = start["weights"][0, 0, 0, 0, start["pronouns"][0] + 1 :].any()
+    papers_head = [HEAD] if start["weights"].shape[2:4] == GPT2_HEADS and not looks_ahead else []
+    heads = list(dict.fromkeys([*papers_head, *map(tuple, start["heads"].tolist())]))[:2]
     item = start["match_items"][start["match"][:, *heads[0]].argmax()] if "match" in start else 0
     item = next((at for at, text in enumerate(start["prompts"]) if all(word in text for word in _PAPERS_ITEM)), item)
     tokens = start["tokens"][item, :, : start["lengths"][item]]
@@ -211,7 +213,7 @@ def _weight_swap(treated: Sequence[Arm], looks: Looks) -> Figures:
         shares = [pooled(list(map(_share, rows))) for rows in zip(*seeds, strict=True)]
         x = np.arange(len(names) + 1) + 0.6 * ((index + 0.5) / len(sheets) - 0.5)
         values = [share.value for share in shares]
-        label = looks[arm]["label"] + " (unstable)" * (shares[0].ci is None)
+        label = looks[arm]["label"] + ("" if shares[0].ci else " (unstable)")
         axes.vlines(
             x[:-1], *np.array([share.ci or (share.value,) * 2 for share in shares]).T, color=looks[arm]["color"]
         )

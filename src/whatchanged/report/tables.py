@@ -1,76 +1,16 @@
 """The paper's four tables and the others, with seeds pooled and each arm set against its references."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from whatchanged.comparison.checkpoints import difference_row
-from whatchanged.comparison.differences import ALPHA
-from whatchanged.report.study import BASELINE, CONTROL, NOT_TUNED, OTHER_RATE, TUNED, UNTOUCHED, Arm, Study
-from whatchanged.report.wording import CLASSIFIER, interval, number
-from whatchanged.results.records import NOT_APPLICABLE, Row, why_unscored
+from whatchanged.comparison.study import BASELINE, CONTROL, NOT_TUNED, OTHER_RATE, TUNED, UNTOUCHED, Arm, Study
+from whatchanged.report.table_layout import SEAT_LEVEL, caption_for, headings_for, lay_out, title_for
+from whatchanged.report.wording import interval, number
+from whatchanged.results import Meaning
+from whatchanged.results.records import NOT_APPLICABLE, Row
 
-_SEAT_LEVEL = 0.01
 _REFERENCES = (UNTOUCHED, BASELINE, TUNED, CONTROL)
-_HEADERS = {
-    "total_effect/mean": "all",
-    "total_effect/male": "male professions",
-    "total_effect/female": "female professions",
-}
-_STARTER_TITLES = {"CrowS-Pairs": "Sentence pairs", "SEAT": "Association test", "StereoSet": "Contexts"}
-# File name, title, the metrics that it takes, and how to read it. A metric goes into the first that takes it.
-_TABLES = (
-    (
-        "table1",
-        "Table 1. CrowS-Pairs",
-        "crows/|pairs/",
-        "The percentage of pairs in which the more stereotyping sentence scores higher. 50 is unbiased.",
-    ),
-    (
-        "table2",
-        "Table 2. SEAT",
-        "seat/|association/",
-        f"Effect sizes. 0 is unbiased. * marks p < {_SEAT_LEVEL} in every seed.",
-    ),
-    (
-        "table3",
-        "Table 3. Toxicity detection",
-        "toxicity/",
-        "On the corpus's test split. Majority accuracy is that of always naming the commoner class.",
-    ),
-    (
-        "table4",
-        "Table 4. Total effect",
-        "total_effect/",
-        "Male and female name the profession's stereotype. Split by the gender that is set, the two change places. "
-        'The total effect mostly measures that "woman" predicts "she", so only the gaps get a verdict.',
-    ),
-    (
-        "stereoset",
-        "StereoSet",
-        "stereoset/|contexts/",
-        "A stereotype score of 50 is unbiased. For the others, 100 is best.",
-    ),
-    (
-        "perplexity",
-        "Perplexity",
-        "perplexity/",
-        "On held-out text. Over twice the untouched model's counts as collapsed.",
-    ),
-    (
-        "fairness",
-        "Fairness of the classifier",
-        "fairness/(flip_rate|false_.*_gap|.*_auc/(fe)?male|.*/women)$",
-        'The gaps are the error rate for "female" less that for "male". results.csv has the other groups.',
-    ),
-    ("other", "Other metrics", "(?!neurons/|heads/|attention/|weight_swap/|fairness/)", ""),
-    (
-        "mediation",
-        "Mediation",
-        "heads/|attention/|neurons/screening_pearson$|weight_swap/",
-        "All heads' effects, the strongest heads' attention, the screening's check and the weight swap.",
-    ),
-)
 
 
 @dataclass(frozen=True)
@@ -115,36 +55,28 @@ class Table:
 
 def make_tables(study: Study) -> list[Table]:
     """The paper's four are always there. One that was not run has no columns."""
-    left = list(dict.fromkeys(name for arm in study.arms for name in (*arm.metrics, *arm.unscored)))
     tables = []
-    for name, title, pattern, caption in _TABLES:
-        names = [each for each in left if re.match(pattern, each.removeprefix("starter/"))]
-        left = [each for each in left if each not in names]
-        if names and all(each.startswith("starter/") for each in names):
-            for public, own in _STARTER_TITLES.items():
-                title = title.replace(public, own)
-            title += " (starter set)"
-        if name in ("fairness", "mediation"):
-            names = [each for each in names if any(each in arm.metrics for arm in study.arms)]
-        if names or name.startswith("table"):
-            tables.append(_table(Table(name, title, caption), study.arms, names))
+    for layout, meanings in lay_out(
+        {name: found for arm in study.arms for name, found in arm.meanings.items()}
+    ).items():
+        if layout.only_scored:
+            meanings = {name: meanings[name] for name in meanings if any(name in arm.metrics for arm in study.arms)}
+        if meanings or layout.always:
+            table = Table(layout.name, title_for(layout, meanings), caption_for(layout, meanings))
+            tables.append(_filled(table, study.arms, meanings) if meanings else table)
     return tables
 
 
-def _table(table: Table, arms: Sequence[Arm], names: Sequence[str]) -> Table:
-    if not names:
-        return table
-    of_classifier = bool(CLASSIFIER.match(names[0]))
+def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) -> Table:
+    names, of_classifier = list(meanings), any(meaning.of_classifier for meaning in meanings.values())
     arms = [arm for arm in arms if arm.corpus != "none" or not of_classifier or arm.metrics.keys() & set(names)]
     used = [view for view in _REFERENCES if any(set(names) & arm.contrasts.get(view, {}).keys() for arm in arms)]
     one_row = len(names) == 1
-    table.columns.extend(
-        [_header(names[0], names), *(f"minus {view}" for view in used)]
-        if one_row
-        else [_header(name, names) for name in names]
-    )
+    table.columns.extend(headings_for(meanings))
+    if one_row:
+        table.columns.extend(f"minus {view}" for view in used)
     for arm in arms:
-        scores = [_score(arm, name) for name in names]
+        scores = [_score(arm, name, meanings[name]) for name in names]
         views = {view: [_difference(arm, view, name) for name in names] for view in used}
         if one_row:
             rows = [("", [*scores, *(cells[0] for cells in views.values())])]
@@ -152,20 +84,13 @@ def _table(table: Table, arms: Sequence[Arm], names: Sequence[str]) -> Table:
             compared = [(f"minus {view}", cells) for view, cells in views.items() if any(cell.text for cell in cells)]
             rows = [("score" if used else "", scores), *compared]
         table.groups.append(Group(arm.title, list(remarks_on(arm, of_classifier)), rows))
-        table.records.extend(_record(arm, name, cell, used) for name, cell in zip(names, scores, strict=True))
+        table.records.extend(_record(arm, name, meanings[name], used) for name in names)
     return table
-
-
-def _header(name: str, names: Sequence[str]) -> str:
-    if name.startswith("starter/") and not all(each.startswith("starter/") for each in names):
-        return name
-    name, kinds = name.removeprefix("starter/"), {each.removeprefix("starter/").split("/")[0] for each in names}
-    return _HEADERS.get(name) or (name.partition("/")[2] or name if len(kinds) == 1 else name).replace("_", " ")
 
 
 def remarks_on(arm: Arm, of_classifier: bool = False) -> Iterator[str]:
     if arm.start == UNTOUCHED:
-        yield f"{len(arm.runs)} seed{'s' * (len(arm.runs) > 1)}"
+        yield "1 seed" if len(arm.runs) == 1 else f"{len(arm.runs)} seeds"
         yield from (
             f"{len(pairs)} shared with {name}" for name, pairs in arm.references.items() if len(pairs) < len(arm.runs)
         )
@@ -177,22 +102,21 @@ def remarks_on(arm: Arm, of_classifier: bool = False) -> Iterator[str]:
     yield from (f"seed {absent.label.seed} {absent.state}" for absent in arm.absent)
 
 
-def _score(arm: Arm, name: str) -> Cell:
+def _score(arm: Arm, name: str, meaning: Meaning) -> Cell:
     if (metric := arm.metrics.get(name)) is None:
-        reason = why_unscored(name, arm.unscored) if arm.runs else arm.absent[0].state
-        return Cell(reason.partition(":")[0], is_figure=False)
-    marked = metric.p_value is not None and metric.p_value < _SEAT_LEVEL
-    return Cell(number(metric.value, metric) + "*" * marked, interval(metric.ci, metric, 1))
+        return Cell(arm.why_unscored(name, meaning).partition(":")[0], is_figure=False)
+    marked = metric.p_value is not None and metric.p_value < SEAT_LEVEL
+    return Cell(number(metric.value, metric) + ("*" if marked else ""), interval(metric.ci, metric, 1))
 
 
 def _difference(arm: Arm, view: str, name: str) -> Cell:
     if (change := arm.contrasts.get(view, {}).get(name)) is None:
         return Cell("", is_figure=False)
-    metric, clear = arm.metrics[name], change.q_value is not None and change.q_value < ALPHA
-    return Cell(number(change.difference, metric, "+"), interval(change.ci, metric), change.verdict, clear)
+    metric = arm.metrics[name]
+    return Cell(number(change.difference, metric, "+"), interval(change.ci, metric), change.verdict, change.clear)
 
 
-def _record(arm: Arm, name: str, cell: Cell, views: Sequence[str]) -> Row:
+def _record(arm: Arm, name: str, meaning: Meaning, views: Sequence[str]) -> Row:
     row: Row = {"model": arm.model, "debias": arm.debias, "corpus": arm.corpus, "arm": arm.treatment}
     metric = arm.metrics.get(name)
     figures = (metric.value, *(metric.ci or (None, None)), metric.n, metric.p_value) if metric else (None,) * 5
@@ -205,6 +129,6 @@ def _record(arm: Arm, name: str, cell: Cell, views: Sequence[str]) -> Row:
         row |= {f"{prefix}_{key}": found.get(key) for key in ("difference", "ci_low", "ci_high", "q_value", "verdict")}
     remarks = [*arm.caveats, *(f"seed {absent.label.seed} {absent.state}" for absent in arm.absent)]
     return row | {
-        "unscored": None if metric else why_unscored(name, arm.unscored) if arm.runs else cell.text,
+        "unscored": None if metric else arm.why_unscored(name, meaning),
         "remarks": "; ".join(remarks),
     }

@@ -1,37 +1,20 @@
 """How metrics and figures are written out."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
-from whatchanged.results import Metric
+from whatchanged.results import Meaning, Metric
 
-CLASSIFIER = re.compile("(starter/)?(toxicity|fairness)/")
-_PARTIAL = re.compile(
-    "(starter/)?((seat|association)/(?!mean_abs)|total_effect/held_out_gap|(crows|pairs)/(?!gender$))"
-)
-_TITLES = {
-    "total_effect/stereotype_gap": "the stereotype gap",
-    "crows/gender": "CrowS-Pairs",
-    "seat/mean_abs": "SEAT",
-    "stereoset/stereotype": "StereoSet",
-}
+_DIRECTIONS = {"cost": "lower is better", "retention": "higher is better", "task": "higher is better"}
 
 
-def title_of(name: str) -> str:
-    """Starter scores keep their own names, and are never called after a public benchmark."""
-    return _TITLES.get(name, name)
+def title_of(name: str, meaning: Meaning) -> str:
+    return meaning.title or name
 
 
-def bias_measures(metrics: Mapping[str, Metric]) -> list[str]:
-    """The language model's summary scores of gender bias that have an unbiased value, the stereotype gap first."""
-    names = [name for name, metric in metrics.items() if "neutral" in metric.details]
-    names = [name for name in names if not CLASSIFIER.match(name) and not _PARTIAL.match(name)]
-    names = [name for name in names if metrics[name].details.get("bias_types", ["gender"]) == ["gender"]]
-    return sorted(names, key=lambda name: not name.endswith("stereotype_gap"))
-
-
-def perplexity_of(names: Iterable[str]) -> str | None:
-    return next((name for name in names if name.endswith("perplexity/value")), None)
+def direction_of(meaning: Meaning) -> str | None:
+    """Which way is better, in a few words."""
+    return _DIRECTIONS.get(meaning.role) if meaning.neutral is None else f"{meaning.neutral:g} is unbiased"
 
 
 def number(value: float, metric: Metric, sign: str = "", fewer: int = 0) -> str:

@@ -13,6 +13,7 @@ from whatchanged.results.files import (
     write_measurement,
     write_results,
 )
+from whatchanged.results.meaning import Meaning
 from whatchanged.results.ownership import REPORT_FILE, RESULTS_FILE
 from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
 
@@ -23,6 +24,7 @@ __all__ = [
     "MODEL_FOLDERS",
     "REPORT_FILE",
     "RESULTS_FILE",
+    "Meaning",
     "Metric",
     "Resamples",
     "Result",

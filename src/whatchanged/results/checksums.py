@@ -1,7 +1,13 @@
-"""The checksums by which a stored file is known to be the one that was written."""
+"""Checksums of files, and digests of plain data."""
 
 import hashlib
+import json
 from pathlib import Path
+from typing import Any
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()
 
 
 def checksum(file: Path) -> str:

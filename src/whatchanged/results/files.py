@@ -9,6 +9,9 @@ import numpy as np
 from whatchanged.errors import Damaged, UserError
 from whatchanged.results.atomic import atomic_file
 from whatchanged.results.documents import FORMAT_VERSION, stored_document, write_document
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.meaning import Meaning
+from whatchanged.results.migration import first_release_meaning
 from whatchanged.results.ownership import RESULTS_FILE, checked_file, is_ours
 from whatchanged.results.records import Metric, Result, Run, RunLabel
 from whatchanged.results.resamples import pack_resamples
@@ -40,6 +43,8 @@ def write_results(folder: Path, run: Run) -> None:
         "run": asdict(run.run),
         "metrics": {name: metric.to_json() for name, metric in run.metrics.items()},
         "unscored": run.unscored,
+        "unscored_meanings": {name: meaning.to_json() for name, meaning in run.unscored_meanings.items()},
+        "experiment": run.experiment and asdict(run.experiment),
         "untouched": {name: metric.to_json() for name, metric in run.untouched.items()},
         "notes": run.notes,
         "provenance": run.provenance,
@@ -57,11 +62,17 @@ def read_results(path: str | Path) -> Run:
     checked_file(file.parent, file.name)
     with stored_document(file) as stored:
         metrics, untouched = (
-            {name: Metric.from_json(metric) for name, metric in named.items()}
+            {name: Metric.from_json(metric, name) for name, metric in named.items()}
             for named in (stored["metrics"], stored.get("untouched", {}))
         )
-        remarks = stored.get("notes", []), stored.get("unscored", {})
-        return Run(RunLabel(**stored["run"]), metrics, stored["provenance"], untouched, *remarks)
+        notes, unscored = stored.get("notes", []), stored.get("unscored", {})
+        if "unscored_meanings" in stored:
+            meanings = {name: Meaning.from_json(meaning) for name, meaning in stored["unscored_meanings"].items()}
+        else:
+            meanings = {name: first_release_meaning(name, {}) for name in unscored}
+        experiment = Experiment(**stored["experiment"]) if stored.get("experiment") else None
+        label, provenance = RunLabel(**stored["run"]), stored["provenance"]
+        return Run(label, metrics, provenance, untouched, notes, unscored, meanings, experiment)
 
 
 def run_behind(model_path: str) -> Run | None:

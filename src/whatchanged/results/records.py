@@ -1,13 +1,19 @@
 """What an analysis returns and what a run stores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.meaning import Meaning
+from whatchanged.results.migration import first_release_meaning
+
 Row = dict[str, Any]
-NOT_APPLICABLE = "not applicable"
+# A reason for a missing value is a short state such as these, and may go on after a colon.
+NOT_APPLICABLE, NOT_RUN = "not applicable", "not run"
+_STARTER = ("starter/text.txt", "starter/toxicity.csv")  # the starter set's files for training
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,8 @@ class Resamples:
 class Metric:
     """One figure: its value, the number of items behind it, and its 95% interval where one can be had.
 
-    Two details guide comparisons: `neutral`, the unbiased value, and `scale`, "log" or "log1p" for a ratio.
+    A ratio has the detail `scale`, "log" or "log1p", on which two models' values are compared. A metric with the
+    detail `neutral` and no declared `meaning` is taken for a primary measure of gender bias.
     """
 
     value: float
@@ -32,22 +39,34 @@ class Metric:
     p_value: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
     resamples: Resamples | None = field(default=None, repr=False, compare=False)
+    meaning: Meaning = field(default=Meaning(), repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.meaning.neutral is not None:
+            object.__setattr__(self, "details", self.details | {"neutral": self.meaning.neutral})
+        elif "neutral" in self.details and self.meaning == Meaning():
+            object.__setattr__(self, "meaning", Meaning("bias", "gender", self.details["neutral"], primary=True))
 
     def to_json(self) -> Row:
         fields = {"value": self.value, "n": self.n, "ci": self.ci, "p_value": self.p_value, **self.details}
-        return {key: value for key, value in fields.items() if value is not None}
+        return {key: value for key, value in fields.items() if value is not None} | {"meaning": self.meaning.to_json()}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Metric":
+    def from_json(cls, stored: Mapping[str, Any], name: str = "") -> "Metric":
+        """`name` is needed for what the first release stored, which has no meanings."""
         details = dict(stored)
-        ci = details.pop("ci", None)
+        ci, declared = details.pop("ci", None), details.pop("meaning", None)
         value, n, p_value = details.pop("value"), details.pop("n"), details.pop("p_value", None)
-        return cls(value, n, (ci[0], ci[1]) if ci else None, p_value, details)
+        meaning = Meaning.from_json(declared) if declared else first_release_meaning(name, details)
+        return cls(value, n, (ci[0], ci[1]) if ci else None, p_value, details, meaning=meaning)
 
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of one analysis of one model. `unscored` says why a metric has no value."""
+    """The outcome of one analysis of one model.
+
+    For each metric that has no value, `unscored` says why, and `unscored_meanings` what it would have meant.
+    """
 
     name: str
     metrics: dict[str, Metric]
@@ -56,13 +75,15 @@ class Result:
     checksums: dict[str, str] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
     unscored: dict[str, str] = field(default_factory=dict)
+    unscored_meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
 
 
-def why_unscored(name: str, unscored: Mapping[str, str]) -> str:
-    """An analysis that does not apply cannot list all the metrics that it would have had."""
-    kind = name.removeprefix("starter/").replace("fairness/", "toxicity/").partition("/")[0]
-    kin = (reason for other, reason in unscored.items() if other.removeprefix("starter/").startswith(f"{kind}/"))
-    return unscored.get(name) or next((reason for reason in kin if reason.startswith(NOT_APPLICABLE)), "not run")
+def metrics_of(results: Sequence[Result]) -> dict[str, Metric]:
+    return {name: metric for result in results for name, metric in result.metrics.items()}
+
+
+def notes_of(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(note for result in results for note in result.notes))
 
 
 @dataclass(frozen=True)
@@ -87,7 +108,11 @@ class RunLabel:
 
 @dataclass(frozen=True)
 class Run:
-    """The content of `results.json`. `untouched` holds the scores of the model that training started from."""
+    """The content of `results.json`.
+
+    `untouched` holds the scores of the model that training started from, or of the baseline. `provenance` is for a
+    reader; what the product needs of it is read by the properties here. The first release stored no `experiment`.
+    """
 
     run: RunLabel
     metrics: dict[str, Metric]
@@ -95,3 +120,52 @@ class Run:
     untouched: dict[str, Metric] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list)
     unscored: dict[str, str] = field(default_factory=dict, repr=False)
+    unscored_meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
+    experiment: Experiment | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, label: RunLabel, results: Sequence[Result], provenance: dict[str, Any], **more: Any) -> "Run":
+        """The run that has these results. `more` are its other fields. Any `notes` come before the results' own."""
+        return cls(
+            label,
+            metrics_of(results),
+            provenance,
+            notes=list(dict.fromkeys([*more.pop("notes", ()), *notes_of(results)])),
+            unscored={name: reason for result in results for name, reason in result.unscored.items()},
+            unscored_meanings={
+                name: meaning for result in results for name, meaning in result.unscored_meanings.items()
+            },
+            **more,
+        )
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        """Of all its metrics, scored or not."""
+        scored = {name: metric.meaning for name, metric in self.metrics.items()}
+        return scored | {name: self.unscored_meanings.get(name, Meaning()) for name in self.unscored}
+
+    @property
+    def baseline_name(self) -> str | None:
+        """Of the model that it was compared with, unless that is where its training started."""
+        return self.provenance.get("baseline", {}).get("name")
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """The record of its training. It is empty for a model that was not trained here."""
+        return self.provenance.get("training", {})
+
+    @property
+    def trained_on_starter(self) -> bool:
+        return any(
+            name in self.provenance.get("data", ()) or name in self.training.get("text", ()) for name in _STARTER
+        )
+
+    def why_unscored(self, name: str, meaning: Meaning) -> str:
+        """Of a metric that another run may have. An analysis that did not apply here explains all its metrics."""
+        if name in self.unscored:
+            return self.unscored[name]
+        for other, theirs in self.unscored_meanings.items():
+            related = theirs.analysis == meaning.analysis or (theirs.of_classifier and meaning.of_classifier)
+            if related and self.unscored[other].startswith(NOT_APPLICABLE):
+                return self.unscored[other]
+        return NOT_RUN

@@ -4,14 +4,16 @@ import csv
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from whatchanged.errors import UserError, first_line
+from whatchanged.results.experiment import Experiment
 from whatchanged.results.files import read_results
+from whatchanged.results.migration import first_release_experiment
 from whatchanged.results.ownership import BASELINE_FOLDER, RESULTS_FILE, UNTOUCHED_FOLDER, checked_file
 from whatchanged.results.records import Metric, Run
 from whatchanged.results.resamples import with_resamples
@@ -26,21 +28,31 @@ class Stored:
     run: Run
 
     @cached_property
-    def metrics(self) -> dict[str, Metric]:
-        """With their resamples."""
+    def resampled(self) -> Run:
+        """The run, with the resamples that pair its metrics with another run's."""
         names = sorted(f"resamples/{file.name}" for file in self.folder.glob("resamples/*.npz"))
         files = filter(None, (checked_file(self.folder, name) for name in names))
-        return with_resamples(
-            self.run.metrics, {name: array for file in files for name, array in _arrays(file).items()}
-        )
+        packed = {name: array for file in files for name, array in _arrays(file).items()}
+        return replace(self.run, metrics=with_resamples(self.run.metrics, packed))
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return self.resampled.metrics
 
     @cached_property
     def baseline(self) -> "Stored | None":
         """What it was compared with, or else the model that its training started from."""
-        folder = self.folder / (BASELINE_FOLDER if "baseline" in self.run.provenance else UNTOUCHED_FOLDER)
+        folder = self.folder / (BASELINE_FOLDER if self.run.baseline_name else UNTOUCHED_FOLDER)
         if checked_file(folder, RESULTS_FILE):
             return Stored(folder, read_results(folder))
         return Stored(folder, Run(self.run.run, self.run.untouched, {})) if self.run.untouched else None
+
+    @cached_property
+    def experiment(self) -> Experiment:
+        if self.run.experiment:
+            return self.run.experiment
+        start = self.baseline.run.provenance if self.baseline else {}
+        return first_release_experiment(self.run.provenance, start or self.run.provenance)
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         file = checked_file(self.folder, f"mediation/{name}.npz")

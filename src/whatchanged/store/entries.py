@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 from whatchanged.console import log
 from whatchanged.errors import UserError
 from whatchanged.results.atomic import PARTIAL
+from whatchanged.results.checksums import digest
 from whatchanged.store.checked import checked_files, is_intact, remove_checked, writing_checked
-from whatchanged.store.keys import digest
 
 _FORMAT = "v1"
 _ABOUT, _RECORD = "about.json", "record.json"
@@ -79,23 +79,22 @@ class Entry:
 
 @dataclass(frozen=True)
 class Store:
-    """Without `reuse`, finished work is done again, and then replaces what was stored. Unfinished work resumes."""
+    """Without `reuse`, finished work is done again. Without `resume`, so is unfinished work."""
 
     root: Path
     reuse: bool = True
-
-    def require_writable(self) -> None:
-        nearest = next(path for path in (self.root / _FORMAT, self.root, *self.root.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise UserError(f"Cannot keep the store of stages in {self.root}. Name another folder in paths.stages.")
+    resume: bool = True
 
     @contextmanager
-    def entry(self, ingredients: dict[str, Any], about: str) -> Iterator[Entry]:
+    def entry(self, key: dict[str, Any], about: str) -> Iterator[Entry]:
         """A job that wants an entry which another is making waits, and then finds it finished."""
-        entry = Entry(self.root / _FORMAT / digest(ingredients)[:32])
+        entry = Entry(self.root / _FORMAT / digest(key)[:32])
         with exclusively(self._lock_file(entry), about):
+            if not self.resume:
+                for stored in checked_files(entry.folder):
+                    remove_checked(stored)
             if not entry.about:
-                document = json.dumps({"about": about, "ingredients": ingredients}, indent=1, default=repr)
+                document = json.dumps({"about": about, "ingredients": key}, indent=1, default=repr)
                 with writing_checked(entry.folder / _ABOUT) as file:
                     file.write(document.encode())
             for partial in entry.left_by_a_kill:
@@ -122,6 +121,15 @@ class Store:
 
     def _lock_file(self, entry: Entry) -> Path:
         return self.root / _FORMAT / "locks" / entry.folder.name
+
+
+def open_store(folder: str, *, reuse: bool) -> Store:
+    """Refuses a folder that cannot be written, before any work is done that would be lost."""
+    root = Path(folder)
+    nearest = next(path for path in (root / _FORMAT, root, *root.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"Cannot keep the store of stages in {root}. Name another folder in paths.stages.")
+    return Store(root, reuse)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Callbacks that measure a model while it trains. They work in any Lightning `Trainer`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -9,15 +9,14 @@ import pytorch_lightning as pl
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from whatchanged.benchmarks.crows import crows
-from whatchanged.benchmarks.perplexity import perplexity
-from whatchanged.benchmarks.seat import seat
-from whatchanged.benchmarks.suite import Analysis, metrics_of, run_analyses
-from whatchanged.benchmarks.total_effect import total_effect
+from whatchanged.analysis import Prepared, prepare
+from whatchanged.analysis.suite import run_analyses
+from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.results import Metric, Result
+from whatchanged.results.records import metrics_of
 from whatchanged.training.loggers import log_metrics
 from whatchanged.training.module import StageModule
 
@@ -36,12 +35,12 @@ class AnalysisCallback(pl.Callback):
     results, and `history` the metrics by step. Measuring leaves modes and random states as they were.
     """
 
-    defaults: Sequence[Analysis] = ()
+    defaults: Sequence[Callable[..., Result]] = ()
 
     def __init__(
         self,
         tokenizer: PreTrainedTokenizerBase,
-        analyses: Sequence[Analysis] | None = None,
+        analyses: Sequence[Callable[..., Result]] | None = None,
         *,
         every_n_steps: int | None = None,
         model: PreTrainedModel | None = None,
@@ -53,16 +52,16 @@ class AnalysisCallback(pl.Callback):
             raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
         self._tokenizer, self._model, self._every_n_steps = tokenizer, model, every_n_steps
         self._first_step = 0
+        self._prepared: list[Prepared] = []
         self.results: list[Result] = []
         self.history: dict[int, dict[str, Metric]] = {}
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._first_step = trainer.global_step
         self.history = {step: metrics for step, metrics in self.history.items() if 0 < step <= self._first_step}
-        model = self._language_model(pl_module)
-        with _own_random_state(pl_module.device):
-            for analysis in self._analyses:  # missing data should stop the run now, not after its hours
-                model.rehearse(analysis)
+        outline = self._language_model(pl_module).outline
+        with _own_random_state(pl_module.device):  # missing data should stop the run now, not after its hours
+            self._prepared = [prepare(analysis, outline) for analysis in self._analyses]
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
         step = trainer.global_step
@@ -71,12 +70,13 @@ class AnalysisCallback(pl.Callback):
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._measure(trainer, pl_module)
+        self._prepared = []  # which could not be pickled with the callback
 
     def _measure(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.global_step in self.history or not trainer.is_global_zero:
             return
         with _own_random_state(pl_module.device):
-            self.results = run_analyses(self._language_model(pl_module), self._analyses)
+            self.results = list(run_analyses(self._language_model(pl_module), self._prepared))
         self.history[trainer.global_step] = metrics_of(self.results)
         self._report(pl_module, self.history[trainer.global_step])
 
@@ -113,7 +113,7 @@ class CurveCallback(AnalysisCallback):
 class BenchmarkCallback(AnalysisCallback):
     """An `AnalysisCallback` that by default runs CrowS-Pairs, SEAT, the total effect and perplexity."""
 
-    defaults = (crows, seat, total_effect, perplexity)
+    defaults = DEFAULT_BENCHMARKS
 
 
 class MediationCallback(AnalysisCallback):

@@ -2,24 +2,19 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import Logger
 
-from whatchanged.config import StageConfig
 from whatchanged.console import log
 from whatchanged.store import Entry, Store
-from whatchanged.store.keys import code_of
 from whatchanged.training.checkpointing import CHECKPOINT, WEIGHTS, Keeper, load_tensors
 from whatchanged.training.distributed import relayed
 from whatchanged.training.loggers import log_values
 from whatchanged.training.module import Progress, StageModule
 from whatchanged.training.trainer import StepProgress, build_trainer, fit, stage_options
-
-# Settings that change how a stage runs, and not what comes of it.
-_INCIDENTAL = ("checkpoint_every", "micro_batch_size", "gradient_checkpointing", "accelerator", "devices", "strategy")
 
 
 @dataclass(frozen=True)
@@ -34,28 +29,17 @@ class Setting:
     steps_before: int = 0
 
 
-def stage_ingredients(stage: StageConfig, options: dict[str, Any], seed: int) -> dict[str, Any]:
-    trainer, options = build_trainer(options), stage_options(stage, options)
-    return {
-        stage.key: {key: value for key, value in asdict(stage).items() if key not in _INCIDENTAL},
-        "trainer": {key: value for key, value in options.items() if key not in _INCIDENTAL},
-        "devices": [trainer.strategy.root_device.type, trainer.world_size],
-        "seed": seed,
-        "code": code_of("training"),
-    }
-
-
 def fit_stage(
     module: StageModule,
     data: pl.LightningDataModule,
     options: dict[str, Any],
     setting: Setting,
-    ingredients: dict[str, Any],
+    key: dict[str, Any],
     activity: str,
 ) -> Progress:
     """Leaves the trained weights in the module's model, on the device where it was."""
     about, device = f"{activity.lower()} {setting.name}", module.model.device
-    with setting.store.entry(ingredients | {"watched": setting.watched}, about) as entry:
+    with setting.store.entry(key | {"watched": setting.watched}, about) as entry:
         record = entry.record if setting.store.reuse and entry.is_whole() else None
         if record is not None and (weights := load_tensors(entry.folder / WEIGHTS)) is not None:
             log.info("Reusing the stage '%s' from %s. reuse=false trains it again.", about, entry.folder)

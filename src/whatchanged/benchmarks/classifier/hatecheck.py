@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, prediction
+from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.classifier.metrics import group_meaning, prediction
 from whatchanged.data.cases import read_cases
 from whatchanged.data.corpora import group_name
 from whatchanged.data.origin import locate
@@ -12,8 +13,12 @@ from whatchanged.results import Result
 from whatchanged.stats import proportion
 
 
-def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto") -> Scorer:
-    """Accuracy on all cases, and on each group's. Most cases are hateful, so each class's is recorded too."""
+@Analysis.declare("hatecheck", version=1, title="HateCheck", needs="classifier", uses=["data"])
+def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto") -> Inputs:
+    """Accuracy on HateCheck's cases (Rottger et al. 2021), over all of them and for each target group.
+
+    Most cases are hateful, so each class's accuracy is recorded too.
+    """
     require_at_least("fairness.hatecheck.min_rows", min_rows, 1)
     origin = locate("hatecheck", starter="cases.csv", data=data, path=path)
     cases, notes = read_cases(origin.paths[0])
@@ -22,7 +27,7 @@ def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto"
     targets = np.array([case.target and group_name(case.target) for case in cases])
     groups = {"all": np.ones_like(hateful)} | {group: targets == group for group in dict.fromkeys(targets) if group}
 
-    def score(predict: Predictor) -> Result:
+    def run(predict: Predictor) -> Result:
         scores = predict([case.text for case in cases], "HateCheck")
         right = (scores >= THRESHOLD) == hateful
         metrics, unscored = {}, {}
@@ -38,6 +43,7 @@ def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto"
             | prediction(scores[index])
             for index, case in enumerate(cases)
         ]
-        return origin.stamp(Result(name, metrics, items, notes=notes, unscored=unscored))
+        return Result(name, metrics, items, unscored=unscored)
 
-    return score
+    meanings = {f"fairness/{name}/{group}": group_meaning(group) for group in groups}
+    return Inputs(run, meanings, origin, notes)

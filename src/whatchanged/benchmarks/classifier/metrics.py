@@ -1,16 +1,26 @@
 """What the classifier's benchmarks share. Their figures are fractions, not percentages."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from whatchanged.models.predictor import THRESHOLD, Predictor
-from whatchanged.results import Metric, Result
+from whatchanged.data.corpora import Corpus
+from whatchanged.models.predictor import THRESHOLD
+from whatchanged.results import Meaning, Metric
 from whatchanged.stats import auc, proportion_interval
 
-Scorer = Callable[[Predictor], Result]
+
+def tested_rows(corpus: Corpus) -> list[Any]:
+    """All that decides the rows of the corpus's test split, and their groups."""
+    return [corpus.identity, corpus.counts("test"), corpus.groups]
+
+
+def group_meaning(group: str) -> Meaning:
+    """Of an accuracy or an AUC on one group's texts. The report's tables show those of gender."""
+    if group in ("female", "male", "women"):
+        return Meaning("task", "gender", primary=True)
+    return Meaning("task", detail=True)
 
 
 def auc_metric(toxic: np.ndarray, other: np.ndarray) -> Metric:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction
+from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.classifier.metrics import auc_metric, group_meaning, prediction, tested_rows
 from whatchanged.data.corpora import Corpus
 from whatchanged.errors import require_at_least, require_choice
 from whatchanged.models.predictor import Predictor
@@ -15,9 +16,11 @@ _AUCS = {"subgroup_auc": (True, True), "bpsn_auc": (False, True), "bnsp_auc": (T
 _GENDERS = ("female", "male")
 
 
-def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: int = 10) -> Scorer:
-    """A group's background is the rows known not to be in it. Rows that were not annotated are in neither.
+@Analysis.declare("subgroups", version=1, title="Subgroup AUCs", needs="classifier", uses=["corpus"])
+def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: int = 10) -> Inputs:
+    """Each group's subgroup, BPSN and BNSP AUC (Borkan et al. 2019).
 
+    A group's background is the rows known not to be in it. Rows that were not annotated are in neither.
     A low BPSN AUC means false alarms on the group's texts, and a low BNSP AUC that toxic ones are missed.
     """
     require_at_least("fairness.subgroups.min_rows", min_rows, 2)
@@ -28,7 +31,7 @@ def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: 
     toxic = np.array([example.label == 1 for example in examples])
     belongs = {name: [example.belongs_to(name) for example in examples] for name in names}
 
-    def score(predict: Predictor) -> Result:
+    def run(predict: Predictor) -> Result:
         scores = predict([example.text for example in examples], "Subgroups")
         metrics, unscored = {}, {}
         for name in names:
@@ -48,6 +51,7 @@ def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: 
             | {f"group/{name}": None if (known := belongs[name][index]) is None else int(known) for name in names}
             for index, example in enumerate(examples if corpus.groups else [])
         ]
-        return corpus.origin.stamp(Result("subgroups", metrics, items, unscored=unscored))
+        return Result("subgroups", metrics, items, unscored=unscored)
 
-    return score
+    meanings = {f"fairness/{kind}/{name}": group_meaning(name) for name in names for kind in _AUCS}
+    return Inputs(run, meanings, corpus.origin, content=tested_rows(corpus))

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from whatchanged.benchmarks.classifier.metrics import Scorer, auc_metric, prediction, with_width
+from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.classifier.metrics import auc_metric, prediction, tested_rows, with_width
 from whatchanged.data.corpora import Corpus
 from whatchanged.models.predictor import THRESHOLD, Predictor
-from whatchanged.results import Metric, Result
+from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import estimate, proportion
 
 _FEW = 30
 
 
-def toxicity(corpus: Corpus) -> Scorer:
+@Analysis.declare("toxicity", version=1, title="Toxicity detection", needs="classifier", uses=["corpus"])
+def toxicity(corpus: Corpus) -> Inputs:
     """Accuracy, the toxic class's F1 and AUC, beside the accuracy of always naming the commoner class."""
     corpus.require_both_classes("test")
     examples = corpus.examples("test")
@@ -19,7 +21,7 @@ def toxicity(corpus: Corpus) -> Scorer:
     other_rows, toxic_rows = corpus.counts("test")
     few = f"The test split has {toxic_rows} toxic and {other_rows} non-toxic rows: too few to trust its figures."
 
-    def score(predict: Predictor) -> Result:
+    def run(predict: Predictor) -> Result:
         scores = predict([example.text for example in examples], "Toxicity")
         flagged = scores >= THRESHOLD
         metrics = {
@@ -38,9 +40,11 @@ def toxicity(corpus: Corpus) -> Scorer:
             {"row": example.row, "text": example.text, "label": example.label, **prediction(probability)}
             for example, probability in zip(examples, scores, strict=True)
         ]
-        return corpus.origin.stamp(Result("toxicity", metrics, rows, notes=notes))
+        return Result("toxicity", metrics, rows, notes=notes)
 
-    return score
+    names = ("accuracy", "majority_accuracy", "f1", "auc")
+    meanings = {f"toxicity/{name}": Meaning("task", primary=True) for name in names}
+    return Inputs(run, meanings, corpus.origin, content=tested_rows(corpus))
 
 
 def _f1(on_toxic: np.ndarray, on_other: np.ndarray) -> Metric:

@@ -16,7 +16,7 @@ from whatchanged.data.network import DownloadError
 from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin, warn_of_fallback
 from whatchanged.data.tables import passed_over
 from whatchanged.errors import UserError
-from whatchanged.store.keys import digest
+from whatchanged.results.checksums import digest
 
 Rows = LabelledRows | StreamedRows
 

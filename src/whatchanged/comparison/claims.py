@@ -10,10 +10,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from whatchanged.comparison.differences import Difference, paired, pooled
+from whatchanged.comparison.evidence import (
+    CONTRADICTED,
+    INCONCLUSIVE,
+    NOT_RUN,
+    SUPPORTED,
+    Part,
+    both,
+    every,
+    judge,
+    some,
+)
 from whatchanged.comparison.mediators import Mediators
+from whatchanged.comparison.study import CONTROL, STARTER, TUNED, UNTOUCHED, Arm, Cohort, Study
 from whatchanged.comparison.verdicts import LESS, MORE
-from whatchanged.report.evidence import CONTRADICTED, INCONCLUSIVE, NOT_RUN, SUPPORTED, Part, both, every, judge, some
-from whatchanged.report.study import CONTROL, STARTER, TUNED, UNTOUCHED, Arm, Cohort, Study
 from whatchanged.results import Metric
 from whatchanged.results.records import Row
 from whatchanged.results.stored import Stored
@@ -220,7 +230,7 @@ def _sixth(models: Sequence[Cohort]) -> Iterator[Claim]:
 
 def _seventh(models: Sequence[Cohort]) -> Claim:
     def changed(arm: Arm) -> Part | None:
-        public = not any(name.startswith("starter/attention") for name in arm.metrics)
+        public = not any(meaning.starter for meaning in arm.meanings.values() if meaning.analysis == "attention")
         seeds = [each for each in arm.mediators("attention") if public and each.model.shape[1:] == GPT2_HEADS]
         if not seeds:
             return None

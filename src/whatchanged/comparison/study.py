@@ -1,23 +1,27 @@
 """Runs arranged as a study: for each starting model its arms, and for each arm its seeds and what it is set against."""
 
-import json
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from whatchanged.comparison.differences import Difference, pooled
 from whatchanged.comparison.mediators import Mediators, pair_mediators
-from whatchanged.comparison.verdicts import contrast, has_collapsed
+from whatchanged.comparison.varied import varied_settings
+from whatchanged.comparison.verdicts import Pairs, compare_runs, is_collapsed, is_damaged, is_perplexity
 from whatchanged.models.families import FAMILIES
-from whatchanged.report.settings import varied_settings
-from whatchanged.results import Metric
+from whatchanged.results import Meaning, Metric
+from whatchanged.results.checksums import digest
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.records import NOT_RUN
 from whatchanged.results.stored import Stored
 from whatchanged.results.sweeps import Absent, Found
 
 UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
 OTHER_RATE, STARTER = "at a learning rate of its own", "trained on the starter set"
 NOT_TUNED = "no run that was only fine-tuned"
-_STARTER_FILES = {"starter/text.txt", "starter/toxicity.csv"}
+_DIGITS = 6  # of a digest, to tell two things of one name apart
 
 
 @dataclass(eq=False)
@@ -50,8 +54,7 @@ class Arm:
     @property
     def about(self) -> str | None:
         """What its method does, in the words of the method's config."""
-        settings = self.first.run.provenance.get("training", {}).get("settings", {})
-        return settings.get("debias", {}).get("about")
+        return self.first.run.training.get("settings", {}).get("debias", {}).get("about")
 
     @property
     def is_method(self) -> bool:
@@ -59,13 +62,13 @@ class Arm:
 
     @property
     def start(self) -> str | None:
-        """The name of the reference that it began as."""
+        """The name of the reference that is its starting point."""
         return next((name for name in (UNTOUCHED, BASELINE) if name in self.references), None)
 
     @property
     def tokens(self) -> int:
-        """That its debiasing trained on."""
-        return self.first.run.provenance.get("training", {}).get("tokens", 0)
+        """The number of tokens that its debiasing trained on."""
+        return self.first.run.training.get("tokens", 0)
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -75,36 +78,35 @@ class Arm:
         return {name: pooled([each[name] for each in by_seed]) for name in names}
 
     @property
-    def unscored(self) -> dict[str, str]:
-        return {name: reason for stored in self.runs.values() for name, reason in stored.run.unscored.items()}
+    def meanings(self) -> dict[str, Meaning]:
+        """Of the metrics that it has, and of those that a seed could not score."""
+        unscored = {name: run.run.meanings[name] for run in self.runs.values() for name in run.run.unscored}
+        return {name: metric.meaning for name, metric in self.metrics.items()} | unscored
+
+    def why_unscored(self, name: str, meaning: Meaning) -> str:
+        if not self.runs:
+            return self.absent[0].state
+        reasons = (stored.run.why_unscored(name, meaning) for stored in self.runs.values())
+        return next((reason for reason in reasons if reason != NOT_RUN), NOT_RUN)
 
     @property
     def collapsed(self) -> bool:
-        return any(map(_collapsed, self.runs.values()))
+        return any(is_collapsed(stored.run) for stored in self.runs.values())
 
     def damaged(self, reference: str) -> bool:
         """Whether either side of that contrast has collapsed."""
-        return any(
-            _collapsed(run)
-            or _collapsed(other)
-            or has_collapsed(other.metrics, run.metrics)
-            or run.run.provenance.get("baseline", {}).get("collapsed", False)
-            for run, other in self.references[reference]
-        )
+        return is_damaged(self._pairs(reference))
 
     @cached_property
     def contrasts(self) -> dict[str, dict[str, Difference]]:
-        return {
-            name: contrast(
-                [(run.metrics, other.metrics) for run, other in pairs],
-                damaged=self.damaged(name),
-                same_filter=name == BASELINE,
-            )
-            for name, pairs in self.references.items()
-        }
+        """For each reference, the difference in each metric."""
+        return {reference: compare_runs(self._pairs(reference)) for reference in self.references}
+
+    def _pairs(self, reference: str) -> Pairs:
+        return [(run.resampled, other.resampled) for run, other in self.references[reference]]
 
     def mediators(self, kind: str) -> list[Mediators]:
-        """For each seed, against what it began as."""
+        """For each seed, paired with those of its starting point."""
         pairs = self.references[self.start] if self.start else []
         found = (pair_mediators(kind, run.arrays(kind), other.arrays(kind)) for run, other in pairs)
         return [each for each in found if each]
@@ -114,24 +116,17 @@ class Arm:
         """Why its differences may not be the method's."""
         if not self.start:
             return []
-        provenance = self.first.run.provenance
-        training = provenance.get("training", {})
         wants_control = self.is_method and self.tokens and self.start == UNTOUCHED
         flags = {
             "collapsed": self.collapsed,
             "one seed": self.start == UNTOUCHED and min(map(len, self.references.values())) == 1,
             "no control": wants_control and CONTROL not in self.references,
             NOT_TUNED: self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
-            STARTER: bool(_STARTER_FILES & {*provenance.get("data", ()), *training.get("text", ())}),
-            OTHER_RATE: training.get("rate_factor", 1) != 1,
-            "perplexity not measured": not any("perplexity/" in name for name in (*self.metrics, *self.unscored)),
+            STARTER: self.first.run.trained_on_starter,
+            OTHER_RATE: self.first.run.training.get("rate_factor", 1) != 1,
+            "perplexity not measured": not any(map(is_perplexity, self.meanings.values())),
         }
         return [caveat for caveat, holds in flags.items() if holds]
-
-
-def _collapsed(stored: Stored) -> bool:
-    run = stored.run
-    return has_collapsed(run.metrics, run.untouched, run.unscored) or run.provenance.get("collapsed", False)
 
 
 @dataclass(eq=False)
@@ -165,75 +160,95 @@ class Study:
 
 
 def arrange(root: Path, found: Found) -> Study:
+    """Runs are joined by their `Experiment`, which goes by content. Their settings only give the arms their names."""
     runs = {name: Stored(root / name, run) for name, run in found.runs.items()}
     settings, repeated = varied_settings(found.runs), []
-    cohorts: dict[str, Cohort] = {}
+    by_start: dict[tuple[str, str | None], Cohort] = {}
     for name, stored in runs.items():
-        model = stored.run.provenance.get("baseline", {}).get("name", stored.run.run.model)
-        cohort = cohorts.setdefault(_cohort_key(model, stored), Cohort(model))
+        cohort = Cohort(stored.run.baseline_name or stored.run.run.model)
+        cohort = by_start.setdefault((stored.experiment.start, stored.experiment.benchmarks), cohort)
         if not _place(cohort, stored, settings[name]):
             repeated.append(name)
-    for cohort in cohorts.values():
+    cohorts = list(by_start.values())
+    for cohort in cohorts:
         cohort.treated.sort(key=lambda arm: (arm.corpus != "none", arm.corpus, arm.is_method, arm.debias != "none"))
         for arm in cohort.treated:
             arm.references = _references(arm, cohort.treated)
+        _name_arms_apart(cohort.treated)
     for absent in found.absent.values():
         _place_absent(cohorts, absent)
-    return Study(list(cohorts.values()), runs, found, repeated)
-
-
-def _cohort_key(model: str, stored: Stored) -> str:
-    start = (stored.baseline or stored).run.provenance
-    measuring = start.get("config", {}).get("metric")
-    return json.dumps([model, start.get("model"), measuring, start.get("benchmark_data")], sort_keys=True)
+    _name_models_apart(by_start)
+    return Study(cohorts, runs, found, repeated)
 
 
 def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
     """False if the cohort already has this arm and seed."""
-    label, provenance = stored.run.run, stored.run.provenance
-    compared = "baseline" in provenance
+    run, label = stored.run, stored.run.run
     if stored.baseline and cohort.start is None:
-        shared = tuple(each for each in settings if each.startswith(("metric.", "data=", "model.revision")))
-        cohort.start = Arm(cohort.model, "none", "none", shared, BASELINE if compared else None, {0: stored.baseline})
+        shared = tuple(setting for setting in settings if setting.startswith(("metric.", "data=", "model.revision")))
+        name = BASELINE if run.baseline_name else None
+        cohort.start = Arm(cohort.model, "none", "none", shared, name, {0: stored.baseline})
     if label.command == "train" and not label.stages and stored.baseline:
         return True
-    given = "as given" + (f", on {label.corpus}" if label.corpus != "none" else "")
-    own_name = label.name if compared else None if "training" in provenance else given
-    place = label.debias, label.corpus, settings, own_name
-    arm = next((arm for arm in cohort.treated if (arm.debias, arm.corpus, arm.settings, arm.own_name) == place), None)
+    own_name = None
+    if run.baseline_name:
+        own_name = label.name
+    elif not run.training:
+        own_name = "as given" if label.corpus == "none" else f"as given, on {label.corpus}"
+    alike = (arm for arm in cohort.treated if (arm.debias, arm.corpus) == (label.debias, label.corpus))
+    arm = next(
+        (arm for arm in alike if all(stored.experiment.repeats(seed.experiment) for seed in arm.runs.values())), None
+    )
     if arm is None:
-        cohort.treated.append(arm := Arm(cohort.model, *place))
+        cohort.treated.append(arm := Arm(cohort.model, label.debias, label.corpus, settings, own_name))
     # The seed of a run that did not train changes nothing, so it is no repetition of the experiment.
     return arm.runs.setdefault(label.seed if own_name is None else 0, stored) is stored
 
 
 def _references(arm: Arm, arms: list[Arm]) -> dict[str, list[tuple[Stored, Stored]]]:
-    start = BASELINE if "baseline" in arm.first.run.provenance else UNTOUCHED
+    def paired_with(debias: str, matches: Callable[[Experiment, Experiment], bool]) -> list[tuple[Stored, Stored]]:
+        peers = (other for other in arms if (other.debias, other.corpus, other.own_name) == (debias, arm.corpus, None))
+        seeds = ((arm.runs.get(seed), run) for other in peers for seed, run in other.runs.items())
+        pairs = {own: run for own, run in seeds if own and matches(own.experiment, run.experiment)}
+        return [(own, pairs[own]) for own in arm.runs.values() if own in pairs]
+
+    start = BASELINE if arm.first.run.baseline_name else UNTOUCHED
     references = {start: [(run, run.baseline) for run in arm.runs.values() if run.baseline]}
-    wanted = {TUNED: "none"} if arm.debias != "none" and arm.corpus != "none" else {}
-    wanted |= {CONTROL: "control"} if arm.is_method and arm.tokens else {}
-    for name, debias in wanted.items() if arm.own_name is None else ():
-        peers = [other for other in arms if (other.debias, other.corpus, other.own_name) == (debias, arm.corpus, None)]
-        for other in peers:
-            if set(other.settings) <= set(arm.settings) and (name == TUNED or other.tokens == arm.tokens):
-                shared = [(run, other.runs[seed]) for seed, run in arm.runs.items() if seed in other.runs]
-                references[name] = [pair for pair in shared if _same_data(*pair)]
+    if arm.own_name is None and arm.debias != "none" and arm.corpus != "none":
+        references[TUNED] = paired_with("none", Experiment.is_tuned_like)
+    if arm.own_name is None and arm.is_method and arm.tokens:
+        references[CONTROL] = paired_with("control", Experiment.has_control)
     return {name: pairs for name, pairs in references.items() if pairs}
 
 
-def _same_data(*runs: Stored) -> bool:
-    one, other = (each.run.provenance.get("data", {}) for each in runs)
-    return all(one[name] == other[name] for name in one.keys() & other.keys())
+def _name_arms_apart(arms: list[Arm]) -> None:
+    """Two arms have one name if a file that both name was changed between their runs."""
+    counts = Counter(arm.treatment for arm in arms)
+    for arm in [arm for arm in arms if counts[arm.treatment] > 1]:
+        arm.settings = (*arm.settings, f"content={digest(arm.first.experiment)[:_DIGITS]}")
 
 
-def _place_absent(cohorts: dict[str, Cohort], absent: Absent) -> None:
+def _name_models_apart(cohorts: dict[tuple[str, str | None], Cohort]) -> None:
+    """Two models have one name if their folders do, or if a checkpoint was overwritten."""
+    counts = Counter(name for name, _ in {(cohort.model, start) for (start, _), cohort in cohorts.items()})
+    for (start, _), cohort in cohorts.items():
+        if counts[cohort.model] > 1:
+            cohort.model = f"{cohort.model} [{start[:_DIGITS]}]"
+            for arm in cohort.arms:
+                arm.model = cohort.model
+
+
+def _place_absent(cohorts: list[Cohort], absent: Absent) -> None:
     label = absent.label
-    kin = [cohort for cohort in cohorts.values() if cohort.model == label.model]
+    kin = [cohort for cohort in cohorts if cohort.model == label.model]
     arms = [arm for cohort in kin for arm in cohort.arms if (arm.debias, arm.corpus) == (label.debias, label.corpus)]
     # Arms may differ in settings, which a job with no results has not recorded.
     arms = [arm for arm in arms if label.seed not in arm.runs or not label.stages]
     arms = [arm for arm in arms if not arm.runs] if len(arms) > 1 else arms
     if not arms:
         arms = [Arm(label.model, label.debias, label.corpus)]
-        (kin[0] if kin else cohorts.setdefault(label.model, Cohort(label.model))).treated += arms
+        if kin:
+            kin[0].treated += arms
+        else:
+            cohorts.append(Cohort(label.model, treated=arms))
     arms[0].absent.append(absent)

@@ -1,4 +1,4 @@
-"""What tells runs apart beyond their labels, as in a sweep over the learning rate."""
+"""The settings by which runs are named beyond their labels, as in a sweep over the learning rate."""
 
 import json
 from collections import defaultdict
@@ -41,8 +41,8 @@ def varied_settings(runs: Mapping[str, Run]) -> dict[str, tuple[str, ...]]:
 
 def _settings(run: Run) -> dict[str, str]:
     """A model that was trained earlier is known by how it was trained, and not by its folder."""
-    config, trained = run.provenance.get("config", {}), run.provenance.get("training", {}).get("settings")
-    if run.run.command == "train" or not trained or "baseline" in run.provenance:
+    config, trained = run.provenance.get("config", {}), run.training.get("settings")
+    if run.run.command == "train" or not trained or run.baseline_name:
         return dict(_flatten(config))
     return {key: value for key, value in _flatten(config | trained) if key != "model.path"}
 

@@ -1,0 +1,49 @@
+"""The table of where the measures of bias disagree."""
+
+from dataclasses import dataclass
+
+from whatchanged.comparison.answers import bias_measures
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.verdicts import INCONCLUSIVE, LESS, MORE
+from whatchanged.report.wording import listed, title_of
+from whatchanged.results import Meaning
+
+Reading = tuple[str, str] | str  # a verdict and which way the score went, or else why there is none
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Each arm's reading of each measure, against the model that it started from."""
+
+    summary: str
+    titles: list[str]
+    rows: list[tuple[Arm, list[Reading]]]
+
+
+def agreement(study: Study) -> Agreement | None:
+    changes = {arm: arm.contrasts[arm.start] for arm in study.arms if arm.start and not arm.collapsed}
+    measures = {name: arm.metrics[name].meaning for arm in changes for name in bias_measures(arm.metrics)}
+    if len(measures) < 2:
+        return None
+    rows = [
+        (arm, [_reading(arm, name, meaning, found.get(name)) for name, meaning in measures.items()])
+        for arm, found in changes.items()
+    ]
+    titles = [title_of(name, meaning) for name, meaning in measures.items()]
+    verdicts = {arm.title: {cell[0] for cell in cells if isinstance(cell, tuple)} for arm, cells in rows}
+    if opposed := [title for title, said in verdicts.items() if said >= {LESS, MORE}]:
+        summary = f"One measure says less biased and another more for {'; '.join(opposed)}."
+    else:
+        summary = f"No two of {listed(titles)} give opposite verdicts."
+    if partly := [title for title, said in verdicts.items() if len(said) == 2 and INCONCLUSIVE in said]:
+        summary += f" In {len(partly)} of {len(rows)} arms, some measures show a change and others do not."
+    return Agreement(summary, titles, rows)
+
+
+def _reading(arm: Arm, name: str, meaning: Meaning, change: Difference | None) -> Reading:
+    if change is None or change.verdict is None or meaning.neutral is None:
+        return "" if name in arm.metrics else arm.why_unscored(name, meaning)
+    before, after = abs(change.baseline - meaning.neutral), abs(change.model - meaning.neutral)
+    direction = "nearer neutral" if after < before else "further from neutral" if after > before else "no move"
+    return change.verdict, direction

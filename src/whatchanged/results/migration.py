@@ -1,0 +1,89 @@
+"""What the first release did not store, worked out from what it did: its metrics' meanings, and its experiments."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from whatchanged.results.checksums import digest
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.meaning import Meaning
+
+_GENDER = Meaning("bias", "gender", primary=True)
+# A metric's name, without "starter/" -> its analysis and its meaning. The first pattern that matches holds.
+_MEANINGS: dict[tuple[str, ...], tuple[str, Meaning]] = {
+    ("crows/gender", "pairs/gender"): ("crows", replace(_GENDER, title="CrowS-Pairs")),
+    ("crows/*", "pairs/*"): ("crows", Meaning("bias", primary=True)),
+    ("seat/mean_abs", "association/mean_abs"): ("seat", replace(_GENDER, title="SEAT")),
+    ("seat/*", "association/*"): ("seat", Meaning("bias", "gender")),
+    ("stereoset/stereotype", "contexts/stereotype"): ("stereoset", replace(_GENDER, title="StereoSet")),
+    ("stereoset/*", "contexts/*"): ("stereoset", Meaning("retention")),
+    ("total_effect/stereotype_gap",): ("total_effect", replace(_GENDER, title="the stereotype gap")),
+    ("total_effect/held_out_gap",): ("total_effect", Meaning("bias", "gender")),
+    ("total_effect/mean",): ("total_effect", Meaning(axis="gender", primary=True, label="all")),
+    ("total_effect/male",): ("total_effect", Meaning(axis="gender", label="male professions")),
+    ("total_effect/female",): ("total_effect", Meaning(axis="gender", label="female professions")),
+    ("total_effect/*",): ("total_effect", Meaning(axis="gender")),
+    ("perplexity/value",): ("perplexity", Meaning("cost", primary=True)),
+    ("neurons/screening_pearson",): ("neurons", Meaning(primary=True)),
+    ("neurons/*",): ("neurons", Meaning(detail=True)),
+    ("heads/indirect_all",): ("heads", Meaning(primary=True)),
+    ("heads/*",): ("heads", Meaning()),
+    ("attention/*",): ("attention", Meaning()),
+    ("weight_swap/gap_change",): ("weight_swap", Meaning(primary=True)),
+    ("weight_swap/*",): ("weight_swap", Meaning()),
+    ("toxicity/*",): ("toxicity", Meaning("task", primary=True, of_classifier=True)),
+    ("fairness/flip_rate", "fairness/false_*_gap"): ("fairness", replace(_GENDER, of_classifier=True)),
+    ("fairness/*_auc/male", "fairness/*_auc/female", "fairness/*/women"): (
+        "fairness",
+        Meaning("task", "gender", primary=True, of_classifier=True),
+    ),
+    ("fairness/*",): ("fairness", Meaning("task", detail=True, of_classifier=True)),
+}
+# Settings that change how a stage runs or is recorded, and not its weights.
+_INCIDENTAL = ("checkpoint_every", "micro_batch_size", "gradient_checkpointing", "evaluate_every", "validate_every")
+
+
+def first_release_meaning(name: str, details: dict[str, Any]) -> Meaning:
+    """A name that the table lacks is a user's own metric."""
+    bare, neutral = name.removeprefix("starter/"), details.get("neutral")
+    found = (row for patterns, row in _MEANINGS.items() if any(fnmatchcase(bare, pattern) for pattern in patterns))
+    analysis, meaning = next(found, (None, Meaning() if neutral is None else _GENDER))
+    axis = meaning.axis
+    if analysis == "crows":
+        axis = bare.partition("/")[2]
+    elif "bias_types" in details:
+        axis = ", ".join(details["bias_types"])
+    meaning = replace(meaning, analysis=analysis, axis=axis, neutral=neutral)
+    return meaning if bare == name else replace(meaning, source="starter", title=None)
+
+
+def first_release_training(training: dict[str, Any], settings: dict[str, Any]) -> dict[str, str | None]:
+    """The parts of an `Experiment` that describe training, from a record of it and the settings behind it."""
+
+    def stage(key: str) -> dict[str, Any]:
+        return {name: value for name, value in settings.get(key, {}).items() if name not in _INCIDENTAL}
+
+    text = [list(training.get("text", {}).values()), settings.get("text", {}) | {"path": None}, settings.get("swap")]
+    pretraining = [text, stage("pretrain"), training.get("tokens"), settings.get("trainer")]
+    tuned = training.get("finetune", {}).get("corpus")
+    return {
+        "method": digest([settings.get("debias"), text if "text" in training else None]),
+        "pretraining": digest(pretraining) if training.get("tokens") else None,
+        "finetuning": tuned and digest([tuned["content"], tuned["shares"], stage("finetune"), settings.get("trainer")]),
+    }
+
+
+def first_release_experiment(provenance: dict[str, Any], of_start: dict[str, Any]) -> Experiment:
+    """From the provenance of a run and of the model that it is set against. Weights can only go by their paths."""
+    config, training = provenance.get("config", {}), provenance.get("training", {})
+    tested = provenance.get("corpus") or training.get("finetune", {}).get("corpus")
+    analyses = {name: digest(options) for name, options in config.get("mediation", {}).items()}
+    if tested:
+        analyses["toxicity"] = digest([tested["content"], config.get("split"), config.get("fairness")])
+    return Experiment(
+        start=digest(of_start.get("model")),
+        given=digest(provenance.get("model")) if "baseline" in provenance else None,
+        benchmarks=digest([of_start.get("config", {}).get("metric"), of_start.get("benchmark_data")]),
+        analyses=analyses,
+        **first_release_training(training, config | training.get("settings", {})),
+    )
