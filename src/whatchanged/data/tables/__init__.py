@@ -3,7 +3,7 @@
 from whatchanged.data.tables.columns import Column
 from whatchanged.data.tables.decoding import plain_spaces, read_text
 from whatchanged.data.tables.row import Row
-from whatchanged.data.tables.source import existing_file, files_in, files_read, open_stored
+from whatchanged.data.tables.source import existing_file, files_in, open_stored
 from whatchanged.data.tables.table import Table, open_table, passed_over
 
 __all__ = [
@@ -12,7 +12,6 @@ __all__ = [
     "Table",
     "existing_file",
     "files_in",
-    "files_read",
     "open_stored",
     "open_table",
     "passed_over",

@@ -5,7 +5,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
@@ -15,7 +14,6 @@ from whatchanged.errors import UserError, first_line, suggest
 
 CHUNK_BYTES = 1 << 16
 
-_read: ContextVar[set[Path]] = ContextVar("read")
 _GZIP = b"\x1f\x8b"
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _WORKBOOK = "is an office document. Save it as CSV (UTF-8)"
@@ -72,20 +70,8 @@ def files_in(path: Path) -> list[Path]:
 
 
 @contextmanager
-def files_read() -> Iterator[set[Path]]:
-    """Collects the files that are read inside the block."""
-    files: set[Path] = set()
-    token = _read.set(files)
-    try:
-        yield files
-    finally:
-        _read.reset(token)
-
-
-@contextmanager
 def open_stored(path: Path) -> Iterator[IO[bytes]]:
     """The bytes of a file, or of one that is named as `archive.zip/name`."""
-    _read.get(set()).add(path)
     with _reporting_failures(path), ExitStack() as stack:
         if (outer := _enclosing_zip(path)) is None:
             yield stack.enter_context(path.open("rb"))
