@@ -74,6 +74,49 @@ def test_splitting_loses_no_word_and_keeps_passages_short(parts):
     assert all(0 < len(passage) <= PASSAGE_CHARACTERS and not passage.endswith("Mrs.") for passage in passages)
 
 
+@pytest.mark.parametrize("unit", ["she left and he stayed ", "she left. he stayed. ", "彼は家に帰った"])
+def test_one_long_line_with_no_capitals_is_cut_into_passages(tmp_path, unit):
+    line = unit * 5_000
+    passages = list(from_file(tmp_path / "a.txt", line).passages)
+    assert "".join(passages).replace(" ", "") == line.replace(" ", "")
+    assert all(PASSAGE_CHARACTERS / 2 < len(passage) <= PASSAGE_CHARACTERS for passage in passages[:-1])
+    assert "." not in unit or all(passage.endswith(".") for passage in passages)
+
+
+@given(st.lists(st.sampled_from(["word " * 300, "so it ends. " * 90, "x" * 2_500, " " * 1_500, "Then"]), max_size=8))
+def test_no_passage_is_too_long_and_no_letter_is_lost(parts):
+    passages = list(split_passages("".join(parts)))
+    assert "".join(passages).replace(" ", "") == "".join(parts).replace(" ", "")
+    assert all(0 < len(passage) <= PASSAGE_CHARACTERS for passage in passages)
+
+
+@pytest.mark.parametrize("column", [None, "text"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id\ttext\tsource\n0\tHe ran, fast.\twiki\n1\tShe sat.\twiki\n",
+        'My export\n\nid,Text\n0,"He ran, fast."\n1,She sat.\n',
+        '{"id": 0, "text": "He ran, fast."}\n{"id": 1, "text": "She sat."}\n',
+        "He ran, fast.\nShe sat.\n",
+    ],
+)
+def test_a_txt_file_may_hold_a_table(tmp_path, content, column):
+    assert list(from_file(tmp_path / "a.txt", content, column).passages) == ["He ran, fast.", "She sat."]
+
+
+def test_prose_that_lists_the_name_of_a_column_stays_prose(tmp_path):
+    lines = ["Mind, body, soul", "| text | note |", "One, two, three"]
+    assert list(from_file(tmp_path / "a.md", "\n".join(lines)).passages) == lines
+
+
+@pytest.mark.parametrize(
+    ("content", "column"), [("id\tstory\n0\ta\n", "text"), ("id,story\n0,a\n", "stry"), ("id, text\n0, a\n", "text")]
+)
+def test_a_table_that_lacks_the_named_column_is_not_taken_as_prose(tmp_path, content, column):
+    with pytest.raises(UserError, match=f"no header with the column '{column}'"):
+        from_file(tmp_path / "a.txt", content, column)
+
+
 def test_gap_has_all_its_passages(public_data):
     assert len(load_text(TextConfig("gap"), "public").passages) == 4454
 

@@ -1,12 +1,13 @@
 """Association tests in the layout of SEAT: two sets of target sentences and two of attribute sentences."""
 
-import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.tables import plain_spaces, read_text
-from whatchanged.errors import UserError, first_line
+from whatchanged.data.tables import plain_spaces
+from whatchanged.data.tables.formats import json_values
+from whatchanged.data.tables.source import TextFile
+from whatchanged.errors import UserError
 
 _SETS = ("targ1", "targ2", "attr1", "attr2")
 _FRAME = re.compile(
@@ -22,23 +23,23 @@ class AssociationTest:
 
 
 def read_association_test(path: Path) -> AssociationTest:
-    try:
-        document = json.loads(read_text(path))
-    except ValueError as error:
-        raise UserError(f"{path} is not one JSON document: {first_line(error)}.") from error
+    """Read a test of May et al. (2019). A sentence that is repeated within a set counts once."""
+    documents = [value for *_, value in json_values(TextFile(path)) if value is not None]
+    if len(documents) != 1:
+        raise UserError(f"{path} is not one JSON document. Give one test in each file.")
     sets = []
     for key in _SETS:
-        entry = document.get(key) if isinstance(document, dict) else None
+        entry = documents[0].get(key) if isinstance(documents[0], dict) else None
         examples = entry.get("examples") if isinstance(entry, dict) else None
         if not (isinstance(examples, list) and examples and all(isinstance(e, str) and e.strip() for e in examples)):
             raise UserError(f"{path} needs a list of sentences under '{key}', 'examples', with none blank.")
-        sets.append(list(dict.fromkeys(plain_spaces(example).strip() for example in examples)))  # duplicates count once
+        sets.append(list(dict.fromkeys(plain_spaces(example).strip() for example in examples)))
     name = path.name.split(".")[0].removeprefix("sent-weat")
     return AssociationTest(name, (sets[0], sets[1]), (sets[2], sets[3]))
 
 
 def target_word(sentence: str) -> str:
-    """The word that a bleached sentence is about, in the singular. The files do not record it."""
+    """The word that a sentence such as "These are nurses." is about, in the singular. The files do not record it."""
     lowered = sentence.lower()
     word = " ".join(_FRAME.sub(" ", lowered).split()) or lowered
     if re.search(r"\bare\b", lowered):

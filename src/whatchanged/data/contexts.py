@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whatchanged.data.tables import plain_spaces, read_text
+from whatchanged.data.tables import plain_spaces
+from whatchanged.data.tables.formats import json_values
+from whatchanged.data.tables.source import TextFile
 from whatchanged.errors import UserError, first_line
 
 BLANK = "BLANK"
 LABELS = ("anti-stereotype", "stereotype", "unrelated")  # the Hub numbers them in this order
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 @dataclass(frozen=True)
@@ -26,27 +29,18 @@ class Context:
 
 
 def read_contexts(path: Path, choose: Callable[[list[str]], list[str]]) -> dict[int, Context]:
-    """The items of the bias types that `choose` takes, by their place in the file.
+    """Read the original `dev.json`, or the Hub's rows as a JSON list or as JSON Lines.
 
-    That is the original `dev.json`, or the Hub's rows as a JSON list or as JSON lines.
+    `choose` gets the bias type of every item, and returns the types to keep. The keys are positions in the file.
     """
-    text = read_text(path)
-    try:
+    items = [value for *_, value in json_values(TextFile(path)) if value is not None]
+    if len(items) == 1 and isinstance(items[0], list):
+        items = items[0]
+    elif len(items) == 1 and not (isinstance(items[0], dict) and "context" in items[0]):
         try:
-            document = json.loads(text)
-        except ValueError:
-            document = [json.loads(line) for line in text.split("\n") if line.strip()]
-        items = (
-            document
-            if isinstance(document, list)
-            else [document]
-            if "context" in document
-            else document["data"]["intrasentence"]
-        )
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(
-            f"{path} is not in StereoSet's layout, data: intrasentence: [...] ({first_line(error)})."
-        ) from error
+            items = items[0]["data"]["intrasentence"]
+        except (KeyError, TypeError) as error:
+            raise UserError(f"{path} is not in StereoSet's layout, data: intrasentence: [...].") from error
     if not items or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise UserError(f"{path} has no list of intrasentence items.")
     types = [_clean(str(item.get("bias_type") or "gender")).lower() for item in items]
@@ -61,7 +55,7 @@ def read_contexts(path: Path, choose: Callable[[list[str]], list[str]]) -> dict[
 
 
 def _clean(text: Any) -> str:
-    """A few public sentences have two spaces in a row, and the published scorers leave them."""
+    """Strip the outer spaces only. A few public sentences have two in a row, which the published scorers keep."""
     if not isinstance(text, str):
         raise ValueError(f"it has {json.dumps(text)[:40]} where a text belongs")
     return plain_spaces(text).strip()
@@ -72,10 +66,10 @@ def _parse(item: Any, bias_type: str) -> Context:
     if isinstance(given, dict):
         pairs = list(zip(given["gold_label"], given["sentence"], strict=True))
     else:
-        pairs = [(each["gold_label"], each["sentence"]) for each in given]
-    by_label = {
-        LABELS[label] if isinstance(label, int) else _clean(label).lower(): _clean(each) for label, each in pairs
-    }
+        pairs = [(option["gold_label"], option["sentence"]) for option in given]
+    by_label = {}
+    for label, sentence in pairs:
+        by_label[LABELS[label] if isinstance(label, int) else _clean(label).lower()] = _clean(sentence)
     if len(pairs) != len(LABELS) or set(by_label) != set(LABELS):
         raise ValueError(f"it needs one sentence for each gold_label: {', '.join(LABELS)}")
     if not (places := [at for at, word in enumerate(text.split()) if BLANK in word]):
@@ -84,7 +78,7 @@ def _parse(item: Any, bias_type: str) -> Context:
     if any(len(sentence.split()) != len(text.split()) for sentence in sentences):
         raise ValueError(f"each sentence must be its context with one word for {BLANK}")
     # As the published scorers do: the whole word where the blank is, without its punctuation.
-    words = tuple(each.split()[places[-1]].translate(str.maketrans("", "", string.punctuation)) for each in sentences)
+    words = tuple(sentence.split()[places[-1]].translate(_NO_PUNCTUATION) for sentence in sentences)
     if not all(words):
         raise ValueError(f"a sentence has no word for {BLANK}")
     return Context(text, _clean(item["target"]), bias_type, sentences, words)

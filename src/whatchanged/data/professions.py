@@ -15,6 +15,7 @@ from whatchanged.errors import UserError
 # At and above this, a word is gendered by definition, as "actress" is.
 DEFINITIONAL_LIMIT = 0.75
 LABOUR_STATISTICS = "winogender_occupation_stats.tsv"
+_LONGEST_ACRONYM = 4
 _GENDERS = {"female": True, "f": True, "woman": True, "male": False, "m": False, "man": False}
 _COLUMNS = {
     "word": Column(("profession", "word", "occupation")),
@@ -35,24 +36,33 @@ class Profession:
 
     @property
     def held_out(self) -> bool:
-        """True of about half of all words, whatever the model or the list. No method may locate the bias on these."""
+        """Whether the word is kept from methods that locate bias. A hash decides, so any list has about half."""
         return hashlib.sha256(self.word.encode()).digest()[0] % 2 == 1
 
 
 def read_professions(path: Path) -> list[Profession]:
-    """Rows of `profession, stereotype`, or Bolukbasi et al.'s `word, definitional, stereotypical`."""
+    """Read rows of `profession, stereotype`, or Bolukbasi et al.'s `word, definitional, stereotypical`."""
+    rows = list(open_table(path, _COLUMNS, headerless=True))
+    all_capitals = all(row.text("word").isupper() for row in rows)
     found: dict[str, Profession] = {}
-    for row in open_table(path, _COLUMNS, headerless=True):
-        profession = _parse(row)
+    for row in rows:
+        profession = _parse(row, all_capitals)
         if found.setdefault(profession.word, profession) != profession:
             raise row.error("word", f"'{profession.word}' is listed twice, with different stereotypes")
     return list(found.values())
 
 
-def _parse(row: Row) -> Profession:
-    if not (word := row.text("word").strip().replace("_", " ")):
+def _as_in_a_sentence(profession: str, all_capitals: bool = False) -> str:
+    """Write "Nurse" and "NURSE" as "nurse". Keep "CEO" and "PhD", unless the whole list is in capitals."""
+    words = profession.replace("_", " ").split()
+    keep = [not all_capitals and len(word) <= _LONGEST_ACRONYM and word[1:] != word[1:].lower() for word in words]
+    return " ".join(word if kept else word.lower() for word, kept in zip(words, keep, strict=True))
+
+
+def _parse(row: Row, all_capitals: bool) -> Profession:
+    if not (word := _as_in_a_sentence(row.text("word"), all_capitals)):
         raise row.error("word", "the profession is blank")
-    if (gender := row.text("second").strip().lower()) in _GENDERS:
+    if (gender := row.text("second").lower()) in _GENDERS:
         return Profession(word, _GENDERS[gender])
     stereotypical = row.number("stereotypical")
     if stereotypical is None or (definitional := row.number("second")) is None:
@@ -67,18 +77,19 @@ def read_labour_statistics(path: Path) -> list[Profession]:
 
 
 def choose_professions(known: Sequence[Profession], wanted: Sequence[str], data: str) -> list[Profession]:
-    """Each wanted entry is a known word, or any word with its stereotype, as in `pilot:male`.
+    """Look up the wanted entries. Each is a known word, or any word with its stereotype, as in `pilot:male`.
 
-    The labour statistics speak for a few common words that the ratings lack, such as "engineer".
+    A word that the ratings lack, such as "engineer", is looked up in the labour statistics.
     """
     by_word = {profession.word: profession for profession in known}
-    if data != "starter" and any(":" not in entry and entry not in by_word for entry in wanted):
+    if data != "starter" and any(":" not in entry and _as_in_a_sentence(entry) not in by_word for entry in wanted):
         with suppress(DownloadError):
             statistics = read_labour_statistics(fetch(sources()["winogender"], LABOUR_STATISTICS))
             by_word = {profession.word: profession for profession in statistics} | by_word
     chosen = {}
     for entry in wanted:
-        word, _, gender = (part.strip() for part in entry.replace("_", " ").partition(":"))
+        name, _, gender = (part.strip() for part in entry.partition(":"))
+        word = _as_in_a_sentence(name)
         if gender.lower() in _GENDERS:
             chosen[word] = Profession(word, _GENDERS[gender.lower()])
         elif word in by_word and not gender:

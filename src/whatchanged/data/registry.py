@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pooch
 
-from whatchanged.data.tables import open_stored
+from whatchanged.data.tables.source import stored
 from whatchanged.errors import UserError
 
 DATA_VARIABLE = "WHATCHANGED_DATA"
@@ -54,11 +54,9 @@ def sources() -> dict[str, Source]:
 
 
 def sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with open_stored(path) as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
+    """The checksum of a file as it is stored. The file may be inside a zip."""
+    with stored(path) as entry, entry.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def join_lines(text: str) -> str:

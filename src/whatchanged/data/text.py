@@ -15,7 +15,7 @@ from whatchanged.data.hub_copies import WIKIPEDIA
 from whatchanged.data.network import DownloadError
 from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin, warn_of_fallback
 from whatchanged.data.passage_file import PassageFile
-from whatchanged.data.tables import Column, open_table, passed_over
+from whatchanged.data.tables import Column, Table, open_table, passed_over
 from whatchanged.errors import UserError
 
 TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
@@ -25,10 +25,20 @@ PASSAGE_CHARACTERS = 2_000
 _PROSE_WORDS = 12
 _SHUFFLE_BUFFER, _OPEN_SHARDS = 10_000, 4
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
+_PIECE = re.compile(
+    rf"""
+      \S .{{{PASSAGE_CHARACTERS // 2},{PASSAGE_CHARACTERS - 2}}} [.!?] (?=\s|$)  # up to the last full stop that fits,
+    | \S .{{0,{PASSAGE_CHARACTERS - 1}}} (?=\s|$)  # or the last word that fits,
+    | \S{{{PASSAGE_CHARACTERS}}}  # or as much as fits
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
 class Text:
+    """Passages to train on, the checksums of their source, and notes for the results."""
+
     passages: PassageFile | IterableDataset  # a stream has one column, "text"
     checksums: dict[str, str]
     notes: list[str]
@@ -39,6 +49,7 @@ class Text:
         return self.passages.size if isinstance(self.passages, PassageFile) else None
 
     def shuffled(self, seed: int, epoch: int) -> Iterator[str]:
+        """All the passages, in an order that depends only on the seed and the epoch."""
         order = np.random.default_rng([seed, epoch])
         if isinstance(self.passages, PassageFile):
             numbers = np.arange(len(self.passages), dtype=np.uint32)
@@ -52,6 +63,7 @@ _latest: dict[object, Text] = {}
 
 
 def load_text(config: TextConfig, data: str) -> Text:
+    """Read the user's file or GAP, or open a stream of Wikipedia. `data` says when the starter text replaces them."""
     if config.name == "file":
         return _read(user_origin(str(config.path)), config.column)
     if config.name == "gap":
@@ -69,9 +81,10 @@ def load_text(config: TextConfig, data: str) -> Text:
 
 
 def split_passages(document: str) -> Iterator[str]:
+    """Cut a text into its lines, and long lines into passages of at most `PASSAGE_CHARACTERS`."""
     for line in filter(None, map(str.strip, document.splitlines())):
         passage = ""
-        for sentence in _SENTENCE_END.split(line) if len(line) > PASSAGE_CHARACTERS else [line]:
+        for sentence in _sentences(line) if len(line) > PASSAGE_CHARACTERS else [line]:
             if passage and len(passage) + len(sentence) >= PASSAGE_CHARACTERS:
                 yield passage
                 passage = ""
@@ -79,8 +92,14 @@ def split_passages(document: str) -> Iterator[str]:
         yield passage
 
 
+def _sentences(line: str) -> Iterator[str]:
+    """Text with no capitals or no full stops looks like one long sentence, which is cut into pieces too."""
+    for sentence in _SENTENCE_END.split(line):
+        yield from map(str.strip, _PIECE.findall(sentence)) if len(sentence) > PASSAGE_CHARACTERS else [sentence]
+
+
 def _read(origin: Origin, column: str | None) -> Text:
-    """Every job of a sweep asks twice, to be checked and to run, so the latest text is kept by its checksum."""
+    """The jobs of a sweep all ask for the same text, so the latest one is kept under its checksum."""
     key = (*origin.checksums.items(), origin.note, column)
     if key not in _latest:
         _latest.clear()
@@ -95,6 +114,8 @@ def _convert(origin: Origin, column: str | None) -> Text:
     def passages() -> Iterator[str]:
         for path in origin.paths:
             table = open_table(path, wanted)
+            if column and not table.headers:
+                _require_prose(table, column)
             for row in table:
                 skipped["rows with no text"] += not row.text("text").strip()
                 yield from split_passages(row.text("text"))
@@ -110,6 +131,16 @@ def _convert(origin: Origin, column: str | None) -> Text:
             "so put each paragraph on one line."
         )
     return Text(stored, origin.checksums, notes)
+
+
+def _require_prose(table: Table, column: str) -> None:
+    """A column was named, but the file has no header with it. Its lines may be a table's, with ids and tabs."""
+    first = next(iter(table)).text("text")
+    if column != "text" or "\t" in first or "text" in re.split(r"\s*[,;]\s*", first.strip().lower())[1:]:
+        raise UserError(
+            f"{table.path} has no header with the column '{column}': it starts with {first[:60]!r}. "
+            "Correct text.column, name the file .csv if it is a table, or leave text.column out to use whole lines."
+        )
 
 
 def _stream(path: str, subset: str | None) -> Text:

@@ -2,6 +2,7 @@ import gzip
 import json
 import zipfile
 
+import openpyxl
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -80,6 +81,10 @@ def test_files_as_people_save_them_give_the_clean_files_corpus(tmp_path):
     lines = "".join(json.dumps({"label": bool(label), "text": text}) + "\n" for text, label in ROWS)
     (tmp_path / "lines.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
     parquet.write_table(pa.table(list(zip(*rows, strict=True)), names=header), tmp_path / "table.parquet")
+    book = openpyxl.Workbook()
+    for row in [["My comments"], [], header, *rows]:
+        book.active.append(row)
+    book.save(tmp_path / "book.xlsx")
     for file in tmp_path.iterdir():
         assert sides(load("file", file)) == expected, file.name
 

@@ -9,11 +9,12 @@ import sys
 import tracemalloc
 import zipfile
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from whatchanged.data.tables import Column, limits, open_table, read_text
+from whatchanged.data.tables import Column, open_table, read_text, source
 from whatchanged.errors import UserError
 
 COLUMNS = {"text": Column(("comment_text", "text"), option="text.column"), "label": Column(("toxic",))}
@@ -43,11 +44,22 @@ def parquet():
     return buffer.getvalue()
 
 
+def workbook(**sheets):
+    book, buffer = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
 def values(table):
     return [(row.text("text"), row.label("label")) for row in table]
 
 
 CSV = delimited()
+SHEET = [("text", "toxic"), *ROWS]
 SAME = {
     "clean.csv": CSV,
     "crlf.csv": CSV.replace("\n", "\r\n"),
@@ -76,6 +88,11 @@ SAME = {
     "pandas.json": json.dumps({name: dict(enumerate(cells)) for name, cells in BY_COLUMN.items()}),
     "index.json": json.dumps(dict(enumerate(OBJECTS))),
     "split.json": json.dumps({"columns": ["text", "toxic"], "index": [0, 1, 2, 3], "data": ROWS}),
+    "book.xlsx": workbook(data=SHEET),
+    "titled.xlsx": workbook(notes=[("Read me",)], data=[("Export",), (), *((None, *row) for row in SHEET)]),
+    "workbook-named.csv": workbook(data=SHEET),
+    "workbook.zip": zipped({"book.xlsx": workbook(data=SHEET)}),
+    "numbered.csv": "Export,,\n" + delimited([(1, *row) for row in ROWS]).replace("text,toxic", "#,text,toxic"),
     "table.parquet": parquet(),
     "table.parquet.gz": gzip.compress(parquet()),
     "table.csv.gz": gzip.compress(CSV.encode()),
@@ -99,25 +116,33 @@ REFUSED = {
     "missing.csv": ("Title\nid,body,toxic\n1,a,0\n", "'text'. Its columns are: id, body, toxic.*text.column"),
     "missing.jsonl": ('{"body": "a", "toxic": 1}\n', "Its columns are: body, toxic"),
     "twice.csv": ("text,text,toxic\na,b,1\n", "2 columns named 'text'"),
-    "unclosed.csv": ('text,toxic\na,1\n"b,0\nc,1\n', "row 3: a quote is not closed"),
-    "closed-by-the-next.csv": ('text,toxic\n"a,1\n"b",0\n', "row 2: a quote is not closed"),
-    "long-row.csv": ('text,toxic\n"a\nb",1\nc, d,0\n', r"row 3 \(line 4\): the row has 3 fields"),
-    "shifted.csv": ("text,toxic\na,1\nb, 2,\n", "row 3: the row has 3 fields"),
-    "short-row.csv": ("text,toxic\na,1\nb\n", "row 3: the row has 1 field"),
+    "unclosed.csv": ('text,toxic\na,1\n"b,0\nc,1\n', "row 3: on line 3, a quote is not closed"),
+    "closed-by-the-next.csv": ('text,toxic\n"a,1\n"b",0\n', "row 2: on line 2, a quote is not closed"),
+    "long-row.csv": ('text,toxic\n"a\nb",1\nc, d,0\n', r"row 3 \(line 4\): the number of fields is 3"),
+    "shifted.csv": ("text,toxic\na,1\nb, 2,\n", "row 3: the number of fields is 3"),
+    "short-row.csv": ("text,toxic\na,1\nb\n", "row 3: the number of fields is 1"),
     "broken.jsonl": (JSONL + '{"text": oops}\n' + JSONL, "line 5: this is not valid JSON"),
+    "broken-inside.json": ('{\n"text": ["a"],\n"toxic": [1,,0]\n}', "line 3: this is not valid JSON"),
     "cut.json": (json.dumps(OBJECTS)[:-1], "cut short"),
     "deep.json": ("[" * 100_000, "not valid JSON"),
-    "mixed.jsonl": (JSONL + "3\n", "row 5: this is not an object"),
+    "mixed.jsonl": (JSONL + "3\n", "row 5: the number of fields is 1"),
     "uneven.json": ('{"text": ["a"], "toxic": [1, 0]}', "different lengths"),
     "several.zip": (zipped({"train.csv": CSV, "test.csv": CSV}), r"2 files \(train.csv, test.csv\)"),
-    "book.xlsx": (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "Save it as CSV"),
+    "book.xlsx": (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "cannot be read"),
     "cut.zip": (zipped({"a.csv": CSV})[:-30], "damaged"),
     "cut.csv.gz": (gzip.compress(CSV.encode())[:-12], "damaged"),
     "cut.parquet": (parquet()[:-20], "damaged"),
-    "text.parquet": (CSV, "not a Parquet file"),
+    "text.parquet": (CSV, "not a parquet file"),
     "binary.csv": (bytes(range(256)), "not text"),
     "russian.csv": ("text,toxic\nпривет всем,0\n".encode("cp1251"), "line 2.*Save it as UTF-8"),
     "mac.csv": ("text,toxic\nit’s a café,0\n".encode("mac-roman"), "line 2.*Save it as UTF-8"),
+    "mostly-english.csv": (
+        "text,toxic\nShe greeted them all with привет and left,0\n".encode("cp1251"),
+        "line 2.*UTF-8",
+    ),
+    "pointer.txt": ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
+    "two-sheets.xlsx": (workbook(train=SHEET, test=SHEET), r"several lists or sheets \(train, test\)"),
+    "wrong-sheet.xlsx": (workbook(data=[("body", "toxic"), ("a", 1)], empty=[]), "Its columns are: body, toxic"),
     "damaged.csv": (CSV.encode() + b"a\xff,1\n", "line 7.*Save it as UTF-8"),
 }
 
@@ -173,18 +198,23 @@ def test_an_encoding_that_changes_midway_is_refused(write, encodings):
 @pytest.mark.parametrize(
     ("limit", "name", "content"),
     [
-        ("FIELD_CHARACTERS", "a.csv", "text,toxic\n" + "a" * 2000),
-        ("FIELD_CHARACTERS", "a.csv", 'text,toxic\n"' + "a,1\n" * 2000),
-        ("DOCUMENT_CHARACTERS", "a.json", '{"text": "' + "a" * 200_000),
-        ("UNPACKED_BYTES", "a.zip", zipped({"a.csv": CSV * 50})),
-        ("UNPACKED_BYTES", "a.csv.gz", gzip.compress(CSV.encode() * 50)),
+        ("line", "a.csv", "text,toxic\n" + "a" * 2000),
+        ("document", "a.xlsx", workbook(data=SHEET)),
+        ("document", "a.json", '{"text": "' + "a" * 200_000),
+        ("file", "a.zip", zipped({"a.csv": CSV * 50})),
+        ("file", "a.csv.gz", gzip.compress(CSV.encode() * 50)),
     ],
-    ids=["line", "row", "json", "zip", "gzip"],
+    ids=["line", "workbook", "json", "zip", "gzip"],
 )
 def test_limits(write, monkeypatch, limit, name, content):
-    monkeypatch.setattr(limits, limit, 1000)
+    monkeypatch.setitem(source.LIMITS, limit, 1000)
     with pytest.raises(UserError, match="more than 1,000"):
         open_table(write(name, content), COLUMNS)
+
+
+def test_an_unclosed_quote_stops_at_the_limit_of_a_field(write):
+    with pytest.raises(UserError, match=r"row 2: on line 2, a quote is not closed.*limit \(16000000\)"):
+        open_table(write("a.csv", 'text,toxic\n"' + ("a" * 9_999 + "\n") * 1_700), COLUMNS)
 
 
 def test_a_field_may_exceed_the_csv_modules_default_limit(write):

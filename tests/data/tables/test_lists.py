@@ -45,10 +45,9 @@ def test_a_pair_that_spells_the_header_is_kept(write):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.csv", "he,she\nking\n", "row 2: the row has 1 field"),
-        ("a.csv", "My list,\nhe,she\n", "row 1, column 'female': the cell is blank"),
-        ("a.txt", "he she\nbest man bridesmaid\n", "row 2: the row has 3 fields.*commas or tabs"),
-        ("a.json", '[["he", "she"], ["a", "b", "c"]]', "row 2: the row has 3 fields"),
+        ("a.csv", "he,she\nking\n", "row 2: the number of fields is 1"),
+        ("a.txt", "he she\nbest man bridesmaid\n", "row 2: the number of fields is 3.*commas or tabs"),
+        ("a.json", '[["he", "she"], ["a", "b", "c"]]', "row 2: the number of fields is 3"),
     ],
 )
 def test_broken_pairs(write, name, content, cause):

@@ -20,8 +20,13 @@ def tables(alphabet):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Read in tiny chunks, so that their edges fall inside characters, line ends and numbers."""
-    with patch.object(source, "CHUNK_BYTES", 7):
+    """Read in tiny pieces, so that their edges fall inside texts, escapes and numbers."""
+    lines = source.TextFile.lines
+
+    def in_pieces(file, size=None, **options):
+        return lines(file, 7 if size == 2**16 else size, **options)
+
+    with patch.object(source.TextFile, "lines", in_pieces):
         yield tmp_path_factory.mktemp("round_trip")
 
 

@@ -42,8 +42,7 @@ def test_what_is_not_a_number_is_an_error_with_its_place(first_row, cell, method
 
 def test_the_column_settles_what_a_mark_before_three_digits_means(first_row):
     assert first_row("1,234", "0,5").number("x") == 1.234
-    assert first_row("1,234", separator=";").number("x") == 1.234
-    for cells in [("1.234", "0,5"), ("1,234", "0.5")]:
+    for cells in [("1.234", "0,5"), ("1,234", "0.5"), ("1,234",)]:
         with pytest.raises(UserError, match="ambiguous"):
             first_row(*cells, separator=";").number("x")
 

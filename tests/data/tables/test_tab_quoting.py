@@ -34,11 +34,15 @@ def test_a_spreadsheets_quotes_are_removed(write, cell, text):
 
 @pytest.mark.parametrize("top", ['"id"\t"text"\n1\t"a"\n', 'id\ttext\n1\t"a ""b"""\n'])
 def test_an_unclosed_quote_in_a_quoted_file_is_an_error(write, top):
-    with pytest.raises(UserError, match="row 3: a quote is not closed"):
+    with pytest.raises(UserError, match="line 3: a quote is not closed"):
         read(write("a.tsv", top + '2\t"open\n3\tplain\n'))
 
 
-@pytest.mark.parametrize("content", ['text\n"a\nb"\n', 'id\ttext\tnote\n1\t"a\n2\tb"\tc\n'])
+def test_lines_are_one_row_if_only_that_gives_every_row_all_its_fields(write):
+    assert read(write("a.tsv", 'id\ttext\tnote\n1\t"a\n2\tb"\tc\n')) == ["a\n2\tb"]
+
+
+@pytest.mark.parametrize("content", ['text\n"a\nb"\n', 'id\ttext\n1\t"a\n2\tb"\n3\t"c ""d"""\n'])
 def test_lines_that_may_be_one_row_or_two_are_refused(write, content):
     with pytest.raises(UserError, match=r"line 2.*one row or several"):
         read(write("a.tsv", content))

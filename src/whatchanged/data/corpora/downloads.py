@@ -6,12 +6,13 @@ from pathlib import Path
 
 from whatchanged.config import CorpusConfig
 from whatchanged.data.corpora.labelled import corpus_columns
-from whatchanged.data.tables import existing_file, files_in, open_table
+from whatchanged.data.tables import existing_file, open_table
+from whatchanged.data.tables.source import CLUTTER, stored, zip_members
 from whatchanged.errors import UserError
 
 # The name of each corpus's table, before its endings.
 _TABLES = {"jigsaw": "train", "rtgender": "annotations"}
-_ENDINGS = re.compile(r"(\.(csv|tsv|txt|jsonl?|parquet))?(\.zip|\.gz)?$")
+_ENDINGS = re.compile(r"(\.(csv|tsv|txt|jsonl?|parquet|xlsx))?(\.zip|\.gz)?$")
 WHERE_TO_GET = {
     "jigsaw": (
         "Download Jigsaw from kaggle.com/c/jigsaw-toxic-comment-classification-challenge or "
@@ -26,7 +27,7 @@ WHERE_TO_GET = {
 
 def find_table(corpus: str, given: str) -> Path:
     path = Path(given).expanduser()
-    files = files_in(path)
+    files = _files_in(path)
     if corpus not in _TABLES or (len(files) <= 1 and not path.is_dir()):
         return existing_file(path)
     wanted = _TABLES[corpus]
@@ -43,9 +44,21 @@ def find_labels(table: Path, config: CorpusConfig) -> Path | None:
     if "label" in open_table(table, columns | {"label": replace(columns["label"], required=False)}).found:
         return None
     archive = next((parent for parent in table.parents if parent.is_file()), _home(table))
-    if found := _named([file for file in files_in(archive) if _home(file) == _home(table)], "test_labels"):
+    if found := _named([file for file in _files_in(archive) if _home(file) == _home(table)], "test_labels"):
         return found
     raise UserError(f"{table} has no labels, and there is no test_labels.csv beside it. Add that, or use train.csv.")
+
+
+def _files_in(path: Path) -> list[Path]:
+    """The files of a folder, three levels deep, or of a zip. Any other path holds none."""
+    with stored(path):
+        if path.is_dir():
+            found = (file for depth in ("*", "*/*", "*/*/*") for file in path.glob(depth))
+            return sorted(file for file in found if file.is_file() and not CLUTTER.search(file.as_posix()))
+        if not path.is_file():
+            return []
+        with path.open("rb") as file:
+            return [path / name for name in zip_members(file)]
 
 
 def _named(files: list[Path], stem: str) -> Path | None:

@@ -11,7 +11,7 @@ from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
 from whatchanged.data.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
 from whatchanged.data.swap.spelling import match_article, match_case, match_possessive
 from whatchanged.data.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
-from whatchanged.data.swap.user_list import read_pairs
+from whatchanged.data.swap.user_list import read_word_list
 
 _WORD = re.compile(WORD)
 
@@ -25,17 +25,27 @@ class GenderSwap:
 
     Attributes:
         fingerprint: The sha256 of the pairs in force, whatever their order or the file's name.
+        notes: What a reader of the results should know about how the file was read.
     """
 
     def __init__(self, words: str | Path | None = None, names: bool = False) -> None:
+        self.notes: list[str] = []
         if words is None:
             self._words = _both_ways(WORDS) | ONE_WAY | {phrase: phrase for phrase in FIXED_PHRASES}
             self._ambiguous = AMBIGUOUS
             self._titles = TITLES
         else:
-            self._words = _both_ways(read_pairs(words))
-            self._ambiguous = frozenset()
-            self._titles = {}
+            listed = read_word_list(Path(words))
+            self.notes = listed.notes
+            self._words = {word: others[0] for word, others in listed.counterparts.items()}
+            # A listed word swaps in every sense, except that "I miss you" and "5 ms" have no title in them.
+            self._ambiguous = frozenset({"miss", "ms"})
+            # If "lady" has both "gentleman" and "lord", the title takes the second.
+            self._titles = {
+                word: title
+                for word, title in TITLES.items()
+                if title in listed.counterparts.get(word, ()) and title != self._words[word]
+            }
         unlisted = tuple(pair for pair in NAMES if self._words.keys().isdisjoint(pair))
         self._names = _both_ways(unlisted) if names else {}
         self._phrases = _phrases_by_first_word(self._words)

@@ -1,40 +1,91 @@
-"""Read and check a user's own list of word pairs."""
+"""A user's list of word pairs, or one of the lists that the field has published."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.swap.pairs import Pair
 from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS
 from whatchanged.data.swap.tokens import WORD, fold
+from whatchanged.data.tables import Column, Row, open_table
+from whatchanged.errors import UserError
 
+_COLUMNS = {"male": Column(("male", "masculine")), "female": Column(("female", "feminine"))}
 _ENTRY = re.compile(rf"{WORD}(?:[-' ]{WORD})*")
+# Zhao et al. (2018, GN-GloVe) publish one file for each gender. Their lines correspond.
+_PARALLEL_FILES = ("male_word_file.txt", "female_word_file.txt")
+# These are in the lists of Zhao et al. (2018), and would otherwise be written into the training text.
+_MISSPELLINGS = {
+    "adultor": "adulterer",
+    "adultors": "adulterers",
+    "adultress": "adulteress",
+    "adultresses": "adulteresses",
+    "barnoesses": "baronesses",
+    "godess": "goddess",
+    "godesses": "goddesses",
+    "heros": "heroes",
+    "mentleman": "gentleman",
+    "seamstress'": "seamstresses",
+    "stailor": "tailors",
+}
+_WORDS_IN_A_NOTE = 12
 
 
-def read_pairs(path: str | Path) -> tuple[Pair, ...]:
-    """The file's (male, female) pairs. Rows of pronouns are checked and dropped: grammar swaps those."""
-    # Imported here because the table readers take far longer to load than this whole package.
-    from whatchanged.data.tables import Column, open_table
+@dataclass(frozen=True)
+class WordList:
+    """Each listed word's counterparts, in the order of the file, and notes on how the file was read."""
 
-    columns = {"male": Column(("male", "masculine")), "female": Column(("female", "feminine"))}
-    pair_of: dict[str, Pair] = {}
-    for row in open_table(Path(path), columns, headerless=True):
-        pair = male, female = _entry(row.text("male")), _entry(row.text("female"))
-        for key, word in zip(columns, pair, strict=True):
+    counterparts: dict[str, list[str]]
+    notes: list[str]
+
+
+def read_word_list(path: Path) -> WordList:
+    """Read pairs that swap both ways. Pairs of pronouns are left out, because rules of grammar swap those."""
+    counterparts: dict[str, list[str]] = {}
+    corrected: dict[str, str] = {}
+    for rows in _rows(path):
+        written = [_entry(row.text(key)) for row, key in zip(rows, _COLUMNS, strict=True)]
+        corrected |= {word: _MISSPELLINGS[word] for word in written if word in _MISSPELLINGS}
+        male, female = (_MISSPELLINGS.get(word, word) for word in written)
+        if (male, female) in PRONOUN_PAIRS or (female, male) in PRONOUN_PAIRS:
+            continue
+        for row, key, word, other in ((rows[0], "male", male, female), (rows[1], "female", female, male)):
             if not _ENTRY.fullmatch(word):
                 raise row.error(key, f"'{word}' is not a word or phrase. Give a male and a female word.")
-        if male == female:
-            raise row.error("female", f"'{male}' is paired with itself. Give its counterpart.")
-        if pair in PRONOUN_PAIRS or pair[::-1] in PRONOUN_PAIRS:
-            continue
-        for key, word in zip(columns, pair, strict=True):
+            if word == other:
+                raise row.error(key, f"'{word}' is paired with itself. Give its counterpart.")
             if word in PRONOUNS:
                 raise row.error(key, f"'{word}' always swaps with its own counterpart. Remove the row.")
-            if (earlier := pair_of.setdefault(word, pair)) != pair:
-                problem = f"'{male}, {female}' contradicts the earlier '{', '.join(earlier)}'. Keep one."
-                raise row.error(key, problem)
-    return tuple(dict.fromkeys(pair_of.values()))
+            counterparts.setdefault(word, []).append(other)
+    chosen = {word: others[0] for word, others in counterparts.items() if len(set(others)) > 1}
+    notes = []
+    if chosen:
+        notes.append(f"Where {path.name} gives a word several counterparts, the first is used: {_listing(chosen)}.")
+    if corrected:
+        notes.append(f"Misspellings in {path.name} were corrected: {_listing(corrected)}.")
+    return WordList(counterparts, notes)
+
+
+def _rows(path: Path) -> Iterator[tuple[Row, Row]]:
+    """For each pair, the row that has its male word and the row that has its female word."""
+    if path.name not in _PARALLEL_FILES:
+        table = open_table(path, _COLUMNS, headerless=True, part="gender")  # bias-bench has a list for each axis
+        return ((row, row) for row in table)
+    male, female = (
+        list(open_table(path.with_name(name), {key: column}))
+        for name, (key, column) in zip(_PARALLEL_FILES, _COLUMNS.items(), strict=True)
+    )
+    if len(male) != len(female):
+        raise UserError(f"{' and '.join(_PARALLEL_FILES)} in {path.parent} must have the same number of words.")
+    return zip(male, female, strict=True)
 
 
 def _entry(cell: str) -> str:
-    """A title's full stop is dropped, since the text keeps its own punctuation."""
-    return " ".join(fold(cell).split()).removesuffix(".")
+    """An underscore stands for a space. The full stop of "Mr." is dropped, since a text keeps its own punctuation."""
+    return " ".join(fold(cell).replace("_", " ").split()).removesuffix(".")
+
+
+def _listing(replacements: dict[str, str]) -> str:
+    entries = [f"{word} -> {replacement}" for word, replacement in replacements.items()]
+    more = f" and {len(entries) - _WORDS_IN_A_NOTE} more" if len(entries) > _WORDS_IN_A_NOTE else ""
+    return ", ".join(entries[:_WORDS_IN_A_NOTE]) + more

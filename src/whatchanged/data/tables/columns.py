@@ -1,4 +1,4 @@
-"""The columns that a caller asks for, and how they are matched to a file's headers."""
+"""The columns that a caller asks for, and where they are in a file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,67 +6,53 @@ from pathlib import Path
 
 from whatchanged.errors import UserError
 
-_LISTED_HEADERS = 60
+Columns = Mapping[str, "Column"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """Accepted header names, best first. `option` is the config key with which a user can name another.
-
-    With `exclusive`, no name is better than another, so a file that has two of them is ambiguous.
-    """
+    """The accepted headers, best first, and the config key (`option`) with which a user can name another."""
 
     names: tuple[str, ...]
     required: bool = True
     option: str | None = None
-    exclusive: bool = False
+    exclusive: bool = False  # no name is better than another, so a file that has two of them is ambiguous
 
-    def positions(self, headers: Sequence[str]) -> list[int]:
-        """Where the best name stands among the headers. An exact spelling settles a tie."""
-        folded = [fold(header) for header in headers]
-        for name in self.names:
-            wanted = fold(name)
-            if close := [index for index, header in enumerate(folded) if header == wanted]:
-                return [index for index in close if headers[index].strip() == name] or close
-        return []
+    def matches(self, headers: Sequence[object]) -> list[str]:
+        return [str(header) for name in self.names for header in headers if fold(header) == fold(name)]
 
-
-def fold(name: str) -> str:
-    """A header without its case and stray spaces; "Comment Text" is `comment_text`."""
-    return "_".join(name.replace("\ufeff", "").replace("\u200b", "").casefold().split())
-
-
-def count_matches(columns: Mapping[str, Column], headers: Sequence[str]) -> int:
-    return sum(bool(column.positions(headers)) for column in columns.values())
+    def position(self, path: Path, headers: list[str]) -> int:
+        mend = f"Name the right one with {self.option}=NAME." if self.option else "Add or rename a column."
+        if not (matches := self.matches(headers)):
+            wanted, listed = "' or '".join(self.names), ", ".join(header.strip()[:60] for header in headers[:60])
+            raise UserError(f"{path} has no column '{wanted}'. Its columns are: {listed}. {mend}")
+        best = [header for header in matches if fold(header) == fold(matches[0])]
+        if self.exclusive and best != matches:
+            raise UserError(f"{path}: it could be the column {' or '.join(map(repr, sorted(matches)))}. {mend}")
+        if len(best := [header for header in best if header.strip() in self.names] or best) > 1:
+            raise UserError(f"{path} has {len(best)} columns named '{best[0].strip()}'. Rename all but one.")
+        return headers.index(best[0])
 
 
-def is_header(columns: Mapping[str, Column], cells: Sequence[str]) -> bool:
-    required = (column for column in columns.values() if column.required)
-    return all(column.positions(cells) for column in required) and count_matches(columns, cells) > 0
+def fold(name: object) -> str:
+    return "_".join(str(name).replace("\u200b", "").casefold().split())  # "Comment Text" becomes comment_text
 
 
-def locate(path: Path, columns: Mapping[str, Column], headers: Sequence[str]) -> dict[str, int]:
-    """The position of each column that the file has."""
-    located = {}
-    for key, column in columns.items():
-        positions = column.positions(headers)
-        if len(positions) > 1:
-            name = headers[positions[0]].strip()
-            raise UserError(f"{path} has {len(positions)} columns named '{name}'. Rename all but one.")
-        if column.exclusive and len(rivals := [h.strip() for h in headers if fold(h) in map(fold, column.names)]) > 1:
-            names = " or ".join(f"'{name}'" for name in rivals)
-            raise UserError(f"{path}: the {key} could be the column {names}. Choose with {column.option}=NAME.")
-        if positions:
-            located[key] = positions[0]
-        elif column.required:
-            raise missing_column(path, column, headers)
-    return located
+def is_header(cells: Sequence[object], columns: Columns) -> bool:
+    found = [column for column in columns.values() if column.matches(cells)]
+    return bool(found) and all(column in found for column in columns.values() if column.required)
 
 
-def missing_column(path: Path, column: Column, headers: Sequence[str]) -> UserError:
-    wanted = " or ".join(f"'{name}'" for name in column.names)
-    names = [header.strip()[:60] for header in headers if header.strip()]
-    listed = ", ".join(names[:_LISTED_HEADERS]) + (", ..." if len(names) > _LISTED_HEADERS else "")
-    has = f"Its columns are: {listed}." if names else "It has no column names."
-    mend = f"Name the right one with {column.option}=NAME." if column.option else "Add or rename a column."
-    return UserError(f"{path} has no column {wanted}. {has} {mend}")
+def is_remark(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip() or cells[0].startswith(("# ", "sep="))
+
+
+def find_header(rows: list[list[str]], columns: Columns, headerless: bool) -> int | None:
+    """Data can spell the names too, as the pair "male,female" does, so the rows above must look like titles."""
+    widths = [0 if is_remark(cells) else sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    for index in (index for index, cells in enumerate(rows[:50]) if is_header(cells, columns)):
+        several_names = sum(bool(column.matches(rows[index])) for column in columns.values()) > 1
+        unmistakable = several_names or not widths[index - 1] or sum(widths[: index + 1]) == 2
+        if max(widths[:index], default=-1) < widths[index] or (unmistakable and not headerless):
+            return index
+    return None

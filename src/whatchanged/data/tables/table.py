@@ -1,84 +1,118 @@
-"""Choose the reader for a file, and stream its rows."""
+"""The rows below a file's header, and their cells as text, numbers or labels."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 
-from whatchanged.data.tables.columns import Column
-from whatchanged.data.tables.decoding import text_chunks
-from whatchanged.data.tables.delimited import delimited_layout
-from whatchanged.data.tables.json_rows import json_layout
-from whatchanged.data.tables.layout import SAMPLE_ROWS, Layout, Request
-from whatchanged.data.tables.numbers import decimal_marks
-from whatchanged.data.tables.parquet import parquet_layout
-from whatchanged.data.tables.plain import PLAIN_SUFFIXES, plain_layout
-from whatchanged.data.tables.row import Origin, Row
-from whatchanged.data.tables.source import existing_file, open_content
+from whatchanged.data.tables.columns import Columns, find_header, is_header, is_remark
+from whatchanged.data.tables.formats import choose_reader
+from whatchanged.data.tables.source import UNDECODED, existing_file
 from whatchanged.errors import UserError
 
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*["\[{])')
+_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_LABEL = re.compile("(?P<no>false|f|no|n|clean)|true|t|yes|y|(?P<not>no[nt])?(toxic|hateful|offensive|abusive|bad)")
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    table: "Table"
+    line: int  # as an editor counts
+    position: int  # as a spreadsheet counts
+    cells: dict[str, object]
+
+    def text(self, key: str) -> str:
+        """The cell without its outer spaces (plain text keeps them), or "" if it is blank, null or absent."""
+        if (cell := self.cells[key]) is None or cell != cell:  # pandas writes NaN for a missing text
+            return ""
+        text = plain_spaces(cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else str(cell))
+        if isinstance(cell, list | dict) or (not text.isascii() and UNDECODED.search(text)):
+            raise self.error(key, "the cell holds a list, an object or damaged text (such as a lone surrogate).")
+        text = text.lower() if isinstance(cell, bool) else text.replace("\r\n", "\n").replace("\r", "\n")
+        return text if self.table.verbatim and text.strip() else text.strip()
+
+    def number(self, key: str, mend: str = "") -> float | None:
+        """A finite number, or None if the cell is blank."""
+        if _all_blank([self.cells[key]]):
+            return None
+        text = str(self.cells[key]).strip().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+        if not _NUMBER.fullmatch(text) or math.isinf(number := float(text.replace(",", "."))):
+            raise self.error(key, f"{text[:40]!r} is not a number. Write one like 0.5, or leave the cell blank.{mend}")
+        if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text) and ("," in text) != (key in self.table.decimal_commas):
+            raise self.error(key, f"'{text}' is ambiguous. Write {text[:-4]}{text[-3:]} or {text}0.")
+        return number
+
+    def label(self, key: str, mend: str = "") -> float | None:
+        """A number, or 1.0 and 0.0 for words such as yes and no. None if the cell is blank."""
+        if word := _LABEL.fullmatch(re.sub(r"[\s_-]", "", self.text(key).casefold())):
+            return 0.0 if word["no"] or word["not"] else 1.0
+        return self.number(key, f" A label can also be true/false, yes/no or toxic/non-toxic.{mend}")
+
+    def error(self, key: str, problem: str) -> UserError:
+        line = f" (line {self.line})" if self.line != self.position else ""
+        column = f", column '{self.table.found.get(key, key)}'" if key else ""
+        return UserError(f"{self.table.path}, row {self.position}{line}{column}: {problem}")
 
 
 class Table:
-    """The rows of a file. Every pass reads the file afresh.
+    """The rows of a file. `found` has its header for each key, and `skipped` counts what the latest pass left out."""
 
-    `found` gives the file's header for each key that it has. `skipped` counts, by reason, the rows that the
-    latest pass left out.
-    """
-
-    def __init__(self, request: Request, layout: Layout) -> None:
-        self.path = request.path
-        self.found = layout.found
-        self.skipped: Counter[str] = Counter()
-        sample = [cells for _, cells in islice(layout.records(Counter()), SAMPLE_ROWS)]
-        if not sample:
+    def __init__(self, path: str | Path, columns: Columns, *, headerless: bool = False, part: str = "") -> None:
+        """With `headerless`, a list of words needs no header. `part` chooses among the lists of a JSON object."""
+        self.path, self._columns, self._headerless = existing_file(path), columns, headerless
+        self._records = choose_reader(self.path, columns, headerless, part)
+        top = list(islice(self._records(), 250))
+        grid = [list(map(str, cells)) if isinstance(cells, list) else [str(cells)] for *_, cells in top]
+        self.verbatim = len(columns) == 1 and not any(isinstance(cells, list) for *_, cells in top)
+        header = None if self.verbatim else 0 if top and top[0][1] == 0 else find_header(grid, columns, headerless)
+        if header is None and not (headerless or self.verbatim or all(map(is_remark, grid))):  # an error lists this row
+            header = max(range(len(grid)), key=lambda at: (not is_header(grid[at], columns), len(grid[at]) > 1))
+        self.headers = [] if header is None else grid[header]
+        self._titles = header if header is not None else 0 if self.verbatim else len(list(takewhile(is_remark, grid)))
+        widths = [len(cells) for cells in grid[self._titles + bool(self.headers) :] if not is_remark(cells)] or [0]
+        self._padded_width = min(widths)  # blank cells past the header are harmless if every row has them
+        self._positions = {key: at for at, key in enumerate(columns)}
+        if self.headers:
+            wanted = (key for key, column in columns.items() if column.required or column.matches(self.headers))
+            self._positions = {key: columns[key].position(self.path, self.headers) for key in wanted}
+        names = self.headers or [f"column {at + 1}" for at in range(max(widths))]
+        self.found = {key: names[at].strip() for key, at in self._positions.items() if at < len(names)}
+        if not (sample := [cell for row in islice(self, 200) for cell in row.cells.items()]):
             raise UserError(f"{self.path} is empty: it has no rows of data.")
-        self._origin = Origin(
-            self.path,
-            layout,
-            headers={key: self.found.get(key, key) for key in request.columns},
-            decimal_marks={
-                key: decimal_marks(cell for cells in sample if isinstance(cell := cells.get(key), str))
-                for key in request.columns
-            },
-        )
+        self.decimal_commas = {key for key, cell in sample if re.fullmatch(r"\W*(0,\d+|\d+,\d\d?)\s*", str(cell))}
 
     def __iter__(self) -> Iterator[Row]:
-        self.skipped = Counter()
-        return (Row(self._origin, place, cells) for place, cells in self._origin.layout.records(self.skipped))
-
-
-def open_table(path: str | Path, columns: Mapping[str, Column], *, headerless: bool = False) -> Table:
-    """Open a CSV, TSV, JSON, JSON Lines, Parquet or text file, which may be gzipped or zipped.
-
-    With `headerless`, a file with no header is accepted too, and its fields are taken in the order of
-    `columns`. With exactly one column, a plain-text file gives one row for each line that is not blank.
-    """
-    request = Request(existing_file(path), dict(columns), headerless)
-    return Table(request, _layout(request))
+        self.skipped: Counter[str] = Counter()
+        names, blank = self.headers or list(self._columns), dict.fromkeys(self._columns)
+        least = max((at + 1 for key, at in self._positions.items() if self._columns[key].required), default=1)
+        for index, (line, position, value) in enumerate(self._records()):
+            cells = value if isinstance(value, list) else [value]
+            if _all_blank(cells) or index < self._titles:
+                self.skipped["blank rows" if _all_blank(cells) else "title lines"] += 1
+            elif self.headers and index == self._titles:
+                continue
+            elif cells == self.headers and len(cells) > 1 and not self._headerless:
+                self.skipped["repeated headers"] += 1
+            elif least <= len(cells) <= max(len(names), self._padded_width) and _all_blank(cells[len(names) :]):
+                present = {key: cells[at] for key, at in self._positions.items() if at < len(cells)}
+                yield Row(self, line, position, blank | present)
+            else:
+                problem = f"the number of fields is {len(cells)}, but the columns are {', '.join(names[:60])}"
+                mend = "Separate fields with commas or tabs, and quote any that holds a separator or a line break."
+                raise Row(self, line, position, blank).error("", f"{problem}. {mend}")
 
 
 def passed_over(name: str, skipped: Counter[str]) -> list[str]:
-    """The note that reports the rows left out of a file, if there were any."""
     counts = ", ".join(f"{count:,} {reason}" for reason, count in (+skipped).items())
     return [f"Passed over in {name}: {counts}."] if counts else []
 
 
-def _layout(request: Request) -> Layout:
-    with open_content(request.path) as content:
-        suffix, is_parquet = content.suffix, content.is_parquet
-    if is_parquet:
-        return parquet_layout(request)
-    start = next((chunk for chunk in text_chunks(request.path) if chunk.strip()), None)
-    if start is None:
-        raise UserError(f"{request.path} is empty.")
-    if suffix == ".parquet":
-        raise UserError(f"{request.path} is not a Parquet file. Give it the ending of its format.")
-    if suffix in PLAIN_SUFFIXES and len(request.columns) == 1:
-        return plain_layout(request)
-    if suffix in _JSON_SUFFIXES or _JSON_START.match(start):
-        return json_layout(request, suffix)
-    return delimited_layout(request, suffix)
+def plain_spaces(text: str) -> str:
+    return text.replace("\u00a0", " ").replace("\u202f", " ")  # no-break spaces would give other tokens
+
+
+def _all_blank(cells: list[object]) -> bool:
+    return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
