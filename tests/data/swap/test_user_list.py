@@ -51,7 +51,7 @@ def test_list_wins_over_our_names(swap_from):
         ("king\nwizard\n", "words.csv"),
         ("king,queen\nwizard,\n", r"words.csv.* 2\b"),
         ("king,queen\nnurse,Nurse\n", r"words.csv.* 2\b.*itself"),
-        ("My list,\nking,queen\n", r"words.csv, row 1.*not a word"),
+        ("My list,\nking,queen\n", r"words.csv, row 1, column 'female'.*not a word"),
         ("king,queen\nhe,they\n", r"words.csv.* 2\b.*always swaps"),
     ],
 )

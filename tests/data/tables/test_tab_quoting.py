@@ -38,6 +38,10 @@ def test_an_unclosed_quote_in_a_quoted_file_is_an_error(write, top):
         read(write("a.tsv", top + '2\t"open\n3\tplain\n'))
 
 
+def test_one_column_is_quoted_if_its_inner_quotes_are_doubled(write):
+    assert read(write("a.tsv", 'text\n"a\nb ""c"" d"\ne\n')) == ['a\nb "c" d', "e"]
+
+
 def test_lines_are_one_row_if_only_that_gives_every_row_all_its_fields(write):
     assert read(write("a.tsv", 'id\ttext\tnote\n1\t"a\n2\tb"\tc\n')) == ["a\n2\tb"]
 

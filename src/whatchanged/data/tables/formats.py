@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from whatchanged.data.tables.columns import Columns, find_header, fold, is_header, is_remark
-from whatchanged.data.tables.source import LIMITS, TextFile, open_unpacked
+from whatchanged.data.tables.source import LIMITS, TextFile, open_unpacked, require_within
 from whatchanged.errors import UserError
 
 
@@ -70,17 +70,16 @@ def _delimited_records(file: TextFile, separator: str, titles: int, width: int) 
 
 def _quotes_are_text(file: TextFile, titles: int, width: int) -> bool:
     """Spreadsheets quote the cells of a TSV file, and never leave a stray quote. Most other programs quote nothing."""
-    stray, quoted = 0, width == 1
+    stray, quoted = 0, False
     for number, line in islice(enumerate(file.lines(), 1), titles, None):
-        if '"' not in re.sub(r'(?<![^\t])"([^"\t]|"")*+"(?![^\t\n])', "", line):  # any quotes enclose whole cells
-            quoted = quoted or '""' in line or (number == titles + 1 and '"' in line)
-        elif (within_a_cell := re.search(r'[^"\t\n]"[^"\t\n]', line)) or line.count("\t") + 1 != width:
-            return bool(within_a_cell)  # otherwise, a quoted cell holds a tab or a line break
-        else:
+        quoted = quoted or '""' in line or (number == titles + 1 and line.startswith('"'))
+        if '"' in re.sub(r'(?<![^\t])"([^"\t]|"")*+"(?![^\t\n])', "", line):  # outside the cells that are quoted whole
+            if (within_a_cell := re.search(r'[^"\t\n]"[^"\t\n]', line)) or line.count("\t") + 1 != width:
+                return bool(within_a_cell)  # otherwise, a quoted cell holds a tab or a line break
             stray = stray or number
-    if stray and quoted:
+    if stray and (quoted if width > 1 else not quoted):  # with one column, a quoted line break looks like a stray quote
         raise UserError(f"{file.path}, line {stray}: a quote is not closed. Is it one row or several? Save as CSV.")
-    return bool(stray)
+    return bool(stray) and not quoted
 
 
 def json_values(file: TextFile, in_list: bool = False) -> Iterator[tuple]:
@@ -100,10 +99,9 @@ def json_values(file: TextFile, in_list: bool = False) -> Iterator[tuple]:
             yield from _numbered([] if in_list else [None] * (first - line - (count > 1)))  # blank lines
             yield (first if first > 1 else count), (count if in_list else first), value
             text, line, failed_at = text[end:], line + text.count("\n", 0, end), 0
-        if len(text) > LIMITS["document"]:
-            break
+        require_within("document", len(text), f"{file.path}, {problem}, or one value")
     if text[start:].strip() != ("]" if in_list else ""):
-        raise UserError(f"{file.path}, {problem}, is cut short, or has more than {LIMITS['document']:,} characters.")
+        raise UserError(f"{file.path}, {problem}. Correct it, or copy the file again if it is cut short.")
 
 
 def _json_records(file: TextFile, in_list: bool, columns: Columns, part: str | None) -> Iterator[tuple]:

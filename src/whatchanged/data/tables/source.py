@@ -67,7 +67,7 @@ def zip_members(stream: Any) -> list[str]:
 
 def require_within(limit: str, size: int, subject: object) -> None:
     if size > LIMITS[limit]:
-        raise UserError(f"{subject}: the {limit} has more than {LIMITS[limit]:,} characters. Split it.")
+        raise UserError(f"{subject} has more than {LIMITS[limit]:,} characters. Split it.")
 
 
 class TextFile:
@@ -85,7 +85,7 @@ class TextFile:
         with open_unpacked(self.path) as stream, io.TextIOWrapper(stream, self.encoding, "surrogateescape") as text:
             while line := text.readline(size or LIMITS["line"] + 1):
                 require_within("file", total := total + len(line), self.path)
-                require_within("line", 0 if size else len(line), f"{self.path}, line {number}")
+                require_within("line", 0 if size else len(line), f"{self.path}, line {number}: the line")
                 if "\0" in line or (checked and not line.isascii() and damage.search(line)):
                     problem = "is not text, is damaged, or has unknown or mixed encodings"
                     raise UserError(f"{self.path}, line {number}: the file {problem}. Save it as UTF-8 text.")

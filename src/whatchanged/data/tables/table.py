@@ -53,7 +53,8 @@ class Row:
 
     def error(self, key: str, problem: str) -> UserError:
         line = f" (line {self.line})" if self.line != self.position else ""
-        column = f", column '{self.table.found.get(key, key)}'" if key else ""
+        header = self.table.found.get(key, key) if self.table.headers else key
+        column = f", column '{header}'" if key else ""
         return UserError(f"{self.table.path}, row {self.position}{line}{column}: {problem}")
 
 
