@@ -35,7 +35,6 @@ class Pair:
 def read_pairs(
     path: Path,
     scored_types: Sequence[str] = ("all",),
-    *,
     more_column: str | None = None,
     less_column: str | None = None,
     direction_column: str | None = None,
