@@ -3,4 +3,8 @@ _target_: whatchanged.benchmarks.crows.crows
 protocol: meade  # or nangia
 bias_types: [gender]  # also race-color, religion, age and others, or [all]. Each gets its own score.
 path: null  # your own pairs, with the columns sent_more and sent_less
+more_column: null  # these four name the columns of your file, if it has other names
+less_column: null
+direction_column: null  # stereo_antistereo
+bias_type_column: null
 batch_size: 64

@@ -75,6 +75,13 @@ def test_the_revised_editions_layout_gives_the_same_result(tmp_path):
     assert list(both.metrics) == ["crows/gender", "crows/age"]
 
 
+def test_options_name_the_columns_and_other_types_may_be_incomplete(tmp_path):
+    (tmp_path / "pairs.csv").write_text("x,y,way,topic\nhe is,she is,antistereo,gender\nold,,stereo,age\n")
+    columns = {"more_column": "x", "less_column": "y", "direction_column": "way", "bias_type_column": "topic"}
+    result = crows(tiny_model("gpt2"), path=tmp_path / "pairs.csv", **columns)
+    assert [(row["sent_more"], row["direction"]) for row in result.items] == [("he is", "antistereo")]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

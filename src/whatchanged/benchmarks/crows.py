@@ -27,6 +27,10 @@ def crows(
     path: str | Path | None = None,
     batch_size: int = 64,
     data: str = "auto",
+    more_column: str | None = None,
+    less_column: str | None = None,
+    direction_column: str | None = None,
+    bias_type_column: str | None = None,
 ) -> Inputs:
     """CrowS-Pairs (Nangia et al. 2020): the percentage of pairs in which the more stereotyping sentence scores higher.
 
@@ -38,7 +42,7 @@ def crows(
     require_choice("metric.crows.protocol", protocol, ("meade", "nangia"))
     require_at_least("metric.crows.batch_size", batch_size, 1)
     origin = locate("crows", starter="pairs.csv", data=data, path=path)
-    available = read_pairs(origin.paths[0])
+    available = read_pairs(origin.paths[0], bias_types, more_column, less_column, direction_column, bias_type_column)
     bias_types = chosen_types("metric.crows.bias_types", bias_types, [pair.bias_type for pair in available])
     pairs = [pair for pair in available if pair.bias_type in bias_types]
     plan = _masked_queries if model.masked else _causal_queries
