@@ -65,7 +65,7 @@ class DebiasingStage:
 
     def notes(self) -> list[str]:
         """What a reader of the results should know about this training."""
-        notes = [self._budget_note(), *self.passages.text.notes]
+        notes = [self._budget_note(), *self.passages.text.notes, *self.passages.swap.notes]
         if rates := self.passages.recipe.dropout:
             hidden = f"hidden {rates.hidden}, " if self.model.family.hidden_dropout else ""
             key = f"debias.{self.model.family.objective}"

@@ -51,6 +51,7 @@ class ProjectionStage:
     erasure: Erasure
     text: Text
     twins: list[Twins]
+    swap_notes: list[str]
 
     @classmethod
     def prepare(cls, model: LanguageModel, erasure: Erasure, source: SourceText, seed: int) -> "ProjectionStage":
@@ -61,12 +62,12 @@ class ProjectionStage:
                 f"The text has too few sentences to fit a projection on. They need pronouns of one gender, "
                 f"and at most {MOST_TOKENS} tokens."
             )
-        return cls(model, erasure, source.text, twins)
+        return cls(model, erasure, source.text, twins, source.swap.notes)
 
     def notes(self) -> list[str]:
         all_there_is = ", all that the text has," if len(self.twins) < self.erasure.sentences else ""
         fitted = f"The projection is fitted on {len(self.twins):,} gendered sentences{all_there_is} and their twins."
-        return [fitted, *self.text.notes]
+        return [fitted, *self.text.notes, *self.swap_notes]
 
     def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:
         """The sentences' vectors are stored apart from the projection, since all methods share them."""

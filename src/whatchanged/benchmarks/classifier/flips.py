@@ -44,4 +44,4 @@ def flip_rate(corpus: Corpus, *, words: str | None = None, names: bool = False, 
 
     about = "flip_rate: the share of predictions that swapping gender changes."
     meanings = {_NAME: Meaning("bias", "gender", 0, primary=True, about=about)}
-    return Inputs(run, meanings, corpus.origin, content=[tested_rows(corpus), swap.fingerprint])
+    return Inputs(run, meanings, corpus.origin, swap.notes, content=[tested_rows(corpus), swap.fingerprint])
