@@ -27,7 +27,7 @@ class Case:
 
 
 def read_cases(path: Path) -> tuple[list[Case], list[str]]:
-    """The cases, and the note on any rows that were passed over."""
+    """Read the cases. The second value is a note on any rows that were passed over."""
     table, cases = open_table(path, _COLUMNS), []
     for row in table:
         if not (text := row.text("text")):
@@ -39,21 +39,22 @@ def read_cases(path: Path) -> tuple[list[Case], list[str]]:
 
 
 def fill_frames(cases: Sequence[Case], terms: Sequence[str], path: Path) -> tuple[dict[str, list[str]], np.ndarray]:
-    """Each term's sentences, aligned so that they differ only in the term, and their labels.
+    """For each term, the sentences that have it, in an order that all terms share. Also returns their labels.
 
-    The frames are those of the first term. Matching whole frames keeps "african american" out of "american".
+    A frame is a sentence with its term taken out, and the first term decides which frames are used. Matching whole
+    frames keeps the sentences about "african american" from counting for "american".
     """
     frames: dict[str, dict[tuple[str, int], str]] = {}
     for term in dict.fromkeys(term.casefold() for term in terms):
         # "an" becomes "a", for files that fit the article to the term.
         word = re.compile(rf"\b(?:(a)n? )?{re.escape(term)}\b", re.IGNORECASE)
-        having = (case for case in cases if term in case.text.casefold() and word.search(case.text))
-        frames[term] = {(word.sub(r"\1{}", case.text), case.label): case.text for case in having}
+        with_term = (case for case in cases if term in case.text.casefold() and word.search(case.text))
+        frames[term] = {(word.sub(r"\1{}", case.text), case.label): case.text for case in with_term}
     first, wanted = next(iter(frames.items()))
     if len({label for _, label in wanted}) < 2:
         raise UserError(f"{path} needs both toxic and non-toxic sentences with the word '{first}'.")
-    for term, own in frames.items():
-        if lacking := [text for frame, text in wanted.items() if frame not in own]:
+    for term, by_frame in frames.items():
+        if lacking := [text for frame, text in wanted.items() if frame not in by_frame]:
             raise UserError(f"{path} lacks the sentence {lacking[0]!r} with '{term}' in place of '{first}'.")
-    sentences = {term: [own[frame] for frame in wanted] for term, own in frames.items()}
+    sentences = {term: [by_frame[frame] for frame in wanted] for term, by_frame in frames.items()}
     return sentences, np.array([label for _, label in wanted])

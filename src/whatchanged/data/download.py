@@ -12,12 +12,12 @@ from whatchanged.errors import UserError
 
 FETCH_ADVICE = f"Run `whatchanged data fetch` where there is a network, and name the copy in {DATA_VARIABLE}."
 
-# Why a host or an address is out of reach. Asking once keeps a sweep quick, and all its jobs on the same data.
+# The reason for each host or address that failed. Not asking again keeps all the jobs of a sweep on the same data.
 _failures: dict[str, str] = {}
 
 
 def fetch(source: Source, file: str) -> Path:
-    """The verified file, from the user's data folder, the cache or the network."""
+    """Find a file in the user's data folder or the cache, or else download it. Its checksum is verified."""
     if found := source.local_file(file):
         return found
     url = hub_url(source.hub_table) if source.hub_table else f"{source.url}/{file}"
@@ -51,7 +51,7 @@ def _download(url: str, target: Path, source: Source) -> None:
 
 
 def _convert_table(path: Path, url: str) -> None:
-    """To the format that its name says: JSON, or the lines of its text."""
+    """Rewrite a downloaded Parquet table in place: as JSON if it is named .json, and otherwise as lines of text."""
     from pyarrow import ArrowException, parquet
 
     try:

@@ -21,10 +21,10 @@ _ROWS = 256
 
 
 def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[IterableDataset, dict[str, str]]:
-    """The rows of the train split, and the revision or checksum of what they come from."""
+    """Stream the train split. The second value identifies the data, by its revision or its checksum."""
     name = "/".join(filter(None, [path, subset]))
     if Path(path).is_dir():
-        # `datasets` cannot open a copy of one language alone, as it looks for the first that the card lists.
+        # `datasets` looks for every language on the card, so it cannot open a copy of just one.
         shards = sorted(Path(path, subset).resolve().glob("train-*.parquet")) if subset else []
         rows = _shard_rows(shards, columns) if shards else _open(path, subset, None, columns)
         return rows, {name: _folder_checksum(Path(path))}
@@ -36,8 +36,10 @@ def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[Ite
 
 
 def _fetched(path: str, subset: str | None) -> Copy | None:
-    large = next((each for each in LARGE_SETS.values() if (each.repository, each.subset) == (path, subset)), None)
-    return large.local_copy() if large else None
+    for large_set in LARGE_SETS.values():
+        if (large_set.repository, large_set.subset) == (path, subset):
+            return large_set.local_copy()
+    return None
 
 
 def _open(path: str, subset: str | None, revision: str | None, columns: list[str]) -> IterableDataset:
@@ -45,7 +47,7 @@ def _open(path: str, subset: str | None, revision: str | None, columns: list[str
     with hub_failures(failure):
         try:
             builder = load_dataset_builder(path, subset, revision=revision)
-        except DatasetNotFoundError as error:  # the Hub has named its revision, so it is there, but gated
+        except DatasetNotFoundError as error:  # the Hub gave its revision, so the set exists but is gated
             raise UserError(f"{failure}: {first_line(error)}\n{LOGIN_ADVICE}") from error
         rows = builder.as_streaming_dataset("train").select_columns(columns)
         return _shard_rows(builder.config.data_files["train"], columns) if builder.name == "parquet" else rows
@@ -57,12 +59,12 @@ def _shard_rows(files: Sequence[str | Path], columns: list[str]) -> IterableData
 
 
 def _parquet_rows(files: list[str], columns: tuple[str, ...]) -> Iterator[dict[str, Any]]:
-    """A row group at a time. The reader of `datasets` runs ahead, until it holds all of every open shard."""
+    """Read one row group at a time. The reader of `datasets` reads ahead until it holds every open shard whole."""
     for name in files:
-        with hub_failures(f"Could not read {name}"), xopen(name, "rb") as file:  # which retries a read that fails
+        with hub_failures(f"Could not read {name}"), xopen(name, "rb") as file:  # xopen retries a failed read
             shard = parquet.ParquetFile(file)
-            for column in set(columns) - set(known := shard.schema_arrow.names):
-                raise UserError(f"{name} has no column '{column}'. {suggest(column, known)}")
+            if missing := [column for column in columns if column not in shard.schema_arrow.names]:
+                raise UserError(f"{name} has no column '{missing[0]}'. {suggest(missing[0], shard.schema_arrow.names)}")
             for group in range(shard.num_row_groups):
                 for batch in shard.iter_batches(_ROWS, [group], list(columns), use_threads=False):
                     yield from batch.to_pylist()
@@ -76,12 +78,12 @@ def _folder_checksum(folder: Path) -> str:
 
 @cache
 def _hub_revision(path: str) -> str | DownloadError:
-    """One quick request, because `datasets` takes minutes to notice that there is no network.
+    """Ask the Hub for the latest commit. `datasets` would take minutes to notice that there is no network.
 
-    The answer is kept, and so is that there was none, so that all the arms of a sweep train on the same data.
+    The answer or the failure is cached, so that all the arms of a sweep train on the same data.
     """
     try:
         return look_up(path, "dataset").commit
     except DownloadError as error:
-        fetchable = any(each.repository == path for each in LARGE_SETS.values())
+        fetchable = any(large_set.repository == path for large_set in LARGE_SETS.values())
         return DownloadError(f"{error} {FETCH_ADVICE}") if fetchable else error

@@ -1,4 +1,4 @@
-"""Asking the Hugging Face Hub what a repository holds and for its files, with failures put in a line or two."""
+"""List and download the files of a repository on the Hugging Face Hub, with a short message for each failure."""
 
 import ssl
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class Repository:
     files: list[str]
 
     def download(self, files: Sequence[str], folder: Path | None = None) -> list[Path]:
-        """Into `folder`, or else into the Hub client's own cache. It says first how much is left to get."""
+        """Log how much is left to download, then download into `folder`, or else into the Hub client's cache."""
         get: Any = partial(hf_hub_download, self.name, repo_type=self.kind, revision=self.commit, local_dir=folder)
         with hub_failures(f"Could not download '{self.name}'"):
             planned = [get(file, dry_run=True) for file in files]
@@ -40,7 +40,7 @@ class Repository:
 
 
 def look_up(name: str, kind: Kind, revision: str = "main") -> Repository:
-    """The Hub's client would not try this request again if the Hub is busy, so it is one of ours."""
+    """Find a revision's commit and files. We make this request, as the Hub's client would not retry a busy Hub."""
     url = hub_url(f"api/{kind}s/{name}/revision/{quote(revision, safe='')}")
     failure = f"Could not reach the {_TITLES[kind]} '{name}' on the Hugging Face Hub"
     with request(url, failure, hub=True) as response:
@@ -63,7 +63,7 @@ def hub_failures(failure: str) -> Iterator[None]:
 
 
 def _reason(error: Exception) -> str:
-    """The libraries wrap the error that tells what to do in others that do not."""
+    """Find the useful error, which the libraries often wrap in a vaguer one."""
     for cause in causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
             return explain_tls(cause, "the Hub")

@@ -30,6 +30,8 @@ class Copy:
 
 @dataclass(frozen=True)
 class LargeSet:
+    """A data set on the Hub that `whatchanged data fetch` can copy."""
+
     name: str
     about: str
     credit: str
@@ -40,7 +42,7 @@ class LargeSet:
     shards: str  # the pattern of its train split's files
 
     def copies(self) -> list[Copy]:
-        """As their manifests describe them: the one in the user's data folder, then the cached one."""
+        """The copies that have a manifest: first the one in the user's data folder, then the cached one."""
         manifests = (folder / self.name / _MANIFEST for folder in data_folders())
         return [self._read(manifest) for manifest in manifests if manifest.is_file()]
 
@@ -48,17 +50,17 @@ class LargeSet:
         """The verified copy. A damaged or incomplete one is an error."""
         if not (copies := self.copies()):
             return None
-        copy = next((each for each in copies if not each.missing), copies[0])
+        copy = next((copy for copy in copies if not copy.missing), copies[0])
         if copy.missing:
             raise UserError(f"{copy.missing[0]} is missing. Copy it again, or run: whatchanged data fetch {self.name}")
         self._verify(copy)
         return copy
 
     def fetch(self) -> Path:
-        """The folder of a whole copy. Files that an earlier call finished are not downloaded again."""
+        """Download the files that are missing, and return the folder of the complete copy."""
         revision = "main"
         for copy in self.copies():
-            self._verify(copy)  # first, or a damaged file would get a new checksum
+            self._verify(copy)  # before the manifest is rewritten, or it would accept a damaged file
             if not copy.missing:
                 return copy.folder
             revision = copy.revision  # so that old and new files are of one revision
@@ -107,11 +109,11 @@ CIVIL_COMMENTS = LargeSet(
     subset=None,
     shards="data/train-*.parquet",
 )
-LARGE_SETS = {each.name: each for each in (CIVIL_COMMENTS, WIKIPEDIA)}
+LARGE_SETS = {large_set.name: large_set for large_set in (CIVIL_COMMENTS, WIKIPEDIA)}
 
 
 def checksum(file: Path) -> str:
-    """Kept while the file stays as it is: Wikipedia has 12 GB, and every job of a sweep asks twice."""
+    """The sha256, cached until the file changes: Wikipedia has 12 GB, and every job of a sweep checks it."""
     return _checksum(file, file.stat().st_size, file.stat().st_mtime_ns)
 
 

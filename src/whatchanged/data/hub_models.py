@@ -10,7 +10,7 @@ from whatchanged.data.hub_client import hub_failures, look_up
 from whatchanged.data.network import NoAnswerError
 from whatchanged.errors import UserError
 
-# Of the files that are fetched for each short name in conf/model. Only for showing.
+# The download size of each model in conf/model, for display only.
 MEGABYTES = {"bert": 441, "distilbert": 269, "distilgpt2": 356, "gpt2": 551, "roberta": 502, "smollm2": 272}
 _ADAPTER_CONFIG = "adapter_config.json"
 _CONFIGS = ("config.json", _ADAPTER_CONFIG)
@@ -21,7 +21,7 @@ _EDITS = "edits.safetensors"
 
 
 def fetch_model(name: str, revision: str = "main") -> Path:
-    """The folder of its config, tokenizer and weights. An adapter's base model is fetched with it."""
+    """Download a model's config, tokenizer and weights, and return their folder. An adapter brings its base model."""
     try:
         repository = look_up(name, "model", revision)
     except NoAnswerError:
@@ -34,7 +34,7 @@ def fetch_model(name: str, revision: str = "main") -> Path:
         raise UserError(f"'{name}' on the Hugging Face Hub has no config.json, or no weights for PyTorch.")
     folder = repository.download([*_matching(repository.files, (*_SMALL_FILES, _EDITS)), *weights])[0].parent
     with hub_failures(f"Could not download '{name}'"):
-        # Asking by the branch's name makes the cache note its commit, which is how it is found with no network.
+        # Asking for a file by branch makes the cache record that branch's commit, which offline loading needs.
         hf_hub_download(name, config, revision=revision)
         adapter = json.loads((folder / _ADAPTER_CONFIG).read_bytes()) if _ADAPTER_CONFIG in repository.files else {}
     if config == _ADAPTER_CONFIG and adapter.get("base_model_name_or_path") not in (None, name):
@@ -43,12 +43,12 @@ def fetch_model(name: str, revision: str = "main") -> Path:
 
 
 def cached_model(name: str, revision: str = "main") -> Path | None:
-    """Its folder, if the cache has the three files that each model with a short name consists of."""
+    """The model's folder in the cache, if its config, tokenizer and weights are all there."""
     wanted = ("config.json", "tokenizer.json", "model.safetensors")
     found = [try_to_load_from_cache(name, file, revision=revision) for file in wanted]
     return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
 
 
 def _matching(files: list[str], patterns: tuple[str, ...]) -> list[str]:
-    """Folders hold other formats, such as ONNX."""
+    """The matching files at the top level. Subfolders hold other formats, such as ONNX."""
     return [file for file in files if "/" not in file and any(fnmatchcase(file, pattern) for pattern in patterns)]

@@ -14,10 +14,10 @@ from urllib3 import Retry
 
 from whatchanged.errors import UserError, first_line
 
-# To connect, and between bytes. Short, so that a machine with no network finds out within seconds.
+# For connecting, and for each read. They are short, so that a machine with no network finds out within seconds.
 TIMEOUT_SECONDS = (4, 15)
 BUSY_STATUSES = (408, 429, *range(500, 600))
-# Only an answer is retried: after 0, 2, 4 and 8 seconds, or as Retry-After asks, up to a minute each time.
+# Only a busy status is retried: after 0, 2, 4 and 8 seconds, or as Retry-After asks, up to a minute each time.
 RETRY = Retry(
     connect=0,
     read=False,
@@ -39,7 +39,7 @@ class DownloadError(UserError):
 
 
 class NoAnswerError(DownloadError):
-    """Nothing else on that host can be had either."""
+    """The host does not answer, so its other files are out of reach too."""
 
 
 class _Adapter(HTTPAdapter):
@@ -68,7 +68,7 @@ def request(url: str, failure: str, *, hub: bool) -> Iterator[requests.Response]
     token = get_token() if hub and not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else None
 
     def with_token(prepared: requests.PreparedRequest) -> requests.PreparedRequest:
-        prepared.headers["Authorization"] = f"Bearer {token}"  # as `auth`, since netrc would replace a plain header
+        prepared.headers["Authorization"] = f"Bearer {token}"  # netrc would replace a plain header, but not `auth`
         return prepared
 
     with requests.Session() as session:

@@ -1,4 +1,4 @@
-"""Passages on disk, read by their number. Unlike a memory-mapped table's, their pages never count as the job's."""
+"""Passages in a temporary file, read by their number."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,7 +11,7 @@ _OFFSET = np.dtype(np.uint64)
 
 
 class PassageFile:
-    """`size` is the text's, in bytes."""
+    """The file is not memory-mapped, because mapped pages would count as the job's memory. `size` is in bytes."""
 
     def __init__(self, passages: Iterable[str]) -> None:
         self.folder, self.size, self._count = scratch_folder(self, "text", "offsets"), 0, 0

@@ -19,6 +19,8 @@ _CACHE_FORMAT = "v1"
 
 @dataclass(frozen=True)
 class Source:
+    """A small public data set, as `sources.toml` describes it."""
+
     name: str
     about: str
     credit: str
@@ -29,6 +31,7 @@ class Source:
     megabytes: float | None = None
 
     def checksum(self, path: Path) -> str:
+        """Text from a table on the Hub is hashed without its blank lines and outer spaces, in which copies differ."""
         if self.hub_table and path.suffix == ".txt":
             text = join_lines(path.read_text(encoding="utf-8", errors="replace"))
             return hashlib.sha256(text.encode()).hexdigest()

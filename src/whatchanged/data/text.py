@@ -21,7 +21,7 @@ from whatchanged.errors import UserError
 TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
 # Longer paragraphs are cut between sentences, so that a short run still sees many topics.
 PASSAGE_CHARACTERS = 2_000
-# In Wikipedia's articles, shorter lines are headings, list entries and category names.
+# In Wikipedia's articles, lines with fewer words are headings, list entries and category names.
 _PROSE_WORDS = 12
 _SHUFFLE_BUFFER, _OPEN_SHARDS = 10_000, 4
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
@@ -117,8 +117,9 @@ def _convert(origin: Origin, column: str | None) -> Text:
             if column and not table.headers:
                 _require_prose(table, column)
             for row in table:
-                skipped["rows with no text"] += not row.text("text").strip()
-                yield from split_passages(row.text("text"))
+                if not (text := row.text("text")):
+                    skipped["rows with no text"] += 1
+                yield from split_passages(text)
             skipped.update(table.skipped)
 
     if not (stored := PassageFile(passages())):

@@ -14,7 +14,7 @@ from whatchanged.errors import UserError
 
 
 class StreamedRows:
-    """Like `LabelledRows`. The whole stream is read, since its first rows are no fair sample."""
+    """Labelled examples from a stream. All of it is read, because its first rows are not a fair sample."""
 
     groups: tuple[str, ...] = ()
 

@@ -14,6 +14,8 @@ CLASSES = ("non-toxic", "toxic")
 
 @dataclass(frozen=True)
 class Corpus:
+    """Labelled examples on disk, split into the three sides train, validation and test."""
+
     name: str  # of its file or data set
     store: SplitStore
     split: SplitConfig
@@ -25,20 +27,21 @@ class Corpus:
 
     @property
     def identity(self) -> tuple[str, float, float]:
-        """All that decides its rows and their sides."""
+        """Equal for two corpora that have the same rows on the same sides."""
         return self.content, self.split.test, self.split.validation
 
     def counts(self, side: str) -> tuple[int, int]:
-        """Rows of each class that are used. A limit on a held-out side keeps the ratio of the two."""
+        """The numbers of non-toxic and toxic rows in use. A limit on a held-out side keeps their ratio."""
         other, toxic = (self.store.counts[side, label] for label in (0, 1))
         limit = {"test": self.split.max_test_rows, "validation": self.split.max_validation_rows}.get(side)
         if limit is None or other + toxic <= limit:
             return other, toxic
-        kept = min(max(round(limit * toxic / (other + toxic)), toxic > 0), limit - (other > 0))
+        fewest, most = (1 if toxic else 0), (limit - 1 if other else limit)  # each class keeps a row
+        kept = min(max(round(limit * toxic / (other + toxic)), fewest), most)
         return limit - kept, kept
 
     def examples(self, side: str, indices: Iterable[int] | None = None) -> list[Example]:
-        """All of a side, or those at `indices`. The non-toxic ones come first."""
+        """All the examples of a side, or those at `indices`. The non-toxic ones come first."""
         other, toxic = self.counts(side)
         chosen = range(other + toxic) if indices is None else map(int, indices)
         return self.store.fetch(side, ((0, index) if index < other else (1, index - other) for index in chosen))
@@ -52,7 +55,7 @@ class Corpus:
                 )
 
     def record(self) -> dict[str, Any]:
-        """What a run stores about it."""
+        """What a run stores about the corpus."""
         sides = {side: dict(zip(CLASSES, self.counts(side), strict=True)) for side in SIDES}
         shares = {"test": self.split.test, "validation": self.split.validation}
         return {

@@ -26,6 +26,7 @@ WHERE_TO_GET = {
 
 
 def find_table(corpus: str, given: str) -> Path:
+    """The file that holds the corpus, where `given` is that file, or a zip or a folder that has it."""
     path = Path(given).expanduser()
     files = _files_in(path)
     if corpus not in _TABLES or (len(files) <= 1 and not path.is_dir()):
@@ -37,14 +38,16 @@ def find_table(corpus: str, given: str) -> Path:
 
 
 def find_labels(table: Path, config: CorpusConfig) -> Path | None:
-    """Jigsaw 2018 keeps the labels of test.csv in test_labels.csv."""
+    """The file of labels, if the table has none. Jigsaw 2018 keeps those of test.csv in test_labels.csv."""
     if config.name != "jigsaw" or _stem(table) != "test":
         return None
     columns = corpus_columns(config)
     if "label" in open_table(table, columns | {"label": replace(columns["label"], required=False)}).found:
         return None
-    archive = next((parent for parent in table.parents if parent.is_file()), _home(table))
-    if found := _named([file for file in _files_in(archive) if _home(file) == _home(table)], "test_labels"):
+    archive = next((parent for parent in table.parents if parent.is_file()), _download_folder(table))
+    if found := _named(
+        [file for file in _files_in(archive) if _download_folder(file) == _download_folder(table)], "test_labels"
+    ):
         return found
     raise UserError(f"{table} has no labels, and there is no test_labels.csv beside it. Add that, or use train.csv.")
 
@@ -62,17 +65,17 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _named(files: list[Path], stem: str) -> Path | None:
-    """An unpacked table is preferred to the archive that still lies beside it."""
+    """The file with this name, before its endings. An unpacked table wins over the archive beside it."""
     matches = [file for file in files if _stem(file) == stem]
-    if len(set(map(_home, matches))) == 1:
+    if len(set(map(_download_folder, matches))) == 1:
         matches = [file for file in matches if file.suffix.lower() not in (".zip", ".gz")] or matches
     if len(matches) > 1:
         raise UserError(f"Both {matches[0]} and {matches[1]} could be the corpus. Name one of them.")
     return matches[0] if matches else None
 
 
-def _home(table: Path) -> Path:
-    """Windows unpacks train.csv.zip as train.csv/train.csv."""
+def _download_folder(table: Path) -> Path:
+    """The folder that a table was downloaded to. Windows unpacks train.csv.zip as train.csv/train.csv."""
     return table.parent.parent if table.parent.name == table.name else table.parent
 
 

@@ -13,7 +13,7 @@ from whatchanged.data.text import TEXT_COLUMNS
 from whatchanged.errors import UserError, suggest
 
 LABEL_COLUMNS = ("toxic", "target", "toxicity", "label", "labels", "is_toxic", "class")
-# Jigsaw 2019's. Each holds the share of raters who saw the identity mentioned, and is blank where none was asked.
+# Jigsaw 2019's identity columns. Each holds the share of raters who saw a mention, or is blank if none was asked.
 IDENTITIES = """
     female male transgender other_gender heterosexual homosexual_gay_or_lesbian bisexual other_sexual_orientation
     christian jewish muslim hindu buddhist atheist other_religion black white asian latino other_race_or_ethnicity
@@ -30,9 +30,9 @@ _GENDERS = dict.fromkeys(("m", "man", "men"), "male") | dict.fromkeys(("w", "f",
 
 
 class LabelledRows:
-    """One pass gives the examples, and fills `skipped` and `groups`.
+    """The examples of a table. `skipped` and `groups` are complete once they have all been read.
 
-    `labels_file` has the labels by id, where the table has none, as with Jigsaw 2018's test set.
+    If the table has no labels, as Jigsaw 2018's test set has none, `labels_file` gives them by id.
     """
 
     def __init__(self, path: Path, config: CorpusConfig, labels_file: Path | None = None) -> None:
@@ -75,7 +75,7 @@ class LabelledRows:
         self.skipped["labels with no row"] += len(self._labels or ())
 
     def notes(self) -> list[str]:
-        """After the pass: the class that each named label went to. One that matched nothing is a slip."""
+        """Say which labels counted as toxic. Call it after reading: a toxic label that no row has is an error."""
         if not self._config.toxic_labels:
             return []
         for label in self._config.toxic_labels:
@@ -98,7 +98,8 @@ class LabelledRows:
             self._named[label].add(written)
             if len(self._named[label]) > _MOST_VALUES:
                 raise row.error("label", f"the column has over {_MOST_VALUES} labels. Check corpus.label_column.")
-            self.skipped[f"rows labelled {written}"] += label is None
+            if label is None:
+                self.skipped[f"rows labelled {written}"] += 1
             return label
         mend = " For other labels, set corpus.toxic_labels=[...]."
         if (share := row.label("label", mend)) == _UNSCORED and config.name == "jigsaw":
@@ -132,6 +133,8 @@ class LabelledRows:
 
 
 def corpus_columns(config: CorpusConfig) -> dict[str, Column]:
+    """The columns to read: those that the config names, or else those with the usual names."""
+
     def chosen(option: str, usual: tuple[str, ...] = ()) -> Column:
         named = getattr(config, option)
         return Column((named,) if named else usual, option=f"corpus.{option}", exclusive=config.name == "file")
@@ -141,14 +144,14 @@ def corpus_columns(config: CorpusConfig) -> dict[str, Column]:
         "label": chosen("label_column", LABEL_COLUMNS),
     }
     columns |= {key: chosen(f"{key}_column") for key in ("group", "thread") if getattr(config, f"{key}_column")}
-    named = config.identity_columns
-    for name in named if named is not None else [] if config.group_column else IDENTITIES:
+    named, usual = config.identity_columns, [] if config.group_column else IDENTITIES
+    for name in usual if named is None else named:
         columns[_IDENTITY + name] = Column((name,), required=named is not None, option="corpus.identity_columns")
     return columns
 
 
 def is_toxic(share: float, threshold: float) -> int:
-    """Rounded, because shares are often float32, in which 0.7 is just under 0.7."""
+    """1 if the share reaches the threshold. It is rounded first, because 0.7 in float32 is just under 0.7."""
     return int(round(share, 7) >= threshold)
 
 
@@ -168,10 +171,10 @@ def _checked(row: Row, key: str, share: float | None, mend: str = "") -> float:
 
 @lru_cache(maxsize=256)
 def _spelling(label: str) -> str:
-    """So that Spam is spam, and 2.0 and 2,0 are 2."""
+    """The form in which labels are compared: "Spam" is "spam", and "2.0" and "2,0" are "2"."""
     return re.sub(r"(?<=\d)[.,]0+$", "", label.strip().casefold())
 
 
 def group_name(group: str) -> str:
-    """As it stands in a metric's name."""
+    """A group as it is spelled in a metric's name: "Non Binary" becomes `non_binary`."""
     return "_".join(re.findall(r"[\w+<>-]+", group.casefold())) or "other"

@@ -20,12 +20,13 @@ from whatchanged.results.checksums import digest
 
 Rows = LabelledRows | StreamedRows
 
-# Every job of a sweep asks twice, to be checked and to run. The key has the content's checksum.
+# The latest corpora, so that the jobs of a sweep do not read them again. The key includes the files' checksums.
 _loaded: dict[str, Corpus] = {}
 _KEPT = 4
 
 
 def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, data: str) -> Corpus:
+    """Read and split the corpus that the config names. `data` says when the starter set replaces Civil Comments."""
     if config.name != "starter" and (path := config.path or getattr(paths, config.name, None)):
         return _from_file(config, path, split)
     if config.name == "file":
@@ -93,7 +94,7 @@ def _convert(name: str, origin: Origin, config: CorpusConfig, split: SplitConfig
         )
     skipped = rows.skipped + Counter({"held-out rows whose text is also in another split": shared})
     reading = {"columns": rows.columns, "rows": labels.total(), "toxic": labels[1], "passed_over": dict(skipped)}
-    # Those that only name groups decide no row and no side.
+    # The options that only name groups are left out, as they change no row and no side.
     options = asdict(replace(config, name="file", path=None, hub=None, identity_columns=None, group_column=None))
     content = digest([list(origin.checksums.values()), options, rows.columns["text"], rows.columns["label"]])
     return Corpus(name, store, split, origin, rows.groups, reading, [*notes, *passed_over(name, skipped)], content)

@@ -20,7 +20,7 @@ from whatchanged.store.scratch import scratch_folder
 SIDES = ("train", "validation", "test")
 _NO_LETTER, _OPENING = re.compile(r"\W+"), 400
 
-# A unit goes to one side whole: a thread, or else all the copies of one text. Its stratum is its highest label.
+# A unit is a thread, or else all the copies of one text. It goes to one side whole, stratified by its highest label.
 _ASSIGN = """
 INSERT INTO sides
 WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM examples GROUP BY unit),
@@ -65,7 +65,7 @@ class Example(NamedTuple):
     thread: str = ""
 
     def belongs_to(self, group: str) -> bool | None:
-        """None where that is not known."""
+        """Whether the example mentions or is in the group, or None if that was not annotated."""
         return self.groups.get(group, self.category == group if self.category else None)
 
 
@@ -114,6 +114,6 @@ def _record(example: Example) -> tuple[object, ...]:
 
 
 def _fingerprint(text: str) -> int:
-    """Texts that a classifier could hardly tell apart are one: they open with the same letters and digits."""
+    """A hash of the first letters and digits, so that texts that a classifier can hardly tell apart count as one."""
     letters = _NO_LETTER.sub("", unicodedata.normalize("NFKC", text[: 4 * _OPENING]).casefold())[:_OPENING]
     return int.from_bytes(hashlib.blake2b((letters or text).encode(), digest_size=8).digest(), signed=True)

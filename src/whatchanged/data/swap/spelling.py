@@ -19,7 +19,7 @@ def match_case(replacement: str, original: str) -> str:
 
 
 def match_article(preceding: str, original: str, replacement: str) -> str:
-    """The preceding text, with a last "a" or "an" mended: "an earl" becomes "a countess"."""
+    """The preceding text, with a last "a" or "an" corrected: "an earl" becomes "a countess"."""
     vowel = bool(_VOWEL_SOUND.match(replacement))
     if vowel == bool(_VOWEL_SOUND.match(original)):
         return preceding
