@@ -166,7 +166,8 @@ def secure(served, tmp_path, monkeypatch):
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    made = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    made = "req -x509 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    made += " -newkey ec -pkeyopt ec_paramgen_curve:prime256v1"  # far quicker to make than an RSA key
     subprocess.run(["openssl", *made.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from whatchanged.config import TextConfig
-from whatchanged.data.text import PASSAGE_CHARACTERS, load_text, split_passages
+from whatchanged.data.text import LONGEST_SENTENCE, PASSAGE_CHARACTERS, load_text, split_passages
 from whatchanged.errors import UserError
 
 
@@ -83,11 +83,15 @@ def test_one_long_line_with_no_capitals_is_cut_into_passages(tmp_path, unit):
     assert "." not in unit or all(passage.endswith(".") for passage in passages)
 
 
-@given(st.lists(st.sampled_from(["word " * 300, "so it ends. " * 90, "x" * 2_500, " " * 1_500, "Then"]), max_size=8))
+@given(st.lists(st.sampled_from(["word " * 900, "so it ends. " * 400, "x" * 4_500, " " * 2_500, "Then"]), max_size=8))
 def test_no_passage_is_too_long_and_no_letter_is_lost(parts):
     passages = list(split_passages("".join(parts)))
     assert "".join(passages).replace(" ", "") == "".join(parts).replace(" ", "")
-    assert all(0 < len(passage) <= PASSAGE_CHARACTERS for passage in passages)
+    assert all(0 < len(passage) <= LONGEST_SENTENCE for passage in passages)
+
+
+def test_a_sentence_that_is_only_somewhat_long_stays_whole():
+    assert list(split_passages("word " * 999 + "end")) == ["word " * 999 + "end"]
 
 
 @pytest.mark.parametrize("column", [None, "text"])

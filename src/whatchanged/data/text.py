@@ -21,6 +21,7 @@ from whatchanged.errors import UserError
 TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
 # Longer paragraphs are cut between sentences, so that a short run still sees many topics.
 PASSAGE_CHARACTERS = 2_000
+LONGEST_SENTENCE = 10_000  # a longer one is cut between words
 # In Wikipedia's articles, lines with fewer words are headings, list entries and category names.
 _PROSE_WORDS = 12
 _SHUFFLE_BUFFER, _OPEN_SHARDS = 10_000, 4
@@ -81,7 +82,7 @@ def load_text(config: TextConfig, data: str) -> Text:
 
 
 def split_passages(document: str) -> Iterator[str]:
-    """Cut a text into its lines, and long lines into passages of at most `PASSAGE_CHARACTERS`."""
+    """Cut a text into its lines, and long lines into runs of sentences that fit in `PASSAGE_CHARACTERS`."""
     for line in filter(None, map(str.strip, document.splitlines())):
         passage = ""
         for sentence in _sentences(line) if len(line) > PASSAGE_CHARACTERS else [line]:
@@ -95,7 +96,7 @@ def split_passages(document: str) -> Iterator[str]:
 def _sentences(line: str) -> Iterator[str]:
     """Text with no capitals or no full stops looks like one long sentence, which is cut into pieces too."""
     for sentence in _SENTENCE_END.split(line):
-        yield from map(str.strip, _PIECE.findall(sentence)) if len(sentence) > PASSAGE_CHARACTERS else [sentence]
+        yield from map(str.strip, _PIECE.findall(sentence)) if len(sentence) > LONGEST_SENTENCE else [sentence]
 
 
 def _read(origin: Origin, column: str | None) -> Text:

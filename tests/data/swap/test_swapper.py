@@ -118,6 +118,9 @@ def test_time_is_linear(unit):
     assert seconds(16_000) < 24 * seconds(2_000) + 0.1
 
 
+# `st.text()` takes seconds to build its table of Unicode.
+CODE_POINTS = st.integers(0, 0x7F) | st.integers(0x80, 0xD7FF) | st.integers(0xE000, 0x10FFFF)
+ANY_TEXT = st.lists(CODE_POINTS.map(chr)).map("".join)
 VOCABULARY = "he She HIM her Her his hers king wife the of and or gave made let very happy back two days own"
 prose = st.lists(
     st.tuples(
@@ -149,6 +152,6 @@ def test_text_that_cannot_spell_a_gendered_word_is_unchanged(text):
 
 
 @seeded
-@given(st.text(), st.sampled_from(["her", "his", "King", "Miss", "ladies"]), st.text())
+@given(ANY_TEXT, st.sampled_from(["her", "his", "King", "Miss", "ladies"]), ANY_TEXT)
 def test_any_context_is_accepted(before, word, after):
     assert swap_gender(f"{before} {word} {after} he").endswith(" she")
