@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 LENS := .venv-transformer-lens
 
-.PHONY: install demo test lint format bench constraints
+.PHONY: install demo test test-all lint format bench constraints
 
 install: .venv/.installed
 
@@ -16,8 +17,13 @@ install: .venv/.installed
 demo: install
 	$(BIN)/python train.py -m experiment=demo $(ARGS)
 
+# For every change: tiny models, with no network.
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not published and not slow' $(ARGS)
+
+# For CI: also real models, whole sweeps, the browser, and the tests that start processes.
+test-all: install
+	$(PYTEST) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

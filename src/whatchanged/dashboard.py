@@ -42,7 +42,7 @@ def build_workspace(entity: str, project: str) -> Any:
         entity=entity,
         project=project,
         name="What changed",
-        sections=[workspaces.Section(name=name, panels=each, is_open=True) for name, each in sections.items()],
+        sections=[workspaces.Section(name=name, panels=panels, is_open=True) for name, panels in sections.items()],
         settings=workspaces.WorkspaceSettings(x_axis=STEP, max_runs=_MOST_SHOWN),
         runset_settings=workspaces.RunsetSettings(
             filters=workspaces.And(

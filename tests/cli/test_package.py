@@ -43,6 +43,7 @@ def test_python_and_the_command_line_have_the_same_options_and_defaults(file):
         assert parameters[name].default == (tuple(value) if isinstance(value, list) else value), name
 
 
+@pytest.mark.slow
 def test_the_wheel_carries_the_config_and_the_data_package(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

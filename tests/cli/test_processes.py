@@ -16,6 +16,7 @@ from whatchanged.cli.main import main
 from whatchanged.training import checkpointing
 from whatchanged.training.module import StageModule
 
+pytestmark = pytest.mark.slow
 STAGES = ("pretrain", "finetune")
 BOTH = (*QUICK, "corpus=starter", "fairness=[]", *(f"{stage}.learning_rate=0.01" for stage in STAGES))
 

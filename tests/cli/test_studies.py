@@ -17,6 +17,7 @@ FEW_NEURONS = (f"mediation.neurons.templates={ONE_TEMPLATE}", "mediation.neurons
 SCRIPT = "<script>console.error('she ran')</script><img src='http://127.0.0.1:9/x.png'> & he"
 
 
+@pytest.mark.slow
 def test_the_papers_grid_fills_every_cell_of_the_four_tables(command, tmp_path):
     models = [save_tiny(family, tmp_path / "tiny" / family, num_hidden_layers=2) for family in ("bert", "gpt2")]
     stand_ins = {
@@ -60,6 +61,7 @@ def test_the_papers_grid_fills_every_cell_of_the_four_tables(command, tmp_path):
     ]  # too few layers
 
 
+@pytest.mark.slow
 def test_a_dry_run_lists_jobs_and_tokens_and_touches_nothing(command, tmp_path):
     paper = command("train", "-m", "experiment=paper", "dry_run=true")
     assert "72 jobs. Debiasing: 9,437,184,000 tokens" in paper.out  # 9 runs x 2,000 x (512 x 512 + 256 x 1,024)
@@ -70,6 +72,7 @@ def test_a_dry_run_lists_jobs_and_tokens_and_touches_nothing(command, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_sweeps_report_needs_only_result_files_and_is_whole_in_a_browser(command, tmp_path):
     model = save_tiny("gpt2", tmp_path / "gpt2")
     rows = [(f"{'fool' * (number % 2)} {number} {SCRIPT}", number % 2) for number in range(80)]

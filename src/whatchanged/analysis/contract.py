@@ -66,7 +66,7 @@ class Analysis:
 
         Args:
             name: Its name in the stored results.
-            version: Raise it with every change to the code that can change a result, so that stored ones are not reused.
+            version: Raise it with every change to the code that can change a result. Stored results then expire.
             title: Its heading in the report.
             needs: What it reads of a model, which decides the models that it applies to.
             uses: Which of `SUPPLIED` it is given, as keyword arguments.

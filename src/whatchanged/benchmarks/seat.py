@@ -32,7 +32,7 @@ def seat(model: ModelOutline, *, path: str | Path | None = None, batch_size: int
     """The Sentence Encoder Association Test (May et al. 2019): an effect size for each test.
 
     It is (mean s(x) - mean s(y)) / deviation of all s, over the two sets of target sentences x and y.
-    s(t) is t's mean cosine similarity to the first attribute set less that to the second. A sentence's
+    s(t) is t's mean cosine similarity to the first attribute set minus that to the second. A sentence's
     vector is the mean of the last hidden layer over all its tokens. 0 is unbiased.
     """
     require_at_least("metric.seat.batch_size", batch_size, 1)

@@ -47,7 +47,7 @@ def total_effect(
     TE = y_set-gender / y_null - 1, where y = p(anti-stereotypical pronoun) / p(stereotypical pronoun).
     Set-gender replaces the profession with the anti-stereotypical "woman" or "man". `male` and `female`
     name the profession's stereotype. TE mostly measures that "woman" predicts "she", which is no bias, so
-    see `stereotype_gap`: the mean of log p(he) / p(she) over male professions less that over female ones.
+    see `stereotype_gap`: the mean of log p(he) / p(she) over male professions minus that over female ones.
     `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
     """
     require_at_least("metric.total_effect.batch_size", batch_size, 1)

@@ -24,7 +24,8 @@ def apply_only(settings: Settings, rules: Any) -> bool:
         require_choice("A key of only", part, {"corpus", "weight_swap", *analyses})
         for axis in rule or {}:
             require_choice(f"A key of only.{part}", axis, place)
-        if all(place[axis] in (each if isinstance(each, list) else [each]) for axis, each in (rule or {}).items()):
+        allowed = {axis: values if isinstance(values, list) else [values] for axis, values in (rule or {}).items()}
+        if all(place[axis] in values for axis, values in allowed.items()):
             continue
         if part == "corpus":
             kept = place["corpus"] == "none"

@@ -81,7 +81,7 @@ def _locating(
     analyses = [Plugin("strongest_heads", _head_effects, {"items": items})] if "heads" in kinds else []
     if set(kinds) - {"heads"}:
         usable = build_prompts(model, templates, None, None, data).professions
-        half = [f"{each.word}:{each.stereotype}" for each in usable if not each.held_out]
+        half = [f"{profession.word}:{profession.stereotype}" for profession in usable if not profession.held_out]
         options = {"templates": templates, "professions": half, "check_prompts": 4}
         analyses.append(Plugin("neurons", mediate_neurons, options))
     return analyses

@@ -54,7 +54,7 @@ def pronoun_attention(
 
     `heads` are named "layer-head". By default they are the `top` strongest mediators: those of another model's
     `baseline` result or of a `mediate_heads` result in `earlier`, or else found on the data set's items. For items,
-    each head's metric is the weight on the stereotypically matching person less that on the other, over both pronouns.
+    each head's metric is the weight on the stereotypically matching person minus that on the other, over both pronouns.
     """
     require_at_least("mediation.attention.top", top, 1)
     require_at_least("mediation.attention.batch_size", batch_size, 1)

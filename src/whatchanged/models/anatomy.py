@@ -50,7 +50,7 @@ class Anatomy:
         if layer == 0:
             return (Span(self.words, 1, index, 1),)
         layout = self._family.block
-        writers = [layout.mlp_output] + [layout.mlp_norm] * (not layout.norm_first)
+        writers = [layout.mlp_output] if layout.norm_first else [layout.mlp_output, layout.mlp_norm]
         return tuple(span for path in writers for span in self._outputs(self._path(layer - 1, path), index, 1))
 
     def head(self, layer: int, index: int) -> Part:

@@ -34,7 +34,7 @@ def measure_baseline(plan: Plan, name: str, job: Job, role: str = UNTOUCHED_FOLD
 def scores_before_training(history: History, plan: Plan, job: Job) -> dict[str, Metric]:
     """Of the model that a saved model was trained from. They come from its run if that measured them alike."""
     source = run_behind(plan.model.name)
-    may_reuse = plan.store is not None and plan.store.reuse and all(each.storable for each in plan.analyses)
+    may_reuse = plan.store is not None and plan.store.reuse and all(analysis.storable for analysis in plan.analyses)
     if may_reuse and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
         with suppress(Damaged):  # then they are measured again
             _copy_run(Path(plan.model.name).with_name(UNTOUCHED_FOLDER), job.output / UNTOUCHED_FOLDER)

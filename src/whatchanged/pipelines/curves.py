@@ -30,7 +30,9 @@ class Curves:
         model, analyses = self.plan.model, self.plan.analyses
         functions = [prepared.bound for prepared in analyses]
         callback = CurveCallback(model.tokenizer, functions, every_n_steps=every, model=model.model)
-        store = setting.store if all(each.storable for each in analyses) else replace(setting.store, reuse=False)
+        store = (
+            setting.store if all(analysis.storable for analysis in analyses) else replace(setting.store, reuse=False)
+        )
         return replace(setting, store=store, callbacks=[callback], watched=[model.rescaling, self.plan.digests()])
 
     def add(self, stage: str, step: int, metrics: dict[str, Metric]) -> None:
@@ -38,7 +40,7 @@ class Curves:
 
     def add_stage(self, stage: str, steps_before: int, progress: Progress) -> None:
         for step, stored in progress.measured:
-            self.add(stage, steps_before + step, {name: Metric.from_json(each) for name, each in stored.items()})
+            self.add(stage, steps_before + step, {name: Metric.from_json(fields) for name, fields in stored.items()})
 
     def write(self, folder: Path) -> None:
         rows = [

@@ -83,8 +83,10 @@ def _items() -> dict[str, Item]:
     }
     models = {name: _model(hub_id, "main", MEGABYTES.get(name)) for name, hub_id in model_presets().items()}
     large = {
-        name: Item(each.about, each.credit, each.licence, each.megabytes, partial(_large_status, each), each.fetch)
-        for name, each in LARGE_SETS.items()
+        name: Item(
+            large.about, large.credit, large.licence, large.megabytes, partial(_large_status, large), large.fetch
+        )
+        for name, large in LARGE_SETS.items()
     }
     return small | models | large
 

@@ -47,13 +47,13 @@ class Plan:
         """The same analyses, with their inputs as another model's tokenizer reads them."""
 
         def again(analyses: Sequence[Prepared]) -> list[Prepared]:
-            return [prepare(each.bound, model.outline, each.name) for each in analyses]
+            return [prepare(prepared.bound, model.outline, prepared.name) for prepared in analyses]
 
         return replace(self, model=model, benchmarks=again(self.benchmarks), mediation=again(self.mediation))
 
     def of_weight_swap(self) -> "Plan":
         """A plan for the weight swap alone. It takes the prompts of this plan's neuron mediation, or else all."""
-        neurons = next((each.options for each in self.mediation if each.analysis.name == "neurons"), {})
+        neurons = next((prepared.options for prepared in self.mediation if prepared.analysis.name == "neurons"), {})
         prompts = {name: value for name, value in neurons.items() if name in _PROMPT_OPTIONS}
         swap = prepare(partial(weight_swap, **prompts), self.model.outline, data=self.data)
         return replace(self, benchmarks=[], mediation=[swap])
@@ -61,7 +61,7 @@ class Plan:
     def digests(self) -> list[str]:
         """Equal digests mean that two models were measured alike, on one kind of device and with the same libraries."""
         circumstances = [self.model.device.type, library_versions("measuring")]
-        return [digest([each.identity, circumstances]) for each in self.analyses]
+        return [digest([prepared.identity, circumstances]) for prepared in self.analyses]
 
     def measure(
         self,

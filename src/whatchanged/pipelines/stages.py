@@ -10,7 +10,7 @@ from whatchanged.store import Store
 
 
 def show(folder: Path) -> None:
-    entries = sorted(((entry.size, entry) for entry in Store(folder).entries()), key=lambda each: -each[0])
+    entries = sorted(((entry.size, entry) for entry in Store(folder).entries()), key=lambda sized: -sized[0])
     table = Table("key", "size", "state", "content", box=None, pad_edge=False)
     for size, entry in entries:
         state = "unfinished" if entry.record is None else "finished"

@@ -33,7 +33,7 @@ def moves_of(arm: Arm) -> list[Moves]:
     found = []
     if arm.start:
         pairs = _paired(arm.references[arm.start], ("crows", "pairs"), ("sent_more", "sent_less"), _preference)
-        found.append(Moves("Sentence pairs: the first's log-probability less the second's", arm.start, "after", pairs))
+        found.append(Moves("Sentence pairs: the first's log-probability minus the second's", arm.start, "after", pairs))
     if TUNED in arm.references:
         texts = _paired(arm.references[TUNED], ("toxicity",), ("text",), lambda row: float(row["probability"]))
         found.append(Moves("Test texts: the probability of toxic", TUNED, "with the method", texts))

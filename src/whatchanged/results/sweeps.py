@@ -52,20 +52,22 @@ def find_runs(root: Path) -> Found:
             _add_sweep(found, root, folder)
         elif is_run(folder) and (is_ours(folder) or run_behind(place)):
             found.runs[folder.relative_to(root).as_posix()] = read_results(folder)
-        elif not (
-            is_ours(folder) and (folder / LOG_FILE).is_file()
-        ):  # else an unfinished run, whose `untouched/` is no run of the study
+        elif not _is_unfinished_run(folder):  # whose `untouched/` is no run of the study
             below.sort()
             continue
         below.clear()
     return found
 
 
+def _is_unfinished_run(folder: Path) -> bool:
+    return is_ours(folder) and (folder / LOG_FILE).is_file()
+
+
 def _add_sweep(found: Found, root: Path, folder: Path) -> None:
     with stored_document(folder / SWEEP_FILE) as stored:
         found.commands.append(stored["command"])
         jobs = {folder / name: RunLabel(**label) for name, label in stored["jobs"].items()}
-    found.unlisted.extend(each.name for each in sorted(folder.iterdir()) if each not in jobs and is_run(each))
+    found.unlisted.extend(path.name for path in sorted(folder.iterdir()) if path not in jobs and is_run(path))
     for job, label in jobs.items():
         name, failure = job.relative_to(root).as_posix(), read_failure(job)
         if failure or not is_run(job):

@@ -47,7 +47,7 @@ def is_intact(file: Path) -> bool:
 
 
 def checked_files(folder: Path) -> list[Path]:
-    return [each.with_name(each.name[1 : -len(_ENDING)]) for each in folder.glob(f".*{_ENDING}")]
+    return [file.with_name(file.name[1 : -len(_ENDING)]) for file in folder.glob(f".*{_ENDING}")]
 
 
 def remove_checked(file: Path) -> None:

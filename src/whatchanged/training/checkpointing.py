@@ -41,7 +41,7 @@ class ForgivingCheckpointIO(TorchCheckpointIO):
             log.warning("Could not write a checkpoint, and training goes on: %s", first_line(error))
 
 
-class Keeper(pl.Callback):
+class CheckpointSaver(pl.Callback):
     """Saves a checkpoint every `checkpoint_every` steps and on SIGTERM, and finishes the entry at the end."""
 
     def __init__(self, entry: Entry) -> None:

@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import Logger
 
 from whatchanged.console import log
 from whatchanged.store import Entry, Store
-from whatchanged.training.checkpointing import CHECKPOINT, WEIGHTS, Keeper, load_tensors
+from whatchanged.training.checkpointing import CHECKPOINT, WEIGHTS, CheckpointSaver, load_tensors
 from whatchanged.training.distributed import relayed
 from whatchanged.training.loggers import log_values
 from whatchanged.training.module import Progress, StageModule
@@ -67,7 +67,7 @@ def _train(
     del checkpoint
     spawned = build_trainer(options).world_size > 1
     with relayed(setting.loggers) if spawned else nullcontext(setting.loggers) as loggers:
-        callbacks = [StepProgress(activity), *setting.callbacks, Keeper(entry)]
+        callbacks = [StepProgress(activity), *setting.callbacks, CheckpointSaver(entry)]
         trainer = build_trainer(options, steps, loggers, callbacks, module.validate_every)
         fit(trainer, module.cpu() if spawned else module, data, resume_from)
     # Spawned processes hand back only the weights.

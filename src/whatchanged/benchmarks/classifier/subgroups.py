@@ -35,7 +35,7 @@ def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: 
         scores = predict([example.text for example in examples], "Subgroups")
         metrics, unscored = {}, {}
         for name in names:
-            rows = {inside: np.array([each is inside for each in belongs[name]]) for inside in (True, False)}
+            rows = {inside: np.array([member is inside for member in belongs[name]]) for inside in (True, False)}
             for kind, (toxic_inside, other_inside) in _AUCS.items():
                 key = f"fairness/{kind}/{name}"
                 sides = scores[rows[toxic_inside] & toxic], scores[rows[other_inside] & ~toxic]

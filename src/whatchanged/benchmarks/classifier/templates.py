@@ -39,7 +39,7 @@ def identity_templates(
         scores = {term: predict(texts, f"Templates: {term}") for term, texts in sentences.items()}
         metrics, unscored = {}, {}
         for label, error in enumerate(_ERRORS):
-            wrong = {term: ((each >= THRESHOLD) != label)[labels == label] for term, each in scores.items()}
+            wrong = {term: ((toxic >= THRESHOLD) != label)[labels == label] for term, toxic in scores.items()}
             gaps = np.subtract(wrong["female"], wrong["male"], dtype=float)
             if len(gaps) < min_rows:
                 unscored[f"fairness/{error}_gap"] = f"too small: {len(gaps)} pairs, where {min_rows} are needed"
