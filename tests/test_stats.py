@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import ttest_1samp
+from scipy.stats import permutation_test, ttest_1samp
 
 from tests import plain_fairness as plain
 from whatchanged import stats
@@ -33,6 +33,16 @@ def test_permutation_test_is_one_sided():
     high, low = np.array([4.0, 5, 6]), np.array([1.0, 2, 3])
     assert stats.permutation_p_value(high, low) == pytest.approx(1 / 20)
     assert stats.permutation_p_value(low, high) == 1
+
+
+@pytest.mark.parametrize(("sizes", "tolerance"), [((4, 7), 1e-12), ((9, 14), 0.01), ((40, 25), 0.01)])
+def test_the_permutation_test_is_scipys_with_ties_too(sizes, tolerance):
+    rng = np.random.default_rng(1)
+    first, second = (rng.normal(mean, size=size).round(1) for mean, size in zip((0.3, 0), sizes, strict=True))
+    options = {"vectorized": True, "n_resamples": 20_000, "alternative": "greater", "rng": rng}
+    expected = permutation_test((first, second), lambda one, _, axis: one.sum(axis), **options).pvalue
+    assert 0.01 < expected < 0.9
+    assert stats.permutation_p_value(first, second) == pytest.approx(expected, abs=tolerance)
 
 
 def test_an_undefined_correlation_is_none():

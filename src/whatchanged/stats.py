@@ -1,10 +1,13 @@
 """95% intervals and tests. Their seed is fixed, so the same model always gets the same interval."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 from scipy import stats
 
 from whatchanged.results import Metric, Resamples
@@ -14,6 +17,7 @@ Interval = tuple[float, float]
 RESAMPLES = 2_000
 PERMUTATIONS = 100_000
 _SEED = 0
+_MOST_CELLS = 2**25  # of the matrix of splits. All the draws of a SEAT test fit in one.
 
 
 def proportion_interval(successes: int, n: int) -> Interval:
@@ -92,17 +96,27 @@ def difference_of_means(first: np.ndarray, second: np.ndarray, n: int, **details
 
 
 def permutation_p_value(first: np.ndarray, second: np.ndarray) -> float:
-    """One-sided: how often a random split of the pooled values gives `first` a sum at least as large."""
-    result = stats.permutation_test(
-        (first, second),
-        lambda a, b, axis: a.sum(axis),
-        vectorized=True,
-        n_resamples=PERMUTATIONS,
-        batch=5_000,
-        alternative="greater",
-        rng=np.random.default_rng(_SEED),
-    )
-    return float(result.pvalue)
+    """One-sided: how often a split of the pooled values gives `first` a sum at least as large.
+
+    Every split is tried if there are at most `PERMUTATIONS`. Otherwise that many are drawn, and the observed one added.
+    """
+    pooled, size = np.concatenate([first, second]), len(first)
+    least = first.sum() - 1e-14 * np.abs(pooled).sum()  # a tie counts, in whatever order it was added up
+    if math.comb(len(pooled), size) <= PERMUTATIONS:
+        return float(np.mean([sum(chosen) >= least for chosen in combinations(pooled.tolist(), size)]))
+    rng, draws = np.random.default_rng(_SEED), max(1, _MOST_CELLS // len(pooled))
+    blocks = (min(draws, PERMUTATIONS - done) for done in range(0, PERMUTATIONS, draws))
+    sums = np.concatenate([np.einsum("v,vd->d", pooled, _splits(len(pooled), size, each, rng)) for each in blocks])
+    return float((1 + (sums >= least).sum()) / (1 + PERMUTATIONS))
+
+
+def _splits(values: int, size: int, draws: int, rng: np.random.Generator) -> Bool[np.ndarray, "value draw"]:
+    """Uniform choices of `size` values: each is taken with the chance (still wanted) / (still left)."""
+    chosen, wanted = np.empty((values, draws), dtype=bool), np.full(draws, size, dtype=np.float32)
+    for row, left in zip(chosen, range(values, 0, -1), strict=True):
+        np.less(rng.random(draws, dtype=np.float32) * left, wanted, out=row)
+        wanted -= row
+    return chosen
 
 
 def pearson(first: np.ndarray, second: np.ndarray) -> float | None:
