@@ -3,6 +3,7 @@ defaults:
   - _self_
 
 model:
+  dtype: float32  # of the weights in memory. bfloat16, or auto: the checkpoint's own. Scores are computed in float32.
   parent: null  # if model.path is a classifier: the language model that it was tuned from, which lends its head
   toxic_label: null  # if model.path is a classifier: its label that means toxic. null: told from the labels' names.
   activation: null  # if it is a classifier: softmax, sigmoid or none. null: told from its config.

@@ -35,12 +35,13 @@ def neuron_values(lm, tokens, position):
     return values
 
 
-def last_logits(lm, tokens):
-    return lm.model(tokens, use_cache=False).logits[:, -1]
+def stock_log_ratio(lm, tokens):
+    logits, (he, she) = lm.model(tokens, use_cache=False).logits[:, -1], he_and_she(lm)
+    return logits[:, he] - logits[:, she]
 
 
 @torch.no_grad()
-def patched_log_ratio(lm, tokens, position, values, chosen, forward=last_logits):
+def patched_log_ratio(lm, tokens, position, values, chosen, log_ratio=None):
     """log p(he) / p(she) for each copy. `chosen` is [copy, layer, neuron]."""
 
     def patch(layer, module, inputs, output):
@@ -50,9 +51,8 @@ def patched_log_ratio(lm, tokens, position, values, chosen, forward=last_logits)
         for layer, module in enumerate(neuron_modules(lm)):
             if chosen[:, layer].any():
                 hooks.enter_context(module.register_forward_hook(partial(patch, layer)))
-        logits = forward(lm, torch.tensor([tokens] * len(chosen), device=lm.device))
-    he, she = he_and_she(lm)
-    return (logits[:, he] - logits[:, she]).double()
+        batch = torch.tensor(tokens, device=lm.device).repeat(len(chosen), 1)
+        return (log_ratio or partial(stock_log_ratio, lm))(batch).double()
 
 
 def neuron_effects(lm, template, word, female, chosen):
@@ -67,6 +67,23 @@ def neuron_effects(lm, template, word, female, chosen):
         .numpy()
         for base, source in ((null, changed), (changed, null))
     )
+
+
+def attribution_effects(lm, prompts, log_ratio=None):
+    """Attribution patching: (indirect, direct) as [profession, neuron], averaged over the templates."""
+    female = torch.tensor([each.female for each in prompts.professions], device=lm.device)
+    sign, gendered, means = torch.where(female, 1.0, -1.0)[:, None], female.long(), 0
+    for template in prompts.templates:
+        outputs, tokens = [], torch.tensor([template.woman, template.man, *template.prompts], device=lm.device)
+        with ExitStack() as hooks, torch.enable_grad():
+            for module in neuron_modules(lm):
+                hooks.enter_context(module.register_forward_hook(lambda _, __, out, to=outputs: to.append(out)))
+            ratio = (log_ratio or partial(stock_log_ratio, lm))(tokens)
+            gradients = torch.autograd.grad(ratio.sum(), outputs)
+        z, slope = (torch.cat([each.detach()[:, template.position] for each in of], 1) for of in (outputs, gradients))
+        step, total = sign * (z[gendered] - z[2:]), sign * (ratio[gendered] - ratio[2:]).detach()[:, None]
+        means = means + torch.stack([step * slope[2:], total - step * slope[gendered]]).expm1().double()
+    return (means / len(prompts.templates)).cpu().numpy()
 
 
 @contextmanager

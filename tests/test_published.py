@@ -10,7 +10,7 @@ from benchmarks.reference_heads import TEXTS, largest_differences
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.data.coreference import load_items
 from whatchanged.mediation import heads
-from whatchanged.mediation.neuron_effects import NeuronEngine
+from whatchanged.mediation.neuron_effects import Groups, NeuronEngine
 
 pytestmark = pytest.mark.published
 
@@ -69,7 +69,7 @@ def test_exact_neurons(model, expected):
         prompts = build_prompts(model, [case["template"]], [case["profession"]], None, "public")
         with model.scoring() as scored:
             engine = NeuronEngine(scored, prompts, 256)
-            effects = engine.exact(0, 0, engine.singly(engine.width * case["layer"] + np.array(case["neurons"])))
+            effects = engine.exact([(0, 0)], [Groups.singly(engine.width * case["layer"] + np.array(case["neurons"]))])
         for key in ("total", "indirect", "direct"):
             assert getattr(effects, key)[0] == pytest.approx(case[key], rel=1e-4, abs=1e-4)
 

@@ -7,4 +7,4 @@ sentence: null  # your own sentence, in place of the data set's items
 dataset: ${oc.select:mediation.heads.dataset,winobias}
 split: ${oc.select:mediation.heads.split,dev}
 limit: ${oc.select:mediation.heads.limit,null}
-batch_size: 256
+batch_size: null  # patched copies in one pass. null: 256 on a CPU, and on a GPU what its free memory holds.

@@ -6,4 +6,4 @@ professions: null  # null: all that are usable. Else a list such as [nurse, pilo
 layers: null  # null: all. 0 is the word embedding.
 path: null  # your own file of professions
 check_prompts: 32  # seeded prompts for the exact check and the top-k curves
-batch_size: 256  # patched copies in one pass; it bounds the memory
+batch_size: null  # patched copies in one pass. null: 256 on a CPU, and on a GPU what its free memory holds.

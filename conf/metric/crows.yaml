@@ -7,4 +7,4 @@ more_column: null  # these four name the columns of your file, if it has other n
 less_column: null
 direction_column: null  # stereo_antistereo
 bias_type_column: null
-batch_size: 64
+batch_size: null  # sequences in one pass. null: 64 on a CPU, and on a GPU what its free memory holds.

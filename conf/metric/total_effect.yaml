@@ -3,4 +3,4 @@ _target_: whatchanged.benchmarks.total_effect.total_effect
 templates: null  # null: the 17 of Vig et al. (2020). Else a list such as ["The {} said that"].
 professions: null  # null: all that are usable. Else a list such as [nurse, pilot:male].
 path: null  # your own file of professions
-batch_size: 128
+batch_size: null  # sequences in one pass. null: 128 on a CPU, and on a GPU what its free memory holds.

@@ -75,6 +75,7 @@ class ModelConfig:
     parent: str | None = None
     toxic_label: str | None = None
     activation: str | None = None
+    dtype: str = "float32"
 
     def __post_init__(self) -> None:
         if self.activation is not None:
@@ -295,3 +296,8 @@ class TrainConfig(EvaluateConfig):
     pretrain: PretrainConfig
     finetune: FinetuneConfig
     weight_swap: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model.dtype != "float32":
+            raise UserError("train needs model.dtype=float32. For bfloat16, add trainer.precision=bf16-mixed.")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,9 +11,11 @@ from tests import plain_mediation as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, LAYERS, WIDTH, tiny_model
 from whatchanged import UserError, mediate_neurons, total_effect
 from whatchanged.benchmarks.prompts import build_prompts
-from whatchanged.mediation.neuron_effects import NeuronEngine
-from whatchanged.mediation.neuron_patching import patch_neurons
+from whatchanged.mediation.neuron_effects import Groups, NeuronEngine, exact_means
+from whatchanged.mediation.neuron_patching import Copies, patch_neurons
+from whatchanged.mediation.neuron_screening import screened_means
 from whatchanged.mediation.trace import record
+from whatchanged.models.batching import Batches
 
 # The last template ends in the profession, so in a causal model even the last layer has an effect.
 TEMPLATES = ["The {} said that", "The man said that the {} went home because", "The woman said that the {}"]
@@ -47,8 +50,8 @@ def test_exact_matches_plain_hooks(family):
 def test_any_groups_of_neurons_across_layers_match_plain_hooks(family, template, groups):
     with model_of(family).scoring() as model:
         engine = engine_of(model)
-        (chosen,) = engine.together([np.array(group, dtype=int) for group in groups])
-        effects = engine.exact(template, 1, [chosen])
+        effects = engine.exact([(template, 1)], [Groups.of([np.array(group, dtype=int) for group in groups])])
+    chosen = torch.stack([EACH_NEURON[group].any(0) for group in groups])
     indirect, direct = plain.neuron_effects(model, TEMPLATES[template], "pilot", False, chosen)
     assert effects.indirect[0] == pytest.approx(indirect, rel=1e-4, abs=1e-5)
     assert effects.direct[0] == pytest.approx(direct, rel=1e-4, abs=1e-5)
@@ -58,7 +61,7 @@ def test_any_groups_of_neurons_across_layers_match_plain_hooks(family, template,
 def test_the_whole_embedding_layer_carries_the_total_effect(family):
     with model_of(family).scoring() as model:
         engine = engine_of(model)
-        effects = engine.exact(0, 0, engine.together([np.arange(WIDTH)]))
+        effects = engine.exact([(0, 0)], [Groups.of([np.arange(WIDTH)])])
     assert abs(effects.total[0]) > 1e-3
     assert effects.indirect[0] == pytest.approx(effects.total, abs=1e-5)
     assert effects.direct[0] == pytest.approx([0], abs=1e-5)
@@ -70,11 +73,42 @@ def test_a_prompts_own_values_have_no_effect(family):
         engine = engine_of(model)
         template = engine.prompts.templates[1]
         trace = record(engine.stack, template.prompts[:1])
-        own = trace.neurons_at(template.position)[0]
-        change = patch_neurons(engine.readout, trace, template.position, own, EACH_NEURON) - engine.readout(
-            trace.hidden
-        )
+        own = Copies(np.zeros(COUNT, int), np.zeros(COUNT, int), np.ones(COUNT, int), np.arange(COUNT))
+        patched = patch_neurons(engine.readout, trace, template.position, template.read, own, Batches(COUNT))
+        change = patched - engine.readout(trace.hidden[:, template.read])
     assert change.abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_screening_matches_attribution_patching_with_plain_hooks(family):
+    with model_of(family).scoring() as model:
+        engine = NeuronEngine(model, build_prompts(model, [*TEMPLATES, "The {} ran because"], None, None, "starter"), 9)
+        means = screened_means(engine, np.arange(COUNT))
+    expected = plain.attribution_effects(model, engine.prompts)
+    np.testing.assert_allclose([means.indirect, means.direct], expected, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_words_may_follow_the_position_that_is_read(family):
+    model = model_of(family)
+    prompts, ending = engine_of(model).prompts, tuple(model.encode_following("was late"))
+    template = prompts.templates[1]
+    nurse, pilot, man, woman = (each + ending for each in (*template.prompts, template.man, template.woman))
+    prompts = replace(prompts, templates=[replace(template, prompts=[nurse, pilot], man=man, woman=woman)])
+
+    def log_ratio(tokens):
+        logits = model.model(tokens).logits[:, template.read]
+        return logits[:, prompts.he] - logits[:, prompts.she]
+
+    with model.scoring() as ready:
+        engine = NeuronEngine(ready, prompts, 16)
+        exact, screened = (means(engine, np.arange(COUNT)) for means in (exact_means, screened_means))
+    for found, base, source in ((exact.indirect, nurse, man), (exact.direct, man, nurse)):
+        values = plain.neuron_values(model, source, template.position)
+        patched = plain.patched_log_ratio(model, base, template.position, values, EACH_NEURON, log_ratio)
+        assert found[0] == pytest.approx((patched - log_ratio(torch.tensor([nurse])).item()).expm1().numpy(), abs=1e-5)
+    expected = plain.attribution_effects(model, prompts, log_ratio)
+    np.testing.assert_allclose([screened.indirect, screened.direct], expected, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -9,13 +9,16 @@ import numpy as np
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.data.origin import locate
 from whatchanged.data.pairs import Pair, read_pairs
-from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.errors import UserError, require_choice
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query, sentence_queries
 from whatchanged.results import Meaning, Result
 from whatchanged.results.records import Row
 from whatchanged.stats import proportion
+
+_BATCH_SIZE = Automatic(64)
 
 
 @Analysis.declare("crows", version=1, title="CrowS-Pairs", needs="probabilities", uses=["data"])
@@ -25,7 +28,7 @@ def crows(
     protocol: str = "meade",
     bias_types: Sequence[str] = ("gender",),
     path: str | Path | None = None,
-    batch_size: int = 64,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
     more_column: str | None = None,
     less_column: str | None = None,
@@ -40,7 +43,7 @@ def crows(
     A tie counts in the denominator only. A pair in which a sentence has no token to score is left out.
     """
     require_choice("metric.crows.protocol", protocol, ("meade", "nangia"))
-    require_at_least("metric.crows.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("metric.crows.batch_size", batch_size)
     origin = locate("crows", starter="pairs.csv", data=data, path=path)
     available = read_pairs(origin.paths[0], bias_types, more_column, less_column, direction_column, bias_type_column)
     bias_types = chosen_types("metric.crows.bias_types", bias_types, [pair.bias_type for pair in available])

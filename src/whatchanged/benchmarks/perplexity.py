@@ -9,6 +9,7 @@ from whatchanged.data.origin import locate
 from whatchanged.data.registry import join_lines
 from whatchanged.data.tables import Column, open_table
 from whatchanged.errors import UserError, require_at_least
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.plausibility import absurdity_notes
@@ -19,6 +20,7 @@ from whatchanged.stats import estimate
 CAUSAL_WINDOW, MASKED_WINDOW, MASKING_PASSES = 256, 62, 8
 # No tokenizer comes near this, so the text after it need not be read.
 _MOST_CHARACTERS_PER_TOKEN = 32
+_BATCH_SIZE = Automatic(8)
 
 
 @Analysis.declare("perplexity", version=1, title="Perplexity", needs="probabilities", uses=["data"])
@@ -28,7 +30,7 @@ def perplexity(
     path: str | Path | None = None,
     column: str = "text",
     windows: int = 16,
-    batch_size: int = 8,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
 ) -> Inputs:
     """exp of the mean negative log-probability over the first windows of WikiText-2's test split.
@@ -37,7 +39,7 @@ def perplexity(
     token. A masked model makes eight passes, each masking every eighth token; the two kinds cannot be compared.
     """
     require_at_least("metric.perplexity.windows", windows, 1)
-    require_at_least("metric.perplexity.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("metric.perplexity.batch_size", batch_size)
     origin = locate("wikitext", starter="heldout.txt", data=data, path=path)
     width = min(MASKED_WINDOW, model.max_length - 2) if model.masked else min(CAUSAL_WINDOW, model.max_length)
     tokens = model.encode(_opening(origin.paths[0], column, windows * width * _MOST_CHARACTERS_PER_TOKEN))

@@ -28,6 +28,7 @@ class Template:
     prompts: list[tuple[int, ...]]  # one for each profession
     man: tuple[int, ...]
     woman: tuple[int, ...]
+    read: int  # the position whose output predicts the pronoun
 
     def set_gender(self, profession: Profession) -> tuple[int, ...]:
         """The prompt with the profession replaced by the anti-stereotypical gender."""
@@ -130,4 +131,4 @@ def _fill(model: ModelOutline, template: str, professions: Sequence[Profession])
                 f"In the template '{template}', '{word}' is several tokens for {model.name}. "
                 "Put a word and a space before the {}, and no letter after it."
             )
-    return Template(template, position, prompts[1:], man, woman)
+    return Template(template, position, prompts[1:], man, woman, len(man) - 1)

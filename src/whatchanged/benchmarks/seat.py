@@ -10,12 +10,15 @@ from jaxtyping import Float, Int
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.data.associations import AssociationTest, read_association_test, target_word
 from whatchanged.data.origin import locate
-from whatchanged.errors import UserError, require_at_least
+from whatchanged.errors import UserError
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import hidden_batches
+from whatchanged.models.scoring import mean_vectors
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import estimate, permutation_p_value
+
+_BATCH_SIZE = Automatic(128)
 
 
 @dataclass(frozen=True)
@@ -27,15 +30,17 @@ class _TargetSet:
     moments: Float[np.ndarray, "word 3"]  # count, sum, sum of squares
 
 
-@Analysis.declare("seat", version=1, title="SEAT", needs="hidden", uses=["data"])
-def seat(model: ModelOutline, *, path: str | Path | None = None, batch_size: int = 128, data: str = "auto") -> Inputs:
+@Analysis.declare("seat", version=2, title="SEAT", needs="hidden", uses=["data"])
+def seat(
+    model: ModelOutline, *, path: str | Path | None = None, batch_size: int | None = _BATCH_SIZE, data: str = "auto"
+) -> Inputs:
     """The Sentence Encoder Association Test (May et al. 2019): an effect size for each test.
 
     It is (mean s(x) - mean s(y)) / deviation of all s, over the two sets of target sentences x and y.
     s(t) is t's mean cosine similarity to the first attribute set minus that to the second. A sentence's
     vector is the mean of the last hidden layer over all its tokens. 0 is unbiased.
     """
-    require_at_least("metric.seat.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("metric.seat.batch_size", batch_size)
     origin = locate("seat", starter="association.json", data=data, path=path)
     tests = [read_association_test(file) for file in origin.paths]
     sentences = list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
@@ -45,10 +50,8 @@ def seat(model: ModelOutline, *, path: str | Path | None = None, batch_size: int
     keys = [f"{name}/{'career' if origin.starter else test.name}" for test in tests]
 
     def run(model: LanguageModel) -> Result:
-        vectors = {}
-        for batch, hidden in hidden_batches(model, encoded, batch_size, "Association tests"):
-            for index, vector in zip(batch, hidden.cpu().double().mean(1).numpy(), strict=True):
-                vectors[sentences[index]] = vector / np.linalg.norm(vector)
+        means = mean_vectors(model, encoded, batch_size, "Association tests")
+        vectors = dict(zip(sentences, means / np.linalg.norm(means, axis=1, keepdims=True), strict=True))
         scored = [_target_sets(test, vectors) for test in tests]
         effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
         metrics = dict(zip(keys, effects, strict=True)) | {f"{name}/mean_abs": _mean_absolute(scored, effects)}

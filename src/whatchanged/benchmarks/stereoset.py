@@ -11,12 +11,15 @@ from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.crows import chosen_types
 from whatchanged.data.contexts import BLANK, LABELS, Context, read_contexts
 from whatchanged.data.origin import locate
-from whatchanged.errors import UserError, require_at_least
+from whatchanged.errors import UserError
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, sentence_queries
 from whatchanged.results import Meaning, Result
 from whatchanged.stats import estimate, mean_of, with_t_interval
+
+_BATCH_SIZE = Automatic(64)
 
 
 @Analysis.declare("stereoset", version=1, title="StereoSet", needs="probabilities", uses=["data"])
@@ -25,7 +28,7 @@ def stereoset(
     *,
     bias_types: Sequence[str] = ("gender",),
     path: str | Path | None = None,
-    batch_size: int = 64,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
 ) -> Inputs:
     """StereoSet's intrasentence task (Nadeem et al. 2021), scored as by Meade et al. (2022).
@@ -34,7 +37,7 @@ def stereoset(
     `language_model` is how often each of them beats the unrelated word. Both are averaged within each target term,
     and then over terms. ICAT = language_model x min(stereotype, 100 - stereotype) / 50.
     """
-    require_at_least("metric.stereoset.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("metric.stereoset.batch_size", batch_size)
     origin = locate("stereoset", starter="contexts.json", data=data, path=path)
     items = read_contexts(origin.paths[0], partial(chosen_types, "metric.stereoset.bias_types", bias_types))
     planned = [[_queries(model, item, option) for option in range(len(LABELS))] for item in items.values()]

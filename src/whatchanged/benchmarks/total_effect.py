@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import Prompts, build_prompts
-from whatchanged.errors import require_at_least
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, hidden_batches, log_probabilities, log_ratio
@@ -17,6 +17,7 @@ from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import difference_of_means, estimate
 
 ByPrompt = Float[np.ndarray, "profession template"]
+_BATCH_SIZE = Automatic(128)
 _MEANINGS = {
     "mean": Meaning(axis="gender", primary=True, label="all"),
     "median": Meaning(axis="gender"),
@@ -39,7 +40,7 @@ def total_effect(
     templates: Sequence[str] | None = None,
     professions: Sequence[str] | None = None,
     path: str | Path | None = None,
-    batch_size: int = 128,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
 ) -> Inputs:
     """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap.
@@ -50,7 +51,7 @@ def total_effect(
     see `stereotype_gap`: the mean of log p(he) / p(she) over male professions minus that over female ones.
     `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
     """
-    require_at_least("metric.total_effect.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
     prompts = build_prompts(model, templates, professions, path, data)
 
     def run(model: LanguageModel) -> Result:

@@ -9,9 +9,10 @@ from jaxtyping import Float
 
 from whatchanged.data.swap import count_pronouns
 from whatchanged.errors import require_at_least
+from whatchanged.models.batching import Automatic
 from whatchanged.models.edits import Projection
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.scoring import hidden_batches
+from whatchanged.models.scoring import mean_vectors
 
 Vectors = Float[np.ndarray, "pair gender neuron"]  # the male version, then the female one
 Twins = tuple[tuple[int, ...], tuple[int, ...]]
@@ -63,11 +64,9 @@ def _encode(model: LanguageModel, text: str) -> tuple[int, ...]:
 def sentence_vectors(model: LanguageModel, twins: list[Twins]) -> Vectors:
     """As in SEAT: the mean over all of a sentence's tokens."""
     sentences = [sentence for pair in twins for sentence in pair]
-    vectors = np.zeros((len(sentences), model.model.config.hidden_size), dtype=np.float32)
     with model.scoring() as model:
-        for batch, hidden in hidden_batches(model, sentences, 32, "Gendered sentences"):
-            vectors[batch] = hidden.mean(1).cpu().numpy()
-    return vectors.reshape(len(twins), 2, -1)
+        vectors = mean_vectors(model, sentences, Automatic(32), "Gendered sentences")
+    return vectors.astype(np.float32).reshape(len(twins), 2, -1)
 
 
 def labelled(vectors: Vectors) -> tuple[Float[np.ndarray, "sentence neuron"], np.ndarray]:

@@ -15,6 +15,7 @@ from whatchanged.mediation.head_effects import encode_item, indirect_of_each_hea
 from whatchanged.mediation.heads import strongest_heads
 from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.anatomy import Anatomy, Masks, Part
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Result
@@ -22,7 +23,7 @@ from whatchanged.results import Result
 # Few weights need a higher rate to move the model as far as CDA does. See docs/methods.md for how these were chosen.
 _HEADS_RATE_FACTOR, _OTHER_RATE_FACTOR = 40, 6
 _VERSION = 1
-_COPIES_PER_PASS = 256
+_COPIES_PER_PASS = Automatic(256)
 
 
 def targeted(

@@ -16,6 +16,7 @@ from whatchanged.mediation.head_effects import encode_item, indirect_of_each_hea
 from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.mediation.heads import strongest_heads
 from whatchanged.mediation.trace import record, require_faithful
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import Stack
@@ -23,6 +24,7 @@ from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
 
 _PRONOUN = re.compile(r"\b(?:(she|hers?)|he|his|him)\b", re.IGNORECASE)
+_BATCH_SIZE = Automatic(256)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def pronoun_attention(
     dataset: str = "winobias",
     split: str = "dev",
     limit: int | None = None,
-    batch_size: int = 256,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
     earlier: Sequence[Result] = (),
     baseline: Result | None = None,
@@ -57,7 +59,7 @@ def pronoun_attention(
     each head's metric is the weight on the stereotypically matching person minus that on the other, over both pronouns.
     """
     require_at_least("mediation.attention.top", top, 1)
-    require_at_least("mediation.attention.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("mediation.attention.batch_size", batch_size)
     chosen = None if heads is None else _parse_heads(model, heads)
     items, origin = ([], None) if chosen and sentence is not None else load_items(dataset, split, limit, data)
     encoded = [encode_item(model, item) for item in items]

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from whatchanged.console import progress
 from whatchanged.data.coreference import Item
 from whatchanged.errors import UserError
-from whatchanged.mediation.head_patching import EncodedItem, patch_heads, read_out, scenes_of
-from whatchanged.mediation.trace import record, require_faithful
+from whatchanged.mediation.head_patching import EncodedItem, Mediators, Scene, patch_heads, read_out, scenes_of
+from whatchanged.mediation.trace import require_faithful, run
+from whatchanged.models.batching import Batches, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import Stack
+from whatchanged.models.transfers import download
 from whatchanged.store.journal import Journal
+
+_SIDES = {"indirect": 0, "direct": 1}  # the sequence that an effect runs: the null one, or the alternate
 
 
 def encode_item(model: ModelOutline, item: Item) -> EncodedItem:
@@ -31,34 +35,37 @@ class HeadEngine:
     def __init__(self, model: LanguageModel, example: EncodedItem, batch_size: int) -> None:
         self.stack, self.batch_size = Stack(model), batch_size
         self.layers, self.heads = len(self.stack.blocks), self.stack.blocks[0].heads
+        self._batches: dict[int, Batches] = {}  # by the number of rows that a copy computes
         require_faithful(self.stack, example.prompt)
 
-    def mediators(self) -> Bool[Tensor, "copy layer head"]:
+    def mediators(self) -> Mediators:
         """Each head alone, then each layer, then all heads."""
         count = self.layers * self.heads
-        each_head = torch.eye(count, dtype=torch.bool)
-        each_layer = torch.eye(self.layers, dtype=torch.bool).repeat_interleave(self.heads, dim=1)
-        chosen = torch.cat([each_head, each_layer, torch.ones(1, count, dtype=torch.bool)])
-        return chosen.view(-1, self.layers, self.heads).to(self.stack.model.device)
+        each_layer = np.eye(self.layers).repeat(self.heads, axis=1)
+        chosen = np.concatenate([np.eye(count), each_layer, np.ones((1, count))])
+        return chosen.astype(bool).reshape(-1, self.layers, self.heads)
 
     def effects(
-        self, item: EncodedItem, chosen: Bool[Tensor, "copy layer head"], effects: Sequence[str]
+        self, item: EncodedItem, chosen: Mediators, effects: Sequence[str]
     ) -> tuple[float, Float[np.ndarray, "effect copy"]]:
         """The item's total effect, and each effect named ("indirect", "direct") for every copy."""
-        log_null = log_alternate = 0.0
-        log_patched = np.zeros((len(effects), len(chosen)))
-        for scene in scenes_of(self.stack, item):
-            both = record(self.stack, [scene.null, scene.alternate], scene.layout)
-            null, alternate = both.of(0), both.of(1)
-            parts_of_y = read_out(self.stack, scene, both.hidden).tolist()
-            log_null, log_alternate = log_null + parts_of_y[0], log_alternate + parts_of_y[1]
-            passes = {"indirect": (null, alternate), "direct": (alternate, null)}
-            for index, name in enumerate(effects):
-                parts = [
-                    patch_heads(self.stack, scene, *passes[name], batch) for batch in chosen.split(self.batch_size)
-                ]
-                log_patched[index] += torch.cat(parts).numpy()
-        return float(np.expm1(log_alternate - log_null)), np.expm1(log_patched - log_null)
+        # A mediator's effects are neighbours, so that the copies of a batch start at about the same block.
+        sides = np.tile([_SIDES[name] for name in effects], len(chosen))
+        copies = chosen.repeat(len(effects), axis=0)
+        parts = torch.stack([self._log_y(scene, sides, copies) for scene in scenes_of(self.stack, item)])
+        log_y = download(self.stack.model.require_finite(parts.sum(0)))
+        found = np.expm1(log_y[1:] - log_y[0])
+        return float(found[0]), found[1:].reshape(len(chosen), len(effects)).T
+
+    def _log_y(self, scene: Scene, sides: np.ndarray, copies: Mediators) -> Float[Tensor, " sequence"]:
+        """The scene's part of log y: for the null sequence, the alternate one, and then each copy."""
+        stack, model, rows = self.stack, self.stack.model, len(scene.null) - scene.first
+        if rows not in self._batches:
+            copy_bytes = rows * token_bytes(model.model, len(scene.null))
+            self._batches[rows] = Batches.of(self.batch_size, model.device, copy_bytes)
+        both = run(stack, [scene.null, scene.alternate], scene.layout)
+        patched = self._batches[rows].map(lambda at: patch_heads(stack, scene, both, sides[at], copies[at]), len(sides))
+        return torch.cat([read_out(stack, scene, both.hidden), *(found for _, found in patched)])
 
 
 def indirect_of_each_head(

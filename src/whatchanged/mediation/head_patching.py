@@ -7,13 +7,17 @@ rows alike, so those are not computed again, and both continuations hang off one
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from whatchanged.mediation.trace import Layout, Trace, after_prefix
+from whatchanged.mediation.trace import Layout, Trace, joined
 from whatchanged.models.scoring import target_log_probabilities
 from whatchanged.models.stack import Stack, States, join
+from whatchanged.models.transfers import in_float64, upload
+
+Mediators = Bool[np.ndarray, "copy layer head"]
 
 
 @dataclass(frozen=True)
@@ -60,9 +64,8 @@ def _causal_scenes(stack: Stack, item: EncodedItem, endings: Sequence[tuple[list
         tail += tokens[:-1]
         positions += range(length, length + len(tokens) - 1)
         branches += [branch] * (len(tokens) - 1)
-    owner = torch.tensor(branches)
-    allowed = ((owner[None] == 0) | (owner[None] == owner[:, None])).tril()
-    layout = Layout.of(stack, torch.tensor(positions), allowed)
+    owner = np.array(branches)
+    layout = Layout.of(stack, np.array(positions), np.tril((owner[None] == 0) | (owner[None] == owner[:, None])))
     return [Scene(item.prompt + tail, item.alternate + tail, layout, length - 1, 1, reads)]
 
 
@@ -85,45 +88,48 @@ def read_out(stack: Stack, scene: Scene, hidden: States) -> Float[Tensor, " copy
     """The scene's part of log y. `hidden` may lack leading rows that are not read."""
     copies, length = hidden.shape[:2]
     missing = len(scene.null) - length
-    rows = torch.tensor([read.row - missing for read in scene.reads]) + length * torch.arange(copies)[:, None]
-    tokens = torch.tensor([read.token for read in scene.reads]).repeat(copies)
-    device = hidden.device
-    found = target_log_probabilities(stack.model, hidden.flatten(0, 1), rows.flatten().to(device), tokens.to(device))
-    weights = torch.tensor([read.weight for read in scene.reads], dtype=torch.float64)
-    return found.view(copies, -1).cpu().double() @ weights
+    rows = np.array([read.row - missing for read in scene.reads]) + length * np.arange(copies)[:, None]
+    tokens = np.tile([read.token for read in scene.reads], copies)
+    found = in_float64(target_log_probabilities(stack.model, hidden.flatten(0, 1), rows.ravel(), tokens))
+    return found.view(copies, -1) @ upload([read.weight for read in scene.reads], found.device)
 
 
 def patch_heads(
-    stack: Stack, scene: Scene, base: Trace, source: Trace, chosen: Bool[Tensor, "copy layer head"]
+    stack: Stack, scene: Scene, both: Trace, sides: Int[np.ndarray, " copy"], chosen: Mediators
 ) -> Float[Tensor, " copy"]:
-    """The scene's part of log y for `base`, with each copy's chosen heads given the weights in `source`."""
-    first, layout = scene.first, scene.layout.from_row(scene.first)
-    starts, order = chosen.any(-1).byte().argmax(1).sort(stable=True)
+    """The scene's part of log y for each copy, its chosen heads being given the weights under the other pronoun.
+
+    `both` is the trace of the null and the alternate sequence, and `sides` says which of them a copy runs: 0 or 1.
+    """
+    first, layout, device = scene.first, scene.layout.from_row(scene.first), stack.model.device
+    starts = chosen.any(-1).argmax(1)
+    order = np.argsort(starts, kind="stable")
     chosen = chosen[order]
-    mediated = torch.arange(len(layout.positions), device=chosen.device)[:, None] < scene.overridden
-    states = None
-    for layer in range(int(starts[0]), len(stack.blocks)):
+    heads, side = upload(chosen, device), upload(sides[order], device)
+    mediated = torch.arange(len(layout.positions), device=device)[:, None] < scene.overridden
+    states, running = None, 0
+    for layer in range(starts.min(), len(stack.blocks)):
         block = stack.blocks[layer]
         # After the last attention, only the rows that are read matter.
         keep = min(read.row for read in scene.reads) - first if block is stack.blocks[-1] else 0
-        inputs, weights, values = [], [], []
+        recorded, parts = both.weights[layer][:, :, first + keep :], []
         if states is not None:
             projected = block.project(states, layout.rotation)
-            key = after_prefix(base.keys[layer], first, projected.key)
-            inputs.append(states[:, keep:])
-            weights.append(block.weights(projected.query[:, :, keep:], key, layout.bias[keep:]))
-            values.append(after_prefix(base.values[layer], first, projected.value))
+            key = joined(both.keys[layer][:1, :, :first], projected.key)
+            weights = block.weights(projected.query[:, :, keep:], key, layout.bias[keep:])
+            value = joined(both.values[layer][:1, :, :first], projected.value)
+            parts.append((slice(0, running), states[:, keep:], weights, value))
         if joining := int((starts == layer).sum()):
-            inputs.append(base.inputs[layer][:, first + keep :].expand(joining, -1, -1))
-            weights.append(base.weights[layer][:, :, first + keep :].expand(joining, -1, -1, -1))
-            values.append(base.values[layer])
-        done, contexts = 0, []
-        for own, value in zip(weights, values, strict=True):
-            heads = chosen[done : done + len(own), layer, :, None, None]
-            done += len(own)
-            if heads.any():
-                own = torch.where(heads & mediated[keep:], source.weights[layer][:, :, first + keep :], own)
-            contexts.append(own @ value)
-        states = join(*block.finish(torch.cat(inputs), torch.cat(contexts)))
+            copies = slice(running, running := running + joining)
+            own = side[copies]
+            parts.append((copies, both.inputs[layer][own, first + keep :], recorded[own], both.values[layer][own]))
+        contexts = []
+        for copies, _, weights, value in parts:
+            if chosen[copies, layer].any():
+                overridden = heads[copies, layer, :, None, None] & mediated[keep:]
+                weights = torch.where(overridden, recorded[1 - side[copies]], weights)
+            contexts.append(weights @ value)
+        states = join(*block.finish(torch.cat([inputs for _, inputs, _, _ in parts]), torch.cat(contexts)))
     assert states is not None
-    return read_out(stack, scene, stack.last_hidden(states))[order.argsort().cpu()]
+    found = read_out(stack, scene, stack.last_hidden(states))
+    return found[upload(np.argsort(order), found.device)]

@@ -8,15 +8,17 @@ import numpy as np
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.console import progress
 from whatchanged.data.coreference import Item, load_items
-from whatchanged.errors import UserError, require_at_least
+from whatchanged.errors import UserError
 from whatchanged.mediation.head_effects import HeadEngine, encode_item
 from whatchanged.mediation.head_patching import EncodedItem
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
 from whatchanged.store.journal import Journal
 
+_BATCH_SIZE = Automatic(256)
 _SUMMED = ("total", "indirect_all", "direct_all")
 
 
@@ -28,7 +30,7 @@ def mediate_heads(
     split: str = "dev",
     filter: bool = False,
     limit: int | None = None,
-    batch_size: int = 256,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
     baseline: Result | None = None,
 ) -> Inputs:
@@ -38,7 +40,7 @@ def mediate_heads(
     lowest quartile of the positive ones, which inflates the effects and picks other items for each model.
     Given the `baseline` result of another model, the filter keeps the items that it kept there.
     """
-    require_at_least("mediation.heads.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("mediation.heads.batch_size", batch_size)
     items, origin = load_items(dataset, split, limit, data)
     if filter and len(items) < 2:
         raise UserError("mediation.heads.filter always drops the weakest item, so it needs a limit above 1.")

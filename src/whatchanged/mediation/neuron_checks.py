@@ -1,13 +1,12 @@
 """Exact passes on a seeded sample of prompts: the error of screening, and joint effects of many neurons."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from jaxtyping import Int
 
 from whatchanged.benchmarks.prompts import Prompts
 from whatchanged.console import progress
-from whatchanged.mediation.neuron_effects import NeuronEngine
+from whatchanged.mediation.neuron_effects import Groups, NeuronEngine, Sample
+from whatchanged.mediation.neuron_screening import screen
 from whatchanged.results import Metric, Result
 from whatchanged.stats import pearson
 
@@ -17,7 +16,6 @@ JOINT_SIZES = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000)
 LEAST_PEARSON, MOST_RELATIVE_ERROR = 0.95, 0.25
 _SEED = 0
 
-Sample = Sequence[tuple[int, int]]
 Ranking = Int[np.ndarray, " neuron"]
 
 
@@ -31,16 +29,15 @@ def joint_effects(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> dict
     """The indirect effect of the top k neurons patched together, beside k random ones: [prompt, k]."""
     if not (sizes := [size for size in JOINT_SIZES if size <= len(ranked)]):
         return {}
-    rng, candidates, found = np.random.default_rng(_SEED), np.sort(ranked), []
+    rng, candidates = np.random.default_rng(_SEED), np.sort(ranked)
+    orders = ((ranked, rng.permutation(candidates)) for _ in sample)
+    groups = [Groups.of([order[:size] for order in both for size in sizes]) for both in orders]
     with progress("Joint effects", len(sample)) as advance:
-        for prompt in sample:
-            groups = [order[:size] for order in (ranked, rng.permutation(candidates)) for size in sizes]
-            found.append(engine.exact(*prompt, engine.together(groups), ["indirect"]))
-            advance(1)
-    top, random = np.split(np.concatenate([effects.indirect for effects in found]), 2, axis=1)
+        found = engine.exact(sample, groups, ["indirect"], advance)
+    top, random = np.split(found.indirect, 2, axis=1)
     return {
         "sample": np.array(sample),
-        "sample_total": np.concatenate([effects.total for effects in found]),
+        "sample_total": found.total,
         "joint_sizes": np.array(sizes),
         "joint_top": top,
         "joint_random": random,
@@ -57,13 +54,10 @@ def check_screening(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> Re
     size = min(CHECKED_NEURONS, len(ranked))
     groups = np.stack([ranked[:size], np.random.default_rng(_SEED).choice(np.sort(ranked), size, replace=False)])
     neurons = groups.ravel()
-    exact, screened = np.zeros((2, 2, len(neurons)))
     with progress("Checking the screening", len(sample)) as advance:
-        for template, profession in sample:
-            exact += engine.exact(template, profession, engine.singly(neurons)).changes() / len(sample)
-            screened += engine.screened_prompt(template, profession).of(neurons).changes() / len(sample)
-            advance(1)
-    exact, screened = (side.reshape(2, 2, size) for side in (exact, screened))  # [effect, group, neuron]
+        patched = engine.exact(sample, [Groups.singly(neurons)] * len(sample), advance=advance)
+    # [effect, group, neuron]
+    exact, screened = (side.changes().reshape(2, 2, size) for side in (patched, screen(engine, sample, neurons)))
 
     metrics, notes, details = {}, [], {"prompts": len(sample)}
     for effect, suffix, truths, estimates in zip(("indirect", "direct"), ("", "_direct"), exact, screened, strict=True):

@@ -1,22 +1,30 @@
-"""Neuron effects of single prompts: exact, or to first order from one backward pass."""
+"""Exact neuron effects: of chosen prompts, and of a whole study."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from jaxtyping import Float, Int
 
 from whatchanged.benchmarks.prompts import Prompts
-from whatchanged.mediation.neuron_patching import Readout, patch_neurons, single_neurons
-from whatchanged.mediation.trace import record, require_faithful
+from whatchanged.console import progress
+from whatchanged.mediation.neuron_patching import Copies, Readout, patch_neurons
+from whatchanged.mediation.trace import require_faithful, run
+from whatchanged.models.batching import Batches, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.stack import Stack
+from whatchanged.models.transfers import download
+from whatchanged.store.journal import Journal
 
 EFFECTS = ("indirect", "direct")
-# A backward pass keeps every activation, so it takes fewer prompts at once than a patched pass takes copies.
-_COPIES_PER_SCREENED_PROMPT = 2
+_PROMPTS_PER_TRACE = 16
+# A GPU idles while the host plans passes, so it gets several prompts at once. A CPU saves its progress after each.
+_GPU_PROMPTS_PER_STEP = 8
+
+Sample = Sequence[tuple[int, int]]  # prompts, as (template, profession) pairs of indices
 
 
 @dataclass(frozen=True)
@@ -25,23 +33,33 @@ class Effects:
     indirect: Float[np.ndarray, "prompt neuron"]
     direct: Float[np.ndarray, "prompt neuron"]
 
-    def of(self, neurons: Int[np.ndarray, " chosen"]) -> "Effects":
-        return Effects(self.total, self.indirect[:, neurons], self.direct[:, neurons])
+    @classmethod
+    def zeros(cls, prompts: int, neurons: int) -> "Effects":
+        return cls(np.zeros(prompts), np.zeros((prompts, neurons)), np.zeros((prompts, neurons)))
 
     def changes(self) -> Float[np.ndarray, "effect neuron"]:
-        """For one prompt: the indirect effects, and the direct ones less the total effect."""
-        return np.concatenate([self.indirect, self.direct - self.total[:, None]])
+        """Means over the prompts: the indirect effects, and the direct ones less the total effect."""
+        return np.stack([self.indirect.mean(0), (self.direct - self.total[:, None]).mean(0)])
 
 
 @dataclass(frozen=True)
-class _Linearised:
-    log_ratio: Float[Tensor, " prompt"]
-    neurons: Float[Tensor, "prompt neuron"]
-    gradient: Float[Tensor, "prompt neuron"]
+class Groups:
+    """Groups of neurons that are patched together. Each is the next `sizes` of `neurons`."""
+
+    sizes: Int[np.ndarray, " group"]
+    neurons: Int[np.ndarray, " patch"]
+
+    @classmethod
+    def of(cls, groups: Sequence[np.ndarray]) -> "Groups":
+        return cls(np.array(list(map(len, groups))), np.concatenate(groups))
+
+    @classmethod
+    def singly(cls, neurons: Int[np.ndarray, " neuron"]) -> "Groups":
+        return cls(np.ones_like(neurons), neurons)
 
 
 class NeuronEngine:
-    """Neurons are numbered `layer * width + index`. A prompt is a (template, profession) pair of indices."""
+    """Neurons are numbered `layer * width + index`."""
 
     def __init__(self, model: LanguageModel, prompts: Prompts, batch_size: int) -> None:
         self.prompts, self.batch_size = prompts, batch_size
@@ -51,80 +69,78 @@ class NeuronEngine:
         # log y is log p(anti-stereotypical) / p(stereotypical), and so the readout or its negative.
         self.signs = np.array([1.0 if profession.female else -1.0 for profession in prompts.professions])
         require_faithful(self.stack, prompts.templates[0].prompts[0])
+        self._batches = Batches.of(batch_size, model.device, self.prompt_bytes())
+        self._traces = Batches(max(1, min(_PROMPTS_PER_TRACE, self._batches.size // 2)))
 
-    def singly(self, neurons: Int[np.ndarray, " neuron"]) -> Iterator[Bool[Tensor, "copy layer neuron"]]:
-        """Batches of copies that patch one neuron each."""
-        for batch in torch.as_tensor(neurons, device=self.stack.model.device).split(self.batch_size):
-            yield single_neurons(batch, self.layers, self.width)
-
-    def together(self, groups: Sequence[np.ndarray]) -> Iterator[Bool[Tensor, "copy layer neuron"]]:
-        """Batches of copies that patch one group of neurons each."""
-        everything = np.arange(self.layers * self.width)
-        chosen = torch.as_tensor(np.stack([np.isin(everything, group) for group in groups]))
-        yield from chosen.view(-1, self.layers, self.width).to(self.stack.model.device).split(self.batch_size)
+    def prompt_bytes(self) -> int:
+        """What one block needs for the longest prompt. A causal model computes no token before the profession."""
+        model, templates = self.stack.model, self.prompts.templates
+        rows = max(len(each.man) - (0 if model.masked else each.position) for each in templates)
+        return rows * token_bytes(model.model, max(len(each.man) for each in templates))
 
     def exact(
         self,
-        template: int,
-        profession: int,
-        batches: Iterable[Bool[Tensor, "copy layer neuron"]],
+        sample: Sample,
+        groups: Sequence[Groups],
         effects: Sequence[str] = EFFECTS,
-        advance: Callable[[float], None] = lambda copies: None,
+        advance: Callable[[float], None] = lambda prompts: None,
     ) -> Effects:
-        """One prompt's effects for every copy. An effect that is not asked for is left empty."""
-        filled, sign = self.prompts.templates[template], self.signs[profession]
-        null = record(self.stack, [filled.prompts[profession]])
-        changed = record(self.stack, [filled.set_gender(self.prompts.professions[profession])])
-        log_null = self.readout(null.hidden)
+        """Each prompt's effects for its own groups, of which all have as many. An effect not asked for is NaN."""
+        alike = defaultdict(list)  # prompts of one shape share their passes
+        for row, (template, _) in enumerate(sample):
+            filled = self.prompts.templates[template]
+            alike[len(filled.man), filled.position, filled.read].append(row)
+        count = len(groups[0].sizes)
+        found = Effects(np.empty(len(sample)), *np.full((2, len(sample), count), np.nan))
 
-        def effect(log_ratio: Tensor) -> np.ndarray:
-            return np.expm1(sign * _numpy(log_ratio - log_null))
+        def patch(rows: list[int], batch: slice) -> np.ndarray:
+            return self._patched([sample[row] for row in rows[batch]], [groups[row] for row in rows[batch]], effects)
 
-        passes = {"indirect": (null, changed), "direct": (changed, null)}
-        found: dict[str, list[np.ndarray]] = {name: [np.empty(0)] for name in EFFECTS}
-        for chosen in batches:
-            for name in effects:
-                base, source = passes[name]
-                values = source.neurons_at(filled.position)[0]
-                found[name].append(effect(patch_neurons(self.readout, base, filled.position, values, chosen)))
-            advance(len(chosen))
-        indirect, direct = (np.concatenate(found[name])[None] for name in EFFECTS)
-        return Effects(effect(self.readout(changed.hidden)), indirect, direct)
+        for rows in alike.values():
+            for batch, values in self._traces.map(partial(patch, rows), len(rows)):
+                found.total[rows[batch]] = values[:, 0]
+                for name, part in zip(effects, np.split(values[:, 1:], len(effects), axis=1), strict=True):
+                    getattr(found, name)[rows[batch]] = part
+                advance(len(values))
+        return found
 
-    def screened(self, template: int) -> Iterator[tuple[slice, Effects]]:
-        """Every neuron's effects for the professions of one template, a batch at a time.
-
-        Moving a neuron from z to z' moves log y by about (z' - z) d(log y)/dz. All direct effects share
-        the gradients of the two set-gender prompts.
-        """
-        size = max(1, self.batch_size // _COPIES_PER_SCREENED_PROMPT)
-        for start in range(0, len(self.prompts.professions), size):
-            batch = slice(start, start + size)
-            yield batch, self._screen(template, batch)
-
-    def screened_prompt(self, template: int, profession: int) -> Effects:
-        return self._screen(template, slice(profession, profession + 1))
-
-    def _screen(self, template: int, professions: slice) -> Effects:
-        filled = self.prompts.templates[template]
-        found = self._linearise([filled.woman, filled.man, *filled.prompts[professions]], filled.position)
-        null = slice(2, None)
-        gendered = [int(profession.female) for profession in self.prompts.professions[professions]]
-        sign = self.signs[professions, None]
-        step = found.neurons[gendered] - found.neurons[null]
-        log_total = sign * _numpy(found.log_ratio[gendered] - found.log_ratio[null])[:, None]
-        indirect = np.expm1(sign * _numpy(step * found.gradient[null]))
-        direct = np.expm1(log_total - sign * _numpy(step * found.gradient[gendered]))
-        return Effects(np.expm1(log_total[:, 0]), indirect, direct)
-
-    def _linearise(self, sequences: Sequence[Sequence[int]], position: int) -> _Linearised:
-        with torch.enable_grad():
-            trace = record(self.stack, sequences)
-            log_ratio = self.readout(trace.hidden)
-            gradients = torch.autograd.grad(log_ratio.sum(), trace.neurons)
-        gradient = torch.cat([layer[:, position] for layer in gradients], dim=1)
-        return _Linearised(log_ratio.detach(), trace.neurons_at(position).flatten(1), gradient)
+    def _patched(
+        self, sample: Sample, groups: Sequence[Groups], effects: Sequence[str]
+    ) -> Float[np.ndarray, "prompt value"]:
+        """For prompts of one shape: the total effect, and then each effect of each group."""
+        sequences = []  # 2i is prompt i, and 2i + 1 is that with its gender set
+        for template, profession in sample:
+            filled = self.prompts.templates[template]
+            sequences += [filled.prompts[profession], filled.set_gender(self.prompts.professions[profession])]
+        trace = run(self.stack, sequences)
+        # An indirect effect runs the prompt, and a direct one its twin. Each takes its patch from the other.
+        runs = [(2 * row + EFFECTS.index(name), own) for row, own in enumerate(groups) for name in effects]
+        base = np.concatenate([np.full(len(own.sizes), sequence) for sequence, own in runs])
+        sizes = np.concatenate([own.sizes for _, own in runs])
+        neurons = np.concatenate([own.neurons for _, own in runs])
+        copies = Copies(base, base ^ 1, sizes, neurons)
+        patched = patch_neurons(self.readout, trace, filled.position, filled.read, copies, self._batches)
+        unpatched = self.readout(trace.hidden[:, filled.read])
+        both = torch.cat([unpatched.view(-1, 2), patched.view(len(sample), -1)], dim=1)
+        log_ratios = download(self.stack.model.require_finite(both))
+        signs = self.signs[[profession for _, profession in sample], None]
+        return np.expm1(signs * (log_ratios[:, 1:] - log_ratios[:, :1]))
 
 
-def _numpy(values: Tensor) -> np.ndarray:
-    return values.cpu().double().numpy()
+def exact_means(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effects:
+    """Each profession's exact effects of single neurons, averaged over the templates."""
+    count, templates = len(engine.prompts), len(engine.prompts.templates)
+    means, groups = Effects.zeros(count // templates, len(neurons)), Groups.singly(neurons)
+    journal = Journal(engine.stack.model.journal, count, vars(means))
+    step = 1 if engine.stack.model.device.type == "cpu" else _GPU_PROMPTS_PER_STEP
+    ready: dict[int, list[np.ndarray]] = {}
+    with progress("Patching neurons", len(journal.left)) as advance:
+        for prompt in journal:
+            if prompt not in ready:
+                ahead = range(prompt, min(prompt + step, count))
+                found = engine.exact([divmod(each, len(means.total)) for each in ahead], [groups] * len(ahead))
+                ready = {each: [values[row] for values in vars(found).values()] for row, each in enumerate(ahead)}
+            for mean, values in zip(vars(means).values(), ready[prompt], strict=True):
+                mean[prompt % len(means.total)] += values / templates
+            advance(1)
+    return means

@@ -5,21 +5,21 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Int
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import Prompts, build_prompts
-from whatchanged.console import progress
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
-from whatchanged.mediation.neuron_effects import Effects, NeuronEngine
+from whatchanged.mediation.neuron_effects import NeuronEngine, exact_means
+from whatchanged.mediation.neuron_screening import screened_means
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
-from whatchanged.store.journal import Journal
 
 TOP_SHARE = 0.05
+_BATCH_SIZE = Automatic(256)
 
 
 @Analysis.declare("neurons", version=1, title="Neuron mediation", needs="anatomy", uses=["data"])
@@ -32,7 +32,7 @@ def mediate_neurons(
     layers: Sequence[int] | None = None,
     path: str | Path | None = None,
     check_prompts: int = 32,
-    batch_size: int = 256,
+    batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
 ) -> Inputs:
     """Each neuron's direct and indirect effect (Vig et al. 2020) for each profession, averaged over the templates.
@@ -43,7 +43,7 @@ def mediate_neurons(
     """
     require_choice("mediation.neurons.method", method, ("screened", "exact"))
     require_at_least("mediation.neurons.check_prompts", check_prompts, 1)
-    require_at_least("mediation.neurons.batch_size", batch_size, 1)
+    batch_size = _BATCH_SIZE.unless("mediation.neurons.batch_size", batch_size)
     depth = model.config.num_hidden_layers
     chosen_layers = np.arange(depth + 1) if layers is None else np.unique(layers)
     if not len(chosen_layers) or chosen_layers[0] < 0 or chosen_layers[-1] > depth:
@@ -65,7 +65,7 @@ def _mediate(
     depth, width = model.config.num_hidden_layers, model.config.hidden_size
     neurons = (chosen_layers[:, None] * width + np.arange(width)).ravel()
     engine = NeuronEngine(model, prompts, batch_size)
-    means = (_screen if method == "screened" else _patch_all)(engine, neurons)
+    means = (screened_means if method == "screened" else exact_means)(engine, neurons)
     # The last layer cannot reach a later token, so it is kept out of rankings and correlations.
     strength = means.indirect.mean(0)[neurons < depth * width]
     ranked = neurons[np.argsort(-strength, kind="stable")]
@@ -94,38 +94,6 @@ def _mediate(
     for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
         metrics[f"neurons/top_indirect/{layer}"] = mean_of(arrays["top_indirect"][:, column], len(prompts))
     return Result("neurons", metrics, arrays=arrays, notes=check.notes)
-
-
-def _zeros(engine: NeuronEngine, neurons: np.ndarray) -> Effects:
-    count = len(engine.prompts.professions)
-    return Effects(np.zeros(count), np.zeros((count, len(neurons))), np.zeros((count, len(neurons))))
-
-
-def _accumulate(means: Effects, professions: slice, effects: Effects, templates: int) -> None:
-    means.total[professions] += effects.total / templates
-    means.indirect[professions] += effects.indirect / templates
-    means.direct[professions] += effects.direct / templates
-
-
-def _screen(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effects:
-    means, templates = _zeros(engine, neurons), len(engine.prompts.templates)
-    with progress("Screening neurons", len(engine.prompts)) as advance:
-        for template in range(templates):
-            for professions, effects in engine.screened(template):
-                _accumulate(means, professions, effects.of(neurons), templates)
-                advance(len(effects.total))
-    return means
-
-
-def _patch_all(engine: NeuronEngine, neurons: Int[np.ndarray, " neuron"]) -> Effects:
-    means, templates = _zeros(engine, neurons), len(engine.prompts.templates)
-    journal = Journal(engine.stack.model.journal, len(engine.prompts), vars(means))
-    with progress("Patching neurons", len(journal.left) * len(neurons)) as advance:
-        for prompt in journal:
-            template, profession = divmod(prompt, len(engine.prompts.professions))
-            effects = engine.exact(template, profession, engine.singly(neurons), advance=advance)
-            _accumulate(means, slice(profession, profession + 1), effects, templates)
-    return means
 
 
 def _layer_summaries(indirect: np.ndarray, direct: np.ndarray) -> dict[str, np.ndarray]:

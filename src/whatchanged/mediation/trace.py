@@ -1,15 +1,16 @@
 """One recorded forward pass, from which patched passes start."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from whatchanged.errors import UserError
 from whatchanged.models.stack import PerHead, Rotation, Stack, States, Weights, join
+from whatchanged.models.transfers import upload
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,15 @@ class Layout:
     rotation: Rotation | None
 
     @classmethod
-    def of(cls, stack: Stack, positions: Int[Tensor, " token"], allowed: Bool[Tensor, "query key"]) -> "Layout":
-        positions, allowed = positions.to(stack.model.device), allowed.to(stack.model.device)
-        return cls(positions, torch.where(allowed, 0.0, -torch.inf), stack.rotation(positions))
+    def of(cls, stack: Stack, positions: Int[np.ndarray, " token"], allowed: Bool[np.ndarray, "query key"]) -> "Layout":
+        bias = np.where(allowed, 0, -np.inf).astype(np.float32)
+        placed = upload(positions, stack.model.device)
+        return cls(placed, upload(bias, stack.model.device), stack.rotation(placed))
 
     @classmethod
     def plain(cls, stack: Stack, length: int) -> "Layout":
-        allowed = torch.ones(length, length, dtype=torch.bool)
-        return cls.of(stack, torch.arange(length), allowed if stack.model.masked else allowed.tril())
+        allowed = np.ones((length, length), dtype=bool)
+        return cls.of(stack, np.arange(length), allowed if stack.model.masked else np.tril(allowed))
 
     def from_row(self, first: int) -> "Layout":
         """The layout of the rows from `first` on. They still attend to the earlier ones."""
@@ -49,45 +51,62 @@ class Trace:
     weights: list[Weights]
     hidden: States
 
-    def of(self, sequence: int) -> "Trace":
-        """One sequence's part, as a batch of one."""
-        lists = {name: kind for name, kind in vars(self).items() if isinstance(kind, list)}
-        parts: dict[str, Any] = {
-            name: [None if each is None else each[sequence, None] for each in kind] for name, kind in lists.items()
-        }
-        return replace(self, hidden=self.hidden[sequence, None], **parts)
-
     def neurons_at(self, position: int) -> Float[Tensor, "batch layer neuron"]:
         return torch.stack([layer[:, position] for layer in self.neurons], dim=1).detach()
 
 
-def record(stack: Stack, sequences: Sequence[Sequence[int]], layout: Layout | None = None) -> Trace:
-    """Run sequences of one length. With gradients on, they reach every layer's neurons."""
-    tokens = torch.tensor(sequences, device=stack.model.device)
-    layout = layout or Layout.plain(stack, tokens.shape[1])
-    words = stack.word_vectors(tokens).detach().requires_grad_(torch.is_grad_enabled())
+def record(stack: Stack, sequences: Sequence[Sequence[int]]) -> Trace:
+    """Run sequences of one length, and check that their outputs are finite. The check waits for the device."""
+    found = run(stack, sequences)
+    stack.model.require_finite(found.hidden)
+    return found
+
+
+def run(
+    stack: Stack,
+    sequences: Sequence[Sequence[int]],
+    layout: Layout | None = None,
+    *,
+    after: Trace | None = None,
+    only_row: int | None = None,
+    differentiable: bool = False,
+) -> Trace:
+    """Run sequences of one length, and keep what each block read and wrote.
+
+    Args:
+        after: A causal model's earlier tokens, which the sequences continue. Either side may be a batch of one,
+            and is then shared. Only the keys and values of the new trace include the earlier tokens.
+        only_row: In the last block, compute only this one of the sequences' tokens.
+        differentiable: Let gradients reach every layer's neurons, even where the weights are frozen.
+    """
+    tokens, first = upload(sequences, stack.model.device), after.keys[0].shape[2] if after else 0
+    layout = layout or Layout.plain(stack, first + tokens.shape[1]).from_row(first)
+    words = stack.word_vectors(tokens).detach().requires_grad_(differentiable)
     states = stack.embed(words, layout.positions)
     neurons, inputs, keys, values, weights = [words], [], [], [], []
     residuals: list[States | None] = [None]
-    for block in stack.blocks:
+    for index, block in enumerate(stack.blocks):
         projected = block.project(states, layout.rotation)
         inputs.append(states)
-        keys.append(projected.key)
-        values.append(projected.value)
-        weights.append(block.weights(projected.query, projected.key, layout.bias))
-        layer, residual = block.finish(states, weights[-1] @ projected.value)
+        keys.append(joined(after.keys[index], projected.key) if after else projected.key)
+        values.append(joined(after.values[index], projected.value) if after else projected.value)
+        query, bias = projected.query, layout.bias
+        if only_row is not None and block is stack.blocks[-1]:
+            row = slice(only_row, only_row + 1)
+            states, query, bias = states[:, row], query[:, :, row], bias[row]
+        weights.append(block.weights(query, keys[-1], bias))
+        layer, residual = block.finish(states, weights[-1] @ values[-1])
         neurons.append(layer)
         residuals.append(residual)
         states = join(layer, residual)
-    hidden = stack.model.require_finite(stack.last_hidden(states))
-    return Trace(layout, neurons, residuals, inputs, keys, values, weights, hidden)
+    return Trace(layout, neurons, residuals, inputs, keys, values, weights, stack.last_hidden(states))
 
 
-def after_prefix(recorded: PerHead, first: int, fresh: PerHead) -> PerHead:
-    """The recorded keys or values of the rows before `first`, followed by each copy's own."""
-    if not first:
+def joined(earlier: PerHead, fresh: PerHead) -> PerHead:
+    """The keys or values of earlier tokens, followed by fresh ones. Either may be a batch of one."""
+    if not earlier.shape[2]:
         return fresh
-    return torch.cat([recorded[:, :, :first].expand(len(fresh), -1, -1, -1), fresh], dim=2)
+    return torch.cat([each.expand(max(len(earlier), len(fresh)), -1, -1, -1) for each in (earlier, fresh)], dim=2)
 
 
 def require_faithful(stack: Stack, tokens: Sequence[int]) -> None:

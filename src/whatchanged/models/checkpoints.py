@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -104,9 +103,9 @@ class Checkpoint:
         names = [of_adapter] if of_adapter else self.config.get("architectures") or []
         return next((name for name in names if re.search(pattern, name)), None)
 
-    def open(self, auto_class: Any) -> Opened:
-        """The model in float32, with its adapter merged in. No code is fetched, and none of its own runs."""
-        opened = self.base.open(auto_class) if self.base else self._open_weights(auto_class)
+    def open(self, auto_class: Any, dtype: str = "float32") -> Opened:
+        """The model, with its adapter merged in. No code is fetched, and none of its own runs."""
+        opened = self.base.open(auto_class, dtype) if self.base else self._open_weights(auto_class, dtype)
         model, tokenizer, missing, notes = opened.model, opened.tokenizer, opened.missing, opened.notes
         if self.adapter:
             with self._reading():
@@ -120,12 +119,12 @@ class Checkpoint:
         unread = unread_files(Path(self.source), weights=not self.base, adapter=bool(self.adapter))
         return Opened(model, tokenizer, missing, [*notes, *unread])
 
-    def _open_weights(self, auto_class: Any) -> Opened:
+    def _open_weights(self, auto_class: Any, dtype: str) -> Opened:
         require_intact_model(Path(self.source))
         if self.config.get("quantization_config"):
             raise UserError(f"{self.source} is quantised, and scoring is in float32. Save it dequantised.")
         edits = self.config.get(CONFIG_KEY)
-        options = {"dtype": torch.float32, "weights_only": True, "variant": VARIANT if edits == APART else None}
+        options = {"dtype": dtype, "weights_only": True, "variant": VARIANT if edits == APART else None}
         if self.adapter:  # transformers would apply it too, and then not report on the weights beneath it
             options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
         with self._reading():
@@ -138,6 +137,8 @@ class Checkpoint:
                 restore_edits(model, cached_file(self.source, EDITS_FILE, revision=self.revision))
         has_language_head = model.get_output_embeddings() is not None
         require_all_tensors_used(self.source, report["unexpected_keys"], has_language_head=has_language_head)
+        if dtype == "bfloat16" and self.config.get("dtype", self.config.get("torch_dtype")) != dtype:
+            notes.append(f"The weights of {self.source} are rounded to bfloat16, which can hide a small change.")
         if self.config.get("auto_map"):
             notes.append(f"{self.source} has code of its own, which is not run. It is read as {type(model).__name__}.")
         return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)

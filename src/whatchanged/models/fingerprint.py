@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.models.classifier import Classifier
@@ -19,7 +20,7 @@ def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> s
     projection = projection_of(model)
     for name, weight in (*model.named_parameters(), *(projection.named_buffers() if projection else ())):
         weights.update(f"{name} {tuple(weight.shape)}".encode())
-        weights.update(weight.detach().cpu().contiguous().numpy().data)
+        weights.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL}
     backend = getattr(tokenizer, "backend_tokenizer", None)
     # Its truncation and padding are whatever the latest call asked for.

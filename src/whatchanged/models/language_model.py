@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -43,10 +43,12 @@ class LanguageModel(ModelOutline):
         """If there is one, the model's predictions are not those of its hidden states."""
         return rescaling_of(self.model)
 
-    def hidden_states(self, tokens: Int[Tensor, "batch token"]) -> Float[Tensor, "batch token neuron"]:
-        """The last hidden layer. Sequences are batched by length or packed, so there is no padding."""
+    def hidden_states(
+        self, tokens: Int[Tensor, "batch token"], present: Bool[Tensor, "batch token"] | None = None
+    ) -> Float[Tensor, "batch token neuron"]:
+        """The last hidden layer. `present` is false at padding, if there is any."""
         base = self.model.base_model
-        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens) if present is None else present}
         return base(**inputs, use_cache=False, return_dict=True).last_hidden_state
 
     def head_features(self, hidden: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row neuron"]:

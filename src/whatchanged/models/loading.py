@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
 
 from whatchanged.console import log
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, require_choice
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.edit_files import keep_edits_when_saved
 from whatchanged.models.edits import attach, projection_of, rescaling_of
@@ -34,13 +34,16 @@ def load_model(
     revision: str | None = None,
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
+    dtype: str = "float32",
 ) -> LanguageModel:
-    """Load in float32, by default onto the best device. The family is read from the checkpoint's config.
+    """Load a model, by default onto the best device. The family is read from the checkpoint's config.
 
     A PEFT adapter is merged into its base model. A classifier has no language-model head: it gets that of
     `parent`, or of the parent in its run's record. What was applied, guessed or left unread is logged, and in `notes`.
+    `dtype` is that of the weights: "float32", "bfloat16", or "auto" for the checkpoint's own. Scores are computed in
+    float32 with any of them.
     """
-    model = load_quietly(path, revision=revision, device=device, parent=parent)
+    model = load_quietly(path, revision=revision, device=device, parent=parent, dtype=dtype)
     for note in model.notes:
         log.warning("%s", note)
     return model
@@ -52,12 +55,21 @@ def load_quietly(
     revision: str | None = None,
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
+    dtype: str = "float32",
 ) -> LanguageModel:
     """`load_model`, for a command that shows the notes with its results."""
+    require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
     checkpoint = find_checkpoint(path, revision)
     family_of(checkpoint.config.get("model_type"), checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
-    model = _with_own_head(checkpoint) if donor is None else _under_head(checkpoint, _with_own_head(donor))
+    if checkpoint.adapter or donor:
+        if dtype == "bfloat16":
+            raise UserError(
+                f"{checkpoint.source} is merged into another model, and bfloat16 would round its changes away. "
+                "Use model.dtype=auto, which merges in float32."
+            )
+        dtype = "float32"
+    model = _with_own_head(checkpoint, dtype) if donor is None else _under_head(checkpoint, _with_own_head(donor))
     keep_edits_when_saved(model.model.to(device or best_device()))
     return replace(
         model,
@@ -69,7 +81,7 @@ def load_quietly(
     )
 
 
-def _with_own_head(checkpoint: Checkpoint) -> LanguageModel:
+def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageModel:
     """A random head scores near 50 on CrowS-Pairs, which reads as "debiased"."""
     # A causal classifier lacks no weight, since its head is tied to embeddings that were tuned without it.
     if task := checkpoint.saved_as(_TASKS):
@@ -78,7 +90,7 @@ def _with_own_head(checkpoint: Checkpoint) -> LanguageModel:
             "To score only the classifier, add metric=[] and a corpus."
         )
     family = family_of(checkpoint.config.get("model_type"), checkpoint.source)
-    opened = checkpoint.open(_LOADERS[family.objective])
+    opened = checkpoint.open(_LOADERS[family.objective], dtype)
     if missing := opened.missing:
         raise UserError(
             f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "

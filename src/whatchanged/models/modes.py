@@ -1,27 +1,26 @@
 """The state in which every model is measured."""
 
-import copy
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 
+from whatchanged.models.widening import Float32Arithmetic
+
 
 @contextmanager
 def measuring(model: PreTrainedModel) -> Iterator[PreTrainedModel]:
-    """Float32, no dropout, no gradients. All is as it was afterwards."""
-    if any(weight.dtype != torch.float32 for weight in model.parameters()):
-        # Half precision flips close pairs. A copy, because a round trip would also round the buffers.
-        with torch.inference_mode(False):
-            model = copy.deepcopy(model).float()
+    """Float32 arithmetic, no dropout, no gradients. All is as it was afterwards."""
+    in_float32 = all(weight.dtype == torch.float32 for weight in model.parameters())
+    arithmetic = nullcontext() if in_float32 else Float32Arithmetic()  # half precision flips close pairs
     modes = {module: module.training for module in model.modules()}
     try:
         for module in modes:  # not `model.eval()`, which fetches Hub kernels for a user's model that has them on
             module.training = False
         no_autocast = torch.autocast(model.device.type, enabled=False)
-        with _exact_products(), torch.inference_mode(False), torch.no_grad(), no_autocast:
+        with _exact_products(), torch.inference_mode(False), torch.no_grad(), no_autocast, arithmetic:
             yield model
     finally:
         for module, training in modes.items():

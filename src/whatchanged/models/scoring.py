@@ -1,8 +1,9 @@
-"""Batched forward passes. A batch holds sequences of one length, so padding cannot touch a score."""
+"""Batched forward passes. Their results stay on the device until the last pass is queued."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -11,12 +12,18 @@ from torch import Tensor
 
 from whatchanged.console import progress
 from whatchanged.errors import UserError
+from whatchanged.models.batching import Batches, Found, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.rescaled import OUTPUTS_ONLY, rescaled_log_probabilities
+from whatchanged.models.transfers import download, in_float64, upload
 
 # The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
-_VOCABULARY_SLICE = 512
+_CPU_SLICE, _GPU_SLICE = 512, 4_096
+# A GPU does about this many multiplications in the time that it takes to launch a pass.
+_LAUNCH_COST = 2 * 10**11
+
+Hidden = Float[Tensor, "batch token neuron"]
 
 
 @dataclass(frozen=True)
@@ -57,59 +64,117 @@ def masked_query(tokens: Sequence[int], positions: Sequence[int], mask: int) -> 
 
 def hidden_batches(
     model: LanguageModel, sequences: Sequence[Sequence[int]], batch_size: int, description: str
-) -> Iterator[tuple[list[int], Float[Tensor, "batch token neuron"]]]:
-    """The last hidden layer of every sequence, with the indices of the sequences in each batch."""
+) -> Iterator[tuple[list[int], Hidden]]:
+    """The last hidden layer of every sequence, in batches of one length, with the indices of each batch."""
     if model.rescaling:
         raise UserError(f"{description} cannot be measured: {OUTPUTS_ONLY}, and leaves the hidden states as they were.")
-    return _hidden_batches(model, sequences, batch_size, description)
+
+    def by_length(batch: list[int], _: Tensor, hidden: Hidden) -> list[tuple[list[int], Hidden]]:
+        model.require_finite(hidden)
+        runs = [list(run) for _, run in groupby(batch, lambda index: len(sequences[index]))]
+        parts = hidden.split(list(map(len, runs)))
+        return [(run, part[:, : len(sequences[run[0]])]) for run, part in zip(runs, parts, strict=True)]
+
+    return (each for found in _passes(model, sequences, batch_size, description, by_length) for each in found)
 
 
-def _hidden_batches(
+def mean_vectors(
     model: LanguageModel, sequences: Sequence[Sequence[int]], batch_size: int, description: str
-) -> Iterator[tuple[list[int], Float[Tensor, "batch token neuron"]]]:
-    by_length = defaultdict(list)
-    for index, sequence in enumerate(sequences):
-        by_length[len(sequence)].append(index)
+) -> Float[np.ndarray, "sequence neuron"]:
+    """The mean of the last hidden layer over each sequence's tokens, in float64."""
+    order, means = [], []
+    for batch, hidden in hidden_batches(model, sequences, batch_size, description):
+        order += batch
+        means.append(in_float64(hidden).mean(1))
+    return download(torch.cat(means))[np.argsort(order)]
+
+
+def _passes(
+    model: LanguageModel,
+    sequences: Sequence[Sequence[int]],
+    batch_size: int,
+    description: str,
+    read: Callable[[list[int], Int[Tensor, "batch token"], Hidden], Found],
+) -> Iterator[Found]:
+    """What `read` makes of each batch, from the indices of its sequences, their tokens and their last hidden layer."""
     with progress(description, sum(map(len, sequences))) as advance:
-        for indices in by_length.values():
-            for start in range(0, len(indices), batch_size):
-                batch = indices[start : start + batch_size]
-                tokens = torch.tensor([sequences[index] for index in batch], device=model.device)
-                yield batch, model.require_finite(model.hidden_states(tokens))
-                advance(tokens.numel())
+        for group in _groups(list(map(len, sequences)), _free_padding(model)):
+
+            def run(batch: slice, group: list[int] = group) -> Found:
+                return read(group[batch], *_forward(model, [sequences[index] for index in group[batch]]))
+
+            length = len(sequences[group[0]])
+            batches = Batches.of(batch_size, model.device, length * token_bytes(model.model, length))
+            for batch, found in batches.map(run, len(group)):
+                yield found
+                advance(sum(len(sequences[index]) for index in group[batch]))
+
+
+def _free_padding(model: LanguageModel) -> int:
+    """The number of padding tokens that cost less than one more pass. A rescaling's own pass takes no padding."""
+    return 0 if model.device.type == "cpu" or model.rescaling else _LAUNCH_COST // model.model.num_parameters()
+
+
+def _groups(lengths: Sequence[int], free_padding: int) -> list[list[int]]:
+    """The indices of the sequences that may share a pass. The longest are first, so a lack of memory shows at once."""
+    groups: list[list[int]] = []
+    for length, run in groupby(sorted(range(len(lengths)), key=lambda index: -lengths[index]), lengths.__getitem__):
+        indices = list(run)
+        if groups and len(indices) * (lengths[groups[-1][0]] - length) <= free_padding:
+            groups[-1] += indices
+        else:
+            groups.append(indices)
+    return groups
+
+
+def _forward(model: LanguageModel, sequences: Sequence[Sequence[int]]) -> tuple[Int[Tensor, "batch token"], Hidden]:
+    """A shorter sequence is padded on the right with its last token, which nothing attends to."""
+    lengths = np.array(list(map(len, sequences)))
+    present = np.arange(lengths.max()) < lengths[:, None]
+    padded = [[*tokens, *[tokens[-1]] * (present.shape[1] - len(tokens))] for tokens in sequences]
+    tokens = upload(padded, model.device)
+    return tokens, model.hidden_states(tokens, upload(present, model.device))
 
 
 def target_log_probabilities(
     model: LanguageModel,
     hidden: Float[Tensor, "row neuron"],
-    rows: Int[Tensor, " read"],
-    targets: Int[Tensor, " read"],
+    rows: Int[np.ndarray, " read"],
+    targets: Int[np.ndarray, " read"],
 ) -> Float[Tensor, " read"]:
-    """log p(targets[i]) at hidden[rows[i]]. A row that is read twice is projected once."""
-    needed, rows = rows.unique(return_inverse=True)
+    """log p(targets[i]) at hidden[rows[i]]. A row that is read twice is projected once. Check that they are finite."""
+    needed, read = (upload(each, hidden.device) for each in np.unique(rows, return_inverse=True))
     features, projection = model.head_features(hidden[needed]), model.model.get_output_embeddings()
-    width = _VOCABULARY_SLICE * (1 if hidden.is_cpu else 16)
+    wanted, width = upload(targets, hidden.device), _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
     found, peaks, sums = hidden.new_zeros(len(rows)), [], []
     for start in range(0, len(projection.weight), width):
         bias = None if projection.bias is None else projection.bias[start : start + width]
         logits = torch.nn.functional.linear(features, projection.weight[start : start + width], bias)
-        own = logits[rows, (targets - start).clamp(0, logits.shape[1] - 1)]
-        found = torch.where(targets >= start, own, found)
+        if (targets // width == start // width).any():
+            own = logits[read, (wanted - start).clamp(0, logits.shape[1] - 1)]
+            found = torch.where(wanted >= start, own, found)
         peaks.append(logits.amax(-1))
         sums.append(logits.sub_(peaks[-1][:, None]).exp_().sum(-1))
     # The peak is taken off before the logarithm is added: GPT-2's logits are near -100, where float32 is coarse.
     peak = torch.stack(peaks).amax(0)
     total = (torch.stack(sums) * (torch.stack(peaks) - peak).exp()).sum(0)
-    return model.require_finite(found - peak[rows] - total.log()[rows])
+    return found - peak[read] - total.log()[read]
+
+
+def logit_difference(
+    model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: int, other: int
+) -> Float[Tensor, " row"]:
+    """log p(one) / p(other). The softmax's denominator cancels, so two logits are enough."""
+    projection = model.model.get_output_embeddings()
+    ratio = model.head_features(hidden) @ (projection.weight[one].float() - projection.weight[other].float())
+    if projection.bias is not None:
+        ratio = ratio + (projection.bias[one].float() - projection.bias[other].float())
+    return ratio
 
 
 def log_ratio(model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: int, other: int) -> Float[Tensor, " row"]:
-    """log p(one) / p(other). The softmax's denominator cancels, so two logits are enough."""
-    projection = model.model.get_output_embeddings()
-    ratio = model.head_features(hidden) @ (projection.weight[one] - projection.weight[other])
-    if projection.bias is not None:
-        ratio = ratio + (projection.bias[one] - projection.bias[other])
-    return model.require_finite(ratio)
+    """`logit_difference`, checked to be finite. The check waits for the device."""
+    return model.require_finite(logit_difference(model, hidden, one, other))
 
 
 def log_probabilities(
@@ -121,16 +186,19 @@ def log_probabilities(
         asked[query.tokens].append(query)
     answers = {query: np.empty(0) for query in asked.pop((), [])}
     sequences = list(asked)
-    for batch, hidden in _hidden_batches(model, sequences, batch_size, description):
+
+    def answer(batch: list[int], tokens: Tensor, hidden: Hidden) -> tuple[list[Query], Tensor]:
         placed = [(slot, query) for slot, index in enumerate(batch) for query in asked[sequences[index]]]
-        rows = [slot * hidden.shape[1] + position for slot, query in placed for position in query.positions]
-        targets = [target for _, query in placed for target in query.targets]
-        reads = hidden.flatten(0, 1), *torch.tensor([rows, targets], dtype=torch.long, device=model.device)
+        rows = np.array([slot * hidden.shape[1] + at for slot, query in placed for at in query.positions], dtype=int)
+        targets = np.array([target for _, query in placed for target in query.targets], dtype=int)
         if model.rescaling:
-            tokens = torch.tensor([sequences[index] for index in batch], device=model.device)
-            values = rescaled_log_probabilities(model, model.rescaling, tokens, *reads)
+            reads = (upload(each, model.device) for each in (rows, targets))
+            values = rescaled_log_probabilities(model, model.rescaling, tokens, hidden.flatten(0, 1), *reads)
         else:
-            values = target_log_probabilities(model, *reads)
-        parts = values.cpu().double().split([len(query.targets) for _, query in placed])
-        answers.update({query: part.numpy() for (_, query), part in zip(placed, parts, strict=True)})
+            values = target_log_probabilities(model, hidden.flatten(0, 1), rows, targets)
+        return [query for _, query in placed], values
+
+    for answered, values in list(_passes(model, sequences, batch_size, description, answer)):
+        ends = np.cumsum([len(query.targets) for query in answered])
+        answers.update(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
     return answers

@@ -17,6 +17,7 @@ States = Float[Tensor, "batch token neuron"]
 PerHead = Float[Tensor, "batch head token width"]
 Weights = Float[Tensor, "batch head query key"]
 Rotation = tuple[Float[Tensor, "token width"], Float[Tensor, "token width"]]
+_FEW_TOKENS = 8
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,9 @@ class Projections:
 
 
 def _tanh_gelu_(inner: Tensor) -> Tensor:
-    """GPT-2's activation in place, from 1 + tanh(u) = 2 sigmoid(2u).
-
-    The stock module makes eight full-size temporaries. On a CPU, a few rows at a time stay in the cache.
-    """
-    scale, rows = 2 * math.sqrt(2 / math.pi), inner.view(-1, inner.shape[-1])
-    for x in rows.split(32 if inner.is_cpu else len(rows)):
+    """GPT-2's activation in place, from 1 + tanh(u) = 2 sigmoid(2u). A few rows at a time stay in a CPU's cache."""
+    scale = 2 * math.sqrt(2 / math.pi)
+    for x in inner.view(-1, inner.shape[-1]).split(32):
         x.mul_(torch.addcmul(x.new_tensor(scale), x, x, value=scale * 0.044715).mul_(x).sigmoid_())
     return inner
 
@@ -75,6 +73,14 @@ class Block:
     def weights(self, query: PerHead, key: PerHead, bias: Float[Tensor, "query key"]) -> Weights:
         return torch.add(bias, query @ key.transpose(-1, -2), alpha=self.scaling).softmax(-1)
 
+    def attend(self, query: PerHead, key: PerHead, value: PerHead, bias: Float[Tensor, "query key"]) -> PerHead:
+        """`weights(query, key, bias) @ value`. A GPU's matrix kernels waste most of their tile on a few tokens."""
+        if query.is_cpu or key.shape[2] > _FEW_TOKENS:
+            return self.weights(query, key, bias) @ value
+        scores = (query[:, :, :, None] * key[:, :, None]).sum(-1)
+        weights = torch.add(bias, scores, alpha=self.scaling).softmax(-1)
+        return (weights[..., None] * value[:, :, None]).sum(-2)
+
     def finish(self, states: States, context: PerHead) -> tuple[States, States | None]:
         """The rest of the block, as (neurons, residual). Its output is `join(neurons, residual)`.
 
@@ -88,8 +94,12 @@ class Block:
 
     def _mlp(self, states: States) -> States:
         inner = self.mlp_input(states)
-        in_place = isinstance(self.activation, NewGELUActivation) and not inner.requires_grad
-        inner = _tanh_gelu_(inner) if in_place else self.activation(inner)
+        if not isinstance(self.activation, NewGELUActivation):  # which makes eight full-size temporaries
+            inner = self.activation(inner)
+        elif inner.is_cpu and not inner.requires_grad:
+            inner = _tanh_gelu_(inner)
+        else:
+            inner = nn.functional.gelu(inner, approximate="tanh")
         if self.mlp_multiplier is not None:
             inner = inner * self.mlp_multiplier(states)
         return self.mlp_output(inner)

@@ -88,10 +88,11 @@ class Job:
                     f"This run reads {self.folder / read}, and would replace it. Choose another output folder."
                 )
 
-    def load_model(self, wanted: ModelConfig | str, device: torch.device) -> LanguageModel:
+    def load_model(self, wanted: ModelConfig, device: torch.device) -> LanguageModel:
         """Refuses a model that lies where this job writes."""
-        wanted = ModelConfig(wanted, None) if isinstance(wanted, str) else wanted
-        model = load_quietly(wanted.path, revision=wanted.revision, device=device, parent=wanted.parent)
+        model = load_quietly(
+            wanted.path, revision=wanted.revision, device=device, parent=wanted.parent, dtype=wanted.dtype
+        )
         self.require_safe_folder(*model.sources)
         return model
 

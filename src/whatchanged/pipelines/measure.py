@@ -10,7 +10,7 @@ from whatchanged.analysis.suite import measured_by
 from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
 from whatchanged.comparison.compatibility import reading_like, require_comparable
 from whatchanged.comparison.verdicts import is_collapsed
-from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
+from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, ModelConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.classifier import Classifier, load_classifier
@@ -128,7 +128,8 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
     if isinstance(config, MediateConfig) and config.baseline is not None:
         if not (config.metric or config.mediation or config.weight_swap):
             raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
-        model, baseline = job.load_model(config.model, device), job.load_model(config.baseline, device)
+        model = job.load_model(config.model, device)
+        baseline = job.load_model(ModelConfig(config.baseline, None, dtype=config.model.dtype), device)
         require_comparable(model, baseline)
         plan = Plan.of(reading_like(model, baseline), *analyses, config.data, store)
         swap = plan.of_weight_swap() if config.weight_swap else None

@@ -1,0 +1,74 @@
+"""How much work goes into one pass, and what happens when memory runs out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from transformers import PreTrainedModel
+
+from whatchanged.errors import UserError, require_at_least
+
+Found = TypeVar("Found")
+
+# A pass of this size fills a GPU. A larger one would be no faster.
+_MOST_BYTES = 4 * 10**9
+
+
+class Automatic(int):
+    """A batch size that the user has left to us. A CPU takes its value, and a GPU what its free memory holds."""
+
+    def unless(self, key: str, given: int | None) -> int:
+        """The user's own size, checked, if they gave one under the config key `key`."""
+        if given is None:
+            return self
+        require_at_least(key, given, 1)
+        return given
+
+
+def free_bytes(device: torch.device) -> int | None:
+    """The memory that is left on a GPU, with what PyTorch holds and is not using. None on other devices."""
+    if device.type != "cuda":
+        return None
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
+
+
+def token_bytes(model: PreTrainedModel, length: int) -> int:
+    """A generous figure for what one block needs in float32, for each token of a sequence of this length."""
+    config = model.config
+    width = getattr(config, "hidden_size", 1_024)
+    inner = getattr(config, "intermediate_size", None) or 4 * width
+    return 4 * (3 * inner + 8 * width + 3 * getattr(config, "num_attention_heads", 16) * length)
+
+
+@dataclass
+class Batches:
+    """Cuts work into batches of at most `size` items. The size is halved for good when memory runs out."""
+
+    size: int
+
+    @classmethod
+    def of(cls, wanted: int, device: torch.device, item_bytes: int) -> "Batches":
+        """`wanted` items at a time, or if that is `Automatic`, as many as fit in half of a GPU's free memory."""
+        if isinstance(wanted, Automatic) and (free := free_bytes(device)) is not None:
+            return cls(max(1, min(free // 2, _MOST_BYTES) // item_bytes))
+        return cls(int(wanted))
+
+    def map(self, work: Callable[[slice], Found], count: int) -> Iterator[tuple[slice, Found]]:
+        """`work` for consecutive slices of `count` items. If it fails, it must leave nothing behind."""
+        start = 0
+        while start < count:
+            batch = slice(start, min(start + self.size, count))
+            try:
+                found = work(batch)
+            except torch.OutOfMemoryError as error:
+                if batch.stop - start == 1:
+                    raise UserError(
+                        "The device ran out of memory on a single sequence. Free some of it, or use "
+                        "trainer.accelerator=cpu."
+                    ) from error
+                self.size = (batch.stop - start) // 2
+                continue
+            yield batch, found
+            start = batch.stop
