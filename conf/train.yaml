@@ -20,7 +20,7 @@ defaults:
 pretrain:
   steps: 50
   batch_size: 8  # sequences in a step, however devices and gradient accumulation split them
-  micro_batch_size: null  # at most this many in one pass on a device, by accumulating gradients. null: no limit.
+  micro_batch_size: null  # at most this many in one pass on a device, by accumulating gradients. null: what fits.
   max_length: 64  # tokens in a sequence. Passages are packed, so every sequence is full.
   learning_rate: 5.0e-5
   schedule: linear  # linear: decays to zero. constant.

@@ -1,5 +1,5 @@
 # @package _global_
-# The grid of Jeoung & Diesner (2022), with a control arm and three seeds. It takes days on GPUs: see dry_run=true.
+# The grid of Jeoung & Diesner (2022), with a control arm and three seeds. dry_run=true lists its jobs.
 # Needs paths.rtgender. Give Jigsaw's data in paths.jigsaw, or Civil Comments is streamed.
 defaults:
   - override /text: wikipedia
@@ -8,14 +8,16 @@ defaults:
 data: public
 weight_swap: true
 
+trainer:
+  precision: auto  # bf16-mixed on a GPU that has it
+
 # The budget of Meade et al. (2022). Jeoung & Diesner's own settings are not known to us.
 pretrain:
   steps: 2000
   batch_size: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:256},512}
-  micro_batch_size: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:8},16}
   max_length: ${whatchanged.pick:${whatchanged.folder:${model.path}},{gpt2:1024},512}
   learning_rate: 5.0e-5
-  checkpoint_every: 50
+  checkpoint_every: 250
 
 # Our own settings: about three passes over Jigsaw 2018's train split, and over RtGender's.
 finetune:
@@ -23,7 +25,7 @@ finetune:
   batch_size: 32
   max_length: 128
   learning_rate: 2.0e-5
-  checkpoint_every: 500
+  checkpoint_every: 2500
 
 hydra:
   mode: MULTIRUN

@@ -38,8 +38,8 @@ class Classification(StageModule):
         # Not divided by the batch's own weights, which would undo them in a batch of one class.
         return losses.mean(), logits
 
-    def loss(self, batch: Batch) -> tuple[Tensor, int, int]:
-        return self(batch)[0], len(batch["labels"]), int(batch["attention_mask"].sum())
+    def loss(self, batch: Batch) -> tuple[Tensor, int, Tensor]:
+        return self(batch)[0], len(batch["labels"]), batch["attention_mask"].sum()
 
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         loss, logits = self(batch)

@@ -1,6 +1,7 @@
 """The DataModule of toxicity fine-tuning."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, count, islice
 
 import numpy as np
@@ -24,7 +25,7 @@ class CorpusDataModule(StepData[Encoded]):
     """Step i is a function of the seed and i alone. Each forward pass is padded to its longest text."""
 
     def __init__(self, classifier: Classifier, corpus: Corpus, config: FinetuneConfig, seed: int) -> None:
-        super().__init__(config.steps)
+        super().__init__(config.steps, partial(_padded, classifier))
         self.classifier, self.corpus, self.config, self.seed = classifier, corpus, config, seed
 
     def steps(self) -> Iterator[list[Encoded]]:
@@ -36,9 +37,8 @@ class CorpusDataModule(StepData[Encoded]):
             for step in np.random.default_rng([self.seed, number, _POOL_STREAM]).permutation(len(pool) // size):
                 yield pool[step * size : (step + 1) * size]
 
-    def collate(self, items: list[Encoded]) -> Batch:
-        sequences, labels = zip(*items, strict=True)
-        return self.classifier.pad(sequences) | {"labels": torch.tensor(labels)}
+    def longest(self) -> Encoded:
+        return self.classifier.encode(["the " * self.config.max_length])[0], 0
 
     def val_dataloader(self) -> DataLoader[Batch]:
         """Every process reads all of it: it is small, and need not divide evenly."""
@@ -51,3 +51,8 @@ class CorpusDataModule(StepData[Encoded]):
         sequences = self.classifier.encode([example.text for example in examples])
         encoded = zip(sequences, (example.label for example in examples), strict=True)
         return sorted(encoded, key=lambda each: len(each[0]))
+
+
+def _padded(classifier: Classifier, items: list[Encoded]) -> Batch:
+    sequences, labels = zip(*items, strict=True)
+    return classifier.pad(sequences) | {"labels": torch.tensor(labels)}

@@ -118,6 +118,7 @@ class DebiasingStage:
         record = {
             "steps": budget.steps,
             "tokens": progress.tokens,
+            "passes_per_step": progress.passes_per_step,
             "rate_factor": target.rate_factor if target else 1,
             "share_of_published_budget": self.published_share,
             "text": self.passages.text.checksums,

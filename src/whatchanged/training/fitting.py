@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from pytorch_lightning.loggers import Logger
 
 from whatchanged.console import log
@@ -14,7 +15,9 @@ from whatchanged.training.checkpointing import CHECKPOINT, WEIGHTS, CheckpointSa
 from whatchanged.training.distributed import relayed
 from whatchanged.training.loggers import log_values
 from whatchanged.training.module import Progress, StageModule
+from whatchanged.training.steps import StepData
 from whatchanged.training.trainer import StepProgress, build_trainer, fit, stage_options
+from whatchanged.training.trial import announce_time, passes_per_step
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Setting:
 
 def fit_stage(
     module: StageModule,
-    data: pl.LightningDataModule,
+    data: StepData[Any],
     options: dict[str, Any],
     setting: Setting,
     key: dict[str, Any],
@@ -53,23 +56,32 @@ def fit_stage(
 
 def _train(
     module: StageModule,
-    data: pl.LightningDataModule,
+    data: StepData[Any],
     options: dict[str, Any],
     setting: Setting,
     entry: Entry,
     activity: str,
 ) -> Progress:
-    steps, resume_from = module.config.steps, None
+    steps, planned = module.config.steps, build_trainer(options)
+    module.compiled, data.workers = options["compile"], options["workers"]
+    if module.compiled:
+        torch.compiler.reset()  # or a long sweep would reach PyTorch's limit of compilations, and run uncompiled
+    done, passes, resume_from = 0, None, None
     if (checkpoint := load_tensors(entry.folder / CHECKPOINT)) is not None:
-        log.info("Resuming %s at step %s of %s.", activity.lower(), checkpoint["global_step"], steps)
-        _replay(Progress(**checkpoint["progress"]), setting)
-        resume_from = entry.folder / CHECKPOINT
+        done, so_far = checkpoint["global_step"], Progress(**checkpoint["progress"])
+        log.info("Resuming %s at step %s of %s.", activity.lower(), done, steps)
+        _replay(so_far, setting)
+        passes, resume_from = so_far.passes_per_step, entry.folder / CHECKPOINT
     del checkpoint
-    spawned = build_trainer(options).world_size > 1
+    options = options | {"accumulate_grad_batches": passes or passes_per_step(module, data, planned)}
+    announce_time(module, data, build_trainer(options), done, activity)
+    if spawned := planned.world_size > 1:
+        module.cpu()
+        torch.cuda.empty_cache()  # the first of the spawned processes needs the trial's memory
     with relayed(setting.loggers) if spawned else nullcontext(setting.loggers) as loggers:
         callbacks = [StepProgress(activity), *setting.callbacks, CheckpointSaver(entry)]
         trainer = build_trainer(options, steps, loggers, callbacks, module.validate_every)
-        fit(trainer, module.cpu() if spawned else module, data, resume_from)
+        fit(trainer, module, data, resume_from)
     # Spawned processes hand back only the weights.
     return Progress(**entry.record or {}) if spawned else module.progress
 

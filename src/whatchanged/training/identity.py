@@ -8,16 +8,19 @@ from whatchanged.store.keys import library_versions
 from whatchanged.training.trainer import build_trainer, stage_options
 
 # Raise this with every change to the code that can change the trained weights: the feed, the gender swap, the loss.
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 # Settings that only say how the work is divided or kept.
-_INCIDENTAL = ("checkpoint_every", "micro_batch_size", "gradient_checkpointing", "accelerator", "devices", "strategy")
+_INCIDENTAL = (
+    *("checkpoint_every", "micro_batch_size", "gradient_checkpointing"),
+    *("accelerator", "devices", "strategy", "workers"),
+)
 # Settings that leave the experiment the same, but change what is stored: the curves, or the random draws of dropout.
-_OF_THE_STORE = ("evaluate_every", "validate_every", "log_every_n_steps", "accumulate_grad_batches")
+_OF_THE_STORE = ("evaluate_every", "validate_every", "log_every_n_steps", "accumulate_grad_batches", "compile")
 
 
 def budget_identity(budget: StageConfig, trainer: dict[str, Any]) -> dict[str, Any]:
     """The settings that two runs must share to be the same experiment."""
-    settings = asdict(budget) | trainer | {"version": TRAINING_VERSION}
+    settings = asdict(budget) | trainer | {"version": TRAINING_VERSION, "precision": build_trainer(trainer).precision}
     return {name: value for name, value in settings.items() if name not in (*_INCIDENTAL, *_OF_THE_STORE)}
 
 

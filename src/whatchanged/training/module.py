@@ -1,9 +1,11 @@
 """What the LightningModules of both stages share: the optimiser, seeding and curves."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
-from torchmetrics import MeanMetric, Metric, SumMetric
+from torchmetrics import Metric
 from transformers import PreTrainedModel
 
 from whatchanged.config import StageConfig
@@ -19,8 +21,9 @@ from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Masks
 from whatchanged.models.modes import measuring
 from whatchanged.training.freezing import confine_step
-from whatchanged.training.kernels import fused_activations
+from whatchanged.training.kernels import fused_activations, recomputed_activations
 from whatchanged.training.loggers import log_values
+from whatchanged.training.step_figures import StepFigures
 
 Batch = dict[str, Tensor]
 _DROPOUT_STREAM = 2
@@ -35,6 +38,7 @@ class Progress:
     measured: list[tuple[int, dict[str, dict[str, Any]]]] = field(default_factory=list)
     validation: dict[str, float] | None = None
     data: dict[str, Any] = field(default_factory=dict)
+    passes_per_step: int | None = None  # dropout depends on it, so a stage resumes with the same
 
 
 class StageModule(pl.LightningModule, ABC):
@@ -42,52 +46,66 @@ class StageModule(pl.LightningModule, ABC):
 
     validate_every: int | None = None
     masks: Masks | None = None  # of the weights to train, if not all
+    compiled = False
 
     def __init__(self, model: PreTrainedModel, config: StageConfig, seed: int, steps_before: int = 0) -> None:
         super().__init__()
         self.config, self.seed, self.steps_before = config, seed, steps_before
         # `from_pretrained` leaves a model in eval mode and Lightning keeps it so: dropout would be off.
         self.model = model.train()
-        self.step_loss, self.step_tokens = MeanMetric(), SumMetric()
-        self.progress, self._kernels = Progress(), ExitStack()
+        self.progress, self._figures, self._kernels = Progress(), StepFigures(), ExitStack()
         # Primitives only, so that a checkpoint loads with weights_only=True.
         self.save_hyperparameters({**asdict(config), "seed": seed}, logger=False)
 
     @abstractmethod
-    def loss(self, batch: Batch) -> tuple[Tensor, int, int]:
+    def loss(self, batch: Batch) -> tuple[Tensor, int, Tensor]:
         """The mean loss, the number of predictions behind it, and the number of tokens read."""
+
+    @contextmanager
+    def kernels(self, compiled: bool) -> Iterator[None]:
+        """How the model is computed in a forward and a backward pass. Between passes it is the stock model."""
+        recomputing = recomputed_activations(self.model) if self.config.gradient_checkpointing else nullcontext()
+        with fused_activations(self.model), recomputing:
+            yield
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         # Dropout is a function of the seed and the batch, whatever else has drawn random numbers.
         number = batch_index * self.trainer.world_size + self.global_rank
         torch.manual_seed(int(np.random.default_rng([self.seed, number, _DROPOUT_STREAM]).integers(2**62)))
-        self._kernels.enter_context(fused_activations(self.model))
+        self._kernels.enter_context(self.kernels(self.compiled))
         loss, predictions, tokens = self.loss(batch)
-        self._require_finite(loss, f"at step {self.global_step + 1}")
-        self.step_loss.update(loss.detach(), predictions)
-        self.step_tokens.update(tokens)
+        self._figures.add_pass(loss, predictions, tokens)
         if (batch_index + 1) % self.trainer.accumulate_grad_batches == 0:
-            self.progress.tokens += int(self.step_tokens.compute())
             rate = self.trainer.optimizers[0].param_groups[0]["lr"]
-            curves = {"loss": float(self.step_loss.compute()), "learning_rate": rate, "tokens": self.progress.tokens}
-            if (self.global_step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-                self.record({f"{self.config.key}/{name}": value for name, value in curves.items()})
-            self.step_loss.reset()
-            self.step_tokens.reset()
+            self._figures.end_step(self.global_step, rate, partial(self.trainer.strategy.reduce, reduce_op="sum"))
+            if self._figures.due or self.global_step + 1 == self.config.steps:
+                self._read_figures()
         return loss
+
+    def _read_figures(self) -> None:
+        """Check and log the steps since the last reading."""
+        for step in self._figures.read():
+            self._require_finite(step.loss, f"at step {step.number + 1}")
+            self.progress.tokens += step.tokens
+            curves = {"loss": step.loss, "learning_rate": step.learning_rate, "tokens": self.progress.tokens}
+            if (step.number + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+                self._log(step.number, {f"{self.config.key}/{name}": value for name, value in curves.items()})
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
         """An update shows in the next step's loss. The last has none, so its batch is read once more."""
         if self.global_step == self.config.steps:
             with measuring(self.model):
-                self._require_finite(self.loss(batch)[0], f"after step {self.global_step}, the last")
+                self._require_finite(self.loss(batch)[0].item(), f"after step {self.global_step}, the last")
 
-    def _require_finite(self, loss: Tensor, when: str) -> None:
-        if not loss.isfinite():
+    def _require_finite(self, loss: float, when: str) -> None:
+        if not math.isfinite(loss):
             raise UserError(f"The loss is not finite {when}. Lower {self.config.key}.learning_rate.")
 
     def on_after_backward(self) -> None:
-        self._kernels.close()  # no sooner, since gradient checkpointing repeats the forward pass
+        self.end_pass()  # no sooner, since gradient checkpointing repeats the forward pass
+
+    def end_pass(self) -> None:
+        self._kernels.close()
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.masks is not None:
@@ -95,11 +113,16 @@ class StageModule(pl.LightningModule, ABC):
 
     def record(self, values: Mapping[str, float]) -> None:
         """Log a point of the curves, and keep it for the runs that resume or reuse this stage."""
-        self.progress.curves.append((self.global_step, dict(values)))
+        self._read_figures()
+        self._log(self.global_step, dict(values))
+
+    def _log(self, step: int, values: dict[str, float]) -> None:
+        self.progress.curves.append((step, values))
         if self.trainer.is_global_zero:
-            log_values(self.trainer.loggers, dict(values), self.steps_before + self.global_step)
+            log_values(self.trainer.loggers, dict(values), self.steps_before + step)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._read_figures()
         checkpoint["progress"] = asdict(self.progress)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -109,13 +132,9 @@ class StageModule(pl.LightningModule, ABC):
         for metric in self.modules():
             if isinstance(metric, Metric):
                 metric.reset()  # spawned processes get its state in shared memory, and would all add to one total
-        if self.config.gradient_checkpointing:
-            self.model.activation_checkpointing_enable()
+        self.progress.passes_per_step = self.trainer.accumulate_grad_batches
 
     def on_train_end(self) -> None:
-        if self.config.gradient_checkpointing:
-            self.model.activation_checkpointing_disable()
-            self.model.disable_input_require_grads()
         self.model.zero_grad()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -125,11 +144,19 @@ class StageModule(pl.LightningModule, ABC):
             {"params": [each for each in weights if each.ndim > 1], "weight_decay": decay},
             {"params": [each for each in weights if each.ndim <= 1], "weight_decay": 0.0},
         ]
-        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
-        fused = self.trainer.precision == "32-true"
+        fused = self.trainer.precision != "16-mixed"  # whose gradients a fused optimiser unscales too late to clip
         optimizer = torch.optim.AdamW(groups, lr=self.config.learning_rate, fused=fused)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, self._rate_factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def configure_gradient_clipping(
+        self, optimizer: torch.optim.Optimizer, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Lightning's own clipping refuses a fused optimiser under any mixed precision, bf16-mixed too."""
+        plugin = self.trainer.precision_plugin
+        if gradient_clip_val:
+            clip = plugin.clip_grad_by_value if gradient_clip_algorithm == "value" else plugin.clip_grad_by_norm
+            clip(optimizer, gradient_clip_val)
 
     def _rate_factor(self, step: int) -> float:
         steps, warmup = self.config.steps, self.config.warmup_steps

@@ -1,20 +1,32 @@
 """Packing passages into sequences of one length, so that every arm trains on the same number of tokens."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
+from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
+from transformers import PreTrainedTokenizerBase
 
 from whatchanged.data.swap import GenderSwap, count_pronouns
 from whatchanged.data.text import Text
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.training.workers import in_workers
 
 IGNORED = -100
 MASKED_SHARE = 0.15
+_PASSAGES_PER_TASK = 64
+
+
+class Version(NamedTuple):
+    """A passage or its twin, as it is trained on."""
+
+    characters: int
+    tokens: list[int]
 
 
 @dataclass(frozen=True)
@@ -27,22 +39,46 @@ class Passages:
     two_sided: bool
     seed: int
 
-    def stream(self, tally: Counter[str]) -> Iterator[tuple[str, ...]]:
-        """Each passage's versions. `tally` counts what has been drawn so far."""
-        for epoch in count():
-            before, tally["passes_begun"] = tally["passages"], epoch + 1
-            for passage in self.text.shuffled(self.seed, epoch):
-                versions = self.recipe.versions(passage, self.swap, self.two_sided)
-                tally["passages"] += 1
-                for prefix, texts in (("text", [passage]), ("trained", versions)):
-                    male, female = count_pronouns(" ".join(texts))
-                    tally.update({f"{prefix}_male_pronouns": male, f"{prefix}_female_pronouns": female})
+    def stream(self, tokenizer: PreTrainedTokenizerBase, tally: Counter[str], workers: int) -> Iterator[list[Version]]:
+        """Each passage's versions. `tally` counts what has been drawn from here, however far ahead the workers are."""
+        versions_of = partial(self.recipe.versions, swap=self.swap, two_sided=self.two_sided)
+        passages, size = self._shuffled(), _PASSAGES_PER_TASK if workers else 1
+        tasks = iter(lambda: list(islice(passages, size)), [])
+        for done in in_workers(partial(_prepare, versions_of, tokenizer), tasks, workers):
+            for epoch, counts, versions in done:
+                tally["passes_begun"] = epoch + 1
+                tally.update(counts)
                 yield versions
-            if tally["passages"] == before:
+
+    def _shuffled(self) -> Iterator[tuple[int, str]]:
+        for epoch in count():
+            passage = None
+            for passage in self.text.shuffled(self.seed, epoch):
+                yield epoch, passage
+            if passage is None:
                 raise UserError("The training text has no passage of prose.")
 
 
-def pack(passages: Iterable[tuple[str, ...]], model: LanguageModel, length: int) -> Iterator[list[int]]:
+def _prepare(
+    versions_of: Callable[[str], tuple[str, ...]], tokenizer: PreTrainedTokenizerBase, passages: list[tuple[int, str]]
+) -> list[tuple[int, dict[str, int], list[Version]]]:
+    """A worker's task. For each passage: its epoch, what it adds to the tally, and its versions."""
+    prepared = []
+    for epoch, passage in passages:
+        texts = versions_of(passage)
+        pronouns = {text: count_pronouns(text) for text in {passage, *texts}}
+        counts = {"passages": 1}
+        for prefix, counted in (("text", [passage]), ("trained", texts)):
+            for side, gender in enumerate(("male", "female")):
+                counts[f"{prefix}_{gender}_pronouns"] = sum(pronouns[text][side] for text in counted)
+        # "[MASK]" in a user's text is text, not an instruction to the model.
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        tokens = {text: tokenizer(text, **options)["input_ids"] for text in set(texts)}
+        prepared.append((epoch, counts, [Version(len(text), tokens[text]) for text in texts]))
+    return prepared
+
+
+def pack(passages: Iterable[list[Version]], model: LanguageModel, length: int) -> Iterator[list[int]]:
     """Sequences of exactly `length` tokens, with a separator after each passage.
 
     The two versions of a passage go into different lanes, and a sequence is cut from one lane. In one
@@ -58,11 +94,9 @@ def pack(passages: Iterable[tuple[str, ...]], model: LanguageModel, length: int)
         receivers = [0, 1]
         if len(versions) == 1:
             receivers = [lone_characters.index(min(lone_characters))]
-            lone_characters[receivers[0]] += len(versions[0])
-        for lane, text in zip(receivers, versions, strict=True):
-            # "[MASK]" in a user's text is text, not an instruction to the model.
-            tokens = tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
-            lanes[lane] += [*tokens["input_ids"], separator]
+            lone_characters[receivers[0]] += versions[0].characters
+        for lane, version in zip(receivers, versions, strict=True):
+            lanes[lane] += [*version.tokens, separator]
         # Both lanes in turn, so that a passage and its twin tend to meet in one step.
         while full := [lane for lane in lanes if len(lane) >= width]:
             for tokens in full:
@@ -70,9 +104,10 @@ def pack(passages: Iterable[tuple[str, ...]], model: LanguageModel, length: int)
                 del tokens[:width]
 
 
-def mask(sequence: list[int], model: LanguageModel, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def mask(
+    sequence: list[int], tokenizer: PreTrainedTokenizerBase, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """BERT's masking, as (inputs, labels). At least one token is chosen: with none, the loss is NaN."""
-    tokenizer = model.tokenizer
     inputs, labels = np.array(sequence), np.full(len(sequence), IGNORED)
     inner = np.arange(1, len(sequence) - 1)
     words = inner[inputs[inner] != tokenizer.sep_token_id]

@@ -1,7 +1,7 @@
 """What the DataModules of both stages share: resuming, and dividing a step among passes and processes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -9,21 +9,37 @@ import pytorch_lightning as pl
 from torch.utils.data import DataLoader, IterableDataset
 
 from whatchanged.training.module import Batch
+from whatchanged.training.workers import in_workers
 
 Item = TypeVar("Item")
 
 
 class StepData(pl.LightningDataModule, ABC, Generic[Item]):
-    def __init__(self, count: int) -> None:
+    """`collate` makes a batch of some items. If there are `workers`, one of them runs it."""
+
+    workers = 0
+
+    def __init__(self, count: int, collate: Callable[[list[Item]], Batch]) -> None:
         super().__init__()
-        self.count = count
+        self.count, self.collate = count, collate
 
     @abstractmethod
     def steps(self) -> Iterator[list[Item]]:
         """Each step's items, from the first step. They depend on the seed alone, and so are alike in every process."""
 
     @abstractmethod
-    def collate(self, items: list[Item]) -> Batch: ...
+    def longest(self) -> Item:
+        """A made-up item that takes as much memory as any real one."""
+
+    def batches(self, first_step: int, passes: int, rank: int, processes: int, pinned: bool) -> Iterator[Batch]:
+        """One process's batches, `passes` to a step. No item is in two processes."""
+
+        def parts() -> Iterator[list[Item]]:
+            for items in islice(self.steps(), first_step, None):
+                size = len(items) // (passes * processes)
+                yield from (items[start : start + size] for start in range(rank * size, len(items), processes * size))
+
+        return in_workers(self.collate, parts(), min(self.workers, 1), pinned)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         assert self.trainer is not None
@@ -31,7 +47,7 @@ class StepData(pl.LightningDataModule, ABC, Generic[Item]):
 
 
 class _OwnBatches(IterableDataset[Batch]):
-    """This process's batches, from the step that training has reached. No item is in two processes."""
+    """This process's batches, from the step that training has reached."""
 
     def __init__(self, data: StepData[Any], trainer: pl.Trainer) -> None:
         self._data, self._trainer = data, trainer
@@ -41,7 +57,5 @@ class _OwnBatches(IterableDataset[Batch]):
 
     def __iter__(self) -> Iterator[Batch]:
         trainer = self._trainer
-        for items in islice(self._data.steps(), trainer.global_step, None):
-            size = len(items) // (trainer.accumulate_grad_batches * trainer.world_size)
-            for start in range(trainer.global_rank * size, len(items), trainer.world_size * size):
-                yield self._data.collate(items[start : start + size])
+        share = trainer.accumulate_grad_batches, trainer.global_rank, trainer.world_size
+        yield from self._data.batches(trainer.global_step, *share, trainer.strategy.root_device.type == "cuda")

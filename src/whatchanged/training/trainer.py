@@ -3,11 +3,14 @@
 import inspect
 import logging
 import math
+import os
 import re
+import shutil
 import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,8 @@ from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.training.checkpointing import ForgivingCheckpointIO
 from whatchanged.training.distributed import LIGHTNING, Spawn
+from whatchanged.training.module import StageModule
+from whatchanged.training.workers import usual_workers
 
 _FIXED = {
     "enable_checkpointing": False,
@@ -43,6 +48,8 @@ _BUDGET = (
     "overfit_batches",
     "fast_dev_run",
 )
+_OWN = ("compile", "workers")  # options that are ours, not Lightning's
+_TOKENS_WORTH_WORKERS, _TOKENS_WORTH_COMPILING = 10**6, 5 * 10**7
 _CPU_PROCESSES = 2  # what trainer=ddp starts where there is no GPU
 _SAVE_MEMORY = "Lower the stage's micro_batch_size, or set its gradient_checkpointing=true."
 _VALIDATION = ("val_check_interval", "check_val_every_n_epoch", "limit_val_batches")
@@ -89,7 +96,7 @@ def build_trainer(
     callbacks: Sequence[pl.Callback] = (),
     validate_every: int | None = None,
 ) -> pl.Trainer:
-    known = set(inspect.signature(pl.Trainer).parameters)
+    known = {*inspect.signature(pl.Trainer).parameters, *_OWN}
     for key in options:
         if key in (*_BUDGET, "max_epochs"):
             raise UserError(f"trainer.{key} cannot be set. Set the length of training with pretrain.steps.")
@@ -99,8 +106,9 @@ def build_trainer(
             raise UserError(f"trainer.{key} cannot be set: whatchanged sets it.")
         if key not in known:
             raise UserError(f"trainer.{key} is no option of Lightning's Trainer. {suggest(key, known)}")
+    _check_own(options)
     arguments: dict[str, Any] = {
-        **options,
+        **{key: value for key, value in options.items() if key not in _OWN},
         **_FIXED,
         "logger": list(loggers) or False,
         "callbacks": list(callbacks),
@@ -112,6 +120,10 @@ def build_trainer(
     strategy = arguments.pop("strategy", "auto")
     if strategy not in ("auto", "ddp", "ddp_spawn") or arguments.get("num_nodes", 1) != 1:
         raise UserError("A job runs on the devices of one machine. For several devices, use trainer=ddp.")
+    if arguments.get("precision") == "auto":
+        device = _trainer(steps, arguments | {"precision": "32-true"}).strategy.root_device
+        has_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        arguments["precision"] = "bf16-mixed" if has_bf16 else "32-true"
     trainer = _trainer(steps, arguments)
     if strategy != "auto" and arguments.get("devices") == "auto" and trainer.strategy.root_device.type == "cpu":
         arguments["devices"] = _CPU_PROCESSES
@@ -120,6 +132,13 @@ def build_trainer(
     if trainer.precision.endswith("-true") and trainer.precision != "32-true":
         raise UserError(f"trainer.precision={trainer.precision} would convert the weights. Use 32-true or bf16-mixed.")
     return trainer
+
+
+def _check_own(options: dict[str, Any]) -> None:
+    if (compile := options.get("compile", "auto")) != "auto" and not isinstance(compile, bool):
+        raise UserError(f"trainer.compile cannot be {compile!r}. Write auto, true or false.")
+    if (workers := options.get("workers")) is not None and (type(workers) is not int or workers < 0):
+        raise UserError(f"trainer.workers must be a whole number of at least 0, or null, not {workers!r}.")
 
 
 def _trainer(steps: int, arguments: dict[str, Any]) -> pl.Trainer:
@@ -143,19 +162,35 @@ def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageMode
 
 
 def stage_options(stage: StageConfig, options: dict[str, Any]) -> dict[str, Any]:
-    """The trainer's options, with as much more accumulation as the stage's `micro_batch_size` needs."""
-    if stage.micro_batch_size is None:
-        return options
-    share = stage.batch_size // build_trainer(options).world_size
-    least = max(options.get("accumulate_grad_batches", 1), math.ceil(share / stage.micro_batch_size))
-    return options | {"accumulate_grad_batches": next(n for n in range(least, share + 1) if share % n == 0)}
+    """The trainer's options for one stage: with the accumulation that `micro_batch_size` needs, and nothing "auto".
+
+    Only pretraining is compiled or gets workers. Fine-tuning's batches are quick to make, and vary in shape.
+    """
+    trainer, passes = build_trainer(options), options.get("accumulate_grad_batches", 1)
+    device, share = trainer.strategy.root_device, stage.batch_size // trainer.world_size
+    if stage.micro_batch_size is not None:
+        least = max(passes, math.ceil(share / stage.micro_batch_size))
+        passes = next(n for n in range(least, share + 1) if share % n == 0)
+    compile, workers = options.get("compile", "auto"), options.get("workers")
+    if compile == "auto":
+        compile = device.type == "cuda" and stage.tokens >= _TOKENS_WORTH_COMPILING and _can_compile(device)
+    if workers is None:
+        workers = usual_workers(device, trainer.world_size) if stage.tokens >= _TOKENS_WORTH_WORKERS else 0
+    own = {"compile": compile, "workers": workers} if stage.key == "pretrain" else {"compile": False, "workers": 0}
+    return options | own | {"accumulate_grad_batches": passes, "precision": trainer.precision}
+
+
+def _can_compile(device: torch.device) -> bool:
+    """Triton, which PyTorch compiles with, needs a recent GPU and a C compiler."""
+    compilers = filter(None, map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+    return bool(find_spec("triton") and any(compilers)) and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def device_of(options: dict[str, Any]) -> torch.device:
     return build_trainer(options).strategy.root_device
 
 
-def fit(trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataModule, checkpoint: Path | None) -> None:
+def fit(trainer: pl.Trainer, module: StageModule, data: pl.LightningDataModule, checkpoint: Path | None) -> None:
     """Train to the end, or exit non-zero: Lightning exits with 0 on SIGTERM, which looks like success."""
     try:
         with _quiet():
@@ -170,11 +205,15 @@ def fit(trainer: pl.Trainer, module: pl.LightningModule, data: pl.LightningDataM
         raise UserError(f"The device ran out of memory in training. {_SAVE_MEMORY}") from error
     except SIGTERMException:
         pass
+    except RuntimeError:
+        if not trainer.received_sigterm:  # a scheduler sends it to the feed's workers too, and their end is an error
+            raise
     except SystemExit as stop:
         if trainer.interrupted:
             raise KeyboardInterrupt from stop
         raise
     finally:
+        module.end_pass()
         for process in getattr(trainer.strategy.launcher, "procs", []):
             process.kill()
     if trainer.received_sigterm:

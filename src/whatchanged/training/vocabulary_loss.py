@@ -6,15 +6,21 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from whatchanged.training.chunked_loss import chunked_loss
+
 _SLICE = 1_024
 
 
 def vocabulary_loss(
-    features: Float[Tensor, "row neuron"], projection: nn.Linear, targets: Int[Tensor, " row"]
+    features: Float[Tensor, "row neuron"], projection: nn.Linear, targets: Int[Tensor, " row"], compile: bool = False
 ) -> Float[Tensor, ""]:
     """`cross_entropy(projection(features), targets)`."""
-    if not features.is_cpu or torch.is_autocast_enabled("cpu"):
+    autocast = torch.is_autocast_enabled(features.device.type)
+    if autocast and torch.get_autocast_dtype(features.device.type) == torch.float16:
+        # Its gradients need the loss scale, which is not known until the backward pass.
         return nn.functional.cross_entropy(projection(features), targets)
+    if autocast or not features.is_cpu:
+        return chunked_loss(features, projection, targets, compile)
     return _SlicedLoss.apply(features, projection.weight, projection.bias, targets)
 
 
