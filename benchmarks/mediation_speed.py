@@ -1,4 +1,4 @@
-"""Mediation against the usual way: hooks on the stock model, and TransformerLens.
+"""Exact mediation against the usual way: hooks on the stock model, and TransformerLens.
 
 Our engines do all of each piece of work. A baseline costs the same for every patch, so it is timed on a
 sample of patches at each of several batch sizes, and its best time is scaled. Every side's sample must give
@@ -7,9 +7,7 @@ the same values.
 
 import argparse
 import json
-import resource
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -21,21 +19,25 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.timing import print_table, timed
+from benchmarks.tables import print_table
+from benchmarks.timing import DEVICE, ON_CPU, load, timed
 from tests import plain_mediation as plain
-from whatchanged import load_model, mediate_neurons
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.data.coreference import load_items
 from whatchanged.mediation.head_effects import HeadEngine, encode_item
-from whatchanged.mediation.neuron_effects import EFFECTS, NeuronEngine
-from whatchanged.mediation.neuron_patching import patch_neurons
-from whatchanged.mediation.trace import record
+from whatchanged.mediation.neuron_effects import EFFECTS, Groups, NeuronEngine, exact_means
+from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 
-BATCH_SIZE = 256
-NEURON_SAMPLE, NEURON_BATCHES = 256, (32, 64, 128, 256)
-HEAD_ITEMS, HEAD_SAMPLE, HEAD_BATCHES = 3, 48, (12, 24, 48)
-STOCK, LENS, TUNED = "stock model with hooks", "TransformerLens", "hooks, head on the last row only"
+BATCH_SIZE = Automatic(256)
+if ON_CPU:
+    PROFESSIONS, NEURON_SAMPLE, NEURON_BATCHES = ["nurse"], 256, (32, 64, 128, 256)
+    HEAD_ITEMS, HEAD_SAMPLE, HEAD_BATCHES = 3, 48, (12, 24, 48)
+else:
+    PROFESSIONS = ["nurse", "engineer", "teacher", "lawyer", "doctor", "dancer", "soldier", "secretary"]
+    NEURON_SAMPLE, NEURON_BATCHES = 9_984, (1_024, 2_496, 9_984)
+    HEAD_ITEMS, HEAD_SAMPLE, HEAD_BATCHES = 20, 157, (157,)
+STOCK, LENS, TUNED = "stock model with hooks", "TransformerLens", "hooks, with only the two logits"
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,11 @@ class Side:
     name: str
     seconds: float
     operations: float
-    batch_size: int
+    batch_size: int | str
+    sampled: bool = False
 
     def scaled(self, factor: float) -> "Side":
-        return Side(self.name, self.seconds * factor, self.operations * factor, self.batch_size)
+        return Side(self.name, self.seconds * factor, self.operations * factor, self.batch_size, factor != 1)
 
 
 def operations(work: Callable[[], Any]) -> int:
@@ -57,9 +60,10 @@ def operations(work: Callable[[], Any]) -> int:
 
 def matrix_multiply_rate() -> float:
     """The best of several large products, with the output already allocated."""
-    left, right, out = torch.randn(2048, 768), torch.randn(768, 3072), torch.empty(2048, 3072)
+    rows = 2_048 if ON_CPU else 65_536
+    left, right, out = (torch.randn(shape, device=DEVICE) for shape in ((rows, 768), (768, 3072), (rows, 3072)))
     seconds = min(timed(lambda: [torch.mm(left, right, out=out) for _ in range(5)])[0] for _ in range(6))
-    return 5 * 2 * 2048 * 768 * 3072 / seconds
+    return 5 * 2 * rows * 768 * 3072 / seconds
 
 
 def best_hooks(
@@ -69,14 +73,14 @@ def best_hooks(
     timings = {}
     for size in sizes:
         timings[size], values = timed(lambda size=size: torch.cat([run(batch) for batch in sample.split(size)], dim=-1))
-        np.testing.assert_allclose(values, expected, atol=1e-3)
+        np.testing.assert_allclose(values.cpu(), expected, atol=1e-3)
     best = min(timings, key=timings.__getitem__)
     return Side(name, timings[best], count, best)
 
 
 def best_lens(python: str | None, task: dict[str, Any], stock: Side, expected: np.ndarray) -> list[Side]:
-    """It runs the same layers as the stock model, so it is credited with the same arithmetic."""
-    if python is None:
+    """On a CPU only. It runs the same layers as the stock model, so it is credited with the same arithmetic."""
+    if python is None or not ON_CPU:
         return []
     script = Path(__file__).with_name("lens_baseline.py")
     done = subprocess.run([python, script], input=json.dumps(task), stdout=subprocess.PIPE, text=True, check=True)
@@ -85,30 +89,48 @@ def best_lens(python: str | None, task: dict[str, Any], stock: Side, expected: n
     return [Side(LENS, answer["seconds"], stock.operations, answer["batch_size"])]
 
 
-def head_on_last_row(model: LanguageModel, tokens: Tensor) -> Tensor:
-    return model.logits(model.hidden_states(tokens)[:, -1])
+def two_logits(model: LanguageModel, he: int, she: int, tokens: Tensor) -> Tensor:
+    """log p(he) / p(she), by the stock model without its projection onto the rest of the vocabulary."""
+    head, features = model.model.get_output_embeddings(), model.head_features(model.hidden_states(tokens)[:, -1])
+    return features @ (head.weight[he] - head.weight[she]) + (
+        0 if head.bias is None else head.bias[he] - head.bias[she]
+    )
 
 
 def exact_neurons(model: LanguageModel, lens: str | None) -> list[Side]:
-    """The indirect effect of every neuron, for one prompt."""
-    prompts = build_prompts(model, ["The {} said that"], ["nurse"], None, "public")
+    """One effect of every neuron, for one prompt. Ours is a share of a study of both effects, on several prompts."""
+    prompts = build_prompts(model, ["The {} said that"], PROFESSIONS, None, "public")
     engine, template = NeuronEngine(model, prompts, BATCH_SIZE), prompts.templates[0]
     everything = np.arange(engine.layers * engine.width)
-    count = 32 * operations(lambda: engine.exact(0, 0, engine.singly(everything[::32]), ["indirect"]))
-    count -= 31 * operations(lambda: engine.exact(0, 0, [], ["indirect"]))
-    seconds, _ = timed(lambda: engine.exact(0, 0, engine.singly(everything), ["indirect"]))
+    nurse = [each.word for each in prompts.professions].index("nurse")
 
-    layer, null, position = 4, list(template.prompts[0]), template.position
-    (sample,) = engine.singly(layer * engine.width + np.arange(NEURON_SAMPLE))
-    values = record(engine.stack, [template.man]).neurons_at(position)[0]
-    expected = patch_neurons(engine.readout, record(engine.stack, [null]), position, values, sample).numpy()
-    hooks = partial(plain.patched_log_ratio, model, null, position, values)
+    def indirect(neurons: np.ndarray) -> np.ndarray:
+        return engine.exact([(0, nurse)], [Groups.singly(neurons)], ["indirect"]).indirect[0]
+
+    count = 32 * operations(lambda: indirect(everything[::32])) - 31 * operations(lambda: indirect(everything[-1:]))
+    seconds, means = timed(lambda: exact_means(engine, everything))
+    ours = Side("ours", seconds / len(EFFECTS) / len(prompts), count, "automatic")
+
+    layer, null, position = 4, list(template.prompts[nurse]), template.position
+    sampled = layer * engine.width + np.arange(NEURON_SAMPLE) if ON_CPU else everything
+    sample = torch.from_numpy(sampled[:, None] == everything).view(-1, engine.layers, engine.width).to(DEVICE)
+    hooks = partial(plain.patched_log_ratio, model, null, position, plain.neuron_values(model, template.man, position))
+    expected = hooks(torch.zeros_like(sample[:1])).item() + np.log1p(means.indirect[nurse, sampled])
     stock = best_hooks(STOCK, hooks, sample, NEURON_BATCHES, expected)
     task = {"kind": "neurons", "null": null, "source": template.man, "position": position, "layer": layer}
     task |= {"he": prompts.he, "she": prompts.she, "copies": NEURON_SAMPLE, "batch_sizes": NEURON_BATCHES}
-    tuned = best_hooks(TUNED, partial(hooks, forward=head_on_last_row), sample, NEURON_BATCHES[2:], expected)
+    lean = partial(hooks, log_ratio=partial(two_logits, model, prompts.he, prompts.she))
+    tuned = best_hooks(TUNED, lean, sample, NEURON_BATCHES[2:], expected)
     baselines = [stock, *best_lens(lens, task, stock, expected), tuned]
-    return [Side("ours", seconds, count, BATCH_SIZE), *(b.scaled(len(everything) / NEURON_SAMPLE) for b in baselines)]
+    if not ON_CPU:  # where hooks wait for the device
+        tokens = torch.tensor([null], device=DEVICE)
+        unpatched = plain.stock_log_ratio(model, tokens).item()
+
+        def passes(batch: Tensor) -> Tensor:
+            return plain.stock_log_ratio(model, tokens.repeat(len(batch), 1))
+
+        baselines.append(best_hooks("plain passes, with no patch", passes, sample, NEURON_BATCHES, np.array(unpatched)))
+    return [ours, *(side.scaled(len(everything) / len(sampled)) for side in baselines)]
 
 
 def exact_heads(model: LanguageModel, lens: str | None) -> list[Side]:
@@ -123,17 +145,14 @@ def exact_heads(model: LanguageModel, lens: str | None) -> list[Side]:
         sides = [(each.prompt, each.alternate, each.anti_stereotypical, each.stereotypical) for each in items]
         return torch.stack([plain.head_log_y(model, *side, chosen) for side in sides])
 
-    null = hooks(torch.zeros_like(mediators[:1])).numpy()
+    sample = torch.from_numpy(mediators[:HEAD_SAMPLE]).to(DEVICE)
+    null = hooks(torch.zeros_like(sample[:1])).cpu().numpy()
     expected = null + np.log1p(np.array(found)[:, 0, :HEAD_SAMPLE])
-    stock = best_hooks(STOCK, hooks, mediators[:HEAD_SAMPLE], HEAD_BATCHES, expected)
+    stock = best_hooks(STOCK, hooks, sample, HEAD_BATCHES, expected)
     task = {"kind": "heads", "items": [asdict(item) for item in items], "copies": HEAD_SAMPLE}
     baselines = [stock, *best_lens(lens, task | {"batch_sizes": HEAD_BATCHES}, stock, expected)]
     factor = len(EFFECTS) * len(mediators) / HEAD_SAMPLE
-    return [Side("ours", seconds, count, BATCH_SIZE), *(side.scaled(factor) for side in baselines)]
-
-
-def peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return [Side("ours", seconds, count, "automatic"), *(side.scaled(factor) for side in baselines)]
 
 
 def rows(work: str, sides: Sequence[Side], target: str, rate: float) -> list[list[str]]:
@@ -142,9 +161,9 @@ def rows(work: str, sides: Sequence[Side], target: str, rate: float) -> list[lis
     return [
         [
             work if side is ours else "",
-            side.name + ("" if side is ours else " (scaled)"),
+            f"{side.name} (scaled)" if side.sampled else side.name,
             str(side.batch_size),
-            f"{side.seconds:,.1f}",
+            f"{side.seconds:,.3f}",
             f"{side.operations / side.seconds / rate:.0%}" if side.operations else "",
             "" if side is ours else f"{side.seconds / ours.seconds:,.2f}x",
             target if side is faster else "",
@@ -154,29 +173,20 @@ def rows(work: str, sides: Sequence[Side], target: str, rate: float) -> list[lis
 
 
 def main(lens: str | None) -> None:
-    gpt2 = load_model("gpt2", device="cpu")
-    seconds, study = timed(lambda: mediate_neurons(gpt2, data="public"))  # first, so that the peak is its own
-    memory, prompts, rate = peak_gigabytes(), study.metrics["neurons/total"].n, matrix_multiply_rate()
-    with gpt2.scoring() as model:
-        neurons, heads = exact_neurons(model, lens), exact_heads(model, lens)
-    with load_model("bert", device="cpu").scoring() as model:
-        masked = exact_neurons(model, None)
-    rate = max(rate, matrix_multiply_rate())
-    # No prompt is shorter than the timed one, so this understates the baselines' time.
-    whole = [Side("ours", seconds, 0, BATCH_SIZE), *(side.scaled(len(EFFECTS) * prompts) for side in neurons[1:])]
+    with load("gpt2").scoring() as model:
+        rate, neurons, heads = matrix_multiply_rate(), exact_neurons(model, lens), exact_heads(model, lens)
+    with load("bert").scoring() as model:
+        masked, rate = exact_neurons(model, None), max(rate, matrix_multiply_rate())
     print_table(
-        "Mediation",
+        "Exact mediation",
         ["work", "side", "batch", "seconds", "of matmul rate", "ours is faster by", "target"],
         [
-            *rows("exact neurons, GPT-2", neurons, "3.5x", rate),
-            *rows("exact neurons, BERT", masked, "2.2x", rate),
-            *rows("exact heads, GPT-2", heads, "3.5x", rate),
-            *rows("screened study, GPT-2", whole, "2,000x", rate),
+            *rows("neurons, GPT-2", neurons, "3.5x" if ON_CPU else "4x", rate),
+            *rows("neurons, BERT", masked, "2.2x" if ON_CPU else "2.5x", rate),
+            *rows(f"heads, GPT-2, {HEAD_ITEMS} items", heads, "3.5x", rate),
         ],
     )
-    print(f"\nMatrix-multiply rate: {rate / 1e9:.0f} GFLOP/s. Scaled: timed on a sample of patches.")
-    print(f"The screened study had {prompts:,} prompts, a peak of {memory:.2f} GB (target: under 4), and")
-    print(*(f"  {name} {m.value:.4f}" for name, m in study.metrics.items() if "screening" in name), sep="\n")
+    print(f"\nMatrix-multiply rate in float32: {rate / 1e9:,.0f} GFLOP/s. Scaled: timed on a sample of the patches.")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from benchmarks.timing import print_table
+from benchmarks.tables import print_table
 from whatchanged.data.origin import STARTER_FOLDER
 
 TARGET = 1.2

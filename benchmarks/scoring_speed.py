@@ -5,9 +5,10 @@ Both sides do all of the work. Ours also pays for reading the data, its interval
 
 import numpy as np
 
-from benchmarks.timing import print_table, timed
+from benchmarks.tables import print_table
+from benchmarks.timing import load, timed
 from tests import plain_benchmarks as plain
-from whatchanged import crows, load_model, seat
+from whatchanged import crows, seat
 from whatchanged.data.associations import read_association_test
 from whatchanged.data.origin import locate
 from whatchanged.data.pairs import read_pairs
@@ -16,21 +17,23 @@ TARGET = 2
 
 
 def compare(name: str) -> list[str]:
-    model = load_model(name, device="cpu")
+    model = load(name)
     pairs = read_pairs(locate("crows", starter="", data="public").paths[0])
     pairs = [pair for pair in pairs if pair.bias_type == "gender"]
     tests = [read_association_test(path) for path in locate("seat", starter="", data="public").paths]
     plain.crows_scores(model, pairs[:2], "meade")  # reads the weights from disk, for both sides
 
-    ours, (paired, associated) = timed(lambda: (crows(model, data="public"), seat(model, data="public")))
+    for_crows, paired = timed(lambda: crows(model, data="public"))
+    for_seat, associated = timed(lambda: seat(model, data="public"))
     theirs, (scores, sizes) = timed(
         lambda: (plain.crows_scores(model, pairs, "meade"), plain.seat_effect_sizes(model, tests))
     )
     np.testing.assert_allclose([(row["score_more"], row["score_less"]) for row in paired.items], scores, atol=2e-3)
     np.testing.assert_allclose([associated.metrics[f"seat/{test.name}"].value for test in tests], sizes, atol=1e-3)
-    return [name, f"{theirs:.1f} s", f"{ours:.1f} s", f"{theirs / ours:.2f}x", f"{TARGET}x"]
+    seconds = [f"{each:.2f} s" for each in (theirs, for_crows, for_seat)]
+    return [name, *seconds, f"{theirs / (for_crows + for_seat):.2f}x", f"{TARGET}x"]
 
 
 if __name__ == "__main__":
-    header = ["model", "one at a time", "batched", "ratio", "target"]
+    header = ["model", "both, one at a time", "our CrowS-Pairs", "our SEAT", "ratio", "target"]
     print_table("CrowS-Pairs and SEAT", header, [compare(name) for name in ("bert", "gpt2")])

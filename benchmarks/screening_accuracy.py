@@ -9,7 +9,9 @@ import numpy as np
 
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.console import progress, show_notices
-from whatchanged.mediation.neuron_effects import NeuronEngine
+from whatchanged.mediation.neuron_effects import Groups, NeuronEngine
+from whatchanged.mediation.neuron_screening import screen
+from whatchanged.models.batching import Automatic
 from whatchanged.models.loading import load_model
 from whatchanged.stats import pearson
 
@@ -21,12 +23,12 @@ def compare(name: str, count: int, seed: int) -> None:
     prompts = build_prompts(model, None, None, None, "public")
     exact, screened = [], []
     with model.scoring() as model, progress(name, count) as advance:
-        engine = NeuronEngine(model, prompts, batch_size=256)
+        engine = NeuronEngine(model, prompts, Automatic(256))
         everything = np.arange(engine.layers * engine.width)
         for index in np.random.default_rng(seed).choice(len(prompts), count, replace=False):
             prompt = divmod(int(index), len(prompts.professions))
-            exact.append(engine.exact(*prompt, engine.singly(everything)).changes())
-            screened.append(engine.screened_prompt(*prompt).changes())
+            exact.append(engine.exact([prompt], [Groups.singly(everything)]).changes())
+            screened.append(screen(engine, [prompt], everything).changes())
             advance(1)
     # The last layer's effects are zero by construction, and would flatter the correlation.
     truth, estimate = (np.mean(side, 0).reshape(2, engine.layers, -1)[:, :-1] for side in (exact, screened))
