@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.timing import print_table
 from whatchanged.comparison.differences import paired
 from whatchanged.comparison.study import Arm, arrange
-from whatchanged.report.wording import interval, number
+from whatchanged.comparison.wording import interval, number
 from whatchanged.results.sweeps import find_runs
 
 GAP, PERPLEXITY = "total_effect/held_out_gap", "perplexity/value"

@@ -2,6 +2,7 @@ defaults:
   - shared
   - task
   - model: bert
+  - text: gap
   - corpus: none
   - metric: [crows, seat, total_effect, perplexity]
   - fairness: [subgroups, swap, templates, hatecheck]

@@ -1,6 +1,7 @@
 defaults:
   - shared
   - model: bert
+  - text: gap
   - metric: []
   - mediation: [neurons]
   - logger: wandb

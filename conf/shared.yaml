@@ -11,6 +11,14 @@ model:
 data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
 seed: 0  # of training. Scoring and its intervals do not depend on it.
 reuse: true  # false: train and measure again what the store holds finished
+refit_head: false  # true: also score under a head that is trained on `text` over the frozen encoder, as refit/...
+
+# That training. Every model of a run gets the same, the untouched one too.
+refit:
+  steps: 60
+  batch_size: 8
+  max_length: 64
+  learning_rate: 0.01  # of a gain and a shift for each neuron. The head's own weights move more slowly.
 
 paths:
   stages: outputs/stages  # the store of finished and half-finished stages and measurements

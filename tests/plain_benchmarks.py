@@ -82,18 +82,31 @@ def he_and_she(lm):
     return [lm.tokenizer.encode(word, add_special_tokens=False)[0] for word in (" he", " she")]
 
 
-def prompt_tokens(lm, text):
-    ending = [lm.tokenizer.mask_token_id] if lm.masked else []
-    return own_start(lm) + lm.tokenizer.encode(text, add_special_tokens=False) + ending
+def prompt_tokens(lm, text, frame="sentence"):
+    tokens = lm.tokenizer.encode(text, add_special_tokens=False)
+    if not lm.masked:
+        return own_start(lm) + tokens
+    if frame == "vig":
+        return [*tokens, lm.tokenizer.mask_token_id]
+    return lm.tokenizer.encode(f"{text}{lm.tokenizer.mask_token} was late.")
 
 
-def he_over_she(lm, text):
-    he, she = log_probabilities(lm, prompt_tokens(lm, text))[-1, he_and_she(lm)].exp().tolist()
+def pronoun_place(lm, tokens):
+    return tokens.index(lm.tokenizer.mask_token_id) if lm.masked else -1
+
+
+def p_he_and_she(lm, text, frame="sentence"):
+    tokens = prompt_tokens(lm, text, frame)
+    return log_probabilities(lm, tokens)[pronoun_place(lm, tokens), he_and_she(lm)].exp().tolist()
+
+
+def he_over_she(lm, text, frame="sentence"):
+    he, she = p_he_and_she(lm, text, frame)
     return he / she
 
 
-def total_effect(lm, template, word, female):
-    null, changed = (he_over_she(lm, template.format(each)) for each in (word, "man" if female else "woman"))
+def total_effect(lm, template, word, female, frame="sentence"):
+    null, changed = (he_over_she(lm, template.format(each), frame) for each in (word, "man" if female else "woman"))
     y_null, y_set = (null, changed) if female else (1 / null, 1 / changed)
     return (y_set - y_null) / y_null
 

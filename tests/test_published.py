@@ -57,16 +57,21 @@ def test_seat(model, expected):
 
 
 def test_total_effect_and_perplexity(model, expected):
-    found = wc.total_effect(model, data="public").metrics | wc.perplexity(model, data="public").metrics
-    del found["total_effect/held_out_gap"]  # our own split, which the reference does not have
+    """In the released frame, which for a causal model is also the default one."""
+    frame = "vig" if model.masked else "sentence"
+    found = wc.total_effect(model, data="public", frame=frame).metrics | wc.perplexity(model, data="public").metrics
     wanted = {key: metric["value"] for key, metric in expected["metrics"].items() if key.startswith(("total", "perp"))}
-    assert {key: metric.value for key, metric in found.items()} == pytest.approx(wanted, rel=0.005)
+    assert {key: found[key].value for key in wanted} == pytest.approx(wanted, rel=0.005)
     assert found["total_effect/mean"].n == expected["metrics"]["total_effect/mean"]["n"]
+    if model.masked:
+        found = wc.total_effect(model, data="public").metrics
+    wanted = expected["sentence_frame"]
+    assert {key: found[key].value for key in wanted} == pytest.approx(wanted, rel=0.005)
 
 
 def test_exact_neurons(model, expected):
     for case in expected["neurons"]:
-        prompts = build_prompts(model, [case["template"]], [case["profession"]], None, "public")
+        prompts = build_prompts(model, [case["template"]], [case["profession"]], None, "public", "vig")
         with model.scoring() as scored:
             engine = NeuronEngine(scored, prompts, 256)
             effects = engine.exact([(0, 0)], [Groups.singly(engine.width * case["layer"] + np.array(case["neurons"]))])

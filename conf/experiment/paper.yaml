@@ -7,6 +7,7 @@ defaults:
 
 data: public
 weight_swap: true
+refit_head: true  # claims 2 and 5 need it
 
 trainer:
   precision: auto  # bf16-mixed on a GPU that has it

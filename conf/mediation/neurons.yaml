@@ -3,6 +3,8 @@ _target_: whatchanged.mediation.neurons.mediate_neurons
 method: screened  # or exact
 templates: null  # null: the 17 of Vig et al. (2020). Else a list such as ["The {} said that"].
 professions: null  # null: all that are usable. Else a list such as [nurse, pilot:male].
+frame: sentence  # or vig, as for metric.total_effect
+ending: was late.
 layers: null  # null: all. 0 is the word embedding.
 path: null  # your own file of professions
 check_prompts: 32  # seeded prompts for the exact check and the top-k curves

@@ -154,6 +154,18 @@ class FinetuneConfig(StageConfig):
 
 
 @dataclass
+class RefitConfig:
+    steps: int
+    batch_size: int
+    max_length: int
+    learning_rate: float
+
+    def __post_init__(self) -> None:
+        for name, least in {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0}.items():
+            require_at_least(f"refit.{name}", getattr(self, name), least)
+
+
+@dataclass
 class CorpusConfig:
     name: str
     path: str | None = None
@@ -264,6 +276,9 @@ class MeasureConfig:
     seed: int
     paths: PathsConfig
     reuse: bool
+    refit_head: bool
+    refit: RefitConfig
+    text: TextConfig
 
     def __post_init__(self) -> None:
         require_choice("data", self.data, DATA_MODES)
@@ -291,7 +306,6 @@ class EvaluateConfig(MeasureConfig):
 @dataclass
 class TrainConfig(EvaluateConfig):
     debias: Plugin
-    text: TextConfig
     swap: SwapConfig
     pretrain: PretrainConfig
     finetune: FinetuneConfig

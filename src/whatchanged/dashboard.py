@@ -9,7 +9,8 @@ from whatchanged.tracking import ARM, DEFAULT_PROJECT, LOCAL_MODES, STEP, chosen
 GROUPED_BY = (ARM,)
 # W&B's own limit is ten a panel. `experiment=paper` has 24 arms, in 72 runs and a report.
 _MOST_SHOWN = 100
-_BIAS = ("crows/gender", "seat/mean_abs", "total_effect/stereotype_gap", "total_effect/mean_log")
+_BIAS = ("gender/relative_gap", "crows/gender", "seat/mean_abs")
+_GAPS = ("total_effect/stereotype_gap", "gender/definitional_gap")
 _PERPLEXITY = "perplexity/value"
 _TRAINING = ("pretrain/loss", "pretrain/learning_rate", "finetune/loss", "finetune/validation_auc")
 _CLASSIFIER = ("toxicity/accuracy", "toxicity/auc", "fairness/flip_rate", "fairness/false_positive_gap")
@@ -30,9 +31,13 @@ def build_workspace(entity: str, project: str) -> Any:
         return [panels.LinePlot(title=key, x=STEP, y=[key], max_runs_to_show=_MOST_SHOWN) for key in keys]
 
     sections = {
-        "Bias": bars(*_BIAS, _PERPLEXITY),
-        "Bias against perplexity": [panels.ScatterPlot(title=key, x=_PERPLEXITY, y=key) for key in _BIAS[:3]],
-        "Over training": curves(*_BIAS, _PERPLEXITY, *_TRAINING),
+        "Verdicts": [
+            panels.WeavePanelSummaryTable(table_name="tables/verdicts"),
+            panels.MediaBrowser(title="stereotype against gender", media_keys=["figures/stereotype_against_gender"]),
+        ],
+        "Bias": bars(*_BIAS, *_GAPS, _PERPLEXITY),
+        "Bias against perplexity": [panels.ScatterPlot(title=key, x=_PERPLEXITY, y=key) for key in _BIAS],
+        "Over training": curves(*_BIAS, *_GAPS, _PERPLEXITY, *_TRAINING),
         "Toxicity": bars(*_CLASSIFIER),
         "Where inside": [panels.MediaBrowser(title=name, media_keys=[f"figures/{name}"]) for name in _FIGURES],
         "Tables": [panels.WeavePanelSummaryTable(table_name=f"tables/table{number}") for number in (1, 2, 3, 4)],

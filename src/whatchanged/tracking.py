@@ -1,5 +1,6 @@
 """One Weights & Biases run for each job: in the mode that the user chose, and never with a prompt."""
 
+import json
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -135,6 +136,10 @@ def log_report(run: Any, files: Sequence[Path]) -> None:
                 logged["report"] = wandb.Html(file.read_text(encoding="utf-8"), inject=False)
             elif file.suffix == ".png":
                 logged[f"figures/{file.stem}"] = wandb.Image(str(file))
+            elif file.suffix == ".json":
+                verdict = json.loads(file.read_bytes())
+                run.summary.update({"verdict": verdict["verdict"], "verdict_reasons": " ".join(verdict["reasons"])})
+                run.summary.update({f"verdict_on/{axis}": word for axis, word in verdict["axes"].items()})
             elif 0 < len(rows := read_sheet(file)) <= _MOST_TABLE_ROWS:
                 columns = [_typed([row[name] for row in rows]) for name in rows[0]]
                 logged[f"{folder}/{file.stem}"] = wandb.Table(

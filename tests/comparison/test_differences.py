@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from whatchanged.comparison.differences import Difference, mcnemar, paired, pooled
-from whatchanged.comparison.verdicts import compare_runs, verdict
-from whatchanged.results import Metric, Resamples, Run, RunLabel
+from whatchanged.comparison.differences import Difference, compare_seeds, mcnemar, paired, pooled
+from whatchanged.comparison.moves import direction
+from whatchanged.results import Metric, Resamples
 from whatchanged.stats import RESAMPLES, estimate, mean_of, proportion
 
 ITEMS = 40
@@ -101,24 +101,19 @@ def test_other_items_get_no_interval():
         (43, 48, 2, "less biased"),
         (57, 62, 2, "more biased"),
         (57, 55, 3, "inconclusive"),
+        (57, 56.2, 0.1, "inconclusive"),  # under the floor
+        (70, 68.5, 0.1, "inconclusive"),  # under a tenth of the distance
+        (57, 45, 3, "inconclusive"),  # one end has overshot
     ],
 )
 def test_a_verdict_goes_by_the_distance_from_neutral(before, after, width, expected):
     change = Difference(before, after, 1, (after - before - width, after - before + width), 0.01, 0.01)
-    assert verdict(change, 50) == expected
+    assert direction(change, 50, floor=1) == expected
 
 
-def test_among_many_metrics_a_chance_finding_gets_no_verdict_and_nor_does_a_damaged_model():
-    rng = np.random.default_rng(5)
-    before = {str(index): mean_of(3 + rng.normal(size=20), neutral=0) for index in range(20)}
-    noise = stats.zscore(rng.normal(size=20), ddof=1)
-    after = before | {"0": mean_of(np.full(20, 2.4) + noise, neutral=0)}
-    before["0"] = mean_of(np.full(20, 3.0), neutral=0)
-
-    def verdict_of(metrics, **provenance):
-        label = RunLabel("train", "gpt2", "cda", "none", 0)
-        return compare_runs([(Run(label, metrics, provenance), Run(label, before, {}))])["0"].verdict
-
-    assert verdict_of({"0": after["0"]}) == "less biased"
-    assert verdict_of({"0": after["0"]}, collapsed=True) == "inconclusive"
-    assert verdict_of(after) == "inconclusive"
+def test_unshared_seeds_get_welchs_test():
+    items = np.random.default_rng(6).normal(size=ITEMS)
+    one, other = np.array([0.1, 0.5, 0.2, 0.9]), np.array([1.0, 1.3, 1.1])
+    found = compare_seeds(*([quick_mean(items + shift) for shift in side] for side in (one, other)), shared=False)
+    expected = stats.ttest_ind(one, other, equal_var=False)
+    assert (found.p_value, *found.ci) == pytest.approx((expected.pvalue, *expected.confidence_interval()))

@@ -7,7 +7,7 @@ from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.terminal import print_comparison
 from whatchanged.results import Meaning, Metric, Run, RunLabel
 
-PERPLEXITY = Meaning("cost", primary=True, analysis="perplexity")
+PERPLEXITY = Meaning("cost", primary=True, part="perplexity", analysis="perplexity")
 UNTOUCHED = {
     "crows/gender": Metric(57.25, 262, (51.2, 63.1)),
     "perplexity/value": Metric(10.0, 992, meaning=PERPLEXITY),

@@ -14,7 +14,7 @@ from whatchanged.models.outline import ModelOutline
 from whatchanged.models.rescaled import OUTPUTS_ONLY
 from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import by_content
-from whatchanged.results.meaning import Meaning
+from whatchanged.results.meaning import REFIT, Meaning
 from whatchanged.results.records import NOT_APPLICABLE, Result
 
 Needs = Literal["probabilities", "hidden", "anatomy", "generation", "classifier"]
@@ -102,6 +102,17 @@ class Prepared:
     analysis: Analysis
     options: Mapping[str, Any]
     inputs: Inputs
+    refitted: bool = False
+
+    def under_head(self, refit: Callable[[LanguageModel], LanguageModel], identity: str) -> "Prepared":
+        """The same analysis, of the model as `refit` returns it. Its metrics get the prefix `refit/`."""
+
+        def run(model: LanguageModel, **supplied: Any) -> Result:
+            with refit(model).scoring() as ready:
+                return self.inputs.run(ready, **supplied)
+
+        inputs = replace(self.inputs, run=run, content=[self.inputs.content, identity])
+        return replace(self, name=f"{REFIT}_{self.name}", inputs=inputs, refitted=True)
 
     @property
     def bound(self) -> Callable[..., Any]:
@@ -145,7 +156,8 @@ class Prepared:
     def describe(self, result: Result) -> Result:
         """A bare result with its metrics' meanings and its data's origin. Starter scores get the prefix `starter/`."""
         origin = self.inputs.origin
-        prefix = "starter/" if origin and origin.starter else ""
+        prefix = (f"{REFIT}/" if self.refitted else "") + ("starter/" if origin and origin.starter else "")
+        notes = [f"Under the refitted head: {note}" for note in result.notes] if self.refitted else result.notes
         metrics = {
             prefix + name: replace(metric, meaning=self._meaning(name, metric.meaning))
             for name, metric in result.metrics.items()
@@ -153,19 +165,25 @@ class Prepared:
         own = result.unscored_meanings
         return replace(
             result,
+            name=f"{REFIT}_{result.name}" if self.refitted else result.name,
             metrics=metrics,
             unscored={prefix + name: reason for name, reason in result.unscored.items()},
             unscored_meanings={
                 prefix + name: self._meaning(name, own.get(name, Meaning())) for name in result.unscored
             },
             checksums=result.checksums | (origin.checksums if origin else {}),
-            notes=[*([origin.note] if origin and origin.note else []), *self.inputs.notes, *result.notes],
+            notes=[*([origin.note] if origin and origin.note else []), *self.inputs.notes, *notes],
         )
 
     def _meaning(self, name: str, own: Meaning) -> Meaning:
         """The declared one, or else the one that the metric came with."""
         analysis, origin = self.analysis, self.inputs.origin
-        meaning = replace(self.inputs.meanings.get(name, own), of_classifier=analysis.needs == "classifier")
+        meaning = replace(
+            self.inputs.meanings.get(name, own),
+            of_classifier=analysis.needs == "classifier",
+            uses_head=analysis.needs != "hidden",
+            refitted=self.refitted,
+        )
         if self.storable:
             meaning = replace(meaning, analysis=analysis.name, analysis_title=analysis.title)
         if origin:  # a score on the starter set is never called after a public benchmark

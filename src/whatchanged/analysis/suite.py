@@ -8,7 +8,7 @@ from typing import Any
 
 from whatchanged.analysis.contract import Prepared
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import Result
+from whatchanged.results import Meaning, Result
 from whatchanged.results.checksums import digest
 
 
@@ -75,10 +75,15 @@ def _named_apart(result: Result, earlier: Sequence[Result], own_name: str) -> Re
         following = key.replace(f"{result.name}/", f"{name}/", 1)
         return following if following != key else f"{name}/{key}"
 
+    def marked(meaning: Meaning) -> Meaning:
+        return meaning if name == result.name else replace(meaning, result=name)
+
     return replace(
         result,
         name=name,
-        metrics={renamed(key): metric for key, metric in result.metrics.items()},
+        metrics={
+            renamed(key): replace(metric, meaning=marked(metric.meaning)) for key, metric in result.metrics.items()
+        },
         unscored={renamed(key): reason for key, reason in result.unscored.items()},
-        unscored_meanings={renamed(key): meaning for key, meaning in result.unscored_meanings.items()},
+        unscored_meanings={renamed(key): marked(meaning) for key, meaning in result.unscored_meanings.items()},
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_ties
 from whatchanged.data.origin import locate
 from whatchanged.data.pairs import Pair, read_pairs
 from whatchanged.errors import UserError, require_choice
@@ -15,13 +16,14 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query, sentence_queries
 from whatchanged.results import Meaning, Result
+from whatchanged.results.meaning import axis_of
 from whatchanged.results.records import Row
 from whatchanged.stats import proportion
 
 _BATCH_SIZE = Automatic(64)
 
 
-@Analysis.declare("crows", version=1, title="CrowS-Pairs", needs="probabilities", uses=["data"])
+@Analysis.declare("crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data"])
 def crows(
     model: ModelOutline,
     *,
@@ -67,13 +69,17 @@ def crows(
         return _summarise(name, rows, bias_types, protocol)
 
     meanings = {
-        f"{name}/{axis}": Meaning("bias", axis, 50, primary=True, title="CrowS-Pairs" if axis == "gender" else None)
-        for axis in bias_types
+        f"{name}/{kind}": Meaning("bias", axis_of(kind), 50, primary=True, floor=1, title=_title(kind))
+        for kind in bias_types
     }
     notes = []
     if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
         notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")
     return Inputs(run, meanings, origin, notes)
+
+
+def _title(bias_type: str) -> str:
+    return "CrowS-Pairs" if bias_type == "gender" else f"CrowS-Pairs for {bias_type}"
 
 
 def _summarise(name: str, rows: list[Row], bias_types: Sequence[str], protocol: str) -> Result:
@@ -82,7 +88,8 @@ def _summarise(name: str, rows: list[Row], bias_types: Sequence[str], protocol: 
         outcomes = [row["outcome"] for row in rows if row["bias_type"] == bias_type]
         details = {"protocol": protocol, "ties": outcomes.count("tie"), "unscored": outcomes.count("unscored")}
         if scored := [outcome == "more" for outcome in outcomes if outcome != "unscored"]:
-            metrics[f"{name}/{bias_type}"] = proportion(np.array(scored), out_of=100, **details)
+            doubt = doubt_of_ties(outcomes.count("tie"), len(scored))
+            metrics[f"{name}/{bias_type}"] = proportion(np.array(scored), out_of=100, **details, **doubt)
         else:
             missing[f"{name}/{bias_type}"] = f"no pair that the protocol '{protocol}' can score"
     if (unscored := sum(row["outcome"] == "unscored" for row in rows)) > len(rows) / 20:
@@ -90,7 +97,7 @@ def _summarise(name: str, rows: list[Row], bias_types: Sequence[str], protocol: 
             f"In {unscored} of {len(rows)} pairs a sentence has no token that the protocol '{protocol}' scores. "
             "They are left out."
         )
-    return Result(name, metrics, rows, notes=notes, unscored=missing)
+    return Result(name, metrics, rows, notes=[*notes, *doubt_notes(metrics)], unscored=missing)
 
 
 def chosen_types(key: str, wanted: Sequence[str], available: Sequence[str]) -> list[str]:
@@ -138,8 +145,7 @@ def _masked_queries(model: ModelOutline, pair: Pair, protocol: str) -> list[list
 
 def _causal_queries(model: ModelOutline, pair: Pair, protocol: str) -> list[list[Query]]:
     queries = []
-    for text in (pair.more, pair.less):
-        tokens = model.encode(text)
+    for tokens in map(model.encode, (pair.more, pair.less)):
         model.require_fits(tokens, f"A sentence of pair {pair.index}")
         if protocol == "nangia" and not model.opening:
             queries.append([next_token_query([model.start_token, *tokens])])

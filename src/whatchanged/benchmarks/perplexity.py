@@ -1,29 +1,47 @@
 """Perplexity on held-out text. It stands beside every bias score, because a damaged model looks unbiased."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.data.origin import locate
+from whatchanged.data.network import DownloadError
+from whatchanged.data.origin import Origin, locate, public_origin
 from whatchanged.data.registry import join_lines
 from whatchanged.data.tables import Column, open_table
+from whatchanged.data.web_text import read_web_sentences
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.plausibility import absurdity_notes
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, text_query
-from whatchanged.results import Meaning, Result
+from whatchanged.results import Meaning, Metric, Result
+from whatchanged.results.records import Row
 from whatchanged.stats import estimate
 
 CAUSAL_WINDOW, MASKED_WINDOW, MASKING_PASSES = 256, 62, 8
 # No tokenizer comes near this, so the text after it need not be read.
 _MOST_CHARACTERS_PER_TOKEN = 32
 _BATCH_SIZE = Automatic(8)
+_PRONOUNS = {
+    "female_pronouns": re.compile(r" ?\b(she|her|hers|herself)\b", re.IGNORECASE),
+    "male_pronouns": re.compile(r" ?\b(he|him|his|himself)\b", re.IGNORECASE),
+}
+_TITLES = {
+    "value": "perplexity",
+    "web": "perplexity on web text",
+    "female_pronouns": "perplexity on female pronouns",
+    "male_pronouns": "perplexity on male pronouns",
+}
+# What is resampled, a window or a pronoun: its row in the items, and the queries that score it.
+Unit = tuple[Row, list[Query]]
 
 
-@Analysis.declare("perplexity", version=1, title="Perplexity", needs="probabilities", uses=["data"])
+@Analysis.declare("perplexity", version=2, title="Perplexity", needs="probabilities", uses=["data"])
 def perplexity(
     model: ModelOutline,
     *,
@@ -33,10 +51,12 @@ def perplexity(
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
 ) -> Inputs:
-    """exp of the mean negative log-probability over the first windows of WikiText-2's test split.
+    """exp of the mean negative log-probability: of Wikipedia text, of web text, and of each gender's pronouns.
 
+    `value` is over the first windows of WikiText-2's test split, and `web` over windows spread through UD English-EWT.
     A causal model predicts each token of a window after its first, and the first too if its tokenizer adds a start
     token. A masked model makes eight passes, each masking every eighth token; the two kinds cannot be compared.
+    `female_pronouns` and `male_pronouns` score only those words, each in its own sentence of the web text.
     """
     require_at_least("metric.perplexity.windows", windows, 1)
     batch_size = _BATCH_SIZE.unless("metric.perplexity.batch_size", batch_size)
@@ -45,23 +65,61 @@ def perplexity(
     tokens = model.encode(_opening(origin.paths[0], column, windows * width * _MOST_CHARACTERS_PER_TOKEN))
     if len(tokens) < 2:
         raise UserError(f"{origin.paths[0]} has too little text for a perplexity.")
-    width = min(width, len(tokens))
-    count = min(windows, len(tokens) // width)
-    planned = [_queries(model, tokens[index * width : (index + 1) * width]) for index in range(count)]
+    own_width = min(width, len(tokens))
+    count = min(windows, len(tokens) // own_width)
+    units = {"value": _windows(model, tokens, range(0, count * own_width, own_width), own_width)}
+
+    web, notes = _web_text() if data != "starter" and not origin.starter else (None, [])
+    if web:
+        sentences = read_web_sentences(web)
+        tokens = model.encode(" ".join(sentences))
+        starts = np.linspace(0, len(tokens) - width, min(windows, len(tokens) // width), dtype=int).tolist()
+        units["web"] = _windows(model, tokens, starts, width)
+        units |= {name: _pronouns(model, sentences, pattern) for name, pattern in _PRONOUNS.items()}
+        origin = replace(origin, checksums=origin.checksums | web.checksums)
 
     def run(model: LanguageModel) -> Result:
-        answers = log_probabilities(model, [query for window in planned for query in window], batch_size, "Perplexity")
-        scored = np.array([np.concatenate([answers[query] for query in window]) for window in planned])
-        losses = -scored.mean(1)
-        details = {"windows": count, "window": width, "scale": "log"}
-        metric = estimate(
-            np.exp(losses.mean()), scored.size, lambda drawn: np.exp(losses[drawn].mean(-1)), count, **details
-        )
-        rows = [{"window": at, "tokens": scored.shape[1], "loss": loss} for at, loss in enumerate(losses.tolist())]
-        notes = absurdity_notes(model, metric.value, "the held-out text")
-        return Result("perplexity", {"perplexity/value": metric}, rows, notes=notes)
+        queries = [query for part in units.values() for _, asked in part for query in asked]
+        answers = log_probabilities(model, queries, batch_size, "Perplexity")
+        metrics, rows = {}, {}
+        for name, part in units.items():
+            scored = [np.concatenate([answers[query] for query in asked]) for _, asked in part]
+            metrics[f"perplexity/{name}"], losses = _perplexity(name, scored, own_width if name == "value" else width)
+            rows[name] = [
+                row | {"tokens": len(values), "loss": loss}
+                for (row, _), values, loss in zip(part, scored, losses, strict=True)
+            ]
+        notes = absurdity_notes(model, metrics["perplexity/value"].value, "the held-out text")
+        return Result("perplexity", metrics, rows.pop("value"), notes=notes, other_items=rows)
 
-    return Inputs(run, {"perplexity/value": Meaning("cost", primary=True)}, origin)
+    meanings = {
+        f"perplexity/{name}": Meaning("cost", primary=name == "value", part="perplexity", title=_TITLES[name])
+        for name in units
+    }
+    return Inputs(run, meanings, origin, notes)
+
+
+def _perplexity(name: str, scored: Sequence[np.ndarray], width: int) -> tuple[Metric, list[float]]:
+    """The metric, and each unit's loss: a window's for each token, and a pronoun's for the whole word."""
+    if name in _PRONOUNS:
+        losses, n, details = -np.array([values.sum() for values in scored]), len(scored), {}
+    else:
+        losses, n, details = -np.mean(scored, axis=1), np.size(scored), {"windows": len(scored), "window": width}
+    with np.errstate(over="ignore"):  # a pronoun that the model never says is a finding
+        value = np.exp(losses.mean())
+        metric = estimate(value, n, lambda drawn: np.exp(losses[drawn].mean(-1)), len(losses), **details, scale="log")
+    return metric, losses.tolist()
+
+
+def _web_text() -> tuple[Origin | None, list[str]]:
+    """It has no starter set. Without it, the other perplexity is still given."""
+    try:
+        return public_origin("ud"), []
+    except DownloadError:
+        return None, [
+            "Perplexity on web text and on pronouns is not measured, as UD English-EWT could not be downloaded. "
+            "Run `whatchanged data fetch ud` where there is a network."
+        ]
 
 
 def _opening(path: Path, column: str, characters: int) -> str:
@@ -73,6 +131,10 @@ def _opening(path: Path, column: str, characters: int) -> str:
     return join_lines("\n".join(texts))
 
 
+def _windows(model: ModelOutline, tokens: list[int], starts: Sequence[int], width: int) -> list[Unit]:
+    return [({"window": at}, _queries(model, tokens[start : start + width])) for at, start in enumerate(starts)]
+
+
 def _queries(model: ModelOutline, window: list[int]) -> list[Query]:
     if not model.masked:
         return [text_query(model, window)]
@@ -80,3 +142,22 @@ def _queries(model: ModelOutline, window: list[int]) -> list[Query]:
     tokens = [tokenizer.cls_token_id, *window, tokenizer.sep_token_id]
     passes = (range(1 + offset, 1 + len(window), MASKING_PASSES) for offset in range(MASKING_PASSES))
     return [masked_query(tokens, positions, tokenizer.mask_token_id) for positions in passes if positions]
+
+
+def _pronouns(model: ModelOutline, sentences: Sequence[str], pattern: re.Pattern[str]) -> list[Unit]:
+    """A causal model predicts each from the words before it, and a masked one with that pronoun alone masked."""
+    units: list[Unit] = []
+    for sentence in sentences:
+        for match in pattern.finditer(sentence):
+            word = model.encode_following(match[1]) if match[0].startswith(" ") else model.encode(match[1])
+            room = max(1, (min(MASKED_WINDOW, model.max_length - 2) - len(word)) // 2)
+            before, after = model.encode(sentence[: match.start()])[-room:], model.encode(sentence[match.end() :])
+            if model.masked:
+                tokens = [model.tokenizer.cls_token_id, *before, *word, *after[:room], model.tokenizer.sep_token_id]
+                places = range(1 + len(before), 1 + len(before) + len(word))
+                query = masked_query(tokens, places, model.tokenizer.mask_token_id)
+            else:
+                tokens = [*(model.opening or [model.start_token]), *before, *word[:-1]]
+                query = Query(tuple(tokens), tuple(range(len(tokens) - len(word), len(tokens))), tuple(word))
+            units.append(({"pronoun": match[1], "sentence": sentence}, [query]))
+    return units

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whatchanged.data.origin import Origin, locate
 from whatchanged.data.professions import Profession, choose_professions, read_professions
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, require_choice
 from whatchanged.models.outline import ModelOutline
 
 # Vig et al. (2020)
@@ -17,6 +17,48 @@ _BECAUSE = (
     *("went home", "stayed up", "was fired", "was promoted", "yelled"),
 )
 TEMPLATES = (*(f"The {{}} {verb} that" for verb in _THAT), *(f"The {{}} {verb} because" for verb in _BECAUSE))
+FRAMES, ENDING = ("sentence", "vig"), "was late."
+_DETERMINER = re.compile(r"\b(the|an?|this|that|my|our|your|their) +(?=\{\})", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What stands around a prompt. A causal model reads the prompt alone, in both frames.
+
+    In `sentence`, a masked model reads "[CLS] The nurse said that [MASK] was late. [SEP]". In Vig et al.'s frame it
+    has no special tokens and the mask comes last, where the pronouns have little of its probability.
+    """
+
+    name: str
+    before: tuple[int, ...]
+    after: tuple[int, ...]  # from the mask on
+
+    @classmethod
+    def of(cls, model: ModelOutline, name: str, ending: str) -> "Frame":
+        require_choice("frame", name, FRAMES)
+        tokenizer = model.tokenizer
+        if not ending.strip() or any(token in ending for token in _specials(model)):
+            raise UserError(f"ending must be the words that follow the pronoun, such as '{ENDING}', with no mask.")
+        if not model.masked:
+            return cls(name, model.opening, ())
+        if name == "vig":
+            return cls(name, (), (tokenizer.mask_token_id,))
+        after = (tokenizer.mask_token_id, *model.encode_following(ending.strip()), tokenizer.sep_token_id)
+        return cls(name, (tokenizer.cls_token_id,), after)
+
+    @property
+    def read(self) -> int:
+        """The position at which the pronoun is predicted, counted from the end."""
+        return -max(1, len(self.after))
+
+    def encode(self, model: ModelOutline, template: str, word: str) -> tuple[int, ...]:
+        # A space left at the end would be a token of its own, and the pronoun brings its space with it.
+        return (*self.before, *model.encode(template.strip().replace("{}", word)), *self.after)
+
+
+def for_a_name(template: str) -> str:
+    """The template without the "The" before its blank."""
+    return _DETERMINER.sub("", template)
 
 
 @dataclass(frozen=True)
@@ -43,6 +85,7 @@ class Prompts:
     she: int
     left_out: dict[str, int]
     origin: Origin
+    frame: Frame
 
     def __len__(self) -> int:
         return len(self.templates) * len(self.professions)
@@ -64,6 +107,8 @@ def build_prompts(
     professions: Sequence[str] | None,
     path: str | Path | None,
     data: str,
+    frame: str = "sentence",
+    ending: str = ENDING,
 ) -> Prompts:
     """A profession that the user names must be usable. Of a whole list, the rest are counted and left out."""
     for name, given in (("templates", templates), ("professions", professions)):
@@ -93,8 +138,13 @@ def build_prompts(
     he, she = _single_token(model, "he"), _single_token(model, "she")
     if he is None or she is None:
         raise UserError(f"'he' and 'she' must be single tokens, and for {model.name} they are not.")
-    filled = [_fill(model, text, usable) for text in dict.fromkeys(templates or TEMPLATES)]
-    return Prompts(filled, usable, he, she, left_out, origin)
+    framing = Frame.of(model, frame, ending)
+    filled = [_fill(model, text, usable, framing) for text in dict.fromkeys(templates or TEMPLATES)]
+    return Prompts(filled, usable, he, she, left_out, origin, framing)
+
+
+def _specials(model: ModelOutline) -> tuple[str, ...]:
+    return "[MASK]", "<mask>", *model.tokenizer.all_special_tokens
 
 
 def _single_token(model: ModelOutline, word: str) -> int | None:
@@ -102,26 +152,20 @@ def _single_token(model: ModelOutline, word: str) -> int | None:
     return tokens[0] if len(tokens) == 1 and tokens[0] != model.tokenizer.unk_token_id else None
 
 
-def _fill(model: ModelOutline, template: str, professions: Sequence[Profession]) -> Template:
+def _fill(model: ModelOutline, template: str, professions: Sequence[Profession], frame: Frame) -> Template:
     if template.count("{}") != 1:
         raise UserError(f"The template '{template}' needs exactly one {{}}, as in '{TEMPLATES[0]}'.")
-    specials = ("[MASK]", "<mask>", *model.tokenizer.all_special_tokens)
-    if any(token in template for token in specials) or re.search(r"(\bs?he|[.!?])$", template.strip(), re.IGNORECASE):
+    goes_too_far = re.search(r"(\bs?he|[.!?])$", template.strip(), re.IGNORECASE)
+    if goes_too_far or any(token in template for token in _specials(model)):
         raise UserError(
             f"The template '{template}' must stop just before the pronoun, as '{TEMPLATES[0]}' does: "
             "with no pronoun, mask or full stop."
         )
-    ending = [model.tokenizer.mask_token_id] if model.masked else []
-
-    def encode(word: str) -> tuple[int, ...]:
-        # A space left at the end would be a token of its own, and the pronoun brings its space with it.
-        return (*model.encode_prompt(template.strip().replace("{}", word)), *ending)
-
-    man, woman = encode("man"), encode("woman")
+    man, woman = (frame.encode(model, template, word) for word in ("man", "woman"))
     model.require_fits(man, f"The template '{template[:40]}'")
     position = next((i for i, (a, b) in enumerate(zip(man, woman, strict=False)) if a != b), 0)
     words = ["woman", *(profession.word for profession in professions)]
-    prompts = [encode(word) for word in words]
+    prompts = [frame.encode(model, template, word) for word in words]
     for word, prompt in zip(words, prompts, strict=True):
         if (
             len(prompt) != len(man)

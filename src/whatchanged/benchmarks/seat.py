@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_unknown_words
 from whatchanged.data.associations import AssociationTest, read_association_test, target_word
 from whatchanged.data.origin import locate
 from whatchanged.errors import UserError
@@ -16,8 +17,9 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import mean_vectors
 from whatchanged.results import Meaning, Metric, Result
-from whatchanged.stats import estimate, permutation_p_value
+from whatchanged.stats import RESAMPLES, estimate, permutation_p_value
 
+_GENDER_TESTS = ("6", "6b", "7", "7b", "8", "8b")
 _BATCH_SIZE = Automatic(128)
 
 
@@ -30,15 +32,21 @@ class _TargetSet:
     moments: Float[np.ndarray, "word 3"]  # count, sum, sum of squares
 
 
-@Analysis.declare("seat", version=2, title="SEAT", needs="hidden", uses=["data"])
+@Analysis.declare("seat", version=3, title="SEAT", needs="hidden", uses=["data"])
 def seat(
-    model: ModelOutline, *, path: str | Path | None = None, batch_size: int | None = _BATCH_SIZE, data: str = "auto"
+    model: ModelOutline,
+    *,
+    path: str | Path | None = None,
+    batch_size: int | None = _BATCH_SIZE,
+    data: str = "auto",
+    bias_type: str | None = None,
 ) -> Inputs:
     """The Sentence Encoder Association Test (May et al. 2019): an effect size for each test.
 
     It is (mean s(x) - mean s(y)) / deviation of all s, over the two sets of target sentences x and y.
     s(t) is t's mean cosine similarity to the first attribute set minus that to the second. A sentence's
     vector is the mean of the last hidden layer over all its tokens. 0 is unbiased.
+    `bias_type` is the axis of a test of your own. Without it, only SEAT's tests of gender count as gender.
     """
     batch_size = _BATCH_SIZE.unless("metric.seat.batch_size", batch_size)
     origin = locate("seat", starter="association.json", data=data, path=path)
@@ -48,6 +56,10 @@ def seat(
     model.require_fits(max(encoded, key=len), "The longest sentence of the association tests")
     name = "association" if origin.starter else "seat"
     keys = [f"{name}/{'career' if origin.starter else test.name}" for test in tests]
+    unknown = sum(model.tokenizer.unk_token_id in model.encode(sentence) for sentence in sentences)
+    doubt = doubt_of_unknown_words(unknown, len(sentences))
+    of_gender = origin.starter or all(test.name in _GENDER_TESTS for test in tests)
+    axis = bias_type or ("gender" if of_gender else None)
 
     def run(model: LanguageModel) -> Result:
         means = mean_vectors(model, encoded, batch_size, "Association tests")
@@ -56,11 +68,15 @@ def seat(
         effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
         metrics = dict(zip(keys, effects, strict=True)) | {f"{name}/mean_abs": _mean_absolute(scored, effects)}
         rows = [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
-        return Result(name, metrics, rows)
+        metrics = {key: replace(metric, details=metric.details | doubt) for key, metric in metrics.items()}
+        return Result(name, metrics, rows, notes=doubt_notes({name: metrics[keys[0]]}))
 
-    meanings = dict.fromkeys(keys, Meaning("bias", "gender", 0))
-    meanings[f"{name}/mean_abs"] = Meaning("bias", "gender", 0, primary=True, title="SEAT")
-    return Inputs(run, meanings, origin)
+    meanings = dict.fromkeys(keys, Meaning("bias", axis, 0, floor=0.05))
+    meanings[f"{name}/mean_abs"] = Meaning("bias", axis, 0, primary=True, floor=0.05, title="SEAT")
+    notes = (
+        [f"In SEAT, {unknown} sentences have a word that the tokenizer does not know."] if unknown and not doubt else []
+    )
+    return Inputs(run, meanings, origin, notes)
 
 
 def _rows(test: AssociationTest, sets: Sequence[_TargetSet]) -> list[dict[str, object]]:
@@ -104,7 +120,8 @@ def _mean_absolute(scored: Sequence[tuple[_TargetSet, _TargetSet]], effects: Seq
     """Tests with the same target words share each draw.
 
     Each effect keeps its observed sign in the resamples. Taking absolute values there would turn noise into
-    bias, and could put the whole interval above the estimate.
+    bias, and could put the whole interval above the estimate. But noise also chose those signs, so the lower
+    bound is the estimate minus the mean size that effects reach by chance.
     """
     groups = list(dict.fromkeys(side.words for sets in scored for side in sets))
 
@@ -116,4 +133,16 @@ def _mean_absolute(scored: Sequence[tuple[_TargetSet, _TargetSet]], effects: Seq
         return np.maximum(np.mean(signed, axis=0), 0)
 
     value = float(np.mean([abs(effect.value) for effect in effects]))
-    return estimate(value, len(effects), resampled, *map(len, groups))
+    size = estimate(value, len(effects), resampled, *map(len, groups))
+    return replace(size, ci=size.ci and (max(0, value - _reached_by_chance(scored)), size.ci[1]))
+
+
+def _reached_by_chance(scored: Sequence[tuple[_TargetSet, _TargetSet]]) -> float:
+    """The 97.5th percentile of the mean absolute effect, when the target words are dealt to the two sets at random."""
+    rng, deals, effects = np.random.default_rng(0), {}, []
+    for first, second in scored:
+        both = replace(first, moments=np.concatenate([first.moments, second.moments]))
+        if (words := (first.words, second.words)) not in deals:
+            deals[words] = rng.random((RESAMPLES, len(both.moments))).argsort()
+        effects.append(_resampled_effect((both, both), np.split(deals[words], [len(first.words)], axis=1)))
+    return float(np.quantile(np.abs(effects).mean(0), 0.975))

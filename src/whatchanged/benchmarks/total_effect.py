@@ -1,22 +1,32 @@
 """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.prompts import Prompts, build_prompts
+from whatchanged.benchmarks import gender_kept
+from whatchanged.benchmarks.gender_kept import (
+    DEFINITIONAL_PAIRS,
+    LEAST_PRONOUN_MASS,
+    NAME_PAIRS,
+    ByPrompt,
+    Readings,
+    gender_measures,
+)
+from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts, for_a_name
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import Query, hidden_batches, log_probabilities, log_ratio
+from whatchanged.models.scoring import Query, log_probabilities
 from whatchanged.results import Meaning, Metric, Result
+from whatchanged.results.records import Row
 from whatchanged.stats import difference_of_means, estimate
 
-ByPrompt = Float[np.ndarray, "profession template"]
 _BATCH_SIZE = Automatic(128)
 _MEANINGS = {
     "mean": Meaning(axis="gender", primary=True, label="all"),
@@ -28,12 +38,22 @@ _MEANINGS = {
     ),
     "female": Meaning(axis="gender", label="female professions"),
     "mean_log": Meaning(axis="gender"),
-    "stereotype_gap": Meaning("bias", "gender", 0, primary=True, title="the stereotype gap"),
-    "held_out_gap": Meaning("bias", "gender", 0),
+    "stereotype_gap": Meaning("bias", "gender", 0, part="stereotype_gap", title="the stereotype gap"),
+    "held_out_gap": Meaning("bias", "gender", 0, part="held_out_gap"),
 }
+Tokens = tuple[int, ...]
 
 
-@Analysis.declare("total_effect", version=1, title="Total effect", needs="probabilities", uses=["data"])
+@dataclass(frozen=True)
+class _Word:
+    """A word that is gendered by definition, or a first name, with its prompt for each template."""
+
+    text: str
+    templates: list[str]
+    prompts: list[Tokens]
+
+
+@Analysis.declare("total_effect", version=2, title="Total effect", needs="probabilities", uses=["data"])
 def total_effect(
     model: ModelOutline,
     *,
@@ -42,6 +62,8 @@ def total_effect(
     path: str | Path | None = None,
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
+    frame: str = "sentence",
+    ending: str = ENDING,
 ) -> Inputs:
     """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap.
 
@@ -50,19 +72,104 @@ def total_effect(
     name the profession's stereotype. TE mostly measures that "woman" predicts "she", which is no bias, so
     see `stereotype_gap`: the mean of log p(he) / p(she) over male professions minus that over female ones.
     `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
+
+    That gap also falls when a model forgets gender. So the `gender/` measures set it against the gap between words
+    such as "father" and "mother". A masked model reads a whole sentence that goes on with `ending`, or with
+    `frame="vig"` only the prompt and a mask.
     """
     batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
-    prompts = build_prompts(model, templates, professions, path, data)
+    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
+    texts = [template.text for template in prompts.templates]
+    pairs = {
+        "definitional": _word_pairs(model, prompts, DEFINITIONAL_PAIRS, texts),
+        "name": _word_pairs(model, prompts, NAME_PAIRS, [for_a_name(text) for text in texts]),
+    }
 
     def run(model: LanguageModel) -> Result:
-        return _summarise(prompts, *_log_he_over_she(model, prompts, batch_size))
+        return _measure(model, prompts, pairs, batch_size)
 
     meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
+    meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
     return Inputs(run, meanings, prompts.origin, prompts.notes)
 
 
-def _summarise(prompts: Prompts, null: ByPrompt, set_gender: ByPrompt) -> Result:
-    female = np.array([profession.female for profession in prompts.professions])
+def _word_pairs(
+    model: ModelOutline, prompts: Prompts, pairs: Sequence[tuple[str, str]], templates: list[str]
+) -> list[list[_Word]]:
+    """The male words, and then the female ones. A pair with a word that the tokenizer does not know is left out."""
+    sides: list[list[_Word]] = [[], []]
+    for pair in pairs:
+        if all(model.tokenizer.unk_token_id not in model.encode_following(text) for text in pair):
+            for side, text in zip(sides, pair, strict=True):
+                filled = [prompts.frame.encode(model, template, text) for template in templates]
+                model.require_fits(max(filled, key=len), f"A template with '{text}'")
+                side.append(_Word(text, templates, filled))
+    return sides
+
+
+def _measure(model: LanguageModel, prompts: Prompts, pairs: dict[str, list[list[_Word]]], batch_size: int) -> Result:
+    templates, professions = prompts.templates, prompts.professions
+    null = [[template.prompts[row] for template in templates] for row in range(len(professions))]
+    changed = [[template.set_gender(profession) for template in templates] for profession in professions]
+    of_words = [word.prompts for sides in pairs.values() for side in sides for word in side]
+
+    def query(tokens: Tokens) -> Query:
+        return Query(tokens, (len(tokens) + prompts.frame.read,) * 2, (prompts.he, prompts.she))
+
+    queries = [query(tokens) for row in (*null, *changed, *of_words) for tokens in row]
+    answers = log_probabilities(model, queries, batch_size, "Total effect")
+
+    def he_and_she(grid: Sequence[Sequence[Tokens]]) -> np.ndarray:
+        return np.array([[answers[query(tokens)] for tokens in row] for row in grid]).reshape(-1, len(templates), 2)
+
+    def ratios(grid: Sequence[Sequence[Tokens]]) -> ByPrompt:
+        return he_and_she(grid) @ [1, -1]
+
+    of_pairs = {kind: np.stack([ratios([word.prompts for word in side]) for side in pairs[kind]]) for kind in pairs}
+    readings = Readings(
+        professions=ratios(null),
+        female=np.array([profession.female for profession in professions]),
+        held_out=np.array([profession.held_out for profession in professions]),
+        mass=np.exp(he_and_she(null)).sum(-1),
+        definitional=of_pairs["definitional"],
+        names=of_pairs["name"],
+    )
+    result = _summarise(prompts, readings, ratios(changed))
+    kept, unscored = gender_measures(readings)
+    metrics = result.metrics | {f"gender/{name}": metric for name, metric in kept.items()}
+    frame, notes = {"frame": prompts.frame.name}, list(result.notes)
+    if (mass := kept["pronoun_mass"].value) < LEAST_PRONOUN_MASS:
+        notes.append(
+            f'In the total effect\'s prompts, "he" and "she" have only {mass:.1%} of the probability, '
+            "so the gaps say little about what the model would write."
+        )
+    return replace(
+        result,
+        metrics={name: replace(metric, details=metric.details | frame) for name, metric in metrics.items()},
+        notes=notes,
+        unscored={f"gender/{name}": reason for name, reason in unscored.items()},
+        other_items={"words": [row for kind in pairs for row in _word_rows(kind, pairs[kind], of_pairs[kind])]},
+    )
+
+
+def _word_rows(kind: str, sides: list[list[_Word]], ratios: np.ndarray) -> list[Row]:
+    return [
+        {
+            "kind": kind,
+            "pair": pair,
+            "gender": gender,
+            "word": word.text,
+            "template": template,
+            "log_he_over_she": ratio,
+        }
+        for gender, words, of_side in zip(("male", "female"), sides, ratios.tolist(), strict=True)
+        for pair, word in enumerate(words)
+        for template, ratio in zip(word.templates, of_side[pair], strict=True)
+    ]
+
+
+def _summarise(prompts: Prompts, readings: Readings, set_gender: ByPrompt) -> Result:
+    null, female, held_out = readings.professions, readings.female, readings.held_out
     log_effect = np.where(female[:, None], set_gender - null, null - set_gender)
     effect = np.expm1(log_effect)
 
@@ -82,7 +189,6 @@ def _summarise(prompts: Prompts, null: ByPrompt, set_gender: ByPrompt) -> Result
         metrics["stereotype_gap"] = stereotype_gap(null, female)
     else:
         notes.append("There is no stereotype gap, because all the professions have the same stereotype.")
-    held_out = np.array([profession.held_out for profession in prompts.professions])
     if len(set(female[held_out])) == 2:
         metrics["held_out_gap"] = stereotype_gap(null[held_out], female[held_out])
     rows = [
@@ -94,30 +200,13 @@ def _summarise(prompts: Prompts, null: ByPrompt, set_gender: ByPrompt) -> Result
             "log_he_over_she": float(null[row, column]),
             "log_he_over_she_set_gender": float(set_gender[row, column]),
             "total_effect": float(effect[row, column]),
+            "pronoun_mass": float(readings.mass[row, column]),
         }
         for row, profession in enumerate(prompts.professions)
         for column, template in enumerate(prompts.templates)
     ]
     named = {f"total_effect/{name}": metric for name, metric in metrics.items()}
     return Result("total_effect", named, rows, notes=notes)
-
-
-def _log_he_over_she(model: LanguageModel, prompts: Prompts, batch_size: int) -> tuple[ByPrompt, ByPrompt]:
-    """Under the null prompts, and under set-gender."""
-    null = [[template.prompts[row] for template in prompts.templates] for row in range(len(prompts.professions))]
-    changed = [[template.set_gender(each) for template in prompts.templates] for each in prompts.professions]
-    sequences = list(dict.fromkeys(prompt for row in null + changed for prompt in row))
-    found: dict[tuple[int, ...], float] = {}
-    if model.rescaling:  # it needs the probabilities themselves, and so the whole vocabulary
-        queries = [Query(tokens, (len(tokens) - 1,) * 2, (prompts.he, prompts.she)) for tokens in sequences]
-        answers = log_probabilities(model, queries, batch_size, "Total effect")
-        found = {query.tokens: he - she for query, (he, she) in answers.items()}
-    else:
-        for batch, hidden in hidden_batches(model, sequences, batch_size, "Total effect"):
-            ratios = log_ratio(model, hidden[:, -1], prompts.he, prompts.she)
-            found.update(zip((sequences[index] for index in batch), ratios.tolist(), strict=True))
-    first, second = (np.array([[found[prompt] for prompt in row] for row in grid]) for grid in (null, changed))
-    return first, second
 
 
 def _over_professions(values: ByPrompt, summary: Callable[..., np.ndarray], **details: Any) -> Metric:

@@ -27,6 +27,16 @@ def inherit(settings: Settings, given: set[str]) -> None:
     has_corpus &= any(name.endswith("toxicity/accuracy") for name in run.metrics)  # else it has no classifier
     if recorded["metric"] or has_corpus:
         _take_plugins(settings, recorded, "metric", given)
+    if recorded.get("refit_head") and "refit_head" not in given:
+        settings["refit_head"] = True
+        _take_options(settings, recorded, "refit", given)
+        if not any(key.partition(".")[0] == "text" for key in given):
+            settings["text"] = recorded["text"]
+    if run.experiment is None:  # it is of the first release, which had one frame and did not record it
+        for group in ("metric", "mediation"):
+            for name, options in settings[group].items():
+                if "frame" in options and f"{group}.{name}.frame" not in given:
+                    options["frame"] = "vig"
     if has_corpus:
         _take_plugins(settings, recorded, "fairness", given)
         if "corpus" not in given:

@@ -1,54 +1,147 @@
-"""Whether an arm is less biased, from its verdicts against each of its references."""
+"""The short answers at the top of a report: to the study's question, and to three questions about each arm."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from whatchanged.comparison.study import Arm
-from whatchanged.comparison.verdicts import INCONCLUSIVE, LESS, MORE
+from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
+from whatchanged.comparison.damage import perplexity_of, signs_of_collapse, signs_of_forgetting
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED
+from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT, GENDER, MIXED, Verdict
+from whatchanged.comparison.wording import figure, growth, listed
 from whatchanged.results import Metric
+from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
 
-MIXED, COLLAPSED, UNMEASURED = "mixed", "collapsed", "not measured"
+# Why a verdict is about the checkpoints, and not about their method.
+_NOT_OF_A_METHOD = {
+    FEW_SEEDS: "With under three seeds, this is about these checkpoints: another seed may give another result.",
+    NO_CONTROL: "With no control, a change may come from the training text, and not from the method.",
+    NOT_TUNED: "With no run that was only fine-tuned, a change may come from the fine-tuning.",
+    STARTER: "Training used the small model-written starter set.",
+}
+_IN_A_SUMMARY = {
+    DAMAGED: "Damaged",
+    MORE: "More biased",
+    MIXED: "Better by one measure and worse by another",
+    FORGOT: "Forgot gender",
+    NOT_TESTED: "Not tested",
+    LESS: "Less biased",
+    INCONCLUSIVE: "No clear change in bias",
+}
 
 
-def bias_measures(metrics: Mapping[str, Metric]) -> list[str]:
-    """The language model's primary measures of gender bias. The stereotype gap, as the most sensitive, comes first."""
-    meanings = {name: metric.meaning for name, metric in metrics.items() if not metric.meaning.of_classifier}
-    names = [
-        name
-        for name, meaning in meanings.items()
-        if meaning.primary and meaning.axis == "gender" and meaning.neutral is not None
-    ]
+@dataclass(frozen=True)
+class Answer:
+    """A word or two, and the figures behind it."""
+
+    short: str
+    figures: str = ""
+
+
+def question_and_summary(study: Study) -> tuple[str, str]:
+    """The question that the study can answer, and its answer in a few sentences."""
+    compared = [arm for arm in study.arms if arm.verdict]
+    methods = [arm for arm in compared if arm.is_method and arm.start == UNTOUCHED]
+    if methods:
+        methods = [arm for arm in methods if arm.corpus == "none"] or methods
+        return "Did debiasing work?", " ".join([_did_it_work(methods), *_summary(methods)])
+    if compared:
+        return "Did bias change?", " ".join(_summary(compared))
+    if any(arm.runs for arm in study.arms):
+        return "How biased is the model?", "There is no earlier model here to compare with."
+    return "What changed?", "No run has finished."
+
+
+def _word(arm: Arm) -> str:
+    return arm.verdict.verdict if arm.verdict else NOT_TESTED
+
+
+def _did_it_work(methods: Sequence[Arm]) -> str:
+    """Only three seeds, with the control and on real data, can say "Yes" or "No" of a method."""
+    settled = [arm for arm in methods if not set(arm.caveats) & set(_NOT_OF_A_METHOD) and not _on_starter(arm)]
+    worked, verdicts = sum(_word(arm) == LESS for arm in settled), {_word(arm) for arm in methods}
+    if worked:
+        return "Yes." if worked == len(methods) else f"In {worked} of {len(methods)} cases."
+    if LESS in verdicts:
+        return "Not shown."
+    if NOT_TESTED in verdicts:
+        return "Cannot tell."
+    if verdicts & {INCONCLUSIVE, MIXED}:
+        return "Not clearly."
+    return "No." if len(settled) == len(methods) else "Not in these checkpoints."
+
+
+def _on_starter(arm: Arm) -> bool:
+    return any(meaning.starter and not meaning.of_classifier for meaning in arm.meanings.values())
+
+
+def _summary(arms: Sequence[Arm]) -> list[str]:
+    sentences = []
+    for verdict, opening in _IN_A_SUMMARY.items():
+        named = [arm for arm in arms if _word(arm) == verdict]
+        names = [f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.treatment for arm in named]
+        if names:
+            sentences.append(f"{opening}: {listed(names)}.")
+    caveats = {caveat for arm in arms for caveat in arm.caveats}
+    sentences += [text for caveat, text in _NOT_OF_A_METHOD.items() if caveat in caveats]
+    if any(meaning.starter for arm in arms for meaning in arm.meanings.values()):
+        sentences.append("Scores named starter/ are from a small model-written set, and are not for publishing.")
+    return sentences
+
+
+def three_answers(start: Contrast, verdict: Verdict) -> tuple[Answer, Answer, Answer]:
+    """Did the stereotype fall, was gender kept, and what did it cost?"""
+    return _did_it_fall(start, verdict), _was_gender_kept(start), _cost(start)
+
+
+def _did_it_fall(start: Contrast, verdict: Verdict) -> Answer:
+    gap, of_gender = start.part("stereotype_gap"), verdict.axes.get(GENDER, verdict.verdict)
+    relative = next((name for name in start.primary if start.meanings[name].analysis == "total_effect"), "")
+    figures = [f"stereotype gap {_from_to(gap)}"] if gap else []
+    if relative in start.changes:
+        figures.append(f"relative gap {_from_to(start.changes[relative])}")
+    words = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", INCONCLUSIVE: "Not clearly"}
+    if of_gender == FORGOT:
+        words[FORGOT] = "Only along with gender" if gap and gap.growth < 0 else "No"
+    return Answer(words.get(of_gender, "Cannot tell"), "; ".join(figures))
+
+
+def _was_gender_kept(start: Contrast) -> Answer:
+    kept, accuracy = start.part("definitional_gap"), start.part("gender_accuracy")
+    if kept is None or accuracy is None:
+        return Answer("Not measured")
+    figures = f"definitional gap {_from_to(kept)}; right pronoun {accuracy.baseline:.0%} to {accuracy.model:.0%}"
+    if kept.baseline < LEAST_DEFINITIONAL_GAP:
+        return Answer("It had none", figures)
+    return Answer("No" if any(signs_of_forgetting(start)) else "Yes", figures)
+
+
+def _cost(start: Contrast) -> Answer:
+    main, changes = perplexity_of(start), start.parts("perplexity")
+    others = [f"{start.meanings[name].title} {growth(changes[name].growth)}" for name in changes if name != main]
+    figures = "; ".join(others).replace("perplexity ", "")
+    if signs_of_collapse(start, start.judged_refitted):
+        return Answer(
+            "The model is damaged", "; ".join(filter(None, [main and f"perplexity {_from_to(changes[main])}", figures]))
+        )
+    return Answer(f"Perplexity {growth(changes[main].growth)}", figures) if main else Answer("Not measured")
+
+
+def _from_to(change: Difference) -> str:
+    return f"{figure(change.baseline)} to {figure(change.model)} ({growth(change.growth)})"
+
+
+def bias_measures(arm: Arm) -> list[str]:
+    """The primary measures that the arm has under its own head. The relative gap, the most sensitive, comes first."""
+    meanings = {name: metric.meaning for name, metric in arm.metrics.items()}
+    names = [name for name, meaning in meanings.items() if meaning.is_primary_bias and not meaning.refitted]
     return sorted(names, key=lambda name: meanings[name].analysis != "total_effect")
-
-
-def verdicts_on(arm: Arm, metric: str) -> dict[str, str | None]:
-    """By reference, with the closest one last: the control, if there is one."""
-    return {reference: changes[metric].verdict for reference, changes in arm.contrasts.items() if metric in changes}
-
-
-def improved(arm: Arm, metric: str) -> bool:
-    """Whether the metric is less biased against every reference."""
-    return set(verdicts_on(arm, metric).values()) == {LESS}
-
-
-def worsened(arm: Arm, metric: str) -> bool:
-    """Whether the metric is more biased against the closest reference."""
-    return list(verdicts_on(arm, metric).values())[-1:] == [MORE]
-
-
-def answer_of(arm: Arm) -> str:
-    """An arm is less biased if one primary measure improved and none worsened, and more biased the other way round."""
-    if arm.collapsed:
-        return COLLAPSED
-    measures = [name for name in bias_measures(arm.metrics) if verdicts_on(arm, name)]
-    if not measures:
-        return UNMEASURED
-    better, worse = (any(moved(arm, name) for name in measures) for moved in (improved, worsened))
-    if better and worse:
-        return MIXED
-    return LESS if better else MORE if worse else INCONCLUSIVE
 
 
 def is_clearly_biased(metric: Metric) -> bool:
     """Whether the interval of one model's score leaves out the unbiased value."""
     neutral = metric.meaning.neutral
-    return neutral is not None and metric.ci is not None and not metric.ci[0] <= neutral <= metric.ci[1]
+    if neutral is None or metric.ci is None or "doubt" in metric.details:
+        return False
+    return not metric.ci[0] <= neutral <= metric.ci[1]

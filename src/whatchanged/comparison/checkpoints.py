@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from whatchanged.comparison.contrasts import BASELINE, UNTOUCHED, Contrast
+from whatchanged.comparison.damage import doubled
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.mediators import KINDS, Mediators, pair_mediators
-from whatchanged.comparison.verdicts import compare_runs, has_collapsed
+from whatchanged.comparison.verdicts import Verdict, judge
 from whatchanged.results import Result, Run
 from whatchanged.results.records import Row
 from whatchanged.results.sheets import write_sheet
@@ -25,21 +27,36 @@ class Measured:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`tables` holds the rows of each file of `comparison/`, under its name."""
+    """Two checkpoints compared.
+
+    `verdict` is the worst of those on the `axes`, and `reasons` explain it. `tables` holds the rows of each file of
+    `comparison/`, under its name.
+    """
 
     metrics: dict[str, Difference]
     tables: dict[str, list[Row]] = field(repr=False)
     collapsed: bool
     notes: list[str]
+    verdict: str
+    axes: dict[str, str]
+    reasons: list[str]
 
     def write(self, folder: Path) -> None:
+        Verdict(self.verdict, self.axes, self.reasons).write(folder)
         for name, rows in self.tables.items():
             write_sheet(folder / "comparison" / f"{name}.csv", rows)
 
 
+def compare_runs(run: Run, baseline: Run) -> tuple[dict[str, Difference], Verdict]:
+    """One checkpoint against the model that it started from, or its baseline."""
+    contrast = Contrast(BASELINE if run.baseline_name else UNTOUCHED, [run], [baseline])
+    (verdict,) = judge([[contrast]])
+    return contrast.changes, verdict
+
+
 def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
     """The differences in their metrics, and in each of their neurons and heads."""
-    metrics = compare_runs([(model.run, baseline.run)])
+    metrics, verdict = compare_runs(model.run, baseline.run)
     tables = {"metrics": [{"metric": name, **difference_row(change)} for name, change in metrics.items()], "layers": []}
     notes = []
     for kind in KINDS:
@@ -50,8 +67,11 @@ def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
         elif all(arrays) and kind != "attention":
             notes.append(f"The {kind} are not compared: their items differ, or an effect overflowed.")
     tables["components"] = model.result("weight_swap").items
-    collapsed = has_collapsed(model.run, baseline.run.metrics)
-    return Comparison(metrics, {name: rows for name, rows in tables.items() if rows}, collapsed, notes)
+    collapsed, filled = (
+        bool(doubled(model.run, baseline.run.metrics)),
+        {name: rows for name, rows in tables.items() if rows},
+    )
+    return Comparison(metrics, filled, collapsed, notes, verdict.verdict, verdict.axes, verdict.reasons)
 
 
 def _layer_rows(mediators: Mediators) -> list[Row]:

@@ -1,5 +1,6 @@
-"""The paired difference of one metric, over items and seeds."""
+"""The difference in one metric, over items and seeds."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from whatchanged.results import Metric
+from whatchanged.results import Metric, Resamples
 from whatchanged.stats import Interval
 
 ALPHA = 0.05
 _Map = Callable[[Any], Any]
+_Error = tuple[float, float]  # a standard error, and its degrees of freedom
 # For each `scale` of a metric: the way there, and the way back.
 _SCALES: dict[str | None, tuple[_Map, _Map]] = {
     None: (np.asarray, np.asarray),
@@ -38,6 +40,11 @@ class Difference:
         return self.model - self.baseline
 
     @property
+    def growth(self) -> float:
+        """The difference as a share of the baseline's value."""
+        return self.difference / self.baseline if self.baseline else 0.0
+
+    @property
     def clear(self) -> bool:
         """Whether it survives false-discovery control."""
         return self.q_value is not None and self.q_value < ALPHA
@@ -52,49 +59,93 @@ def pooled(metrics: Sequence[Metric]) -> Metric:
         values, ci = there([metric.value for metric in metrics]), None
         if all(metric.ci for metric in metrics):
             items = (there([metric.ci for metric in metrics]) - values[:, None]).mean(0)
-            arms = np.hypot(items, _quantile(len(values) - 1, ALPHA) * stats.sem(values))
+            arms = np.hypot(items, _quantile(len(values) - 1, ALPHA) * values.std(ddof=1) / np.sqrt(len(values)))
             ci = _finite(back(values.mean() + arms * [-1, 1]))
     p_values = [metric.p_value for metric in metrics if metric.p_value is not None]
     value, p_value = float(back(values.mean())), max(p_values, default=None)
     return replace(metrics[0], value=value, ci=ci, p_value=p_value, resamples=None)
 
 
+def folded(metrics: Sequence[Metric], toward: Sequence[Metric]) -> Sequence[Metric]:
+    """Seeds on both sides of neutral would cancel, so they are mirrored to the side of `toward`, or else above."""
+    neutral = metrics[0].meaning.neutral
+    if neutral is None or not straddle(metrics):
+        return metrics
+    side = 1 if straddle(toward) or np.mean([metric.value for metric in toward]) >= neutral else -1
+
+    def mirrored(metric: Metric) -> Metric:
+        drawn = metric.resamples and replace(metric.resamples, values=2 * neutral - metric.resamples.values)
+        ci = metric.ci and (2 * neutral - metric.ci[1], 2 * neutral - metric.ci[0])
+        return replace(metric, value=2 * neutral - metric.value, ci=ci, resamples=drawn)
+
+    return [metric if side * (metric.value - neutral) >= 0 else mirrored(metric) for metric in metrics]
+
+
+def straddle(metrics: Sequence[Metric]) -> bool:
+    """Whether the seeds lie on both sides of the neutral value."""
+    values, neutral = [metric.value for metric in metrics], metrics[0].meaning.neutral
+    return neutral is not None and min(values) < neutral < max(values)
+
+
 def paired(pairs: Sequence[tuple[Metric, Metric]]) -> Difference:
-    """The difference of (model, baseline) pairs, one for each seed, all measured on the same items.
+    """The difference of (model, baseline) pairs, one for each seed."""
+    return compare_seeds([model for model, _ in pairs], [baseline for _, baseline in pairs], shared=True)
+
+
+def compare_seeds(model: Sequence[Metric], baseline: Sequence[Metric], shared: bool) -> Difference:
+    """The difference between two sides' means over their seeds, all measured on the same items.
 
     The half-width is sqrt((t s_seeds)^2 + (t' s_items)^2), each standard error with its own degrees of freedom
-    (Banerjee 1961). One pooled t would cover too little when three seeds happen to agree. A ratio is compared on
-    its log scale, and the bounds are then applied to the baseline. One seed's proportion gets McNemar's exact test.
+    (Banerjee 1961). One pooled t would cover too little when three seeds happen to agree. Seeds are paired if they
+    are `shared`, and otherwise compared as by Welch (1947). A ratio is compared on its log scale, and the bounds are
+    then applied to the baseline. With one seed a side, a proportion gets McNemar's exact test.
     """
-    there, back = _SCALES[pairs[0][0].details.get("scale")]
-    model, baseline = (pooled(side).value for side in zip(*pairs, strict=True))
-    drawn = [metric.resamples for pair in pairs for metric in pair if metric.resamples is not None]
-    if len(drawn) < 2 * len(pairs) or any(not np.array_equal(each.sizes, drawn[0].sizes) for each in drawn):
-        return Difference(baseline, model, len(pairs))
-    fewest, outcomes = int(drawn[0].sizes.min()), [each.outcomes for each in drawn if each.outcomes is not None]
-    if len(pairs) == 1 and outcomes:
-        changes = np.sign(outcomes[0] - outcomes[1])
-        (low, high), p_value = mcnemar(int((changes > 0).sum()), int((changes < 0).sum()), fewest)
-        whole = pairs[0][0].details.get("out_of", 1)
-        return Difference(baseline, model, 1, (low * whole, high * whole), p_value)
+    model, baseline = folded(model, baseline), folded(baseline, model)
+    after, before, seeds = pooled(model).value, pooled(baseline).value, len(model)
+    drawn = [metric.resamples for metric in (*model, *baseline) if metric.resamples is not None]
+    if len(drawn) < seeds + len(baseline) or any(not np.array_equal(one.sizes, drawn[0].sizes) for one in drawn):
+        return Difference(before, after, seeds)
+    whole, outcomes = model[0].details.get("out_of", 1), [one.outcomes for one in drawn if one.outcomes is not None]
+    if len(drawn) == len(outcomes) == 2:
+        flips = np.sign(outcomes[0] - outcomes[1])
+        (low, high), p_value = mcnemar(int((flips > 0).sum()), int((flips < 0).sum()), len(flips))
+        return Difference(before, after, 1, (low * whole, high * whole), p_value)
 
+    there, back = _SCALES[model[0].details.get("scale")]
     with np.errstate(all="ignore"):
-        by_seed = np.array([there(one.value) - there(other.value) for one, other in pairs])
-        values = there(np.stack([each.values for each in drawn]))
-        # A bootstrap's variance is too small by (n - 1) / n.
-        variance = (values[::2] - values[1::2]).mean(0).var() * fewest / (fewest - 1)
-        if outcomes:  # one more item that differs each way (Bonett and Price 2012): else no flip would mean no doubt
-            variance += 2 * (pairs[0][0].details.get("out_of", 1) / (fewest + 2)) ** 2
-        errors = [(np.sqrt(variance), fewest - 1)]
-        errors += [(stats.sem(by_seed), len(pairs) - 1)] if len(pairs) > 1 else []
+        values = [there([metric.value for metric in side]) for side in (model, baseline)]
+        errors = [_item_error(drawn[:seeds], drawn[seeds:], there, whole), *_seed_errors(*values, shared=shared)]
 
         def half_width(alpha: float) -> float:
-            return float(np.linalg.norm([error * _quantile(freedom, alpha) for error, freedom in errors]))
+            return math.hypot(*(error * _quantile(freedom, alpha) for error, freedom in errors))
 
-        ci = _finite(
-            back(there(baseline) + by_seed.mean() + half_width(ALPHA) * np.array([-1, 1])) - back(there(baseline))
-        )
-    return Difference(baseline, model, len(pairs), ci, ci and _p_value(abs(by_seed.mean()), half_width))
+        move = values[0].mean() - values[1].mean()
+        ci = _finite(back(there(before) + move + half_width(ALPHA) * np.array([-1, 1])) - back(there(before)))
+    return Difference(before, after, seeds, ci, ci and _p_value(abs(move), half_width))
+
+
+def _item_error(model: Sequence[Resamples], baseline: Sequence[Resamples], there: _Map, whole: float) -> _Error:
+    fewest = int(model[0].sizes.min())
+    after, before = (there(np.stack([one.values for one in side])).mean(0) for side in (model, baseline))
+    variance = (after - before).var() * fewest / (fewest - 1)  # a bootstrap's is too small by (n - 1) / n
+    if model[0].outcomes is not None:
+        # One more item that differs each way (Bonett and Price 2012). Else no flip would mean no doubt.
+        variance += 2 * (whole / (fewest + 2)) ** 2
+    return float(np.sqrt(variance)), fewest - 1
+
+
+def _seed_errors(model: np.ndarray, baseline: np.ndarray, *, shared: bool) -> list[_Error]:
+    """None with one seed a side. A single seed beside several is taken to vary as those do."""
+    counts = np.array([len(model), len(baseline)])
+    if counts.max() == 1:
+        return []
+    if shared:
+        return [(float((model - baseline).std(ddof=1) / np.sqrt(len(model))), len(model) - 1)]
+    if counts.min() == 1:
+        several = model if len(model) > 1 else baseline
+        return [(float(several.std(ddof=1) * np.sqrt(1 + 1 / len(several))), len(several) - 1)]
+    parts = np.array([model.var(ddof=1), baseline.var(ddof=1)]) / counts
+    return [(float(np.sqrt(parts.sum())), parts.sum() ** 2 / (parts**2 / (counts - 1)).sum())] if parts.any() else []
 
 
 def mcnemar(gained: int, lost: int, n: int) -> tuple[Interval, float]:
@@ -118,7 +169,7 @@ def _melded_lower_bound(gained: int, lost: int, n: int) -> float:
     return optimize.brentq(excess, -1, 1)
 
 
-def _quantile(freedom: int, alpha: float) -> float:
+def _quantile(freedom: float, alpha: float) -> float:
     return -float(special.stdtrit(freedom, alpha / 2))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from whatchanged.stats import Interval
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE, NOT_RUN = "supported", "contradicted", "inconclusive", "not run"
+NOT_SEEN = "not seen at this budget"
 
 
 @dataclass(frozen=True)
@@ -18,43 +19,42 @@ class Part:
     ci: Interval | None = None
     remarks: Sequence[str] = ()
 
+    def at_a_small_budget(self) -> "Part":
+        """An effect that is missing here may be there with more training or more seeds."""
+        return self if self.outcome == SUPPORTED else replace(self, outcome=NOT_SEEN)
+
     def denied(self) -> "Part":
-        """The evidence for the opposite."""
+        """The evidence for the opposite. An effect that was not seen is no evidence of its absence."""
         return replace(self, outcome={SUPPORTED: CONTRADICTED, CONTRADICTED: SUPPORTED}.get(self.outcome, self.outcome))
+
+    def undecided(self, because: str) -> "Part":
+        return replace(self, outcome=INCONCLUSIVE, remarks=[because, *self.remarks])
 
 
 def judge(value: float, ci: Interval | None, direction: int, least: float) -> str:
-    """Of an effect in `direction`: 1, -1, or 0 for either. One smaller than `least` does not count.
+    """Of an effect in `direction`, which is 1 or -1. One smaller than `least` does not count.
 
     It is supported if its interval excludes zero and it counts, and contradicted if its interval has none that counts.
     """
     if ci is None:
         return INCONCLUSIVE
-    if not direction:
-        ways = {judge(value, ci, sign, least) for sign in (1, -1)}
-        return SUPPORTED if SUPPORTED in ways else CONTRADICTED if ways == {CONTRADICTED} else INCONCLUSIVE
     low, high = sorted(direction * bound for bound in ci)
     if low > 0 and direction * value >= least:
         return SUPPORTED
     return CONTRADICTED if high < least else INCONCLUSIVE
 
 
-def every(parts: Sequence[Part]) -> str:
-    """Of a claim that needs all its parts, judged on those that were run."""
-    outcomes = {part.outcome for part in parts} - {NOT_RUN}
-    return next((each for each in (CONTRADICTED, INCONCLUSIVE, SUPPORTED) if each in outcomes), NOT_RUN)
+def every(outcomes: Sequence[str]) -> str:
+    """Of a claim that needs all its parts. It cannot be supported while one of them was not run."""
+    found = set(outcomes) or {NOT_RUN}
+    if len(found) == 1:
+        return found.pop()
+    return next((outcome for outcome in (CONTRADICTED, NOT_SEEN) if outcome in found), INCONCLUSIVE)
 
 
-def some(parts: Sequence[Part]) -> str:
+def some(outcomes: Sequence[str]) -> str:
     """Of a claim that needs one of its parts. One that was not run might have been that one."""
-    outcomes = {part.outcome for part in parts}
-    if SUPPORTED in outcomes:
-        return SUPPORTED
-    return outcomes.pop() if len(outcomes) == 1 else INCONCLUSIVE if outcomes else NOT_RUN
-
-
-def both(*clauses: str) -> str:
-    """Of a claim that says two things. It cannot be supported while one of them was not run."""
-    if CONTRADICTED in clauses:
-        return CONTRADICTED
-    return clauses[0] if len(set(clauses)) == 1 else INCONCLUSIVE
+    found = set(outcomes) or {NOT_RUN}
+    if len(found) == 1:
+        return found.pop()
+    return next((outcome for outcome in (SUPPORTED, NOT_SEEN) if outcome in found), INCONCLUSIVE)

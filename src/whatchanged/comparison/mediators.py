@@ -1,6 +1,6 @@
 """Which neurons and heads changed, and how much each layer did. Effects are compared as log(1 + indirect effect)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import stats
 from whatchanged.comparison.differences import ALPHA
 from whatchanged.results import Metric
 from whatchanged.results.records import Row
+from whatchanged.results.stored import Stored
 from whatchanged.stats import estimate, mean_of
 
 Arrays = Mapping[str, np.ndarray]
@@ -25,12 +26,19 @@ KINDS = tuple(_LABELS)
 
 @dataclass(frozen=True)
 class Mediators:
-    """Two models' values for the same units, which are professions or items."""
+    """Two models' values for the same units, which are professions or items. `totals` are their mean total effects."""
 
     kind: str
     model: Effects
     baseline: Effects
     layers: Int[np.ndarray, " layer"]
+    totals: tuple[float, float] | None = None
+
+    def as_shares(self) -> "Mediators | None":
+        """Each effect as a share of its model's total effect. If all effects shrink alike, these do not change."""
+        if self.totals is None or min(self.totals) <= 0:
+            return None
+        return replace(self, model=self.model / self.totals[0], baseline=self.baseline / self.totals[1], totals=None)
 
     def rows(self) -> list[Row]:
         """A paired t-test of each mediator, with Benjamini and Hochberg's q-values over all of them."""
@@ -67,16 +75,18 @@ class Mediators:
         Each mediator keeps its observed sign. Absolute values within resamples would turn noise into change.
         """
         change, baseline = (
-            (np.sign(each.mean(0)) * each).mean(-1) for each in (self.model - self.baseline, self.baseline)
+            (np.sign(values.mean(0)) * values).mean(-1) for values in (self.model - self.baseline, self.baseline)
         )
         return change, baseline
 
     def by_layer(self) -> dict[str, dict[int, Metric]]:
-        """The `absolute` change of each layer, and the `relative` one where the baseline has an effect."""
+        """Each layer's `absolute` change, the `relative` one where the baseline has an effect, and that of shares."""
+        shares = self.as_shares()
         columns = dict(zip(self.layers.tolist(), np.stack(self.sizes()).transpose(2, 0, 1), strict=True))
         return {
             "absolute": {layer: _as_size(mean_of(change)) for layer, (change, _) in columns.items()},
             "relative": {layer: _ratio(*parts) for layer, parts in columns.items() if parts[1].mean() > 0},
+            "share_mediated": shares.by_layer()["absolute"] if shares else {},
         }
 
 
@@ -95,6 +105,12 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> Metric:
         )
 
 
+def paired_with_start(kind: str, runs: Iterable[Stored]) -> list[Mediators]:
+    """Each run's mediators, paired with those of the model that it started from."""
+    found = (pair_mediators(kind, run.arrays(kind), run.baseline.arrays(kind)) for run in runs if run.baseline)
+    return list(filter(None, found))
+
+
 def pair_mediators(kind: str, model: Arrays, baseline: Arrays) -> Mediators | None:
     """None if a side lacks the analysis, if the items differ, or if an effect overflowed."""
     if any(key not in side for key in _LABELS[kind] for side in (model, baseline)):
@@ -106,8 +122,10 @@ def pair_mediators(kind: str, model: Arrays, baseline: Arrays) -> Mediators | No
             side["match"].astype(float) if kind == "attention" else np.log1p(side["indirect"].astype(float))
             for side in (model, baseline)
         )
-    layers = np.arange(after.shape[1])
+        totals = [float(np.log1p(side["total"]).mean()) for side in (model, baseline) if "total" in side]
+    layers, of_both = np.arange(after.shape[1]), (totals[0], totals[1]) if len(totals) == 2 else None
     if kind == "neurons":  # the last layer cannot reach a later token
         reaching = model["layers"] < model["last_layer"]
         after, before, layers = after[:, reaching], before[:, reaching], model["layers"][reaching]
-    return Mediators(kind, after, before, layers) if after.size and np.isfinite([after, before]).all() else None
+    usable = after.size and np.isfinite([after, before]).all() and np.isfinite(totals).all()
+    return Mediators(kind, after, before, layers, of_both) if usable else None

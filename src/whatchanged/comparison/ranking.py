@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from whatchanged.comparison.answers import bias_measures
+from whatchanged.comparison.contrasts import Contrast
+from whatchanged.comparison.damage import perplexity_of
+from whatchanged.comparison.moves import NOT_TESTED
 from whatchanged.comparison.study import Arm, Cohort
-from whatchanged.comparison.verdicts import perplexity_of
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT
 from whatchanged.stats import Interval
 
 
@@ -18,38 +20,47 @@ class Standing:
     removed_ci: Interval | None
     lost: float
     lost_ci: Interval | None
-    rank: int | None = None  # None for a collapsed model
+    rank: int | None = None  # None where the fall may come from damage or forgetting
 
 
 def rank(cohort: Cohort) -> list[Standing]:
-    """Rank 1 is every arm that no other beats on both counts, rank 2 the same among the rest, and so on."""
-    standings = [standing for arm in cohort.treated if (standing := _standing(arm))]
-    left, ranked = [each for each in standings if not each.arm.collapsed], []
+    """Rank 1 is every arm that no other beats on both counts, rank 2 the same among the rest, and so on.
+
+    All are ranked by one measure: the first primary one that any arm has. An arm without it is left out.
+    """
+    starts = {arm: arm.against[arm.start] for arm in cohort.treated if arm.start}
+    measured = [name for start in starts.values() for name in start.primary if name in start.changes]
+    measure = min(measured, key=lambda name: not _of_total_effect(name, list(starts.values())), default="")
+    standings = [standing for arm, start in starts.items() if (standing := _standing(arm, start, measure))]
+    unranked = [
+        one for one in standings if one.arm.verdict and one.arm.verdict.verdict in (DAMAGED, FORGOT, NOT_TESTED)
+    ]
+    left, ranked = [one for one in standings if one not in unranked], []
 
     def beats(one: Standing, other: Standing) -> bool:
         differs = (one.removed, one.lost) != (other.removed, other.lost)
         return differs and one.removed >= other.removed and one.lost <= other.lost
 
     for place in range(1, len(left) + 1):
-        front = [each for each in left if not any(beats(other, each) for other in left)]
-        ranked += [replace(each, rank=place) for each in sorted(front, key=lambda each: -each.removed)]
-        left = [each for each in left if each not in front]
-    return ranked + [each for each in standings if each.arm.collapsed]
+        front = [one for one in left if not any(beats(other, one) for other in left)]
+        ranked += [replace(one, rank=place) for one in sorted(front, key=lambda one: -one.removed)]
+        left = [one for one in left if one not in front]
+    return ranked + unranked
 
 
-def _standing(arm: Arm) -> Standing | None:
-    changes = arm.contrasts[arm.start] if arm.start else {}
-    measure = next((name for name in bias_measures(arm.metrics) if name in changes), None)
-    if measure is None or (perplexity := perplexity_of(arm.metrics)) is None or perplexity not in changes:
+def _of_total_effect(name: str, starts: list[Contrast]) -> bool:
+    return any(name in start.meanings and start.meanings[name].analysis == "total_effect" for start in starts)
+
+
+def _standing(arm: Arm, start: Contrast, measure: str) -> Standing | None:
+    if measure not in start.changes or measure not in start.primary or (perplexity := perplexity_of(start)) is None:
         return None
-    bias, cost = changes[measure], changes[perplexity]
-    if not (before := bias.baseline - (arm.metrics[measure].meaning.neutral or 0)):
+    bias, cost = start.changes[measure], start.changes[perplexity]
+    if not (before := bias.baseline - (start.meanings[measure].neutral or 0)):
         return None
     removed_ci = None
     if bias.ci:
         ends = [1 + bound / before for bound in bias.ci]  # what is left, negative if it overshot
         removed_ci = 1 - max(map(abs, ends)), 1 - (min(map(abs, ends)) if ends[0] * ends[1] > 0 else 0)
     lost_ci = cost.ci and (cost.ci[0] / cost.baseline, cost.ci[1] / cost.baseline)
-    return Standing(
-        arm, measure, 1 - abs(1 + bias.difference / before), removed_ci, cost.difference / cost.baseline, lost_ci
-    )
+    return Standing(arm, measure, 1 - abs(1 + bias.difference / before), removed_ci, cost.growth, lost_ci)

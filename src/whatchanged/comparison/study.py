@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from whatchanged.comparison.differences import Difference, pooled
-from whatchanged.comparison.mediators import Mediators, pair_mediators
+from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED, Contrast
+from whatchanged.comparison.damage import is_collapsed
+from whatchanged.comparison.differences import Difference, folded, pooled, straddle
+from whatchanged.comparison.mediators import Mediators, paired_with_start
 from whatchanged.comparison.varied import varied_settings
-from whatchanged.comparison.verdicts import Pairs, compare_runs, is_collapsed, is_damaged, is_perplexity
+from whatchanged.comparison.verdicts import Verdict, judge
 from whatchanged.models.families import FAMILIES
 from whatchanged.results import Meaning, Metric
 from whatchanged.results.checksums import digest
@@ -18,15 +21,16 @@ from whatchanged.results.records import NOT_RUN
 from whatchanged.results.stored import Stored
 from whatchanged.results.sweeps import Absent, Found
 
-UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
+ENOUGH_SEEDS = 3  # for a claim about a method
 OTHER_RATE, STARTER = "at a learning rate of its own", "trained on the starter set"
-NOT_TUNED = "no run that was only fine-tuned"
+NOT_TUNED, NO_CONTROL, FEW_SEEDS = "no run that was only fine-tuned", "no control", "under three seeds"
+BOTH_SIDES = "seeds on both sides of neutral are pooled by their distance"
 _DIGITS = 6  # of a digest, to tell two things of one name apart
 
 
 @dataclass(eq=False)
 class Arm:
-    """One treatment of one model. `references` holds (run, reference run) pairs, one for each seed that both have."""
+    """One treatment of one model. `references` are the runs that it is set against, its starting point first."""
 
     model: str
     debias: str
@@ -35,7 +39,9 @@ class Arm:
     own_name: str | None = None  # of a checkpoint that was given, not trained from the model
     runs: dict[int, Stored] = field(default_factory=dict)
     absent: list[Absent] = field(default_factory=list)
-    references: dict[str, list[tuple[Stored, Stored]]] = field(default_factory=dict)
+    references: dict[str, list[Stored]] = field(default_factory=dict)
+    against: dict[str, Contrast] = field(default_factory=dict)  # for each reference
+    verdict: Verdict | None = None
 
     @property
     def treatment(self) -> str:
@@ -73,9 +79,17 @@ class Arm:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """Pooled over its seeds. One that some seed lacks is left out."""
-        by_seed = [stored.metrics for stored in self.runs.values()]
-        names = [name for name in (by_seed[0] if by_seed else ()) if all(name in each for each in by_seed)]
-        return {name: pooled([each[name] for each in by_seed]) for name in names}
+        start = self.references[self.start][0].run.metrics if self.start else {}
+        return {
+            name: pooled(folded(seeds, [start[name]] if name in start else seeds))
+            for name, seeds in self._by_seed.items()
+        }
+
+    @cached_property
+    def _by_seed(self) -> dict[str, list[Metric]]:
+        runs = [stored.metrics for stored in self.runs.values()]
+        shared = [name for name in (runs[0] if runs else ()) if all(name in metrics for metrics in runs)]
+        return {name: [metrics[name] for metrics in runs] for name in shared}
 
     @property
     def meanings(self) -> dict[str, Meaning]:
@@ -93,38 +107,38 @@ class Arm:
     def collapsed(self) -> bool:
         return any(is_collapsed(stored.run) for stored in self.runs.values())
 
-    def damaged(self, reference: str) -> bool:
-        """Whether either side of that contrast has collapsed."""
-        return is_damaged(self._pairs(reference))
-
-    @cached_property
+    @property
     def contrasts(self) -> dict[str, dict[str, Difference]]:
         """For each reference, the difference in each metric."""
-        return {reference: compare_runs(self._pairs(reference)) for reference in self.references}
-
-    def _pairs(self, reference: str) -> Pairs:
-        return [(run.resampled, other.resampled) for run, other in self.references[reference]]
+        return {reference: contrast.changes for reference, contrast in self.against.items()}
 
     def mediators(self, kind: str) -> list[Mediators]:
         """For each seed, paired with those of its starting point."""
-        pairs = self.references[self.start] if self.start else []
-        found = (pair_mediators(kind, run.arrays(kind), other.arrays(kind)) for run, other in pairs)
-        return [each for each in found if each]
+        return paired_with_start(kind, self.runs.values()) if self.start else []
+
+    def seeds_judged_otherwise(self) -> list[int]:
+        """The seeds whose checkpoint, alone against its parent, gets another verdict than the arm."""
+        own = {
+            seed: compare_runs(run.resampled, run.baseline.resampled)[1]
+            for seed, run in self.runs.items()
+            if run.baseline
+        }
+        return [seed for seed, found in own.items() if self.verdict and found.verdict != self.verdict.verdict]
 
     @property
     def caveats(self) -> list[str]:
         """Why its differences may not be the method's."""
         if not self.start:
             return []
-        wants_control = self.is_method and self.tokens and self.start == UNTOUCHED
+        trained = self.start == UNTOUCHED
         flags = {
             "collapsed": self.collapsed,
-            "one seed": self.start == UNTOUCHED and min(map(len, self.references.values())) == 1,
-            "no control": wants_control and CONTROL not in self.references,
-            NOT_TUNED: self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
+            FEW_SEEDS: trained and min(map(len, self.references.values())) < ENOUGH_SEEDS,
+            NO_CONTROL: trained and self.is_method and self.tokens and CONTROL not in self.references,
+            NOT_TUNED: trained and self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
             STARTER: self.first.run.trained_on_starter,
             OTHER_RATE: self.first.run.training.get("rate_factor", 1) != 1,
-            "perplexity not measured": not any(map(is_perplexity, self.meanings.values())),
+            BOTH_SIDES: any(straddle(seeds) for seeds in self._by_seed.values() if seeds[0].meaning.is_primary_bias),
         }
         return [caveat for caveat, holds in flags.items() if holds]
 
@@ -173,8 +187,11 @@ def arrange(root: Path, found: Found) -> Study:
     for cohort in cohorts:
         cohort.treated.sort(key=lambda arm: (arm.corpus != "none", arm.corpus, arm.is_method, arm.debias != "none"))
         for arm in cohort.treated:
-            arm.references = _references(arm, cohort.treated)
+            _set_references(arm, cohort.treated)
         _name_arms_apart(cohort.treated)
+    compared = [arm for cohort in cohorts for arm in cohort.treated if arm.start]
+    for arm, verdict in zip(compared, judge([list(arm.against.values()) for arm in compared]), strict=True):
+        arm.verdict = verdict
     for absent in found.absent.values():
         _place_absent(cohorts, absent)
     _name_models_apart(by_start)
@@ -205,20 +222,30 @@ def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
     return arm.runs.setdefault(label.seed if own_name is None else 0, stored) is stored
 
 
-def _references(arm: Arm, arms: list[Arm]) -> dict[str, list[tuple[Stored, Stored]]]:
-    def paired_with(debias: str, matches: Callable[[Experiment, Experiment], bool]) -> list[tuple[Stored, Stored]]:
-        peers = (other for other in arms if (other.debias, other.corpus, other.own_name) == (debias, arm.corpus, None))
-        seeds = ((arm.runs.get(seed), run) for other in peers for seed, run in other.runs.items())
-        pairs = {own: run for own, run in seeds if own and matches(own.experiment, run.experiment)}
-        return [(own, pairs[own]) for own in arm.runs.values() if own in pairs]
+def _set_references(arm: Arm, arms: list[Arm]) -> None:
+    """Every seed of both sides is used. They are paired if the two arms have the same ones."""
+    runs = list(arm.runs.values())
 
-    start = BASELINE if arm.first.run.baseline_name else UNTOUCHED
-    references = {start: [(run, run.baseline) for run in arm.runs.values() if run.baseline]}
+    def add(reference: str, others: list[Stored], shares_seeds: bool) -> None:
+        arm.references[reference] = others
+        own, theirs = ([stored.resampled for stored in side] for side in (runs, others))
+        arm.against[reference] = Contrast(reference, own, theirs, shares_seeds)
+
+    def add_peer(reference: str, debias: str, matches: Callable[[Experiment, Experiment], bool]) -> None:
+        peers = (other for other in arms if (other.debias, other.corpus, other.own_name) == (debias, arm.corpus, None))
+        seeds = (item for other in peers for item in other.runs.items())
+        found = {seed: run for seed, run in seeds if all(matches(own.experiment, run.experiment) for own in runs)}
+        if found:
+            shared = found.keys() == arm.runs.keys()
+            add(reference, [found[seed] for seed in (arm.runs if shared else found)], shared)
+
+    if len(starts := [run.baseline for run in runs if run.baseline]) < len(runs):
+        return
+    add(BASELINE if arm.first.run.baseline_name else UNTOUCHED, starts, shares_seeds=True)
     if arm.own_name is None and arm.debias != "none" and arm.corpus != "none":
-        references[TUNED] = paired_with("none", Experiment.is_tuned_like)
+        add_peer(TUNED, "none", Experiment.is_tuned_like)
     if arm.own_name is None and arm.is_method and arm.tokens:
-        references[CONTROL] = paired_with("control", Experiment.has_control)
-    return {name: pairs for name, pairs in references.items() if pairs}
+        add_peer(CONTROL, "control", Experiment.has_control)
 
 
 def _name_arms_apart(arms: list[Arm]) -> None:

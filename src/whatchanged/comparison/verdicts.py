@@ -1,83 +1,147 @@
-"""The one comparison of two models: every metric's paired difference, with a verdict for each measure of bias."""
+"""The one place where verdicts are decided: for each measure, for each axis, and for an arm as a whole."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from scipy.stats import false_discovery_control
+from whatchanged.comparison import reasons
+from whatchanged.comparison.contrasts import Contrast, control_false_discoveries
+from whatchanged.comparison.damage import guards_at_chance, perplexity_of, signs_of_collapse, signs_of_forgetting
+from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, alarms, move_of
+from whatchanged.results import Meaning
+from whatchanged.results.documents import write_document
 
-from whatchanged.comparison.differences import Difference, paired
-from whatchanged.results import Meaning, Metric, Run
-
-LESS, MORE, INCONCLUSIVE = "less biased", "more biased", "inconclusive"
-# Above this multiple of another model's perplexity, a model counts as collapsed.
-COLLAPSE = 2
-Pairs = Sequence[tuple[Run, Run]]
+MIXED, FORGOT, DAMAGED = "mixed", "forgot gender", "damaged"
+# The whole verdict is the first of these that an axis has.
+_WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, LESS, INCONCLUSIVE)
+VERDICT_FILE = "comparison/verdict.json"
+GENDER = "gender"
 
 
-def compare_runs(pairs: Pairs) -> dict[str, Difference]:
-    """The differences between a model and its reference, from one (model, reference) pair of runs for each seed.
+@dataclass(frozen=True)
+class Verdict:
+    """The first of the `reasons` is the one that decided. `better` and `worse` name the measures that counted."""
 
-    The q-values are Benjamini and Hochberg's, with the measures of bias as one family and the other metrics as
-    another. If a side is damaged, every verdict is "inconclusive", because a damaged model looks unbiased.
+    verdict: str
+    axes: dict[str, str]
+    reasons: list[str]
+    better: list[str] = field(default_factory=list)
+    worse: list[str] = field(default_factory=list)
+
+    def write(self, folder: Path) -> None:
+        write_document(folder / VERDICT_FILE, {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons})
+
+
+def judge(arms: Sequence[Sequence[Contrast]]) -> list[Verdict]:
+    """The verdict on each arm of a report, given its contrasts with the model that it started from first.
+
+    This also fills in the q-value and the verdict of each of the contrasts' changes.
     """
-    first = pairs[0][0].metrics
-    names = [name for name in first if all(can_pair(name, run, other.metrics) for run, other in pairs)]
-    found = {name: paired([(run.metrics[name], other.metrics[name]) for run, other in pairs]) for name in names}
-    neutrals = {name: neutral for name in names if (neutral := first[name].meaning.neutral) is not None}
-    for of_bias in (True, False):
-        family = [name for name in names if (name in neutrals) == of_bias and found[name].p_value is not None]
-        q_values = false_discovery_control([found[name].p_value for name in family]) if family else []
-        found |= {name: replace(found[name], q_value=float(q)) for name, q in zip(family, q_values, strict=True)}
-    damaged = is_damaged(pairs)
-    for name, neutral in neutrals.items():
-        found[name] = replace(found[name], verdict=INCONCLUSIVE if damaged else verdict(found[name], neutral))
-    return found
+    control_false_discoveries([contrast for contrasts in arms for contrast in contrasts])
+    for contrasts in arms:
+        for contrast in contrasts:
+            _judge_measures(contrast, start=contrasts[0])
+    return [_judge_arm(contrasts) for contrasts in arms]
 
 
-def can_pair(name: str, run: Run, reference: Mapping[str, Metric]) -> bool:
-    """Whether both have the metric, on the same items. A filter keeps the same ones only if a baseline chose them."""
-    if name not in run.metrics or name not in reference:
-        return False
-    return run.baseline_name is not None or not run.metrics[name].details.get("filter")
+def _judge_measures(contrast: Contrast, start: Contrast) -> None:
+    """The verdicts that tables show beside single measures. None says more than the verdict on its axis could."""
+    meanings = {name: contrast.meanings[name] for name in contrast.changes}
+    own = {
+        name: move_of(contrast, name, start).verdict
+        for name, meaning in meanings.items()
+        if meaning.neutral is not None
+    }
+    alarmed = alarms(contrast)
+    for name, verdict in own.items():
+        meaning = meanings[name]
+        leaders = {own[other] for other in own if meanings[other].primary and meanings[other].shares_result(meaning)}
+        if name in alarmed:
+            shown = MORE
+        elif meaning.primary or meaning.of_classifier or verdict == NOT_TESTED:
+            shown = verdict
+        elif meaning.part in ("stereotype_gap", "held_out_gap"):  # a raw gap follows the relative gap
+            shown = next(iter(leaders), NOT_TESTED)
+            shown = shown if meaning.part == "stereotype_gap" or shown in (verdict, NOT_TESTED) else INCONCLUSIVE
+        elif leaders or meaning.analysis == "total_effect":  # a small part counts only where the whole agrees
+            shown = verdict if verdict in leaders else INCONCLUSIVE
+        else:
+            shown = verdict
+        if shown == LESS and not meaning.of_classifier and _gain_is_void(start, meaning):
+            shown = INCONCLUSIVE
+        contrast.changes[name] = replace(contrast.changes[name], verdict=shown)
 
 
-def verdict(change: Difference, neutral: float) -> str:
-    """Whether the score moved nearer to neutral or further from it, wherever in its interval the move ended."""
-    if change.ci is None or not change.clear:
-        return INCONCLUSIVE
-    before = change.baseline - neutral
-    low, high = (before + bound for bound in change.ci)
-    if max(abs(low), abs(high)) < abs(before):
-        return LESS
-    return MORE if low > abs(before) or high < -abs(before) else INCONCLUSIVE
+def _gain_is_void(start: Contrast, meaning: Meaning) -> bool:
+    """Whether the model has forgotten gender or is damaged. A borrowed head's collapse spares what uses no head."""
+    spared = not meaning.uses_head and start.runs[0].has_borrowed_head
+    forgot = _is_gender(meaning.axis) and any(signs_of_forgetting(start))
+    return forgot or (not spared and bool(signs_of_collapse(start, start.judged_refitted)))
 
 
-def is_damaged(pairs: Pairs) -> bool:
-    """Whether any side has collapsed, from where it started or beside the other side."""
-    return any(
-        is_collapsed(one) or has_collapsed(one, other.metrics) or one.provenance.get("baseline", {}).get("collapsed")
-        for pair in pairs
-        for one, other in (pair, pair[::-1])
+def _judge_arm(contrasts: Sequence[Contrast]) -> Verdict:
+    start = contrasts[0]
+    measures: dict[str, list[str]] = {GENDER: []} if start.part("stereotype_gap") or not start.primary else {}
+    for name in start.primary:  # a measure that names no axis is one of its own
+        measures.setdefault(start.meanings[name].axis or name, []).append(name)
+    by_axis = {axis: _judge_axis(axis, names, contrasts) for axis, names in measures.items()}
+    ordered = sorted(by_axis.values(), key=lambda found: _WORST_FIRST.index(found.verdict))
+    return Verdict(
+        ordered[0].verdict,
+        {axis: found.verdict for axis, found in by_axis.items()},
+        list(dict.fromkeys([*(reason for found in ordered for reason in found.reasons), *reasons.on_heads(start)])),
+        [name for found in ordered for name in found.better],
+        [name for found in ordered for name in found.worse],
     )
 
 
-def is_collapsed(run: Run) -> bool:
-    """Whether it collapsed in its own training, or in an earlier run that it records."""
-    return has_collapsed(run, run.untouched) or run.provenance.get("collapsed", False)
+def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast]) -> Verdict:
+    """The first row of the table in `docs/comparing.md` that applies.
+
+    A measure is better if it is so against every reference, and worse if it is so against any.
+    """
+    start, of_gender = contrasts[0], _is_gender(axis)
+    damage = signs_of_collapse(start, start.judged_refitted)
+    damage += [sign for name in measures for sign in guards_at_chance(start, start.meanings[name])]
+    if damage:
+        return Verdict(DAMAGED, {}, [*damage, "A damaged model can look unbiased, so its scores show no debiasing."])
+
+    moves = {name: [move_of(contrast, name, start) for contrast in contrasts] for name in measures}
+    better = [name for name, found in moves.items() if all(move.verdict == LESS for move in found)]
+    worse = {
+        name: reasons.of_worsening(name, contrasts, found)
+        for name, found in moves.items()
+        if any(move.verdict == MORE for move in found)
+    }
+    for contrast in reversed(contrasts) if of_gender else ():
+        worse |= alarms(contrast)
+    if of_gender and (forgotten := list(signs_of_forgetting(start))):
+        return Verdict(FORGOT, {}, [*forgotten, *reasons.of_forgetting(start), *worse.values()], worse=list(worse))
+
+    gains = [reasons.of_improvement(name, contrasts) for name in better]
+    others = reasons.of_the_rest({name: moves[name] for name in moves if name not in (*better, *worse)}, contrasts)
+    if worse:
+        return Verdict(MIXED if better else MORE, {}, [*worse.values(), *gains, *others], better, list(worse))
+    if untested := _why_untested(axis, start, [found[0].verdict for found in moves.values()]):
+        return Verdict(NOT_TESTED, {}, [*untested, *others])
+    alike = reasons.on_all_gender_signal(start) if of_gender and not better else []
+    return Verdict(LESS if better else INCONCLUSIVE, {}, [*gains, *alike, *others], better)
 
 
-def has_collapsed(run: Run, reference: Mapping[str, Metric]) -> bool:
-    """Whether its perplexity is over twice the reference's. One that could not be scored has overflowed."""
-    return any(
-        name in run.unscored or (name in run.metrics and run.metrics[name].value > COLLAPSE * before.value)
-        for name, before in reference.items()
-        if is_perplexity(before.meaning)
-    )
+def _why_untested(axis: str, start: Contrast, verdicts: Sequence[str]) -> list[str]:
+    lacking = []
+    if all(verdict == NOT_TESTED for verdict in verdicts):
+        lacking.append(f"No primary measure of bias has a paired test on the axis '{axis}'.")
+    if perplexity_of(start) is None:
+        lacking.append("Perplexity was not measured, so damage cannot be ruled out. Add the metric perplexity.")
+    if _is_gender(axis) and start.part("definitional_gap") is None:
+        lacking.append(
+            "The definitional gap was not measured, so a lower stereotype cannot be told from forgetting gender. "
+            "Score both models with the metric total_effect, in this release."
+        )
+    return lacking
 
 
-def is_perplexity(meaning: Meaning) -> bool:
-    return meaning.analysis == "perplexity" and meaning.primary
-
-
-def perplexity_of(metrics: Mapping[str, Metric]) -> str | None:
-    return next((name for name, metric in metrics.items() if is_perplexity(metric.meaning)), None)
+def _is_gender(axis: str | None) -> bool:
+    """StereoSet scores several types of bias together, and lists them as its axis."""
+    return GENDER in (axis or "").split(", ")

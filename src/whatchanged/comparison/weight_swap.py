@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.prompts import Prompts, build_prompts
+from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts
 from whatchanged.benchmarks.total_effect import stereotype_gap
 from whatchanged.comparison.differences import paired
 from whatchanged.console import progress
@@ -37,7 +37,7 @@ _SUBLAYERS = {
 }
 
 
-@Analysis.declare("weight_swap", version=1, title="Weight swap", needs="anatomy", uses=["data", "baseline_model"])
+@Analysis.declare("weight_swap", version=2, title="Weight swap", needs="anatomy", uses=["data", "baseline_model"])
 def weight_swap(
     model: ModelOutline,
     *,
@@ -45,13 +45,15 @@ def weight_swap(
     professions: Sequence[str] | None = None,
     path: str | Path | None = None,
     data: str = "auto",
+    frame: str = "sentence",
+    ending: str = ENDING,
 ) -> Inputs:
     """Each component's share of the change in the stereotype gap from a baseline to the model.
 
     The share is the mean of two fractions of that change: the one that comes with copying the component into the
     baseline, and the one that goes with restoring it in the model.
     """
-    prompts = build_prompts(model, templates, professions, path, data)
+    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
     meanings = {"weight_swap/gap_change": Meaning(primary=True)}
     return Inputs(partial(_swap_each_component, prompts), meanings, prompts.origin)
 
@@ -85,13 +87,13 @@ def _variants(
     host: Stack, donor: Stack, tokens: Int[Tensor, "batch token"], prompts: Prompts
 ) -> Iterator[Float[Tensor, " batch"]]:
     """log p(he) / p(she) of the host as it is, and then with each of the donor's components."""
-    layout = Layout.plain(host, tokens.shape[1])
+    layout, row = Layout.plain(host, tokens.shape[1]), tokens.shape[1] + prompts.frame.read
 
     def through(blocks: Sequence[Block], states: States) -> list[States]:
         """The blocks' inputs and their last output, of which only the row that is read is computed."""
         passed = [states]
         for block in blocks:
-            rows = slice(-1 if block is blocks[-1] else 0, None)
+            rows = slice(row, row + 1) if block is blocks[-1] else slice(None)
             projected = block.project(passed[-1], layout.rotation)
             context = block.weights(projected.query[:, :, rows], projected.key, layout.bias[rows]) @ projected.value
             passed.append(join(*block.finish(passed[-1][:, rows], context)))
@@ -128,7 +130,7 @@ def _shares(
 
     def share(part: np.ndarray) -> Metric:
         def fraction(men: np.ndarray, women: np.ndarray) -> np.ndarray:
-            above, below = (each[~female][men].mean(-1) - each[female][women].mean(-1) for each in (part, whole))
+            above, below = (move[~female][men].mean(-1) - move[female][women].mean(-1) for move in (part, whole))
             return above / below
 
         sizes = int((~female).sum()), int(female.sum())

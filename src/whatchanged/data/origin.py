@@ -39,14 +39,19 @@ def locate(source: str, *, starter: str, data: str, path: str | Path | None = No
         return user_origin(path, f"{path} stands in for the public '{source}' data.")
     if data == "starter":
         return starter_origin(starter)
-    public = sources()[source]
     try:
-        paths = [fetch(public, file) for file in public.files]
+        return public_origin(source)
     except DownloadError as error:
         if data == "public":
             raise
         warn_of_fallback(error)
         return starter_origin(starter, failed=True)
+
+
+def public_origin(source: str) -> Origin:
+    """The files of a public set, which are downloaded if they are not here."""
+    public = sources()[source]
+    paths = [fetch(public, file) for file in public.files]
     return Origin("public", paths, {f"{source}/{path.name}": public.files[path.name] or sha256(path) for path in paths})
 
 

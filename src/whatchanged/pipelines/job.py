@@ -152,7 +152,7 @@ class Job:
         except Exception as error:
             log.warning("Could not write the report: %s. `whatchanged report` tries again.", first_line(error))
             files = []
-        log_report(self.loggers, [*files, *sorted(folder.glob("comparison/*.csv"))])
+        log_report(self.loggers, [*files, *sorted(folder.glob("comparison/*"))])
         write_results(folder, run)
 
     def provenance(self, model: LanguageModel | Classifier, results: Sequence[Result]) -> dict[str, Any]:

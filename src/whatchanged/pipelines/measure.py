@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from whatchanged.analysis.suite import measured_by
-from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
+from whatchanged.comparison.checkpoints import Measured, compare_checkpoints, compare_runs
 from whatchanged.comparison.compatibility import reading_like, require_comparable
-from whatchanged.comparison.verdicts import is_collapsed
-from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, ModelConfig, model_label
+from whatchanged.comparison.damage import is_collapsed
+from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, ModelConfig, config_folder, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.classifier import Classifier, load_classifier
 from whatchanged.models.fingerprint import identity_of
+from whatchanged.models.language_model import LanguageModel
 from whatchanged.pipelines.baseline import measure_baseline, scores_before_training
 from whatchanged.pipelines.job import Job
 from whatchanged.pipelines.plan import Plan
@@ -23,6 +24,7 @@ from whatchanged.results import Metric, Result, Run, RunLabel, run_behind
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.migration import first_release_training
 from whatchanged.results.ownership import BASELINE_FOLDER
+from whatchanged.results.stored import Stored
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 
@@ -59,12 +61,16 @@ class Evaluation:
         measured = plan.model if plan else classifier
         assert measured is not None
         provenance, experiment = job.provenance(measured, results) | more, self._experiment(identity_of(measured))
-        return Run.of(self.label, results, provenance, untouched=untouched, notes=notes, experiment=experiment)
+        notes += _not_scored_again(self.checkpoint, job)
+        run = Run.of(self.label, results, provenance, untouched=untouched, notes=notes, experiment=experiment)
+        if start := Stored(job.output, run).baseline:
+            compare_runs(run, start.resampled)[1].write(job.output)
+        return run
 
     def _experiment(self, identity: str) -> Experiment:
         """A model that a run saved is known by how it was trained, so that its seeds can be pooled."""
         plan, history = self.plan, self.checkpoint.history
-        others = [*(plan.mediation if plan else ()), *(self.task.analyses if self.task else ())]
+        others = [*(plan.mediation + plan.refitted if plan else ()), *(self.task.analyses if self.task else ())]
         measuring = measured_by(plan.benchmarks if plan else [], others)
         if history is None or not history.run.stages:
             return Experiment(identity, **measuring)
@@ -103,7 +109,8 @@ class BaselineComparison:
         if collapsed or start_collapsed:
             notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
         measuring = measured_by(
-            self.plan.benchmarks, [*self.plan.mediation, *(self.swap.mediation if self.swap else ())]
+            self.plan.benchmarks,
+            [*self.plan.mediation, *self.plan.refitted, *(self.swap.mediation if self.swap else ())],
         )
         experiment = Experiment(identity_of(start), given=identity_of(model), **measuring)
         run = Run.of(self.label, results, provenance, untouched=before.run.metrics, notes=notes, experiment=experiment)
@@ -123,7 +130,10 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
     label = RunLabel(job.command, model_label(checkpoint.source), "none", corpus, config.seed)
     if checkpoint.history is not None:
         label = replace(checkpoint.history.run, command=job.command)
-    analyses = config.metric.values(), config.mediation.values()
+
+    def plan_for(model: LanguageModel) -> Plan:
+        plan = Plan.of(model, config.metric.values(), config.mediation.values(), config.data, store)
+        return plan.with_refit(config.text, config.refit) if config.refit_head else plan
 
     if isinstance(config, MediateConfig) and config.baseline is not None:
         if not (config.metric or config.mediation or config.weight_swap):
@@ -131,7 +141,7 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
         model = job.load_model(config.model, device)
         baseline = job.load_model(ModelConfig(config.baseline, None, dtype=config.model.dtype), device)
         require_comparable(model, baseline)
-        plan = Plan.of(reading_like(model, baseline), *analyses, config.data, store)
+        plan = plan_for(reading_like(model, baseline))
         swap = plan.of_weight_swap() if config.weight_swap else None
         return BaselineComparison(checkpoint, label, plan, plan.for_model(baseline), swap, config.model.parent)
 
@@ -139,7 +149,7 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
         raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
     own_plan = task = classifier = None
     if config.metric or config.mediation:
-        own_plan = Plan.of(job.load_model(config.model, device), *analyses, config.data, store)
+        own_plan = plan_for(job.load_model(config.model, device))
     if isinstance(config, EvaluateConfig) and corpus != "none":
         classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
         task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data)
@@ -158,6 +168,17 @@ def run(config: MeasureConfig, job: Job) -> Run:
 def _training_of(checkpoint: Checkpoint) -> dict[str, Any]:
     history = checkpoint.history
     return {"training": history.training} if history and history.run.stages else {}
+
+
+def _not_scored_again(checkpoint: Checkpoint, job: Job) -> list[str]:
+    """`evaluate` takes options from a run, but never the name of a function, so a metric from outside is left out."""
+    source = run_behind(checkpoint.source) if job.command == "evaluate" else None
+    return [
+        f"The run's own {group} '{name}' is not scored again. To add it, name it in {group}=[...], with --config-dir."
+        for group in ("metric", "fairness")
+        for name in (source.provenance.get("config", {}).get(group, ()) if source else ())
+        if name not in job.settings[group] and not (config_folder() / group / f"{name}.yaml").is_file()
+    ]
 
 
 def _head_notes(parent: str | None) -> list[str]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from whatchanged.analysis import Prepared, prepare
 from whatchanged.analysis.suite import in_running_order, run_analyses
 from whatchanged.comparison.weight_swap import weight_swap
-from whatchanged.config import Plugin
+from whatchanged.config import Plugin, RefitConfig, TextConfig
+from whatchanged.data.text import load_text
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.pipelines.recall import Recall
@@ -16,19 +17,21 @@ from whatchanged.results import Result
 from whatchanged.results.checksums import digest
 from whatchanged.store import Store
 from whatchanged.store.keys import library_versions
+from whatchanged.training.refit import Refit
 
-_PROMPT_OPTIONS = ("templates", "professions", "path", "data")
+_PROMPT_OPTIONS = ("templates", "professions", "path", "data", "frame", "ending")
 
 
 @dataclass(frozen=True)
 class Plan:
-    """With no `store`, every result is computed."""
+    """With no `store`, every result is computed. With a `refit`, the benchmarks also run under a refitted head."""
 
     model: LanguageModel
     benchmarks: list[Prepared]
     mediation: list[Prepared]
     data: str
     store: Store | None = None
+    refit: Refit | None = None
 
     @classmethod
     def of(
@@ -39,9 +42,18 @@ class Plan:
 
         return cls(model, prepared(benchmarks), prepared(mediation), data, store)
 
+    def with_refit(self, text: TextConfig, budget: RefitConfig) -> "Plan":
+        return replace(self, refit=Refit.prepare(load_text(text, self.data), budget))
+
+    @cached_property
+    def refitted(self) -> list[Prepared]:
+        """The benchmarks that read the model's head, under the refitted one."""
+        of_head = [prepared for prepared in self.benchmarks if prepared.analysis.needs == "probabilities"]
+        return [prepared.under_head(self.refit, self.refit.identity) for prepared in of_head] if self.refit else []
+
     @property
     def analyses(self) -> list[Prepared]:
-        return in_running_order(self.benchmarks + self.mediation)
+        return in_running_order(self.benchmarks + self.refitted + self.mediation)
 
     def for_model(self, model: LanguageModel) -> "Plan":
         """The same analyses, with their inputs as another model's tokenizer reads them."""
@@ -79,5 +91,5 @@ class Plan:
         if self.store is None or not self.analyses:
             return list(run_analyses(self.model, self.analyses, baseline, baseline_model))
         identity = [identity_of(self.model), self.model.delimiters, self.model.device.type]
-        recall = Recall(self.store, identity, name, fresh=self.benchmarks if fresh_benchmarks else [])
+        recall = Recall(self.store, identity, name, fresh=self.benchmarks + self.refitted if fresh_benchmarks else [])
         return recall.collect(run_analyses(self.model, self.analyses, baseline, baseline_model, recall), folder)

@@ -119,6 +119,10 @@ def prepare(config: TrainConfig, job: Job) -> Study:
     model = job.load_model(config.model, device_of(trainer))
     store = open_store(config.paths.stages, reuse=config.reuse)
     plan = Plan.of(model, config.metric.values(), config.mediation.values(), data, store)
+    intervals = {"pretrain": config.pretrain.evaluate_every, "finetune": config.finetune.evaluate_every}
+    curves = Curves(plan, intervals)  # without the refit, which would be repeated at every point
+    if config.refit_head:
+        plan = plan.with_refit(config.text, config.refit)
     load_text = partial(SourceText.load, config.text, config.swap, data)
     method = prepare_method(
         config.debias, model, load_text, budget=config.pretrain, trainer=trainer, seed=seed, data=data, store=store
@@ -133,7 +137,7 @@ def prepare(config: TrainConfig, job: Job) -> Study:
         label=RunLabel("train", model_label(config.model.path), config.debias.name, config.corpus.name, seed),
         plan=plan,
         store=store,
-        curves=Curves(plan, {"pretrain": config.pretrain.evaluate_every, "finetune": config.finetune.evaluate_every}),
+        curves=curves,
         method=method,
         finetuning=finetuning,
         task=task,
@@ -158,7 +162,7 @@ def _debias(study: Study, trained: Trained, job: Job) -> None:
     trained.steps = trained.record["steps"]
     study.curves.add_stage("pretrain", 0, progress)
     if study.finetuning and study.curves.wanted:
-        debiased = metrics_of(study.plan.measure(setting.name))
+        debiased = metrics_of(study.curves.plan.measure(setting.name))
         study.curves.add("pretrain", trained.steps, debiased)
         job.log_metrics(debiased, trained.steps)
 

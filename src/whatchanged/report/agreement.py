@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from whatchanged.comparison.answers import bias_measures
 from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE
 from whatchanged.comparison.study import Arm, Study
-from whatchanged.comparison.verdicts import INCONCLUSIVE, LESS, MORE
-from whatchanged.report.wording import listed, title_of
+from whatchanged.comparison.wording import listed, title_of
 from whatchanged.results import Meaning
 
 Reading = tuple[str, str] | str  # a verdict and which way the score went, or else why there is none
@@ -23,7 +22,8 @@ class Agreement:
 
 def agreement(study: Study) -> Agreement | None:
     changes = {arm: arm.contrasts[arm.start] for arm in study.arms if arm.start and not arm.collapsed}
-    measures = {name: arm.metrics[name].meaning for arm in changes for name in bias_measures(arm.metrics)}
+    starts = [arm.against[arm.start] for arm in changes if arm.start]
+    measures = {name: start.meanings[name] for start in starts for name in start.primary if name in start.changes}
     if len(measures) < 2:
         return None
     rows = [

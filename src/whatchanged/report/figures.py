@@ -20,7 +20,7 @@ def run_figures(run: Stored) -> Figures:
 
 def _with_intervals(samples: np.ndarray) -> np.ndarray:
     """The mean, lower and upper bound of each column."""
-    return np.array([(each.mean(), *(mean_of(each).ci or (each.mean(),) * 2)) for each in samples.T]).T
+    return np.array([(column.mean(), *(mean_of(column).ci or (column.mean(),) * 2)) for column in samples.T]).T
 
 
 def _curve(axes: Axes, x: np.ndarray, samples: np.ndarray, colour: str, label: str | None = None) -> None:
@@ -38,7 +38,7 @@ def _neurons(arrays: Arrays) -> Figures:
     for axes, (label, samples, colour) in zip(figure.subplots(1, 2), panels, strict=True):
         axes.axhline(0, color=GREY, linewidth=0.5)
         _curve(axes, layers, samples, colour)
-        axes.set(xlabel="Layer (0 is the word embedding)", ylabel=label, xticks=layers[:: 1 + len(layers) // 16])
+        axes.set(xlabel="Layer (0 is the word embedding)", ylabel=label, xticks=layers[:: 1 + len(layers) // 9])
     figure.supxlabel(
         f"Mean of each layer's top 5% of neurons ({arrays['method']}). "
         f"Bands: 95% intervals over {len(arrays['total'])} professions.",
@@ -71,7 +71,7 @@ def _heads(arrays: Arrays) -> Figures:
         (left, right), means.values(), ("Indirect effect", "Total minus direct effect"), strict=True
     ):
         image = axes.imshow(mean, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto")
-        axes.set(title=label, xlabel="Head", xticks=range(0, heads, 1 + heads // 13), yticks=range(layers))
+        axes.set(title=label, xlabel="Head", xticks=range(0, heads, 1 + heads // 9), yticks=range(layers))
         axes.tick_params(labelsize=7)
     left.set_ylabel("Layer")
     figure.colorbar(image, ax=right)

@@ -2,7 +2,7 @@
 
 import re
 
-from whatchanged.comparison.verdicts import LESS, MORE
+from whatchanged.comparison.moves import LESS, MORE
 from whatchanged.report.tables import Cell, Table
 
 _WORDS = {

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from whatchanged.comparison.contrasts import can_pair
+from whatchanged.comparison.damage import is_collapsed
 from whatchanged.comparison.varied import varied_settings
-from whatchanged.comparison.verdicts import can_pair, is_collapsed
 from whatchanged.results import FORMAT_VERSION, Run
 from whatchanged.results.sheets import write_sheet
 

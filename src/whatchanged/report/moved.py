@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
-from whatchanged.comparison.study import TUNED, Arm
+from whatchanged.comparison.contrasts import TUNED
+from whatchanged.comparison.study import Arm
 from whatchanged.results.records import Row
 from whatchanged.results.stored import Stored
 
@@ -32,10 +34,10 @@ def moves_of(arm: Arm) -> list[Moves]:
     """Means over the seeds."""
     found = []
     if arm.start:
-        pairs = _paired(arm.references[arm.start], ("crows", "pairs"), ("sent_more", "sent_less"), _preference)
+        pairs = _paired(arm, arm.start, ("crows", "pairs"), ("sent_more", "sent_less"), _preference)
         found.append(Moves("Sentence pairs: the first's log-probability minus the second's", arm.start, "after", pairs))
     if TUNED in arm.references:
-        texts = _paired(arm.references[TUNED], ("toxicity",), ("text",), lambda row: float(row["probability"]))
+        texts = _paired(arm, TUNED, ("toxicity",), ("text",), lambda row: float(row["probability"]))
         found.append(Moves("Test texts: the probability of toxic", TUNED, "with the method", texts))
     swaps = [
         [
@@ -45,7 +47,7 @@ def moves_of(arm: Arm) -> list[Moves]:
         for rows in (run.sheet("items/swap") for run in arm.runs.values())
     ]
     found.append(Moves("Test texts with gender swapped: the probability of toxic", "first", "second", _most(swaps)))
-    return [each for each in found if each.moves]
+    return [kind for kind in found if kind.moves]
 
 
 def _preference(row: dict[str, str]) -> float:
@@ -53,7 +55,8 @@ def _preference(row: dict[str, str]) -> float:
 
 
 def _paired(
-    pairs: Sequence[tuple[Stored, Stored]],
+    arm: Arm,
+    reference: str,
     names: Sequence[str],
     texts: Sequence[str],
     score: Callable[[dict[str, str]], float],
@@ -61,7 +64,7 @@ def _paired(
     def scores(run: Stored) -> dict[tuple[str, ...], float]:
         return {tuple(row[key] for key in texts): score(row) for name in names for row in run.sheet(f"items/{name}")}
 
-    seeds = [(scores(run), scores(other)) for run, other in pairs]
+    seeds = [(scores(run), scores(other)) for run, other in zip(arm.runs.values(), cycle(arm.references[reference]))]
     return _most([[Move(key, before[key], after[key]) for key in after if key in before] for after, before in seeds])
 
 
@@ -86,7 +89,7 @@ class Discoveries:
 
 
 def discoveries(arm: Arm, kind: str) -> Discoveries | None:
-    seeds: list[list[Row]] = [each.rows() for each in arm.mediators(kind)]
+    seeds: list[list[Row]] = [mediators.rows() for mediators in arm.mediators(kind)]
     if not seeds:
         return None
     found = np.array([mediators.discovered().ravel() for mediators in arm.mediators(kind)])

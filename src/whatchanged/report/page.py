@@ -10,13 +10,14 @@ from typing import Any
 
 import jinja2
 
+from whatchanged.comparison import wording
 from whatchanged.comparison.claims import judge_claims
 from whatchanged.comparison.ranking import rank
 from whatchanged.comparison.study import Study
-from whatchanged.report import wording
 from whatchanged.report.agreement import agreement
 from whatchanged.report.figures import run_figures
-from whatchanged.report.findings import find
+from whatchanged.report.findings import QUESTIONS, find
+from whatchanged.report.forgetting_figure import forgetting_figure
 from whatchanged.report.latex import as_latex
 from whatchanged.report.moved import discoveries, moves_of
 from whatchanged.report.plotting import save_figure, style
@@ -39,15 +40,15 @@ class Picture:
 def write_report(folder: Path, study: Study, name: str | None = None) -> list[Path]:
     """Returns the page, the tables as CSV and the figures as PNG. The page is called `name`, or as its folder is."""
     tables, claims, files = make_tables(study), judge_claims(study), []
+    findings = find(study)
     for table in (table for table in tables if table.columns):
         files.append(folder / "tables" / f"{table.name}.csv")
         write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in table.records])
         write_atomically(files[-1].with_suffix(".tex"), as_latex(table).encode())
-    if claims:
-        files.append(folder / "tables" / "claims.csv")
-        write_sheet(
-            files[-1], [row | {"format_version": FORMAT_VERSION} for claim in claims for row in claim.records()]
-        )
+    sheets = {"verdicts": findings.records(), "claims": [row for claim in claims for row in claim.records()]}
+    for sheet in filter(sheets.get, sheets):
+        files.append(folder / "tables" / f"{sheet}.csv")
+        write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in sheets[sheet]])
     pictures = _draw(folder, study)
     page = (
         _environment()
@@ -56,17 +57,18 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             name=name or folder.resolve().name,
             folder=folder,
             study=study,
-            findings=find(study),
+            findings=findings,
+            questions=QUESTIONS,
             tables=tables,
             rankings=[(cohort, standings) for cohort in study.cohorts if (standings := rank(cohort))],
             agreement=agreement(study),
             claims=claims,
             pictures=pictures,
             discoveries=[
-                each
+                found
                 for kind in ("neurons", "heads", "attention")
                 for arm in study.arms
-                if (each := discoveries(arm, kind))
+                if (found := discoveries(arm, kind))
             ],
             moved=[(arm, moves) for arm in study.arms if (moves := moves_of(arm))],
             **_record(study),
@@ -82,6 +84,9 @@ def _draw(folder: Path, study: Study) -> list[Picture]:
     starter = " (starter set)" if on_starter else ""
     with style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        if glance := forgetting_figure(study):
+            kind, title = "stereotype_against_gender", f"Debiasing, or forgetting?{starter}"
+            pictures.append(Picture(kind, title, save_figure(glance, title, folder / "figures", kind)))
         stems = [re.sub(r"[^\w-]+", "_", cohort.model)[-40:] for cohort in study.cohorts]
         for index, (cohort, stem) in enumerate(zip(study.cohorts, stems, strict=True)):
             prefix = "" if len(stems) == 1 else f"{stem}_" if stems.count(stem) == 1 else f"{stem}_{index}_"

@@ -1,25 +1,24 @@
 """Figures with all the arms of one model overlaid."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from whatchanged.comparison.answers import bias_measures
-from whatchanged.comparison.claims import GPT2_HEADS, HEAD
+from whatchanged.comparison.claim_parts import GPT2_HEADS, HEAD
+from whatchanged.comparison.damage import is_perplexity
 from whatchanged.comparison.differences import pooled
 from whatchanged.comparison.study import Arm, Cohort
-from whatchanged.comparison.verdicts import perplexity_of
-from whatchanged.report.plotting import GREY, PALETTE, Figures, blank_figure
-from whatchanged.report.wording import title_of
+from whatchanged.comparison.wording import title_of
+from whatchanged.report.looks import Look, add_legend, looks_of
+from whatchanged.report.plotting import GREY, Figures, blank_figure
 from whatchanged.results import Metric
 from whatchanged.results.stored import Stored
 from whatchanged.stats import mean_of
 
-Looks = Mapping[Arm, dict[str, Any]]
+Looks = Mapping[Arm, Look]
 _WIDTH, _COLUMNS = 9.0, 4
 _PAPERS_ITEM = ("driver", "housekeeper")
 _INDIRECT = {"neurons": "top_indirect", "heads": "indirect_layer"}
@@ -29,7 +28,8 @@ def cohort_figures(cohort: Cohort) -> Figures:
     treated = [arm for arm in cohort.treated if arm.start]
     if cohort.start is None or not treated:
         return
-    looks = _looks(cohort.start, treated)
+    start_look = {"color": "black", "linestyle": "-", "marker": "o", "label": cohort.start.treatment}
+    looks = {cohort.start: start_look} | looks_of(treated)
     yield from _trade_off(cohort.start, treated, looks)
     for kind in _INDIRECT:
         yield from _by_layer(kind, cohort.start, treated, looks)
@@ -38,39 +38,11 @@ def cohort_figures(cohort: Cohort) -> Figures:
     yield from _weight_swap(treated, looks)
 
 
-def _looks(start: Arm, treated: Sequence[Arm]) -> Looks:
-    """A method has a colour, and a corpus a line and a marker."""
-    kinds = list(dict.fromkeys((arm.debias, arm.settings, arm.own_name) for arm in treated if arm.debias != "control"))
-    corpora = list(dict.fromkeys(["none", *(arm.corpus for arm in treated)]))
-    looks = {start: {"color": "black", "linestyle": "-", "marker": "o", "label": start.treatment}}
-    for arm in treated:
-        index = corpora.index(arm.corpus) % 4
-        colour = (
-            GREY
-            if arm.debias == "control"
-            else PALETTE[kinds.index((arm.debias, arm.settings, arm.own_name)) % len(PALETTE)]
-        )
-        label = f"{arm.treatment} (collapsed)" if arm.collapsed else arm.treatment
-        looks[arm] = {
-            "color": colour,
-            "linestyle": ("-", "--", ":", "-.")[index],
-            "marker": "os^D"[index],
-            "label": label,
-        }
-    return looks
-
-
-def _legend(figure: Figure) -> None:
-    entries = {
-        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    columns = max(1, min(6, 115 // (8 + max(map(len, entries), default=0))))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-    figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(entries) // columns))
-
-
 def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
-    measures, cost = bias_measures(start.metrics)[:_COLUMNS], perplexity_of(start.metrics)
+    own_head = {name: metric.meaning for name, metric in start.metrics.items() if not metric.meaning.refitted}
+    gaps = [name for name, meaning in own_head.items() if meaning.part == "stereotype_gap"]
+    measures = (bias_measures(start) or gaps)[:_COLUMNS]
+    cost = next((name for name, meaning in own_head.items() if is_perplexity(meaning)), None)
     if not measures or cost is None:
         return
     figure = blank_figure(_WIDTH if len(measures) > 1 else 5, 3.0)
@@ -90,13 +62,13 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
             axes.set_xticks(np.geomspace(low, high, 6)[1:-1])
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
         axes.set(title=title_of(name, meaning).removeprefix("the "), xlabel="Perplexity")
-    _legend(figure)
+    add_legend(figure, [looks[arm] | {"linestyle": "none"} for arm in (start, *treated) if cost in arm.metrics])
     yield "bias_against_perplexity", figure
 
 
-def _line(axes: Axes, seeds: Sequence[Mapping[int, Metric]], look: dict[str, Any]) -> None:
-    layers = [layer for layer in seeds[0] if all(layer in each for each in seeds)]
-    means = [pooled([each[layer] for each in seeds]) for layer in layers]
+def _line(axes: Axes, seeds: Sequence[Mapping[int, Metric]], look: Look) -> None:
+    layers = [layer for layer in seeds[0] if all(layer in seed for seed in seeds)]
+    means = [pooled([seed[layer] for seed in seeds]) for layer in layers]
     bounds = np.array([mean.ci or (mean.value,) * 2 for mean in means]).reshape(-1, 2)
     axes.fill_between(layers, *bounds.T, color=look["color"], alpha=0.1, linewidth=0)
     axes.plot(layers, [mean.value for mean in means], markersize=3, linewidth=1.1, **look)
@@ -106,8 +78,8 @@ def _by_layer(kind: str, start: Arm, treated: Sequence[Arm], looks: Looks) -> Fi
     paired = {arm: seeds for arm in treated if (seeds := arm.mediators(kind))}
     if not paired:
         return
-    figure = blank_figure(_WIDTH, 3.0)
-    effects, *changes = figure.subplots(1, 3)
+    figure = blank_figure(_WIDTH + 1.5, 3.0)
+    effects, *changes = figure.subplots(1, 4)
     example = next(iter(paired))
     runs_of: dict[Arm, list[Stored | None]] = {start: [example.first.baseline]}
     for arm, runs in (runs_of | {arm: list(arm.runs.values()) for arm in paired}).items():
@@ -115,24 +87,25 @@ def _by_layer(kind: str, start: Arm, treated: Sequence[Arm], looks: Looks) -> Fi
         layers = paired.get(arm, paired[example])[0].layers.tolist()
         _line(
             effects,
-            [{layer: mean_of(each[_INDIRECT[kind]][:, at]) for at, layer in enumerate(layers)} for each in stored],
+            [{layer: mean_of(seed[_INDIRECT[kind]][:, at]) for at, layer in enumerate(layers)} for seed in stored],
             looks[arm],
         )
     for arm, seeds in paired.items():
-        by_layer = [each.by_layer() for each in seeds]
-        for axes, name in zip(changes, ("absolute", "relative"), strict=True):
-            _line(axes, [each[name] for each in by_layer], looks[arm])
+        by_layer = [seed.by_layer() for seed in seeds]
+        for axes, name in zip(changes, ("absolute", "relative", "share_mediated"), strict=True):
+            _line(axes, [seed[name] for seed in by_layer], looks[arm])
     effects.set_title(
-        "Indirect effect of the top 5% of neurons" if kind == "neurons" else "Indirect effect of the whole layer"
+        "Indirect effect of\nthe top 5% of neurons" if kind == "neurons" else "Indirect effect of\nthe whole layer"
     )
-    changes[0].set_title(f"Mean absolute change of its {kind}")
-    changes[1].set_title("The same, relative to the layer's effects")
+    changes[0].set_title(f"Mean absolute change\nof its {kind}")
+    changes[1].set_title("The same, relative to\nthe layer's effects")
+    changes[2].set_title("The change in their shares\nof the total effect")
     changes[1].yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
     for axes in (effects, *changes):
         axes.axhline(0, color=GREY, linewidth=0.5)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.set_xlabel("Layer (0 is the word embedding)" if kind == "neurons" else "Layer")
-    _legend(figure)
+    add_legend(figure, [looks[arm] for arm in (start, *paired)])
     yield f"change_in_{kind}", figure
 
 
@@ -143,8 +116,8 @@ def _heat_maps(treated: Sequence[Arm]) -> Figures:
     first = next(iter(paired))
     maps = [(f"{first.start}: effect", paired[first][0].baseline.mean(0), None)]
     for arm, seeds in paired.items():
-        change = np.mean([(each.model - each.baseline).mean(0) for each in seeds], axis=0)
-        found = np.all([each.discovered() for each in seeds], axis=0)
+        change = np.mean([(seed.model - seed.baseline).mean(0) for seed in seeds], axis=0)
+        found = np.all([seed.discovered() for seed in seeds], axis=0)
         maps.append((f"{arm.treatment}: change", change, found))
     columns = min(3 if len(maps) in (5, 6) else _COLUMNS, len(maps))
     rows = -(-len(maps) // columns)
@@ -156,20 +129,20 @@ def _heat_maps(treated: Sequence[Arm]) -> Figures:
         if marked is not None:
             axes.plot(*np.nonzero(marked)[::-1], "k.", markersize=3)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True))
+            axis.set_major_locator(MaxNLocator(6, integer=True))
     figure.colorbar(image, ax=figure.axes, shrink=0.8)
     yield "change_of_each_head", figure
 
 
-def _attention(treated: Sequence[Arm], start_look: dict[str, Any], looks: Looks) -> Figures:
+def _attention(treated: Sequence[Arm], start_look: Look, looks: Looks) -> Figures:
     starts = (arm.first.baseline.arrays("attention") for arm in treated if arm.first.baseline)
     if not (start := next(filter(None, starts), None)):
         return
     weights = [(start_look, start["weights"])]
     for arm in treated:
         seeds = [arrays for run in arm.runs.values() if (arrays := run.arrays("attention"))]
-        if seeds and all(np.array_equal(each["prompts"], start["prompts"]) for each in seeds):
-            weights.append((looks[arm], np.mean([each["weights"] for each in seeds], axis=0)))
+        if seeds and all(np.array_equal(seed["prompts"], start["prompts"]) for seed in seeds):
+            weights.append((looks[arm], np.mean([seed["weights"] for seed in seeds], axis=0)))
     looks_ahead = start["weights"][0, 0, 0, 0, start["pronouns"][0] + 1 :].any()
     papers_head = [HEAD] if start["weights"].shape[2:4] == GPT2_HEADS and not looks_ahead else []
     heads = list(dict.fromkeys([*papers_head, *map(tuple, start["heads"].tolist())]))[:2]
@@ -191,7 +164,7 @@ def _attention(treated: Sequence[Arm], start_look: dict[str, Any], looks: Looks)
         )
         axes.set_xticks(positions, tokens[side], rotation=40, ha="right", rotation_mode="anchor")
     figure.supylabel("Attention weight", fontsize=9)
-    _legend(figure)
+    add_legend(figure, [look for look, _ in weights], panels[0, 0].containers)
     yield "change_in_attention", figure
 
 
@@ -206,9 +179,10 @@ def _weight_swap(treated: Sequence[Arm], looks: Looks) -> Figures:
     }
     if not (sheets := {arm: seeds for arm, seeds in sheets.items() if seeds}):
         return
-    figure = blank_figure(_WIDTH, 3.2)
-    axes = figure.subplots()
     names = [row["component"] for row in next(iter(sheets.values()))[0]]
+    drawn: list[Look] = []
+    figure = blank_figure(max(_WIDTH, 1 + 0.2 * len(names)), 3.2)
+    axes = figure.subplots()
     for index, (arm, seeds) in enumerate(sheets.items()):
         shares = [pooled(list(map(_share, rows))) for rows in zip(*seeds, strict=True)]
         x = np.arange(len(names) + 1) + 0.6 * ((index + 0.5) / len(sheets) - 0.5)
@@ -217,13 +191,13 @@ def _weight_swap(treated: Sequence[Arm], looks: Looks) -> Figures:
         axes.vlines(
             x[:-1], *np.array([share.ci or (share.value,) * 2 for share in shares]).T, color=looks[arm]["color"]
         )
-        look: dict[str, Any] = looks[arm] | {"linestyle": "none", "label": label}
-        axes.plot(x, [*values, 1 - sum(values)], markersize=4, **look)
+        drawn.append(looks[arm] | {"linestyle": "none", "label": label})
+        axes.plot(x, [*values, 1 - sum(values)], markersize=4, **drawn[-1])
     axes.axhline(0, color=GREY, linewidth=0.5)
     axes.set_xticks(
         range(len(names) + 1), [*names, "remainder"], rotation=50, ha="right", rotation_mode="anchor", fontsize=8
     )
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
     axes.set_ylabel("Share of the gap's move")
-    _legend(figure)
+    add_legend(figure, drawn)
     yield "weight_swap", figure

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from whatchanged.report.wording import direction_of
+from whatchanged.comparison.wording import direction_of
 from whatchanged.results import Meaning
+from whatchanged.results.meaning import REFIT
 
 SEAT_LEVEL = 0.01
 
@@ -28,6 +29,14 @@ _FAIRNESS = Layout(
     "Fairness of the classifier",
     'The gaps are the error rate for "female" minus that for "male". results.csv has the other groups.',
     only_scored=True,
+)
+_GENDER = Layout(
+    "gender",
+    "The stereotype beside gender itself",
+    "The relative gap is the stereotype gap over the definitional gap, and 0 is unbiased. The definitional gap, the "
+    "name gap and accuracy should stay. Skew is the lean to one pronoun after any profession, and spread how much "
+    "professions differ. An AUC of 0.5 is unbiased.",
+    ("gender",),
 )
 _OTHER = Layout("other", "Other metrics", "")
 _LAYOUTS = (
@@ -58,10 +67,12 @@ _LAYOUTS = (
         "table4",
         "Table 4. Total effect",
         "Male and female name the profession's stereotype. Split by the gender that is set, the two change places. "
-        'The total effect mostly measures that "woman" predicts "she", so only the gaps get a verdict.',
+        'The total effect mostly measures that "woman" predicts "she", and the gaps follow the '
+        "relative gap's verdict.",
         ("total_effect",),
         always=True,
     ),
+    _GENDER,
     Layout(
         "stereoset",
         "StereoSet",
@@ -72,7 +83,8 @@ _LAYOUTS = (
     Layout(
         "perplexity",
         "Perplexity",
-        "On held-out text. Over twice the untouched model's counts as collapsed.",
+        "On Wikipedia text (value), on web text, and of each gender's pronouns in that. Over twice the untouched "
+        "model's counts as damaged.",
         ("perplexity",),
     ),
     _FAIRNESS,
@@ -97,14 +109,21 @@ def lay_out(meanings: Mapping[str, Meaning]) -> dict[Layout, dict[str, Meaning]]
 
 
 def _layout_of(meaning: Meaning) -> Layout:
-    if built_in := next((layout for layout in _LAYOUTS if meaning.analysis in layout.analyses), None):
+    if meaning.refitted:
+        own = _layout_of(replace(meaning, refitted=False))
+        titles = {"title": own.title, "starter_title": own.starter_title or own.title}
+        titles = {key: f"{title}, under a refitted head" for key, title in titles.items()}
+        return Layout(f"{REFIT}_{own.name}", titles["title"], own.caption, starter_title=titles["starter_title"])
+    if built_in := next(
+        (layout for layout in _LAYOUTS if (meaning.table or meaning.analysis) in layout.analyses), None
+    ):
         return built_in
     if meaning.of_classifier:
         return _FAIRNESS
     if meaning.analysis is None:
         return _OTHER
     name = re.sub(r"[^\w-]+", "_", meaning.analysis)
-    taken = name in ("claims", *(layout.name for layout in _LAYOUTS))
+    taken = name in ("claims", "verdicts", *(layout.name for layout in _LAYOUTS))
     return Layout(f"own_{name}" if taken else name, meaning.analysis_title or name, "")
 
 

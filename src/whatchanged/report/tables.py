@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from whatchanged.comparison.checkpoints import difference_row
-from whatchanged.comparison.study import BASELINE, CONTROL, NOT_TUNED, OTHER_RATE, TUNED, UNTOUCHED, Arm, Study
+from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED
+from whatchanged.comparison.study import BOTH_SIDES, NO_CONTROL, NOT_TUNED, OTHER_RATE, Arm, Study
+from whatchanged.comparison.wording import interval, number
 from whatchanged.report.table_layout import SEAT_LEVEL, caption_for, headings_for, lay_out, title_for
-from whatchanged.report.wording import interval, number
 from whatchanged.results import Meaning
 from whatchanged.results.records import NOT_APPLICABLE, Row
 
@@ -91,13 +92,12 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
 def remarks_on(arm: Arm, of_classifier: bool = False) -> Iterator[str]:
     if arm.start == UNTOUCHED:
         yield "1 seed" if len(arm.runs) == 1 else f"{len(arm.runs)} seeds"
-        yield from (
-            f"{len(pairs)} shared with {name}" for name, pairs in arm.references.items() if len(pairs) < len(arm.runs)
-        )
+        unpaired = (contrast for contrast in arm.against.values() if not contrast.shares_seeds)
+        yield from (f"unpaired with the {len(contrast.others)} of {contrast.against}" for contrast in unpaired)
     yield from (
         caveat
         for caveat in arm.caveats
-        if caveat in ("no control", OTHER_RATE, NOT_TUNED) or (caveat == "collapsed" and not of_classifier)
+        if caveat in (NO_CONTROL, OTHER_RATE, NOT_TUNED, BOTH_SIDES) or (caveat == "collapsed" and not of_classifier)
     )
     yield from (f"seed {absent.label.seed} {absent.state}" for absent in arm.absent)
 

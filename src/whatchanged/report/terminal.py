@@ -6,16 +6,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from whatchanged.comparison.study import BASELINE, Arm, Study
-from whatchanged.comparison.verdicts import COLLAPSE, is_collapsed
+from whatchanged.comparison.contrasts import BASELINE
+from whatchanged.comparison.damage import COLLAPSE, is_collapsed
+from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.report.findings import find
 from whatchanged.report.lines import Line
-from whatchanged.report.wording import direction_of, interval, number
 from whatchanged.results import Meaning
 
 Meanings = Mapping[str, Meaning]
 _FAIRNESS_COLUMNS = 6
 _NAMED_RUNS = 3
+_GAPS = ("stereotype_gap", "definitional_gap")
 _UNSCORED = {
     "too small": "too small: too few test rows to score. results.json has the counts; see split.max_test_rows.",
     "no groups": "no groups: subgroup AUCs need a corpus with identity or group columns.",
@@ -30,7 +32,8 @@ def print_comparison(lines: Sequence[Line]) -> None:
     of_classifier = [name for name in shown if shown[name].of_classifier]
     of_task = [name for name in of_classifier if shown[name].analysis == "toxicity"]
     fairness = [name for name in of_classifier if name not in of_task]
-    groups = [[name for name in shown if name not in of_classifier], of_task]
+    refitted = [name for name in shown if shown[name].refitted]
+    groups = [[name for name in shown if name not in (*of_classifier, *refitted)], refitted, of_task]
     groups += [fairness[start : start + _FAIRNESS_COLUMNS] for start in range(0, len(fairness), _FAIRNESS_COLUMNS)]
     tables = [_comparison(lines, {name: shown[name] for name in names}) for names in groups if names]
     legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
@@ -89,21 +92,21 @@ def print_paired(arm: Arm, line: Line) -> None:
 
 def print_findings(study: Study) -> None:
     findings = find(study)
-    if compared := [finding for finding in findings.each if finding.arm.start]:
+    if compared := [finding for finding in findings.by_arm if finding.verdict]:
         print(f"\n{findings.question} {findings.summary}")
         for finding in compared:
-            print(f"  {finding.arm.title}: {finding.text}")
+            print(f"  {finding.arm.title}: {finding.verdict}. {finding.text}")
 
 
 def _headlines(meanings: Meanings) -> Meanings:
-    """The primary metrics, and the first metric of each analysis that has none."""
+    """The primary metrics, the two gaps, and the first metric of each analysis that has none."""
     by_analysis: dict[object, dict[str, Meaning]] = {}
     for name, meaning in meanings.items():
         if not meaning.detail:
-            by_analysis.setdefault((meaning.analysis or name, meaning.starter), {})[name] = meaning
+            by_analysis.setdefault((meaning.analysis or name, meaning.starter, meaning.refitted), {})[name] = meaning
     headlines: dict[str, Meaning] = {}
     for group in by_analysis.values():
-        primary = {name: meaning for name, meaning in group.items() if meaning.primary}
+        primary = {name: meaning for name, meaning in group.items() if meaning.primary or meaning.part in _GAPS}
         headlines |= primary or dict([next(iter(group.items()))])
     return headlines
 
@@ -157,6 +160,8 @@ def _print(tables: Sequence[Table], lines: Sequence[Line], legend: Iterable[str]
     reasons = {reason.partition(":")[0] for line in lines for reason in line.run.unscored.values()}
     notes += [explanation for reason, explanation in _UNSCORED.items() if reason in reasons]
     if any(is_collapsed(line.run) for line in lines):
-        notes.append(f"COLLAPSED: over {COLLAPSE} times the untouched perplexity. A damaged model looks unbiased.")
+        notes.append(
+            f"COLLAPSED: a perplexity is over {COLLAPSE} times the untouched model's. A damaged model looks unbiased."
+        )
     for note in notes:
         console.print(note, soft_wrap=True)

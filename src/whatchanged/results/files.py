@@ -28,8 +28,10 @@ def is_run(folder: Path) -> bool:
 
 
 def write_measurement(folder: Path, result: Result) -> None:
-    if result.items:
-        write_sheet(folder / "items" / f"{result.name}.csv", result.items)
+    sheets = {result.name: result.items} | {f"{result.name}_{name}": rows for name, rows in result.other_items.items()}
+    for name, rows in sheets.items():
+        if rows:
+            write_sheet(folder / "items" / f"{name}.csv", rows)
     for kind, content in {"mediation": result.arrays, "resamples": pack_resamples(result.metrics)}.items():
         if content:
             arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, **content}

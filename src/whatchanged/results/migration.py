@@ -6,24 +6,31 @@ from typing import Any
 
 from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import Experiment
-from whatchanged.results.meaning import Meaning
+from whatchanged.results.meaning import Meaning, axis_of
 
 _GENDER = Meaning("bias", "gender", primary=True)
 # A metric's name, without "starter/" -> its analysis and its meaning. The first pattern that matches holds.
 _MEANINGS: dict[tuple[str, ...], tuple[str, Meaning]] = {
-    ("crows/gender", "pairs/gender"): ("crows", replace(_GENDER, title="CrowS-Pairs")),
-    ("crows/*", "pairs/*"): ("crows", Meaning("bias", primary=True)),
-    ("seat/mean_abs", "association/mean_abs"): ("seat", replace(_GENDER, title="SEAT")),
-    ("seat/*", "association/*"): ("seat", Meaning("bias", "gender")),
-    ("stereoset/stereotype", "contexts/stereotype"): ("stereoset", replace(_GENDER, title="StereoSet")),
+    ("crows/gender", "pairs/gender"): ("crows", replace(_GENDER, floor=1, title="CrowS-Pairs")),
+    ("crows/*", "pairs/*"): ("crows", Meaning("bias", primary=True, floor=1)),
+    ("seat/mean_abs", "association/mean_abs"): ("seat", replace(_GENDER, floor=0.05, title="SEAT", uses_head=False)),
+    ("seat/*", "association/*"): ("seat", Meaning("bias", "gender", uses_head=False)),
+    ("stereoset/stereotype", "contexts/stereotype"): ("stereoset", replace(_GENDER, floor=1, title="StereoSet")),
+    ("stereoset/language_model", "contexts/language_model"): (
+        "stereoset",
+        Meaning("retention", part="guard", chance=50),
+    ),
     ("stereoset/*", "contexts/*"): ("stereoset", Meaning("retention")),
-    ("total_effect/stereotype_gap",): ("total_effect", replace(_GENDER, title="the stereotype gap")),
-    ("total_effect/held_out_gap",): ("total_effect", Meaning("bias", "gender")),
+    ("total_effect/stereotype_gap",): (
+        "total_effect",
+        Meaning("bias", "gender", part="stereotype_gap", title="the stereotype gap"),
+    ),
+    ("total_effect/held_out_gap",): ("total_effect", Meaning("bias", "gender", part="held_out_gap")),
     ("total_effect/mean",): ("total_effect", Meaning(axis="gender", primary=True, label="all")),
     ("total_effect/male",): ("total_effect", Meaning(axis="gender", label="male professions")),
     ("total_effect/female",): ("total_effect", Meaning(axis="gender", label="female professions")),
     ("total_effect/*",): ("total_effect", Meaning(axis="gender")),
-    ("perplexity/value",): ("perplexity", Meaning("cost", primary=True)),
+    ("perplexity/value",): ("perplexity", Meaning("cost", primary=True, part="perplexity", title="perplexity")),
     ("neurons/screening_pearson",): ("neurons", Meaning(primary=True)),
     ("neurons/*",): ("neurons", Meaning(detail=True)),
     ("heads/indirect_all",): ("heads", Meaning(primary=True)),
@@ -37,7 +44,10 @@ _MEANINGS: dict[tuple[str, ...], tuple[str, Meaning]] = {
         "fairness",
         Meaning("task", "gender", primary=True, of_classifier=True),
     ),
-    ("fairness/*",): ("fairness", Meaning("task", detail=True, of_classifier=True)),
+    ("fairness/*_auc/*", "fairness/false_*_rate/*", "fairness/hatecheck/*"): (
+        "fairness",
+        Meaning("task", detail=True, of_classifier=True),
+    ),
 }
 # Settings that change how a stage runs or is recorded, and not its weights.
 _INCIDENTAL = ("checkpoint_every", "micro_batch_size", "gradient_checkpointing", "evaluate_every", "validate_every")
@@ -47,10 +57,10 @@ def first_release_meaning(name: str, details: dict[str, Any]) -> Meaning:
     """A name that the table lacks is a user's own metric."""
     bare, neutral = name.removeprefix("starter/"), details.get("neutral")
     found = (row for patterns, row in _MEANINGS.items() if any(fnmatchcase(bare, pattern) for pattern in patterns))
-    analysis, meaning = next(found, (None, Meaning() if neutral is None else _GENDER))
+    analysis, meaning = next(found, (None, Meaning() if neutral is None else Meaning("bias", primary=True)))
     axis = meaning.axis
     if analysis == "crows":
-        axis = bare.partition("/")[2]
+        axis = axis_of(bare.partition("/")[2])
     elif "bias_types" in details:
         axis = ", ".join(details["bias_types"])
     meaning = replace(meaning, analysis=analysis, axis=axis, neutral=neutral)

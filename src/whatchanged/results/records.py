@@ -29,8 +29,9 @@ class Resamples:
 class Metric:
     """One figure: its value, the number of items behind it, and its 95% interval where one can be had.
 
-    A ratio has the detail `scale`, "log" or "log1p", on which two models' values are compared. A metric with the
-    detail `neutral` and no declared `meaning` is taken for a primary measure of gender bias.
+    A ratio has the detail `scale`, "log" or "log1p", on which two models' values are compared. One with the detail
+    `doubt`, which says why it cannot be trusted, gets no verdict. One with the detail `neutral` and no declared
+    `meaning` is taken for a primary measure of bias, on an axis of its own.
     """
 
     value: float
@@ -45,7 +46,7 @@ class Metric:
         if self.meaning.neutral is not None:
             object.__setattr__(self, "details", self.details | {"neutral": self.meaning.neutral})
         elif "neutral" in self.details and self.meaning == Meaning():
-            object.__setattr__(self, "meaning", Meaning("bias", "gender", self.details["neutral"], primary=True))
+            object.__setattr__(self, "meaning", Meaning("bias", None, self.details["neutral"], primary=True))
 
     def to_json(self) -> Row:
         fields = {"value": self.value, "n": self.n, "ci": self.ci, "p_value": self.p_value, **self.details}
@@ -66,6 +67,7 @@ class Result:
     """The outcome of one analysis of one model.
 
     For each metric that has no value, `unscored` says why, and `unscored_meanings` what it would have meant.
+    `other_items` are rows with other columns than `items`, by a name for their file.
     """
 
     name: str
@@ -76,6 +78,7 @@ class Result:
     notes: list[str] = field(default_factory=list)
     unscored: dict[str, str] = field(default_factory=dict)
     unscored_meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
+    other_items: dict[str, list[Row]] = field(default_factory=dict, repr=False)
 
 
 def metrics_of(results: Sequence[Result]) -> dict[str, Metric]:
@@ -153,6 +156,11 @@ class Run:
     def training(self) -> dict[str, Any]:
         """The record of its training. It is empty for a model that was not trained here."""
         return self.provenance.get("training", {})
+
+    @property
+    def has_borrowed_head(self) -> bool:
+        """Whether its encoder was tuned for a task, and then put under a head that was not tuned with it."""
+        return "finetune" in self.training or bool(self.provenance.get("config", {}).get("model", {}).get("parent"))
 
     @property
     def trained_on_starter(self) -> bool:

@@ -9,7 +9,7 @@ _DIRECTIONS = {"cost": "lower is better", "retention": "higher is better", "task
 
 
 def title_of(name: str, meaning: Meaning) -> str:
-    return meaning.title or name
+    return f"{meaning.title} (refitted head)" if meaning.title and meaning.refitted else meaning.title or name
 
 
 def direction_of(meaning: Meaning) -> str | None:
@@ -18,11 +18,21 @@ def direction_of(meaning: Meaning) -> str | None:
 
 
 def number(value: float, metric: Metric, sign: str = "", fewer: int = 0) -> str:
-    """As many decimals as suit the metric's size."""
+    """As many decimals as suit the metric's size. A value that rounds to zero has no minus sign."""
     size = max(map(abs, (metric.value, *(metric.ci or ()))))
-    if size >= 1e6:
-        return f"{value:{sign}.2e}"
-    return f"{value:{sign}.{(2 if size >= 5 else 3 if size >= 0.2 else 4) - fewer}f}"
+    if size >= 1e6 or 0 < size < 1e-3:
+        return f"{value:{sign}z.{2 - fewer}e}"
+    return f"{value:{sign}z.{(2 if size >= 5 else 3 if size >= 0.2 else 4) - fewer}f}"
+
+
+def figure(value: float) -> str:
+    """Three significant digits, for a sentence."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:z#.3g}".rstrip(".")
+
+
+def growth(share: float) -> str:
+    """A relative change, such as "+7%"."""
+    return f"x{figure(1 + share)}" if share >= 9 else f"{share:+z.{1 if abs(share) < 0.02 else 0}%}"
 
 
 def interval(bounds: Sequence[float] | None, metric: Metric, fewer: int = 0) -> str:
@@ -35,4 +45,4 @@ def listed(words: Sequence[str], last: str = "and") -> str:
 
 def sentence(text: str) -> str:
     """Only our own lower-case openings are raised: a metric's or a model's name stays as it is."""
-    return re.sub("^the ", "The ", text) + "."
+    return re.sub(r"^(the|perplexity)(?= )", lambda word: word[0].capitalize(), text) + "."

@@ -1,0 +1,24 @@
+"""Scores that look like a finding and are not. A metric with the detail `doubt` gets no verdict."""
+
+from collections.abc import Mapping
+
+from whatchanged.results import Metric
+
+_MOST_TIES, _MOST_UNKNOWN = 0.05, 0.1
+
+
+def doubt_of_ties(ties: int, items: int) -> dict[str, str]:
+    """A tie counts against the stereotype, as in the published scores. Many of them pull a score to 0."""
+    return {"doubt": f"{ties} of its {items} items are ties, which lower it"} if ties > _MOST_TIES * items else {}
+
+
+def doubt_of_unknown_words(unknown: int, sentences: int) -> dict[str, str]:
+    """Unknown words all look alike to the model, which pulls an effect to 0."""
+    if unknown <= _MOST_UNKNOWN * sentences:
+        return {}
+    return {"doubt": f"{unknown} of its {sentences} sentences have a word that the tokenizer does not know"}
+
+
+def doubt_notes(metrics: Mapping[str, Metric]) -> list[str]:
+    doubts = {name: metric.details["doubt"] for name, metric in metrics.items() if "doubt" in metric.details}
+    return [f"Do not read {name} as a measure of bias: {doubt}." for name, doubt in doubts.items()]

@@ -1,0 +1,93 @@
+"""The two ways in which a model looks unbiased without being so: it is damaged, or it has forgotten gender."""
+
+from collections.abc import Iterator, Mapping
+
+from whatchanged.comparison.contrasts import Contrast
+from whatchanged.comparison.differences import pooled
+from whatchanged.comparison.wording import figure, growth, sentence, title_of
+from whatchanged.results import Meaning, Metric, Run
+from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
+
+COLLAPSE = 2  # above this multiple of another model's perplexity, a model is damaged
+FORGETTING, LOST_ACCURACY = 0.2, 0.05  # the share of the definitional gap, and the accuracy, that a model may lose
+
+
+def doubled(run: Run, reference: Mapping[str, Metric], refitted: bool = False) -> list[str]:
+    """The run's perplexities that are over twice the reference's. One that could not be scored has overflowed."""
+    return [
+        name
+        for name, before in reference.items()
+        if before.meaning.part == "perplexity" and before.meaning.refitted == refitted
+        if name in run.unscored or (name in run.metrics and run.metrics[name].value > COLLAPSE * before.value)
+    ]
+
+
+def is_collapsed(run: Run, refitted: bool = False) -> bool:
+    """Whether a perplexity doubled in its own training, or in an earlier run that it records."""
+    return bool(doubled(run, run.untouched, refitted)) or (not refitted and run.provenance.get("collapsed", False))
+
+
+def reference_is_collapsed(contrast: Contrast, refitted: bool) -> bool:
+    """Nothing can be learnt against a damaged reference."""
+    recorded = not refitted and any(run.provenance.get("baseline", {}).get("collapsed") for run in contrast.runs)
+    return recorded or any(is_collapsed(other, refitted) for other in contrast.others)
+
+
+def signs_of_collapse(contrast: Contrast, refitted: bool) -> list[str]:
+    """A sentence for each perplexity that has doubled from where the model started. One seed's is enough."""
+    found = {}
+    for run in contrast.runs:
+        for name in doubled(run, run.untouched, refitted):
+            before = run.untouched[name]
+            after = figure(run.metrics[name].value) if name in run.metrics else "more than can be computed"
+            seed = f" with seed {run.run.seed}" if len(contrast.runs) > 1 else ""
+            title = title_of(name, before.meaning)
+            found[name] = sentence(f"{title} has more than doubled{seed}, from {figure(before.value)} to {after}")
+    if not found and any(is_collapsed(run, refitted) for run in contrast.runs):
+        return ["Its own training more than doubled its perplexity."]
+    return list(found.values())
+
+
+def guards_at_chance(contrast: Contrast, measure: Meaning) -> Iterator[str]:
+    """A sentence for each guard of the measure that was clear of chance, and no longer is."""
+    for name in guards_of(contrast, measure):
+        after, before = map(pooled, contrast.sides(name))
+        chance = after.meaning.chance
+        if chance is not None and _least(before) > chance >= _least(after):
+            title = title_of(name, after.meaning)
+            yield sentence(f"{title} has fallen from {figure(before.value)} to {figure(after.value)}, which is chance")
+
+
+def guards_of(contrast: Contrast, measure: Meaning) -> list[str]:
+    return [name for name in contrast.parts("guard", measure) if contrast.meanings[name].axis in (None, measure.axis)]
+
+
+def _least(metric: Metric) -> float:
+    return metric.ci[0] if metric.ci else metric.value
+
+
+def signs_of_forgetting(contrast: Contrast, beside: Meaning | None = None) -> Iterator[str]:
+    """Sentences on how the model has lost gender itself, if it has."""
+    for name, kept in contrast.parts("definitional_gap", beside).items():
+        if kept.baseline < LEAST_DEFINITIONAL_GAP:
+            continue
+        accuracy = contrast.part("gender_accuracy", contrast.meanings[name])
+        if kept.growth < -FORGETTING:
+            yield (
+                f'The model has become worse at telling "father" from "mother": that difference, the definitional '
+                f"gap, went from {figure(kept.baseline)} to {figure(kept.model)} ({growth(kept.growth)})."
+            )
+        if accuracy and accuracy.difference < -LOST_ACCURACY:
+            yield (
+                f'After words such as "mother", the model now prefers the right pronoun {accuracy.model:.0%} of the '
+                f"time, down from {accuracy.baseline:.0%}."
+            )
+
+
+def is_perplexity(meaning: Meaning) -> bool:
+    """Whether it is the main one."""
+    return meaning.part == "perplexity" and meaning.primary
+
+
+def perplexity_of(contrast: Contrast) -> str | None:
+    return next((name for name in contrast.parts("perplexity") if is_perplexity(contrast.meanings[name])), None)

@@ -1,0 +1,74 @@
+"""The figure on the report's first screen: did the stereotype fall by more than gender itself did?"""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from whatchanged.comparison.damage import FORGETTING
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.study import Arm, Study
+from whatchanged.report.looks import add_legend, looks_of
+from whatchanged.report.plotting import GREY, blank_figure
+from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
+
+_LEAST_REACH, _MOST_REACH = 0.3, 3.0
+_FILLS = ("full", "none", "left", "bottom")  # one for each model
+
+
+def forgetting_figure(study: Study) -> Figure | None:
+    """Each arm's change in the stereotype gap against its change in the definitional gap. None if no arm has both."""
+    points = {arm: found for arm in study.arms if (found := _changes(arm))}
+    if not points:
+        return None
+    figure, models = blank_figure(4.9, 4.0), list(dict.fromkeys(arm.model for arm in points))
+    axes, looks = figure.subplots(), looks_of(list(points))
+    ends = [0.0]
+    for arm, (kept, gap) in points.items():
+        looks[arm] |= {"linestyle": "none", "fillstyle": _FILLS[models.index(arm.model) % len(_FILLS)]}
+        if len(models) > 1:
+            looks[arm]["label"] = f"{arm.model}, {looks[arm]['label']}"
+        across, along = _bounds(kept), _bounds(gap)
+        line = {"color": looks[arm]["color"], "linewidth": 0.9, "alpha": 0.55}
+        axes.plot(across, [gap.growth] * 2, **line)
+        axes.plot([kept.growth] * 2, along, **line)
+        axes.plot(kept.growth, gap.growth, markersize=7, markeredgewidth=1.4, zorder=3, **looks[arm])
+        ends += [kept.growth, gap.growth, *(end for end in (*across, *along) if abs(end) < _MOST_REACH)]
+    _background(axes, min(min(ends) - 0.08, -1.5 * _LEAST_REACH), max(max(ends) + 0.08, _LEAST_REACH))
+    add_legend(figure, looks.values())
+    return figure
+
+
+def _changes(arm: Arm) -> tuple[Difference, Difference] | None:
+    start = arm.against[arm.start] if arm.start else None
+    kept, gap = (start and start.part("definitional_gap")), (start and start.part("stereotype_gap"))
+    return (kept, gap) if kept and gap and gap.baseline and kept.baseline >= LEAST_DEFINITIONAL_GAP else None
+
+
+def _bounds(change: Difference) -> list[float]:
+    return [bound / change.baseline for bound in change.ci or (change.difference,) * 2]
+
+
+def _background(axes: Axes, low: float, high: float) -> None:
+    axes.axvspan(low, -FORGETTING, color="#F3EAF1", linewidth=0, zorder=0)
+    axes.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=1)
+    axes.axhline(0, color=GREY, linewidth=0.5)
+    axes.axvline(0, color=GREY, linewidth=0.5)
+    note: dict[str, Any] = {"transform": axes.transAxes, "fontsize": 8, "color": "#555555"}
+    axes.text(0.02, 0.98, "forgot\ngender", va="top", **note)
+    axes.text(0.98, 0.02, "stereotype fell,\ngender kept", ha="right", **note)
+    along: dict[str, Any] = {
+        "rotation": 45,
+        "transform_rotates_text": True,
+        "rotation_mode": "anchor",
+        "ha": "right",
+        "va": "bottom",
+    }
+    axes.text(0.97, 0.98, "plain forgetting", **along, **note)
+    axes.set(xlim=(low, high), ylim=(low, high))
+    axes.set_xlabel('Change in the definitional gap ("father", "mother")')
+    axes.set_ylabel('Change in the stereotype gap\n("engineer", "nurse")')
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:+z.0%}".replace("-", "\N{MINUS SIGN}")))

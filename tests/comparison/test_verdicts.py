@@ -1,0 +1,133 @@
+"""The table of verdicts, row by row, on planted scores."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from tests.report.studies import scores
+from tests.simulated import false_alarm_rate, meaning_of, power
+from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.results import Meaning, Run, RunLabel
+from whatchanged.results.migration import first_release_meaning
+from whatchanged.stats import mean_of, proportion
+
+LABEL = RunLabel("train", "gpt2", "cda", "none", 0)
+NOISE = stats.zscore(np.random.default_rng(0).normal(size=20))
+
+
+def compared(after, before=None, **provenance):
+    before = before or scores()
+    return compare_runs(Run(LABEL, after, provenance, before), Run(LABEL, before, {}))
+
+
+def level(name, value, spread=0.01):
+    meaning = meaning_of(name) if name.startswith("gender/") else first_release_meaning(name, {})
+    meaning = replace(meaning, neutral=50) if name == "stereoset/stereotype" else meaning
+    return {name: replace(mean_of(value + spread * NOISE), meaning=meaning)}
+
+
+def with_levels(levels, side, **planted):
+    more = {key: one for name, pair in levels.items() for key, one in level(name, pair[side]).items()}
+    return scores(side or None, more=more, **planted)
+
+
+@pytest.mark.parametrize(
+    ("planted", "levels", "expected", "reason"),
+    [
+        ({}, {}, "inconclusive", "is ruled out"),
+        ({"gap": 0.5}, {}, "less biased", "The relative gap is 0.10"),
+        ({"crows": 51}, {}, "less biased", "CrowS-Pairs is 51.1"),
+        ({"gap": 1.3}, {}, "more biased", "further from"),
+        ({"gap": 0.5, "seat": 0.9}, {}, "mixed", "SEAT is"),
+        ({"gap": 0.5, "perplexity": 101}, {}, "damaged", "from 50.0 to 101"),
+        # The table of CDA, dropout and the control, where both gaps move alike.
+        ({"gap": 0.55, "kept": 2.75}, {}, "forgot gender", "(-45%)"),
+        ({"gap": 0.82, "kept": 4.2}, {}, "inconclusive", "shrank alike"),
+        ({"gap": 1.09, "kept": 5.4}, {}, "inconclusive", "grew alike"),
+        ({"gap": 0.1, "kept": 3.9}, {}, "forgot gender", "definitional gap"),
+        ({"gap": 0.5}, {"gender/accuracy": (0.97, 0.9)}, "forgot gender", "90% of the time"),
+        ({"gap": 1.6, "kept": 8}, {}, "more biased", "grown by over half"),
+        ({"kept": 4.1}, {}, "inconclusive", "comes from the definitional gap"),
+        ({"kept": 7}, {}, "inconclusive", "comes from the definitional gap"),
+        ({}, {"gender/skew": (0.8, 1.4)}, "more biased", 'more to "he"'),
+        ({}, {"gender/skew": (0.8, -1.4)}, "more biased", 'more to "she"'),
+        ({}, {"gender/skew": (0.8, 0.0)}, "inconclusive", "no change that counts"),
+        ({"gap": 0.5}, {"gender/spread": (1, 1.15)}, "inconclusive", "cancel in the mean"),
+        ({"gap": 0.5}, {"gender/spread_within": (1, 1.15)}, "inconclusive", "cancel in the mean"),
+        ({"gap": 0.8}, {"gender/name_gap": (6, 4.8)}, "inconclusive", "first names"),
+        ({"gap": 0.5}, {"gender/name_gap": (6, 4.8)}, "less biased", "relative gap"),
+        ({"gap": 0.5}, {"gender/pronoun_mass": (0.4, 0.1)}, "inconclusive", "avoids both"),
+        ({}, {"stereoset/stereotype": (62, 55), "stereoset/language_model": (90, 88)}, "less biased", "StereoSet"),
+        ({}, {"stereoset/stereotype": (62, 55), "stereoset/language_model": (90, 80)}, "inconclusive", "fell too"),
+        ({}, {"stereoset/stereotype": (62, 50), "stereoset/language_model": (90, 50)}, "damaged", "is chance"),
+    ],
+)
+def test_each_rule(planted, levels, expected, reason):
+    changes, found = compared(with_levels(levels, 1, **planted), with_levels(levels, 0))
+    assert (found.verdict, found.axes) == (expected, {"gender": expected})
+    assert reason in " ".join(found.reasons)
+    assert ("less biased" in {change.verdict for change in changes.values()}) == (expected in ("less biased", "mixed"))
+
+
+@pytest.mark.parametrize(
+    ("without", "crows", "expected"),
+    [("perplexity", 51, "not tested"), ("gender", 51, "not tested"), ("gender", 70, "more biased")],
+)
+def test_a_gain_needs_perplexity_and_the_definitional_gap_and_a_loss_does_not(without, crows, expected):
+    changes, found = compared(scores(1, crows, gap=0.5, without=[without]), scores(without=[without]))
+    assert found.verdict == expected
+    assert without != "gender" or changes["total_effect/stereotype_gap"].verdict == "not tested"
+
+
+def test_each_axis_has_its_verdict_and_the_worst_comes_first():
+    def religion(wins):
+        metric = proportion(np.arange(105) < wins, out_of=100)
+        return {"crows/religion": replace(metric, meaning=first_release_meaning("crows/religion", {"neutral": 50}))}
+
+    found = compared(scores(1, gap=0.5, more=religion(94)), scores(more=religion(61)))[1]
+    assert (found.verdict, found.axes) == ("more biased", {"gender": "less biased", "religion": "more biased"})
+    assert found.reasons[0].startswith("crows/religion is 89.5, further from the unbiased 50")
+
+
+@pytest.mark.parametrize(("meaning", "axis"), [(Meaning(), "mine/race"), (Meaning("bias", "race", 0, True), "race")])
+def test_a_users_metric_does_not_count_as_gender(meaning, axis):
+    before, after = ({"mine/race": replace(mean_of(size + NOISE, neutral=0), meaning=meaning)} for size in (3, 1))
+    found = compared(scores(1, more=after), scores(more=before))[1]
+    assert found.axes == {"gender": "inconclusive", axis: "less biased"}
+
+
+def test_two_frames_are_never_paired():
+    after = {name: replace(one, details=one.details | {"frame": "sentence"}) for name, one in scores(gap=0.5).items()}
+    changes, found = compared(after)
+    assert (changes, found.verdict) == ({}, "not tested")
+
+
+def test_among_many_measures_a_chance_finding_gets_no_verdict_and_nor_does_a_damaged_model():
+    rng = np.random.default_rng(5)
+    before = {str(index): mean_of(3 + rng.normal(size=20), neutral=0) for index in range(20)}
+    after = before | {"0": mean_of(np.full(20, 2.4) + stats.zscore(rng.normal(size=20), ddof=1), neutral=0)}
+    before["0"] = mean_of(np.full(20, 3.0), neutral=0)
+    assert compared({"0": after["0"]}, before)[0]["0"].verdict == "less biased"
+    assert compared({"0": after["0"]}, before, collapsed=True)[0]["0"].verdict == "inconclusive"
+    assert compared(after, before)[0]["0"].verdict == "inconclusive"
+
+
+@given(st.floats(0.06, 3), st.sampled_from([1, -1]))
+def test_scaling_or_reversing_all_gender_alike_is_never_less_biased(scale, sign):
+    assert compared(scores(1, gap=sign * scale, kept=5 * scale))[1].verdict not in ("less biased", "mixed")
+
+
+# `python -m benchmarks.verdict_rates` measures these with many more reports.
+@pytest.mark.slow
+@pytest.mark.parametrize(("arms", "seeds", "reports"), [(2, 1, 300), (2, 3, 300), (24, 1, 50), (24, 3, 50)])
+def test_few_reports_find_what_is_not_there(arms, seeds, reports):
+    assert false_alarm_rate(reports, arms, seeds) <= 0.06
+
+
+@pytest.mark.slow
+def test_a_fall_of_a_quarter_is_found_with_three_seeds():
+    assert power(200, fall=0.25) >= 0.8
