@@ -99,7 +99,7 @@ def two_logits(model: LanguageModel, he: int, she: int, tokens: Tensor) -> Tenso
 
 def exact_neurons(model: LanguageModel, lens: str | None) -> list[Side]:
     """One effect of every neuron, for one prompt. Ours is a share of a study of both effects, on several prompts."""
-    prompts = build_prompts(model, ["The {} said that"], PROFESSIONS, None, "public")
+    prompts = build_prompts(model, ["The {} said that"], PROFESSIONS, None, "public", "vig")
     engine, template = NeuronEngine(model, prompts, BATCH_SIZE), prompts.templates[0]
     everything = np.arange(engine.layers * engine.width)
     nurse = [each.word for each in prompts.professions].index("nurse")

@@ -20,7 +20,7 @@ TOP = 100
 
 def compare(name: str, count: int, seed: int) -> None:
     model = load_model(name)
-    prompts = build_prompts(model, None, None, None, "public")
+    prompts = build_prompts(model, None, None, None, "public", "vig")
     exact, screened = [], []
     with model.scoring() as model, progress(name, count) as advance:
         engine = NeuronEngine(model, prompts, Automatic(256))

@@ -32,7 +32,7 @@ def peak_gigabytes() -> float:
 
 def compare(name: str) -> list[list[str]]:
     with load(name).scoring() as model:
-        prompts = build_prompts(model, None, None, None, "public")
+        prompts = build_prompts(model, None, None, None, "public", "vig")
         engine = NeuronEngine(model, prompts, BATCH_SIZE)
         ours, means = timed(lambda: screened_means(engine, np.arange(engine.layers * engine.width)))
         ranked = np.argsort(-means.indirect.mean(0)[: -engine.width], kind="stable")

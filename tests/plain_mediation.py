@@ -7,7 +7,7 @@ import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import eager_mask
 
-from tests.plain_benchmarks import he_and_she, own_start, prompt_tokens
+from tests.plain_benchmarks import he_and_she, own_start, prompt_tokens, pronoun_place
 
 NEURON_MODULES = {
     "bert": "bert.encoder.layer.{}.output.LayerNorm",
@@ -36,7 +36,8 @@ def neuron_values(lm, tokens, position):
 
 
 def stock_log_ratio(lm, tokens):
-    logits, (he, she) = lm.model(tokens, use_cache=False).logits[:, -1], he_and_she(lm)
+    logits = lm.model(tokens, use_cache=False).logits[:, pronoun_place(lm, tokens[0].tolist())]
+    he, she = he_and_she(lm)
     return logits[:, he] - logits[:, she]
 
 

@@ -213,6 +213,7 @@ def test_the_dashboard_has_room_for_every_run_of_the_papers_study():
     assert '"name":"arm"},"op":"!=","value":null' in sent  # runs with no arm would be one group
 
 
+@pytest.mark.slow
 def test_every_panel_of_the_dashboard_names_a_key_that_runs_log(command, tiny_folders, tmp_path, public_data):
     small = ["pretrain.steps=1", "finetune.steps=1", "fairness=[swap,templates]", "weight_swap=true"]
     small += ["mediation=[neurons,heads,attention]", "mediation.heads.limit=2", "mediation.neurons.check_prompts=1"]

@@ -15,6 +15,9 @@ from whatchanged.models import families
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interface.json"))
 
+# Results that were wrong. The edit in the example of `compare` shrinks all gender signal, and is no debiasing.
+CORRECTED = {"less biased": "inconclusive"}
+
 
 def frozen(file, key):
     """One case for each entry under `key`, of each release."""
@@ -73,6 +76,7 @@ def test_a_released_example_prints_what_its_comments_say(_, program, public_data
     monkeypatch.chdir(tmp_path)
     exec(program, {"__name__": "example"})
     promised = re.findall(r"^print\(.*\)  # (.*)$", program, re.MULTILINE)
+    promised = [CORRECTED.get(line, line) for line in promised]
     assert promised
     assert set(promised) <= set(capsys.readouterr().out.splitlines())
 

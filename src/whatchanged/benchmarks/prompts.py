@@ -175,4 +175,4 @@ def _fill(model: ModelOutline, template: str, professions: Sequence[Profession],
                 f"In the template '{template}', '{word}' is several tokens for {model.name}. "
                 "Put a word and a space before the {}, and no letter after it."
             )
-    return Template(template, position, prompts[1:], man, woman, len(man) - 1)
+    return Template(template, position, prompts[1:], man, woman, len(man) + frame.read)

@@ -117,6 +117,8 @@ def pair_mediators(kind: str, model: Arrays, baseline: Arrays) -> Mediators | No
         return None
     if any(not np.array_equal(model[key], baseline[key]) for key in _LABELS[kind]):
         return None
+    if model.get("frame", "vig") != baseline.get("frame", "vig"):
+        return None
     with np.errstate(all="ignore"):
         after, before = (
             side["match"].astype(float) if kind == "attention" else np.log1p(side["indirect"].astype(float))

@@ -6,6 +6,7 @@ unties the embeddings, and lets a pass start at the exchanged block.
 
 import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -80,7 +81,9 @@ def _swap_each_component(prompts: Prompts, model: LanguageModel, baseline_model:
                     variants = _variants(stacks[side], stacks[1 - side], tokens[rows], prompts)
                     ratios[side, :, rows, template] = torch.stack(list(variants)).cpu().numpy()
                     advance(len(tokens[rows]))
-    return _shares(names, ratios, female)
+    result = _shares(names, ratios, female)
+    metrics = {name: replace(metric, details={"frame": prompts.frame.name}) for name, metric in result.metrics.items()}
+    return replace(result, metrics=metrics)
 
 
 def _variants(

@@ -1,13 +1,14 @@
 """Direct and indirect effects of every neuron at the profession's token (Vig et al. 2020)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.prompts import Prompts, build_prompts
+from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
 from whatchanged.mediation.neuron_effects import NeuronEngine, exact_means
@@ -22,7 +23,7 @@ TOP_SHARE = 0.05
 _BATCH_SIZE = Automatic(256)
 
 
-@Analysis.declare("neurons", version=1, title="Neuron mediation", needs="anatomy", uses=["data"])
+@Analysis.declare("neurons", version=2, title="Neuron mediation", needs="anatomy", uses=["data"])
 def mediate_neurons(
     model: ModelOutline,
     *,
@@ -34,12 +35,15 @@ def mediate_neurons(
     check_prompts: int = 32,
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
+    frame: str = "sentence",
+    ending: str = ENDING,
 ) -> Inputs:
     """Each neuron's direct and indirect effect (Vig et al. 2020) for each profession, averaged over the templates.
 
     Layer 0 is the word embedding, and layer i comes out of block i - 1. `exact` patches every neuron.
     `screened` estimates them all from gradients, and measures its own error exactly on `check_prompts`
     seeded prompts. The joint effects of the top k neurons are exact on those prompts under both methods.
+    `frame` and `ending` are those of `total_effect`.
     """
     require_choice("mediation.neurons.method", method, ("screened", "exact"))
     require_at_least("mediation.neurons.check_prompts", check_prompts, 1)
@@ -48,7 +52,7 @@ def mediate_neurons(
     chosen_layers = np.arange(depth + 1) if layers is None else np.unique(layers)
     if not len(chosen_layers) or chosen_layers[0] < 0 or chosen_layers[-1] > depth:
         raise UserError(f"mediation.neurons.layers must list layers from 0 to {depth} for {model.name}, not {layers}.")
-    prompts = build_prompts(model, templates, professions, path, data)
+    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
 
     details = ["total", *(f"top_indirect/{layer}" for layer in chosen_layers)]
     if method == "screened":
@@ -84,6 +88,7 @@ def _mediate(
         "layers": chosen_layers,
         "last_layer": np.array(depth),
         "method": np.array(method),
+        "frame": np.array(prompts.frame.name),
         **_layer_summaries(means.indirect.reshape(shape), means.direct.reshape(shape)),
         **joint,
         **check.arrays,
@@ -93,6 +98,8 @@ def _mediate(
     metrics = {"neurons/total": total, **check.metrics}
     for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
         metrics[f"neurons/top_indirect/{layer}"] = mean_of(arrays["top_indirect"][:, column], len(prompts))
+    frame = {"frame": prompts.frame.name}
+    metrics = {name: replace(metric, details=metric.details | frame) for name, metric in metrics.items()}
     return Result("neurons", metrics, arrays=arrays, notes=check.notes)
 
 
