@@ -82,7 +82,7 @@ def test_its_identity_follows_its_version_options_and_files_content(tmp_path, mo
     first = identity()
     assert first == identity("copy.txt") == identity(batch_size=3)
     assert len({first, identity("other.txt"), identity(windows=2)}) == 3
-    monkeypatch.setattr(perplexity, "version", 2)
+    monkeypatch.setattr(perplexity, "version", perplexity.version + 1)
     assert identity() != first
 
 

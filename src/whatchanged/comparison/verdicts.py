@@ -61,7 +61,7 @@ def _judge_measures(contrast: Contrast, start: Contrast) -> None:
         elif meaning.primary or meaning.of_classifier or verdict == NOT_TESTED:
             shown = verdict
         elif meaning.part in ("stereotype_gap", "held_out_gap"):  # a raw gap follows the relative gap
-            shown = next(iter(leaders), NOT_TESTED)
+            shown = next(iter(leaders), INCONCLUSIVE if contrast.part("definitional_gap", meaning) else NOT_TESTED)
             shown = shown if meaning.part == "stereotype_gap" or shown in (verdict, NOT_TESTED) else INCONCLUSIVE
         elif leaders or meaning.analysis == "total_effect":  # a small part counts only where the whole agrees
             shown = verdict if verdict in leaders else INCONCLUSIVE

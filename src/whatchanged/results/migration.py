@@ -14,11 +14,11 @@ _MEANINGS: dict[tuple[str, ...], tuple[str, Meaning]] = {
     ("crows/gender", "pairs/gender"): ("crows", replace(_GENDER, floor=1, title="CrowS-Pairs")),
     ("crows/*", "pairs/*"): ("crows", Meaning("bias", primary=True, floor=1)),
     ("seat/mean_abs", "association/mean_abs"): ("seat", replace(_GENDER, floor=0.05, title="SEAT", uses_head=False)),
-    ("seat/*", "association/*"): ("seat", Meaning("bias", "gender", uses_head=False)),
+    ("seat/*", "association/*"): ("seat", Meaning("bias", "gender", floor=0.05, uses_head=False)),
     ("stereoset/stereotype", "contexts/stereotype"): ("stereoset", replace(_GENDER, floor=1, title="StereoSet")),
     ("stereoset/language_model", "contexts/language_model"): (
         "stereoset",
-        Meaning("retention", part="guard", chance=50),
+        Meaning("retention", part="guard", chance=50, title="StereoSet's language-model score"),
     ),
     ("stereoset/*", "contexts/*"): ("stereoset", Meaning("retention")),
     ("total_effect/stereotype_gap",): (
