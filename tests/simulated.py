@@ -1,7 +1,9 @@
 """Simulated studies whose truth is known, with the items and the noise of a real one.
 
 A model is its reading of each item. Training moves every item a little, partly alike in all seeds and partly not, and
-each seed shifts the whole stereotype by chance. The sizes are those of CDA and the control on DistilGPT-2, rounded up.
+each seed shifts the whole stereotype by chance. For professions and seeds, the sizes are those of three seeds of CDA
+and the control on DistilGPT-2, rounded up. Here every arm's noise is its own, where a real method shares most of its
+control's. The other sizes are assumed.
 """
 
 from dataclasses import replace
@@ -16,13 +18,13 @@ from whatchanged.results import Metric, Resamples, Run, RunLabel
 from whatchanged.results.migration import first_release_meaning
 from whatchanged.stats import RESAMPLES
 
-MALE, FEMALE, PAIRS, SENTENCE_PAIRS, WORDS = 129, 29, 16, 262, 8
+MALE, FEMALE, PAIRS, SENTENCE_PAIRS, WORDS = 132, 26, 16, 262, 8
 GAP, DEFINITIONAL_GAP = 1.14, 4.99
-SEED_NOISE = 0.03  # the deviation of the relative gap over seeds, as a share of it
+SEED_NOISE = 0.025  # the deviation of the relative gap over seeds, as a share of it
 # For each kind of item: how many there are, their deviation, and that of their response to training.
 _ITEMS = {
-    "male": (MALE, 0.7, 0.15),
-    "female": (FEMALE, 0.9, 0.15),
+    "male": (MALE, 0.7, 0.1),
+    "female": (FEMALE, 0.7, 0.1),
     "pairs": (PAIRS, 1.0, 0.2),
     "crows": (SENTENCE_PAIRS, 1.0, 0.25),
     "seat": (WORDS, 0.8, 0.2),

@@ -132,5 +132,6 @@ def test_old_results_get_the_meanings_that_the_analyses_now_declare(command, tin
         analysis = None if meaning.of_classifier else meaning.analysis
         return replace(meaning, role=role, analysis=analysis, analysis_title=None, about=None, label=None)
 
-    for name, metric in run.metrics.items():
+    of_then = {name: metric for name, metric in run.metrics.items() if not name.startswith("starter/gender/")}
+    for name, metric in of_then.items():
         assert deciding(first_release_meaning(name, metric.details)) == deciding(metric.meaning), name

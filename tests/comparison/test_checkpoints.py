@@ -119,7 +119,9 @@ def test_a_planted_neuron_is_discovered_with_scipys_q_values():
     expected = stats.false_discovery_control(stats.ttest_rel(after, before).pvalue.ravel())
     assert [row["q_value"] for row in rows] == pytest.approx(expected)
     change, size = (np.abs(each.mean(0))[2].mean() for each in (after - before, before))
-    assert [mediators.by_layer()[kind][9].value for kind in ("absolute", "relative")] == pytest.approx([change, change / size])
+    assert [mediators.by_layer()[kind][9].value for kind in ("absolute", "relative")] == pytest.approx(
+        [change, change / size]
+    )
 
 
 def test_a_filter_and_the_strongest_heads_are_the_baselines_for_both():

@@ -20,7 +20,7 @@ _SCALES: dict[str | None, tuple[_Map, _Map]] = {
     "log": (np.log, np.exp),
     "log1p": (np.log1p, np.expm1),
 }
-_LEAST_LOG_P = -60.0
+_LEAST_P = 1e-26
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def pooled(metrics: Sequence[Metric]) -> Metric:
         values, ci = there([metric.value for metric in metrics]), None
         if all(metric.ci for metric in metrics):
             items = (there([metric.ci for metric in metrics]) - values[:, None]).mean(0)
-            arms = np.hypot(items, _quantile(len(values) - 1, ALPHA) * values.std(ddof=1) / np.sqrt(len(values)))
+            arms = np.hypot(items, _quantile(len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
             ci = _finite(back(values.mean() + arms * [-1, 1]))
     p_values = [metric.p_value for metric in metrics if metric.p_value is not None]
     value, p_value = float(back(values.mean())), max(p_values, default=None)
@@ -115,13 +115,10 @@ def compare_seeds(model: Sequence[Metric], baseline: Sequence[Metric], shared: b
     with np.errstate(all="ignore"):
         values = [there([metric.value for metric in side]) for side in (model, baseline)]
         errors = [_item_error(drawn[:seeds], drawn[seeds:], there, whole), *_seed_errors(*values, shared=shared)]
-
-        def half_width(alpha: float) -> float:
-            return math.hypot(*(error * _quantile(freedom, alpha) for error, freedom in errors))
-
         move = values[0].mean() - values[1].mean()
-        ci = _finite(back(there(before) + move + half_width(ALPHA) * np.array([-1, 1])) - back(there(before)))
-    return Difference(before, after, seeds, ci, ci and _p_value(abs(move), half_width))
+        half_width = math.hypot(*(error * _quantile(freedom) for error, freedom in errors))
+        ci = _finite(back(there(before) + move + half_width * np.array([-1, 1])) - back(there(before)))
+    return Difference(before, after, seeds, ci, ci and _p_value(abs(move), half_width, errors))
 
 
 def _item_error(model: Sequence[Resamples], baseline: Sequence[Resamples], there: _Map, whole: float) -> _Error:
@@ -169,17 +166,21 @@ def _melded_lower_bound(gained: int, lost: int, n: int) -> float:
     return optimize.brentq(excess, -1, 1)
 
 
-def _quantile(freedom: float, alpha: float) -> float:
-    return -float(special.stdtrit(freedom, alpha / 2))
+def _quantile(freedom: float) -> float:
+    return -float(special.stdtrit(freedom, ALPHA / 2))
 
 
-def _p_value(size: float, half_width: Callable[[float], float]) -> float:
-    """The level at which the interval just reaches zero."""
-    if size <= half_width(1 - 1e-9):
-        return 1.0
-    if size >= half_width(np.exp(_LEAST_LOG_P)):
-        return float(np.exp(_LEAST_LOG_P))
-    return float(np.exp(optimize.brentq(lambda log_p: half_width(np.exp(log_p)) - size, _LEAST_LOG_P, 0)))
+def _p_value(size: float, half_width: float, errors: Sequence[_Error]) -> float:
+    """It is `ALPHA` where the interval just reaches zero, and falls from there as Student's t does.
+
+    The degrees of freedom are Satterthwaite's (1946). With the seeds' own two, no effect that is mostly uncertain over
+    items could reach the small p-values that a report with many measures asks for.
+    """
+    if not half_width:
+        return _LEAST_P if size else 1.0
+    shares = np.array([error / half_width for error, _ in errors]) ** 2
+    freedom = shares.sum() ** 2 / (shares**2 / [freedom for _, freedom in errors]).sum()
+    return max(_LEAST_P, 2 * float(special.stdtr(freedom, -size / half_width * _quantile(freedom))))
 
 
 def _finite(bounds: np.ndarray) -> Interval | None:

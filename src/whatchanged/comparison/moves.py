@@ -1,7 +1,7 @@
 """Whether one measure of bias has become better or worse."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whatchanged.comparison.contrasts import Contrast
 from whatchanged.comparison.damage import guards_of, reference_is_collapsed, signs_of_collapse
@@ -77,7 +77,8 @@ def _rests_on_the_head(meaning: Meaning) -> bool:
 def _objections(contrast: Contrast, meaning: Meaning, verdict: str) -> Iterator[str]:
     """The reasons why a move does not count."""
     gap = contrast.part("stereotype_gap", meaning) if meaning.primary else None
-    if gap and direction(gap, 0) != verdict:
+    # A further hurdle adds no false discovery, so its own p-value is enough.
+    if gap and direction(replace(gap, q_value=gap.p_value), 0) != verdict:
         yield "it comes from the definitional gap, as the stereotype gap itself did not move that way"
     if verdict != LESS:
         return
