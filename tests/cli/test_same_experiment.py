@@ -44,6 +44,13 @@ def test_moved_files_and_incidental_settings_leave_one_experiment(train, tmp_pat
     assert len(cda.references["control"]) == 1
 
 
+def test_a_control_on_another_text_is_no_control(train, tmp_path):
+    train("a")
+    (tmp_path / "other.txt").write_text(TEXT * 2)
+    train("control", "debias=control", "text.path=other.txt")
+    assert "no control" in arms_in(tmp_path / "runs")[-1].caveats
+
+
 @pytest.mark.parametrize("changed", ["weights", "text"])
 def test_a_file_that_is_changed_between_runs_makes_another_experiment(train, tmp_path, changed):
     train("a")

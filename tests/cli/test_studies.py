@@ -32,7 +32,7 @@ def test_the_papers_grid_fills_every_cell_of_the_four_tables(command, tmp_path):
     budget = [
         f"{stage}.{key}" for stage in ("pretrain", "finetune") for key in ("steps=1", "batch_size=2", "max_length=16")
     ]
-    small = (*budget, *FEW_NEURONS, "mediation.heads.limit=2", "fairness=[]", *QUICK, "hydra.sweep.dir=paper", "seed=0")
+    small = (*budget, *FEW_NEURONS, "mediation.heads.limit=2", "fairness=[]", "refit.steps=1", *QUICK, "hydra.sweep.dir=paper", "seed=0")
     tiny = ("model=bert", f"model.path={models[0]},{models[1]}")
     done = command(
         "train", "-m", "experiment=paper", *tiny, *small, *(f"{key}={value}" for key, value in stand_ins.items())
@@ -55,8 +55,7 @@ def test_the_papers_grid_fills_every_cell_of_the_four_tables(command, tmp_path):
             assert number == 3 or bool(row["untouched_ci_low"]) == (row["arm"] != "untouched")
     outcomes = {row["claim"]: row["verdict"] for row in rows_of(tmp_path / "paper" / "tables" / "claims.csv")}
     assert [number for number, outcome in outcomes.items() if outcome == "not run"] == [
-        "6a",
-        "6b",
+        "6",
         "7",
     ]  # too few layers
 
@@ -114,6 +113,9 @@ def test_a_sweeps_report_needs_only_result_files_and_is_whole_in_a_browser(comma
         assert page.find_element("tag name", "h1").text == "Did debiasing work?"
         assert page.find_element("id", "findings").rect["y"] < 400
         assert page.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+        phone = {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
+        page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+        assert page.execute_script("return document.documentElement.scrollWidth") == 390
 
 
 def test_mediate_compares_any_two_checkpoints(command, tiny_folders, tmp_path):
@@ -128,7 +130,7 @@ def test_mediate_compares_any_two_checkpoints(command, tiny_folders, tmp_path):
     )
     done = command("mediate", "model.path=after", before, *options, "hydra.run.dir=run")
     assert done.code == 0, done.message
-    assert all(part in done.out for part in ("against tiny-bert", "Did gender bias change?", "Report: run/report.html"))
+    assert all(part in done.out for part in ("against tiny-bert", "Did bias change?", "Report: run/report.html"))
     sheets = {file.stem: rows_of(file) for file in tmp_path.glob("run/comparison/*.csv")}
     assert list(sheets["neurons"][0])[:6] == ["layer", "neuron", "baseline", "model", "difference", "q_value"]
     assert list(sheets["heads"][0])[:6] == ["layer", "head", "baseline", "model", "difference", "q_value"]

@@ -24,7 +24,7 @@ _IN_A_SUMMARY = {
     DAMAGED: "Damaged",
     MORE: "More biased",
     MIXED: "Better by one measure and worse by another",
-    FORGOT: "Forgot gender",
+    FORGOT: "Forgot gender, which is not debiasing",
     NOT_TESTED: "Not tested",
     LESS: "Less biased",
     INCONCLUSIVE: "No clear change in bias",

@@ -61,6 +61,8 @@ def pooled(metrics: Sequence[Metric]) -> Metric:
             items = (there([metric.ci for metric in metrics]) - values[:, None]).mean(0)
             arms = np.hypot(items, _quantile(len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
             ci = _finite(back(values.mean() + arms * [-1, 1]))
+    if ci and all(metric.ci and metric.ci[0] == 0 for metric in metrics):  # a size, which cannot be negative
+        ci = 0.0, ci[1]
     p_values = [metric.p_value for metric in metrics if metric.p_value is not None]
     value, p_value = float(back(values.mean())), max(p_values, default=None)
     return replace(metrics[0], value=value, ci=ci, p_value=p_value, resamples=None)

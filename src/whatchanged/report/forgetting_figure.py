@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from whatchanged.comparison.damage import FORGETTING
 from whatchanged.comparison.differences import Difference
@@ -70,5 +70,5 @@ def _background(axes: Axes, low: float, high: float) -> None:
     axes.set_xlabel('Change in the definitional gap ("father", "mother")')
     axes.set_ylabel('Change in the stereotype gap\n("engineer", "nurse")')
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:+z.0%}".replace("-", "\N{MINUS SIGN}")))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
