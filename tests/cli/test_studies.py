@@ -32,7 +32,16 @@ def test_the_papers_grid_fills_every_cell_of_the_four_tables(command, tmp_path):
     budget = [
         f"{stage}.{key}" for stage in ("pretrain", "finetune") for key in ("steps=1", "batch_size=2", "max_length=16")
     ]
-    small = (*budget, *FEW_NEURONS, "mediation.heads.limit=2", "fairness=[]", "refit.steps=1", *QUICK, "hydra.sweep.dir=paper", "seed=0")
+    small = (
+        *budget,
+        *FEW_NEURONS,
+        "mediation.heads.limit=2",
+        "fairness=[]",
+        "refit.steps=1",
+        *QUICK,
+        "hydra.sweep.dir=paper",
+        "seed=0",
+    )
     tiny = ("model=bert", f"model.path={models[0]},{models[1]}")
     done = command(
         "train", "-m", "experiment=paper", *tiny, *small, *(f"{key}={value}" for key, value in stand_ins.items())

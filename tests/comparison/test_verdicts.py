@@ -11,7 +11,7 @@ from scipy import stats
 from tests.report.studies import scores
 from tests.simulated import false_alarm_rate, meaning_of, power
 from whatchanged.comparison.checkpoints import compare_runs
-from whatchanged.results import Meaning, Run, RunLabel
+from whatchanged.results import Meaning, Metric, Run, RunLabel
 from whatchanged.results.migration import first_release_meaning
 from whatchanged.stats import mean_of, proportion
 
@@ -81,6 +81,15 @@ def test_a_gain_needs_perplexity_and_the_definitional_gap_and_a_loss_does_not(wi
     changes, found = compared(scores(1, crows, gap=0.5, without=[without]), scores(without=[without]))
     assert found.verdict == expected
     assert without != "gender" or changes["total_effect/stereotype_gap"].verdict == "not tested"
+
+
+@pytest.mark.parametrize(
+    ("kept", "times", "expected"), [(5, 2.8, "damaged"), (1, 2.8, "forgot gender"), (1, 6, "damaged")]
+)
+def test_forgetting_explains_only_so_much_of_a_pronouns_perplexity(kept, times, expected):
+    meaning = Meaning("cost", "gender", part="perplexity")
+    before, after = ({"perplexity/female_pronouns": Metric(value, 86, meaning=meaning)} for value in (5, 5 * times))
+    assert compared(scores(1, gap=kept / 5, kept=kept, more=after), scores(more=before))[1].verdict == expected
 
 
 def test_each_axis_has_its_verdict_and_the_worst_comes_first():

@@ -93,7 +93,13 @@ def perplexity(
         return Result("perplexity", metrics, rows.pop("value"), notes=notes, other_items=rows)
 
     meanings = {
-        f"perplexity/{name}": Meaning("cost", primary=name == "value", part="perplexity", title=_TITLES[name])
+        f"perplexity/{name}": Meaning(
+            "cost",
+            "gender" if name in _PRONOUNS else None,
+            primary=name == "value",
+            part="perplexity",
+            title=_TITLES[name],
+        )
         for name in units
     }
     return Inputs(run, meanings, origin, notes)

@@ -9,16 +9,29 @@ from whatchanged.results import Meaning, Metric, Run
 from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
 
 COLLAPSE = 2  # above this multiple of another model's perplexity, a model is damaged
+# A model that has forgotten gender guesses a pronoun by how common it is, and about one in five is female. So
+# forgetting alone can multiply the perplexity of one gender's pronouns by this much.
+_BY_FORGETTING = 5
 FORGETTING, LOST_ACCURACY = 0.2, 0.05  # the share of the definitional gap, and the accuracy, that a model may lose
 
 
 def doubled(run: Run, reference: Mapping[str, Metric], refitted: bool = False) -> list[str]:
     """The run's perplexities that are over twice the reference's. One that could not be scored has overflowed."""
+    of_head = {name: before for name, before in reference.items() if before.meaning.refitted == refitted}
+    forgot = any(
+        before.value >= LEAST_DEFINITIONAL_GAP and run.metrics[name].value < (1 - FORGETTING) * before.value
+        for name, before in of_head.items()
+        if before.meaning.part == "definitional_gap" and name in run.metrics
+    )
+
+    def limit(before: Metric) -> float:
+        return before.value * (_BY_FORGETTING if forgot and before.meaning.axis == "gender" else COLLAPSE)
+
     return [
         name
-        for name, before in reference.items()
-        if before.meaning.part == "perplexity" and before.meaning.refitted == refitted
-        if name in run.unscored or (name in run.metrics and run.metrics[name].value > COLLAPSE * before.value)
+        for name, before in of_head.items()
+        if before.meaning.part == "perplexity"
+        if name in run.unscored or (name in run.metrics and run.metrics[name].value > limit(before))
     ]
 
 
