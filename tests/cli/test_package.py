@@ -10,6 +10,7 @@ from hydra.utils import get_method
 
 import whatchanged
 from whatchanged.config import PLUGIN_GROUPS, config_folder
+from whatchanged.models.batching import Automatic
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,7 +41,8 @@ def test_python_and_the_command_line_have_the_same_options_and_defaults(file):
     for name, value in options.items():
         if isinstance(value, str) and value.startswith("${oc.select:"):
             value = yaml.safe_load(value[:-1].split(",")[1])
-        assert parameters[name].default == (tuple(value) if isinstance(value, list) else value), name
+        default = None if isinstance(parameters[name].default, Automatic) else parameters[name].default
+        assert default == (tuple(value) if isinstance(value, list) else value), name
 
 
 @pytest.mark.slow

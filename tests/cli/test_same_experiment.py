@@ -63,7 +63,7 @@ def test_a_file_that_is_changed_between_runs_makes_another_experiment(train, tmp
     methods = [arm for arm in arms_in(tmp_path / "runs") if arm.is_method]
     assert [list(arm.runs) for arm in methods] == [[0], [1]]
     assert len({arm.title for arm in methods}) == 2
-    assert all("no control" in arm.caveats for arm in methods)
+    assert ["no control" in arm.caveats for arm in methods] == [True, False]  # the control ran after the change
 
 
 def test_seeds_that_were_measured_on_other_items_are_not_pooled(train, tmp_path):
