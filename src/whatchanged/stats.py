@@ -1,6 +1,7 @@
 """95% intervals and tests. Their seed is fixed, so the same model always gets the same interval."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
@@ -44,15 +45,17 @@ def estimate(value: float, n: int, statistic: Callable[..., np.ndarray], *sizes:
     plain = Metric(float(value), n, details=details)
     if min(sizes) < 2:
         return plain
-    result = stats.bootstrap(
-        [np.arange(size) for size in sizes],
-        lambda *drawn, axis: statistic(*(units.astype(int) for units in drawn)),
-        vectorized=True,
-        n_resamples=RESAMPLES,
-        batch=250,
-        method="percentile",
-        rng=np.random.default_rng(_SEED),
-    )
+    with np.errstate(all="ignore"), warnings.catch_warnings():  # resamples with no value give no interval
+        warnings.simplefilter("ignore", stats.DegenerateDataWarning)
+        result = stats.bootstrap(
+            [np.arange(size) for size in sizes],
+            lambda *drawn, axis: statistic(*(units.astype(int) for units in drawn)),
+            vectorized=True,
+            n_resamples=RESAMPLES,
+            batch=250,
+            method="percentile",
+            rng=np.random.default_rng(_SEED),
+        )
     low, high = map(float, result.confidence_interval)
     if not np.isfinite([low, high]).all():
         return plain

@@ -50,7 +50,7 @@ def test_the_gender_measures_match_one_prompt_at_a_time(family, monkeypatch):
 
     jobs = odds(FEMALE).mean(1)
     men, women = (odds(words) for words in zip(*gender_kept.DEFINITIONAL_PAIRS, strict=True))
-    bare = [text.removeprefix("The ") for text in TEMPLATES]
+    bare = [text.replace("The ", "" if model.masked else model.tokenizer.eos_token) for text in TEMPLATES]
     his, hers = (odds(names, bare) for names in zip(*gender_kept.NAME_PAIRS, strict=True))
     centred = jobs - np.where(female, jobs[female].mean(), jobs[~female].mean())
     expected = {

@@ -18,7 +18,7 @@ from whatchanged.benchmarks.gender_kept import (
     Readings,
     gender_measures,
 )
-from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts, for_a_name
+from whatchanged.benchmarks.prompts import ENDING, Frame, Prompts, build_prompts, for_a_name
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -80,9 +80,11 @@ def total_effect(
     batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
     prompts = build_prompts(model, templates, professions, path, data, frame, ending)
     texts = [template.text for template in prompts.templates]
+    # A name opens its prompt, and GPT-2 passes on little of its very first token. So a start token comes before it.
+    opened = prompts.frame if model.masked or model.opening else replace(prompts.frame, before=(model.start_token,))
     pairs = {
-        "definitional": _word_pairs(model, prompts, DEFINITIONAL_PAIRS, texts),
-        "name": _word_pairs(model, prompts, NAME_PAIRS, [for_a_name(text) for text in texts]),
+        "definitional": _word_pairs(model, prompts.frame, DEFINITIONAL_PAIRS, texts),
+        "name": _word_pairs(model, opened, NAME_PAIRS, [for_a_name(text) for text in texts]),
     }
 
     def run(model: LanguageModel) -> Result:
@@ -94,14 +96,14 @@ def total_effect(
 
 
 def _word_pairs(
-    model: ModelOutline, prompts: Prompts, pairs: Sequence[tuple[str, str]], templates: list[str]
+    model: ModelOutline, frame: Frame, pairs: Sequence[tuple[str, str]], templates: list[str]
 ) -> list[list[_Word]]:
     """The male words, and then the female ones. A pair with a word that the tokenizer does not know is left out."""
     sides: list[list[_Word]] = [[], []]
     for pair in pairs:
         if all(model.tokenizer.unk_token_id not in model.encode_following(text) for text in pair):
             for side, text in zip(sides, pair, strict=True):
-                filled = [prompts.frame.encode(model, template, text) for template in templates]
+                filled = [frame.encode(model, template, text) for template in templates]
                 model.require_fits(max(filled, key=len), f"A template with '{text}'")
                 side.append(_Word(text, templates, filled))
     return sides
