@@ -7,6 +7,7 @@ from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import perplexity_of, signs_of_collapse, signs_of_forgetting
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED
+from whatchanged.comparison.reasons import NOTICEABLE
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, GENDER, MIXED, Verdict
 from whatchanged.comparison.wording import figure, growth, listed
@@ -114,7 +115,9 @@ def _was_gender_kept(start: Contrast) -> Answer:
     figures = f"definitional gap {_from_to(kept)}; right pronoun {accuracy.baseline:.0%} to {accuracy.model:.0%}"
     if kept.baseline < LEAST_DEFINITIONAL_GAP:
         return Answer("It had none", figures)
-    return Answer("No" if any(signs_of_forgetting(start)) else "Yes", figures)
+    if any(signs_of_forgetting(start)):
+        return Answer("No", figures)
+    return Answer("Mostly" if kept.growth < -NOTICEABLE else "Yes", figures)
 
 
 def _cost(start: Contrast) -> Answer:

@@ -9,7 +9,7 @@ from whatchanged.comparison.moves import LESS, MORE, NOT_TESTED, Move
 from whatchanged.comparison.wording import figure, growth, listed, sentence, title_of
 from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
 
-_NOTICEABLE = 0.05  # the change in all gender signal that is worth a sentence
+NOTICEABLE = 0.05  # the change in all gender signal that is worth a sentence
 
 
 def of_improvement(name: str, contrasts: Sequence[Contrast]) -> str:
@@ -66,7 +66,7 @@ def on_all_gender_signal(start: Contrast) -> list[str]:
         return []
     if kept.baseline < LEAST_DEFINITIONAL_GAP:
         return [f'Even {start.against} hardly tells "father" from "mother", so there was no gender to keep.']
-    if min(abs(gap.growth), abs(kept.growth)) < _NOTICEABLE or gap.growth * kept.growth < 0:
+    if min(abs(gap.growth), abs(kept.growth)) < NOTICEABLE or gap.growth * kept.growth < 0:
         return []
     alike = abs(gap.growth - kept.growth) < FORGETTING / 2
     moved = ("grew" if kept.growth > 0 else "shrank") + (" alike" if alike else "")
