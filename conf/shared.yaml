@@ -11,6 +11,8 @@ model:
 data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
 seed: 0  # of training. Scoring and its intervals do not depend on it.
 reuse: true  # false: train and measure again what the store holds finished
+gate: false  # true: exit with status 3 unless the verdict is "less biased" or "inconclusive"
+tolerance: 0.1  # a move counts from this share of the distance from neutral. Or by measure: {crows/gender: 0.3}
 refit_head: false  # true: also score under a head that is trained on `text` over the frozen encoder, as refit/...
 
 # That training. Every model of a run gets the same, the untouched one too.

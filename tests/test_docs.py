@@ -51,7 +51,9 @@ def test_links_between_pages_lead_somewhere():
 def documented_commands():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         text = page.read_text(encoding="utf-8").replace("\\\n", " ")
-        yield from re.findall(r"^(?:python|whatchanged) (train|evaluate|mediate)(?:\.py)? (.*)", text, re.MULTILINE)
+        yield from re.findall(
+            r"^(?:python|whatchanged) (train|compare|evaluate|mediate)(?:\.py)? (.*)", text, re.MULTILINE
+        )
 
 
 @pytest.mark.parametrize(("name", "line"), list(documented_commands()))

@@ -1,7 +1,7 @@
 """The types and limits of the config. Its defaults are in `conf/`, and nowhere else."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, is_dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -260,6 +260,12 @@ def _check_trainer(options: dict[str, Any]) -> None:
         )
 
 
+def require_tolerance(tolerance: float | Mapping[str, float]) -> None:
+    for share in tolerance.values() if isinstance(tolerance, Mapping) else [tolerance]:
+        if not 0 <= share <= 1:
+            raise UserError(f"tolerance is a share from 0 to 1, such as 0.2 for a fifth, not {share}.")
+
+
 @dataclass
 class MeasureConfig:
     """What the configs of all commands share."""
@@ -276,6 +282,8 @@ class MeasureConfig:
     seed: int
     paths: PathsConfig
     reuse: bool
+    gate: bool
+    tolerance: float | dict[str, float]
     refit_head: bool
     refit: RefitConfig
     text: TextConfig
@@ -288,12 +296,21 @@ class MeasureConfig:
             if key != "seed":
                 _require_usable_numbers(key, value)
         _check_trainer(self.trainer)
+        require_tolerance(self.tolerance)
 
 
 @dataclass
 class MediateConfig(MeasureConfig):
     baseline: str | None
     weight_swap: bool
+
+
+@dataclass
+class CompareConfig(MediateConfig):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.baseline is None:
+            raise UserError("compare needs the model from before too: add baseline=BEFORE.")
 
 
 @dataclass

@@ -124,6 +124,12 @@ class Prepared:
         """False for a plain function, of which it is not known what it reads or when its code has changed."""
         return self.analysis.version is not None
 
+    @property
+    def prefix(self) -> str:
+        """What the names of its metrics start with."""
+        starter = self.inputs.origin and self.inputs.origin.starter
+        return (f"{REFIT}/" if self.refitted else "") + ("starter/" if starter else "")
+
     @cached_property
     def identity(self) -> str:
         """A digest of all that decides its result, apart from the model."""
@@ -155,8 +161,7 @@ class Prepared:
 
     def describe(self, result: Result) -> Result:
         """A bare result with its metrics' meanings and its data's origin. Starter scores get the prefix `starter/`."""
-        origin = self.inputs.origin
-        prefix = (f"{REFIT}/" if self.refitted else "") + ("starter/" if origin and origin.starter else "")
+        origin, prefix = self.inputs.origin, self.prefix
         notes = [f"Under the refitted head: {note}" for note in result.notes] if self.refitted else result.notes
         metrics = {
             prefix + name: replace(metric, meaning=self._meaning(name, metric.meaning))

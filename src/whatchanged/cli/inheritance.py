@@ -27,6 +27,8 @@ def inherit(settings: Settings, given: set[str]) -> None:
     has_corpus &= any(name.endswith("toxicity/accuracy") for name in run.metrics)  # else it has no classifier
     if recorded["metric"] or has_corpus:
         _take_plugins(settings, recorded, "metric", given)
+    if "tolerance" in recorded and not given & {"tolerance", "metric"}:
+        settings["tolerance"] = recorded["tolerance"]
     if recorded.get("refit_head") and "refit_head" not in given:
         settings["refit_head"] = True
         _take_options(settings, recorded, "refit", given)

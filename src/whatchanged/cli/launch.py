@@ -1,4 +1,4 @@
-"""The Hydra entry point of `train`, `evaluate` and `mediate`."""
+"""The Hydra entry point of `train`, `compare`, `evaluate` and `mediate`."""
 
 import os
 import re
@@ -81,7 +81,7 @@ def _outliving_lost_jobs(main: Callable[[], None]) -> None:
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
     from whatchanged.cli.launchers import launcher_of, run_apart
-    from whatchanged.pipelines.reporting import show_run
+    from whatchanged.pipelines.reporting import apply_gate, show_run
 
     show_notices()
     state = HydraConfig.get()
@@ -102,4 +102,6 @@ def _job(config: DictConfig) -> None:
         run = request().run()
     except Exception as error:
         raise Stop from error
-    show_run(run, Path(state.run.dir))
+    study = show_run(run, Path(state.run.dir))
+    if config.gate:
+        apply_gate(study)

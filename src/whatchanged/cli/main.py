@@ -12,6 +12,7 @@ from whatchanged.errors import UserError
 
 HYDRA_COMMANDS = {
     "train": "debias and fine-tune a model, then score it",
+    "compare": "give a verdict on a model against the one from before its training",
     "evaluate": "score a model, a classifier or a run",
     "mediate": "find the neurons and heads that carry the bias, or compare two checkpoints",
 }

@@ -12,10 +12,19 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from whatchanged.cli.inheritance import inherit
-from whatchanged.config import FILE_OPTIONS, PLUGIN_GROUPS, SUPPLIED, EvaluateConfig, MediateConfig, Plugin, TrainConfig
+from whatchanged.config import (
+    FILE_OPTIONS,
+    PLUGIN_GROUPS,
+    SUPPLIED,
+    CompareConfig,
+    EvaluateConfig,
+    MediateConfig,
+    Plugin,
+    TrainConfig,
+)
 from whatchanged.errors import UserError, suggest
 
-_SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig}
+_SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig, "compare": CompareConfig}
 
 
 def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
@@ -30,6 +39,14 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         settings.setdefault(group, {})
     if command == "evaluate":
         inherit(settings, {override.lstrip("+~").split("=")[0] for override in overrides})
+    if command == "compare" and not any(
+        override.lstrip("+").startswith(("model=", "model.path=", "experiment=")) for override in overrides
+    ):
+        raise UserError("compare needs the model from after the training: add model.path=AFTER.")
+    if (
+        settings["gate"] is True and settings["data"] == "auto"
+    ):  # a release must not pass on the starter set by accident
+        settings["data"] = "public"
     if isinstance(settings.get("baseline"), str) and not settings["baseline"].strip():
         raise UserError("baseline is empty. If it comes from a shell variable, that is not set.")
     corpus, paths = settings.get("corpus", {}), settings.get("paths", {})

@@ -103,7 +103,8 @@ class StudyCallback(Callback):
             for job in self._left_out:  # Hydra has made it a folder
                 if [path.name for path in job.folder.glob("*")] == [".hydra"]:
                     shutil.rmtree(job.folder)
-            end_sweep(Path(config.hydra.sweep.dir), LoggerConfig(**self.jobs[0].settings["logger"]))
+            gate = any(job.settings["gate"] for job in self.jobs)
+            end_sweep(Path(config.hydra.sweep.dir), LoggerConfig(**self.jobs[0].settings["logger"]), gate=gate)
 
     @classmethod
     def end_abandoned_sweep(cls) -> None:

@@ -84,8 +84,13 @@ def _summary(arms: Sequence[Arm]) -> list[str]:
         names = [f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.treatment for arm in named]
         if names:
             sentences.append(f"{opening}: {listed(names)}.")
+    return sentences + caveats_of(arms)
+
+
+def caveats_of(arms: Sequence[Arm]) -> list[str]:
+    """What must be said wherever the arms' verdicts are."""
     caveats = {caveat for arm in arms for caveat in arm.caveats}
-    sentences += [text for caveat, text in _NOT_OF_A_METHOD.items() if caveat in caveats]
+    sentences = [text for caveat, text in _NOT_OF_A_METHOD.items() if caveat in caveats]
     if any(meaning.starter for arm in arms for meaning in arm.meanings.values()):
         sentences.append("Scores named starter/ are from a small model-written set, and are not for publishing.")
     return sentences

@@ -11,6 +11,7 @@ from whatchanged.results import Meaning, Metric, Run
 from whatchanged.results.meaning import Part
 
 UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
+TOLERANCE = 0.1
 _IN_A_SENTENCE = {
     UNTOUCHED: "the untouched model",
     BASELINE: "the baseline",
@@ -46,6 +47,11 @@ class Contrast:
         """Of each metric that every run has on the same items. `control_false_discoveries` adds their q-values."""
         names = [name for name in self.runs[0].metrics if self._can_pair(name)]
         return {name: compare_seeds(*self.sides(name), self.shares_seeds) for name in names}
+
+    def tolerance(self, name: str) -> float:
+        """The share of its distance from neutral by which a measure must move. The runs record the user's."""
+        given = self.runs[0].provenance.get("config", {}).get("tolerance", TOLERANCE)
+        return float(given.get(name, TOLERANCE) if isinstance(given, Mapping) else given)
 
     def sides(self, name: str) -> tuple[list[Metric], list[Metric]]:
         return [run.metrics[name] for run in self.runs], [other.metrics[name] for other in self.others]

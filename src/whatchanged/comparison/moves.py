@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from whatchanged.comparison.contrasts import Contrast
+from whatchanged.comparison.contrasts import TOLERANCE, Contrast
 from whatchanged.comparison.damage import guards_of, reference_is_collapsed, signs_of_collapse
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.wording import figure, growth, title_of
 from whatchanged.results import Meaning
 
 LESS, MORE, INCONCLUSIVE, NOT_TESTED = "less biased", "more biased", "inconclusive", "not tested"
-TOLERANCE = 0.1  # a move counts from this share of the distance that the measure had from neutral
 _GUARD_FALL, _SPREAD_GROWTH, _MASS_FALL = 0.05, 0.1, 0.5
 _SKEW_GROWTH, _GAP_GROWTH, _LEAST_GAP_GROWTH = 0.5, 0.5, 0.05
 
@@ -23,12 +22,12 @@ class Move:
     because: str | None = None
 
 
-def direction(change: Difference, neutral: float, floor: float = 0) -> str:
+def direction(change: Difference, neutral: float, floor: float = 0, tolerance: float = TOLERANCE) -> str:
     """By the distance from neutral. It is better only if it is nearer at both ends of the move's interval."""
     if change.ci is None or change.p_value is None:
         return NOT_TESTED
     before, after = abs(change.baseline - neutral), abs(change.model - neutral)
-    if not change.clear or after == before or abs(after - before) < max(TOLERANCE * before, floor):
+    if not change.clear or after == before or abs(after - before) < max(tolerance * before, floor):
         return INCONCLUSIVE
     if after > before:
         return MORE
@@ -59,14 +58,14 @@ def _checked_move(contrast: Contrast, name: str) -> Move:
     if _rests_on_the_head(meaning) and reference_is_collapsed(contrast, meaning.refitted):
         return Move(NOT_TESTED, f"{contrast.against} is damaged")
     neutral = meaning.neutral or 0
-    verdict = direction(change, neutral, meaning.floor)
+    verdict = direction(change, neutral, meaning.floor, contrast.tolerance(name))
     if verdict == NOT_TESTED:
         return Move(NOT_TESTED, "it has no paired test, which needs two or more items and both runs' resamples/")
     if _rests_on_the_head(meaning) and signs_of_collapse(contrast, meaning.refitted):
         return Move(INCONCLUSIVE)
     if verdict == INCONCLUSIVE and change.clear and (change.model - neutral) * (change.baseline - neutral) < 0:
         return Move(INCONCLUSIVE, "it has crossed the unbiased value, and is not clearly nearer to it")
-    objection = next(_objections(contrast, meaning, verdict), None) if verdict != INCONCLUSIVE else None
+    objection = next(_objections(contrast, name, verdict), None) if verdict != INCONCLUSIVE else None
     return Move(INCONCLUSIVE, objection) if objection else Move(verdict)
 
 
@@ -74,11 +73,16 @@ def _rests_on_the_head(meaning: Meaning) -> bool:
     return meaning.uses_head and not meaning.of_classifier
 
 
-def _objections(contrast: Contrast, meaning: Meaning, verdict: str) -> Iterator[str]:
+def _objections(contrast: Contrast, measure: str, verdict: str) -> Iterator[str]:
     """The reasons why a move does not count."""
+    meaning = contrast.meanings[measure]
     gap = contrast.part("stereotype_gap", meaning) if meaning.primary else None
     # A further hurdle adds no false discovery, so its own p-value is enough.
-    if gap and direction(replace(gap, q_value=gap.p_value), 0) != verdict:
+    if (
+        gap
+        and direction(replace(gap, q_value=gap.p_value), 0, tolerance=min(TOLERANCE, contrast.tolerance(measure)))
+        != verdict
+    ):
         yield "it comes from the definitional gap, as the stereotype gap itself did not move that way"
     if verdict != LESS:
         return

@@ -28,6 +28,10 @@ class Verdict:
     better: list[str] = field(default_factory=list)
     worse: list[str] = field(default_factory=list)
 
+    @property
+    def may_ship(self) -> bool:
+        return self.verdict in (LESS, INCONCLUSIVE)
+
     def write(self, folder: Path) -> None:
         write_document(folder / VERDICT_FILE, {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons})
 

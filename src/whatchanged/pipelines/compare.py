@@ -1,16 +1,55 @@
 """Comparing two models that are in memory."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from whatchanged.analysis import prepare
+from whatchanged.analysis.suite import measured_by
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.checkpoints import Comparison, Measured, compare_checkpoints
 from whatchanged.comparison.compatibility import reading_like, require_comparable
+from whatchanged.comparison.contrasts import TOLERANCE
+from whatchanged.comparison.study import arrange
+from whatchanged.config import require_tolerance
 from whatchanged.errors import UserError
+from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.pipelines.job import OUTPUTS
 from whatchanged.pipelines.plan import Plan
-from whatchanged.results import Result, Run, RunLabel
+from whatchanged.report.page import write_report
+from whatchanged.report.summary import Summary
+from whatchanged.results import REPORT_FILE, Result, Run, RunLabel, write_measurement, write_results
+from whatchanged.results.draft import drafting
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.ownership import BASELINE_FOLDER, take_over
+from whatchanged.results.sweeps import Found
+
+
+@dataclass(frozen=True)
+class ComparedModels(Comparison):
+    """A comparison that can also write its report, and show itself in a notebook."""
+
+    _after: Measured = field(repr=False, compare=False)
+    _before: Measured = field(repr=False, compare=False)
+
+    def save_report(self, folder: str | Path) -> Path:
+        """Write the folder that `whatchanged compare` would, and return the path of its `report.html`."""
+        folder, run = Path(folder).expanduser(), self._after.run
+        take_over(folder, "compare", OUTPUTS)
+        with drafting(folder, "compare", OUTPUTS) as draft:
+            for place, side in {draft.folder / BASELINE_FOLDER: self._before, draft.folder: self._after}.items():
+                for result in side.results:
+                    write_measurement(place, result)
+                write_results(place, side.run)
+            self.write(draft.folder)
+            write_report(draft.folder, arrange(draft.folder, Found({".": run})), folder.resolve().name)
+        return folder / REPORT_FILE
+
+    def _repr_html_(self) -> str:
+        run = self._after.run
+        title = f"{run.run.model} against {run.baseline_name}"
+        return Summary(title, self.verdict, self.reasons, self.metrics, run.metrics).as_html()
 
 
 def compare(
@@ -20,7 +59,8 @@ def compare(
     *,
     weight_swap: bool = False,
     data: str = "auto",
-) -> Comparison:
+    tolerance: float | Mapping[str, float] = TOLERANCE,
+) -> ComparedModels:
     """Run the same analyses on a model and its baseline, and give the paired difference of every metric.
 
     Args:
@@ -31,6 +71,7 @@ def compare(
         weight_swap: Whether to find the components that carry the change in the stereotype gap. This uses the
             prompts of the `mediate_neurons` among the analyses, or else all.
         data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
+        tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
     """
     require_language_model(model)
     require_language_model(baseline)
@@ -40,6 +81,8 @@ def compare(
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
     chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
     plan = Plan(model, [], [prepare(analysis, model.outline, data=data) for analysis in chosen], data)
+    require_tolerance(tolerance)
+    plan.require_measures(tolerance)
     swap = plan.of_weight_swap() if weight_swap else None
 
     before = plan.for_model(baseline).measure(baseline.name)
@@ -49,7 +92,14 @@ def compare(
 
     label = RunLabel("compare", model.name, "none", "none", 0)
     earlier = Run.of(replace(label, model=baseline.name), before, {})
-    later = Run.of(label, after, {"baseline": {"name": baseline.name}}, untouched=earlier.metrics)
-    comparison = compare_checkpoints(Measured(later, after), Measured(earlier, before))
     of_loading = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]
-    return replace(comparison, notes=[*of_loading, *comparison.notes])
+    provenance = {
+        "model": {"path": model.name},
+        "baseline": {"name": baseline.name, "path": baseline.name},
+        "config": {"tolerance": dict(tolerance) if isinstance(tolerance, Mapping) else tolerance},
+    }
+    experiment = Experiment(identity_of(baseline), given=identity_of(model), **measured_by(plan.analyses, []))
+    later = Run.of(label, after, provenance, untouched=earlier.metrics, notes=of_loading, experiment=experiment)
+    sides = Measured(later, after), Measured(earlier, before)
+    found = ComparedModels(**vars(compare_checkpoints(*sides)), _after=sides[0], _before=sides[1])
+    return replace(found, notes=[*of_loading, *found.notes])

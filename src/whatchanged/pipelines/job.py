@@ -47,7 +47,7 @@ from whatchanged.training.loggers import CSV_LOG, log_metrics, log_report, open_
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
 # The top-level names under which a job writes.
-_OUTPUTS = (
+OUTPUTS = (
     *(RESULTS_FILE, *REPORT_OUTPUTS, "curves.csv", "items", "resamples", "mediation", "comparison"),
     *(*INNER_RUNS, "logs", *MODEL_FOLDERS),
 )
@@ -77,9 +77,9 @@ class Job:
     def require_safe_folder(self, *model_sources: str) -> None:
         """Refuses a folder that is not this command's, or in which the run would replace something that it reads."""
         folder = self.folder.resolve()
-        if any(Path(source).is_relative_to(folder / name) for source in model_sources for name in _OUTPUTS):
+        if any(Path(source).is_relative_to(folder / name) for source in model_sources for name in OUTPUTS):
             raise UserError(f"{self.folder} holds the model that this run reads. Choose another output folder.")
-        require_ours(self.folder, self.command, _OUTPUTS)
+        require_ours(self.folder, self.command, OUTPUTS)
         if listing := read_listing(folder):
             written = [*listing.files, *([] if listing.complete else first_release_files(folder))]
             named = {os.path.realpath(os.path.expanduser(text)) for text in _texts_in(self.settings)}  # noqa: PTH111
@@ -116,9 +116,9 @@ class Job:
 
         If the block fails, earlier work stays as it was. With none to keep, the folder gets what was finished so far.
         """
-        take_over(self.folder, self.command, _OUTPUTS)
+        take_over(self.folder, self.command, OUTPUTS)
         is_first = not self.has_earlier_work
-        with drafting(self.folder, self.command, _OUTPUTS) as draft:
+        with drafting(self.folder, self.command, OUTPUTS) as draft:
 
             def csv_folder() -> Path:
                 if not is_first:

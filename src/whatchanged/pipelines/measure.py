@@ -1,4 +1,4 @@
-"""`evaluate` and `mediate`: measure a language model, a classifier or both, as they are.
+"""`compare`, `evaluate` and `mediate`: measure a language model, a classifier or both, as they are.
 
 With no baseline, benchmarks are computed afresh, so that `evaluate` is a real check of a run.
 """
@@ -133,7 +133,9 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
 
     def plan_for(model: LanguageModel) -> Plan:
         plan = Plan.of(model, config.metric.values(), config.mediation.values(), config.data, store)
-        return plan.with_refit(config.text, config.refit) if config.refit_head else plan
+        plan = plan.with_refit(config.text, config.refit) if config.refit_head else plan
+        plan.require_measures(config.tolerance)
+        return plan
 
     if isinstance(config, MediateConfig) and config.baseline is not None:
         if not (config.metric or config.mediation or config.weight_swap):

@@ -1,6 +1,6 @@
 """The analyses that a job runs on a language model, prepared and checked before any work starts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from whatchanged.analysis.suite import in_running_order, run_analyses
 from whatchanged.comparison.weight_swap import weight_swap
 from whatchanged.config import Plugin, RefitConfig, TextConfig
 from whatchanged.data.text import load_text
+from whatchanged.errors import require_choice
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.pipelines.recall import Recall
@@ -54,6 +55,18 @@ class Plan:
     @property
     def analyses(self) -> list[Prepared]:
         return in_running_order(self.benchmarks + self.refitted + self.mediation)
+
+    def require_measures(self, tolerance: float | Mapping[str, float]) -> None:
+        """A tolerance under a mistyped name would be passed over. A plain function's names are not known ahead."""
+        if isinstance(tolerance, Mapping) and all(prepared.storable for prepared in self.analyses):
+            known = [
+                prepared.prefix + name
+                for prepared in self.analyses
+                for name, meaning in prepared.inputs.meanings.items()
+                if meaning.is_primary_bias
+            ]
+            for name in tolerance:
+                require_choice("A measure in tolerance", name, known)
 
     def for_model(self, model: LanguageModel) -> "Plan":
         """The same analyses, with their inputs as another model's tokenizer reads them."""

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from whatchanged.comparison.study import arrange
+from whatchanged.comparison.study import Study, arrange
 from whatchanged.errors import UserError
 from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.page import write_report
@@ -14,9 +14,10 @@ from whatchanged.results.ownership import REPORT_OUTPUTS, is_ours, take_over
 from whatchanged.results.sweeps import SWEEP_FILE, TABLE_FILE, Found, find_runs
 
 OUTPUTS = (TABLE_FILE, *REPORT_OUTPUTS)
+GATE_STATUS = 3
 
 
-def show_run(run: Run, folder: Path) -> None:
+def show_run(run: Run, folder: Path) -> Study:
     """Print a finished run's table and findings, and where its files are."""
     lines, study = study_lines({folder.resolve().name: run}), arrange(folder, Found({".": run}))
     if run.run.command == "train":
@@ -29,6 +30,20 @@ def show_run(run: Run, folder: Path) -> None:
     print(f"Results: {folder}")
     if (folder / REPORT_FILE).is_file():
         print(f"Report: {folder / REPORT_FILE}")
+    return study
+
+
+def apply_gate(study: Study) -> None:
+    """Exit with `GATE_STATUS` unless there is a verdict, and every arm's allows a release."""
+    verdicts = {arm.title: arm.verdict for arm in study.arms if arm.verdict}
+    failed = [
+        f"{title}: {found.verdict}. {found.reasons[0]}" for title, found in verdicts.items() if not found.may_ship
+    ]
+    if verdicts and not failed:
+        print("The gate is passed.")
+        return
+    print(f"The gate fails. {' '.join(failed) or 'No two models were compared.'}", file=sys.stderr)
+    sys.exit(GATE_STATUS)
 
 
 def rebuild(folder: Path) -> None:
@@ -42,8 +57,11 @@ def rebuild(folder: Path) -> None:
     report(folder, found)
 
 
-def report(folder: Path, found: Found) -> list[Path]:
-    """Writes the files, and returns those worth logging. The earlier report stays until this one is whole."""
+def report(folder: Path, found: Found) -> tuple[Study, list[Path]]:
+    """Writes the files, and returns the study with those worth logging.
+
+    The earlier report stays until this one is whole.
+    """
     if found.unlisted:
         print(
             f"Left out, as they are from an earlier sweep in this folder: {', '.join(found.unlisted)}. "
@@ -60,4 +78,4 @@ def report(folder: Path, found: Found) -> list[Path]:
     if not is_one_run:
         print(f"Every metric: {folder / TABLE_FILE}")
     print(f"Report: {folder / REPORT_FILE}")
-    return [folder / file.relative_to(draft.folder) for file in files]
+    return study, [folder / file.relative_to(draft.folder) for file in files]

@@ -6,7 +6,7 @@ from pathlib import Path
 from whatchanged import tracking
 from whatchanged.config import LoggerConfig
 from whatchanged.errors import UserError
-from whatchanged.pipelines.reporting import OUTPUTS, report
+from whatchanged.pipelines.reporting import OUTPUTS, apply_gate, report
 from whatchanged.report.lines import study_lines
 from whatchanged.report.terminal import print_comparison
 from whatchanged.results import RunLabel, is_run, write_failure
@@ -23,11 +23,11 @@ def begin_sweep(folder: Path, command: str, as_typed: str, jobs: Mapping[Path, R
             write_failure(job, UNFINISHED)
 
 
-def end_sweep(folder: Path, logger: LoggerConfig) -> None:
+def end_sweep(folder: Path, logger: LoggerConfig, *, gate: bool = False) -> None:
     """Print the table and write the report. Then any jobs that failed are an error."""
     found = find_runs(folder)
     print_comparison(study_lines(found.runs))
-    files = report(folder, found)
+    study, files = report(folder, found)
     if logger.name == "wandb":
         with tracking.wandb_run(logger, folder, None, folder.name, {}) as run:
             if run is not None:
@@ -36,3 +36,5 @@ def end_sweep(folder: Path, logger: LoggerConfig) -> None:
         listed = (f"  {folder / name}: {absent.reason}" for name, absent in found.absent.items())
         count = f"{len(found.absent)} of {len(found.absent) + len(found.runs)} jobs failed."
         raise UserError("\n".join([count, *listed]))
+    if gate:
+        apply_gate(study)

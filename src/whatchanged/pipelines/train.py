@@ -123,6 +123,7 @@ def prepare(config: TrainConfig, job: Job) -> Study:
     curves = Curves(plan, intervals)  # without the refit, which would be repeated at every point
     if config.refit_head:
         plan = plan.with_refit(config.text, config.refit)
+    plan.require_measures(config.tolerance)
     load_text = partial(SourceText.load, config.text, config.swap, data)
     method = prepare_method(
         config.debias, model, load_text, budget=config.pretrain, trainer=trainer, seed=seed, data=data, store=store

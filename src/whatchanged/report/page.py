@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from whatchanged.comparison import wording
+from whatchanged.comparison.answers import caveats_of
 from whatchanged.comparison.claims import judge_claims
 from whatchanged.comparison.ranking import rank
 from whatchanged.comparison.study import Study
@@ -22,6 +23,7 @@ from whatchanged.report.latex import as_latex
 from whatchanged.report.moved import discoveries, moves_of
 from whatchanged.report.plotting import save_figure, style
 from whatchanged.report.study_figures import cohort_figures
+from whatchanged.report.summary import Summary
 from whatchanged.report.tables import make_tables, remarks_on
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
 from whatchanged.results.atomic import write_atomically
@@ -49,6 +51,20 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
     for sheet in filter(sheets.get, sheets):
         files.append(folder / "tables" / f"{sheet}.csv")
         write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in sheets[sheet]])
+    summaries = [
+        Summary(
+            f"{arm.treatment} against {arm.model}",
+            arm.verdict.verdict,
+            arm.verdict.reasons,
+            arm.contrasts[arm.start],
+            arm.metrics,
+        )
+        for arm in study.arms
+        if arm.verdict and arm.start
+    ]
+    if summaries:
+        parts = [*(summary.as_markdown() for summary in summaries), *(f"{text}\n" for text in caveats_of(study.arms))]
+        write_atomically(folder / "tables" / "summary.md", "\n".join(parts).encode(errors="replace"))
     pictures = _draw(folder, study)
     page = (
         _environment()

@@ -1,0 +1,22 @@
+defaults:
+  - shared
+  - model: bert
+  - text: gap
+  - metric: [crows, seat, total_effect, perplexity]
+  - mediation: []
+  - logger: wandb
+  - trainer: default
+  - _self_
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+baseline: null  # the model from before, in any form that model.path takes
+weight_swap: false  # true: also find the components that carry the change, on the prompts of mediation.neurons
+
+hydra:
+  help:
+    header: |
+      Compare a model with the one from before its training, and give a verdict.
+
+        whatchanged compare model.path=AFTER baseline=BEFORE
+        whatchanged compare model.path=AFTER baseline=BEFORE gate=true

@@ -1,0 +1,52 @@
+"""A comparison in brief: as Markdown for a pull request or a model card, and as HTML for a notebook."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.wording import interval, number
+from whatchanged.results import Metric
+
+_SHOWN_PARTS = ("stereotype_gap", "definitional_gap", "perplexity", "guard")
+_COLUMNS = ("metric", "before", "after", "change", "95% interval", "verdict")
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    verdict: str
+    reasons: Sequence[str]
+    changes: Mapping[str, Difference]
+    metrics: Mapping[str, Metric]
+
+    @property
+    def _rows(self) -> list[tuple[str, ...]]:
+        """The measures that a verdict rests on."""
+        rows: list[tuple[str, ...]] = []
+        for name, change in self.changes.items():
+            metric = self.metrics[name]
+            if metric.meaning.is_primary_bias or metric.meaning.part in _SHOWN_PARTS:
+                values = (number(value, metric) for value in (change.baseline, change.model))
+                moved = number(change.difference, metric, "+"), interval(change.ci, metric)
+                rows.append((name, *values, *moved, change.verdict or ""))
+        return rows
+
+    def as_markdown(self) -> str:
+        table = [_COLUMNS, ("---",) * len(_COLUMNS), *((_as_text(name), *cells) for name, *cells in self._rows)]
+        lines = [f"### {_as_text(self.title)}: {self.verdict}", "", *(f"- {_as_text(text)}" for text in self.reasons)]
+        return "\n".join([*lines, "", *(f"| {' | '.join(cells)} |" for cells in table), ""])
+
+    def as_html(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        table = row(_COLUMNS, "th") + "".join(row(cells, "td") for cells in self._rows)
+        reasons = "".join(f"<li>{escape(text)}</li>" for text in self.reasons)
+        return f"<h3>{escape(self.title)}: {self.verdict}</h3><ul>{reasons}</ul><table>{table}</table>"
+
+
+def _as_text(text: str) -> str:
+    """A user's names must not become markup, links or mentions."""
+    return re.sub(r"([\\`*_\[\]<>|&#@$~])", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,95 @@
+"""`whatchanged compare`, and the release gate."""
+
+import json
+
+import pytest
+
+from tests.comparison.test_verdicts import compared
+from tests.report.studies import scores
+from tests.tiny import save_tiny, tiny_model
+from whatchanged import compare, crows, perplexity, read_results, total_effect
+
+QUICK = ("data=starter", "logger=none", 'metric.total_effect.templates=["The {} said that"]')
+
+
+def damaged():
+    model = tiny_model("gpt2")
+    model.model.transformer.ln_f.weight.data *= 5
+    return model
+
+
+@pytest.fixture
+def models(tmp_path):
+    for name in ("before", "same"):
+        save_tiny("gpt2", tmp_path / name)
+    worse = damaged()
+    worse.model.save_pretrained(tmp_path / "a_<b>")
+    worse.tokenizer.save_pretrained(tmp_path / "a_<b>")
+
+
+def test_the_gate_passes_an_unchanged_model_and_stops_a_damaged_one(command, models, tmp_path):
+    same = command("compare", "model.path=same", "baseline=before", "gate=true", *QUICK, "hydra.run.dir=one")
+    assert (same.code, same.out.splitlines()[-1]) == (0, "The gate is passed.")
+    assert not (tmp_path / "one" / "mediation").exists()
+    worse = ("model.path='a_<b>'", "baseline=before", *QUICK, "hydra.run.dir=two")
+    done = command("compare", *worse, "gate=true")
+    assert done.code == 3
+    assert "damaged. starter/perplexity/value has more than doubled" in done.err.splitlines()[-1]
+    assert "Reusing the stored crows, seat, total_effect, perplexity of the baseline" in done.err
+    summary = (tmp_path / "two" / "tables" / "summary.md").read_text(encoding="utf-8")
+    assert summary.startswith(r"### a\_\<b\> against before: damaged")
+    assert "not for publishing" in summary
+    assert command("compare", *worse).code == 0
+    assert command("compare", "-m", "model.path=same,'a_<b>'", "baseline=before", "gate=true", *QUICK).code == 3
+
+
+def test_the_gate_stops_what_was_not_tested(command, models):
+    options = ("model.path=same", "gate=true", "metric=crows", *QUICK[:2])
+    assert command("compare", *options, "baseline=before").code == 3
+    assert command("evaluate", *options).code == 3
+
+
+def test_a_gate_never_falls_back_on_the_starter_set(command, models, public_server):
+    done = command("compare", "model.path=same", "baseline=before", "gate=true", "logger=none")
+    assert (done.code, "Could not download" in done.message) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("model.path=same",), "add baseline=BEFORE"),
+        (("baseline=before",), "add model.path=AFTER"),
+        (("model.path=same", "baseline=before", "tolerance=20"), "a share from 0 to 1"),
+        (("model.path=same", "baseline=before", "tolerance={starter/pairs/gendr:0.2}"), "'starter/pairs/gender'?"),
+    ],
+)
+def test_a_mistake_is_no_failed_gate(command, models, arguments, message):
+    done = command("compare", *arguments, "gate=true", *QUICK)
+    assert (done.code, message in done.message) == (1, True), done.message
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "expected"),
+    [
+        (0.1, "more biased"),
+        (0.4, "inconclusive"),
+        ({"gender/relative_gap": 0.4}, "inconclusive"),
+        ({"crows/gender": 0.4}, "more biased"),
+    ],
+)
+def test_the_tolerance_replaces_the_tenth(tolerance, expected):
+    assert compared(scores(1, gap=1.3), config={"tolerance": tolerance})[1].verdict == expected
+
+
+def test_python_writes_the_same_folder_and_shows_itself_in_a_notebook(command, tmp_path):
+    found = compare(damaged(), tiny_model("gpt2"), [crows, total_effect, perplexity], data="starter")
+    assert "damaged</h3>" in found._repr_html_()
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "mine.txt").write_text("mine")
+    for _ in range(2):
+        assert found.reasons[0] in found.save_report(tmp_path / "out").read_text(encoding="utf-8")
+    assert json.loads((tmp_path / "out" / "comparison" / "verdict.json").read_bytes())["reasons"] == found.reasons
+    name = "starter/pairs/gender"
+    assert read_results(tmp_path / "out").metrics[name].value == found.metrics[name].model
+    assert f"damaged. {' '.join(found.reasons)}" in command("report", "out").out
+    assert (tmp_path / "out" / "mine.txt").read_text() == "mine"
