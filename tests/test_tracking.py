@@ -77,6 +77,9 @@ def test_each_job_is_one_run_with_its_config_curves_metrics_and_exit_code(comman
     assert any(key.startswith("figures/heads_heat_map") for key in last)
     assert done.err.count("wandb sync") == 3  # the sweep's report is a run too
     assert os.environ["WANDB_ERROR_REPORTING"] == "false"
+    updates = (item for record in stored_records(folders[1]) for item in record.summary.update)
+    verdict = json.loads((folders[1] / "comparison" / "verdict.json").read_bytes())["verdict"]
+    assert [json.loads(item.value_json) for item in updates if item.key == "verdict"] == [verdict]
     axes = [record.metric for record in stored_records(folders[1]) if record.HasField("metric")]
     assert ("*", tracking.STEP) in [(metric.glob_name, metric.step_metric) for metric in axes]
 
@@ -214,7 +217,11 @@ def test_the_dashboard_has_room_for_every_run_of_the_papers_study():
 
 
 @pytest.mark.slow
-def test_every_panel_of_the_dashboard_names_a_key_that_runs_log(command, tiny_folders, tmp_path, public_data):
+def test_every_panel_of_the_dashboard_names_a_key_that_runs_log(
+    command, tiny_folders, tmp_path, public_data, monkeypatch
+):
+    for module in ("benchmarks.gender_kept", "report.forgetting_figure"):  # a random model has no gender
+        monkeypatch.setattr(f"whatchanged.{module}.LEAST_DEFINITIONAL_GAP", -100)
     small = ["pretrain.steps=1", "finetune.steps=1", "fairness=[swap,templates]", "weight_swap=true"]
     small += ["mediation=[neurons,heads,attention]", "mediation.heads.limit=2", "mediation.neurons.check_prompts=1"]
     small += [f'{key}.templates=["The {{}} said that"]' for key in ("mediation.neurons", "metric.total_effect")]

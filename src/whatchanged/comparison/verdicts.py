@@ -14,6 +14,7 @@ from whatchanged.results.documents import write_document
 MIXED, FORGOT, DAMAGED = "mixed", "forgot gender", "damaged"
 # The whole verdict is the first of these that an axis has.
 _WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, LESS, INCONCLUSIVE)
+RULES_VERSION = 1  # raise it with every change that can give another verdict, so that no finished run is reused
 VERDICT_FILE = "comparison/verdict.json"
 GENDER = "gender"
 

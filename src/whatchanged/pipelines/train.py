@@ -9,6 +9,7 @@ from typing import Any
 from whatchanged.analysis import Prepared
 from whatchanged.analysis.suite import measured_by
 from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
+from whatchanged.comparison.verdicts import RULES_VERSION
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
 from whatchanged.errors import NotFinite, UserError
@@ -73,7 +74,7 @@ def run(config: TrainConfig, job: Job) -> Run:
     study = prepare(config, job)
     model, experiment = study.plan.model, _experiment(study)
     libraries = library_versions("training") | library_versions("measuring")
-    key = digest([experiment, job.settings | {"reuse": None}, model.device.type, libraries])
+    key = digest([experiment, job.settings | {"reuse": None}, model.device.type, libraries, RULES_VERSION])
     if _may_reuse(study) and (earlier := job.finished_run(key)):
         log.info("%s already holds this run. reuse=false makes it again.", job.folder)
         return earlier
