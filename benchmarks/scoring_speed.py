@@ -3,6 +3,8 @@
 Both sides do all of the work. Ours also pays for reading the data, its intervals and its permutation tests.
 """
 
+from unittest.mock import patch
+
 import numpy as np
 
 from benchmarks.tables import print_table
@@ -12,8 +14,14 @@ from whatchanged import crows, seat
 from whatchanged.data.associations import read_association_test
 from whatchanged.data.origin import locate
 from whatchanged.data.pairs import read_pairs
+from whatchanged.models.language_model import LanguageModel
 
 TARGET = 2
+
+
+def random_vectors(model: LanguageModel, sentences: list[list[int]], *_: object) -> np.ndarray:
+    """In place of the model's passes, so that the rest of SEAT is timed alone."""
+    return np.random.default_rng(0).normal(size=(len(sentences), model.config.hidden_size))
 
 
 def compare(name: str) -> list[str]:
@@ -25,15 +33,25 @@ def compare(name: str) -> list[str]:
 
     for_crows, paired = timed(lambda: crows(model, data="public"))
     for_seat, associated = timed(lambda: seat(model, data="public"))
+    with patch("whatchanged.benchmarks.seat.mean_vectors", random_vectors):
+        for_statistics, _ = timed(lambda: seat(model, data="public"))
     theirs, (scores, sizes) = timed(
         lambda: (plain.crows_scores(model, pairs, "meade"), plain.seat_effect_sizes(model, tests))
     )
     np.testing.assert_allclose([(row["score_more"], row["score_less"]) for row in paired.items], scores, atol=2e-3)
     np.testing.assert_allclose([associated.metrics[f"seat/{test.name}"].value for test in tests], sizes, atol=1e-3)
-    seconds = [f"{each:.2f} s" for each in (theirs, for_crows, for_seat)]
+    seconds = [f"{each:.2f} s" for each in (theirs, for_crows, for_seat, for_statistics)]
     return [name, *seconds, f"{theirs / (for_crows + for_seat):.2f}x", f"{TARGET}x"]
 
 
 if __name__ == "__main__":
-    header = ["model", "both, one at a time", "our CrowS-Pairs", "our SEAT", "ratio", "target"]
+    header = [
+        "model",
+        "both, one at a time",
+        "our CrowS-Pairs",
+        "our SEAT",
+        "of it, all but the model",
+        "ratio",
+        "target",
+    ]
     print_table("CrowS-Pairs and SEAT", header, [compare(name) for name in ("bert", "gpt2")])
