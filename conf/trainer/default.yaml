@@ -8,4 +8,4 @@ log_every_n_steps: 1
 
 # Our own, for continued pretraining.
 compile: auto  # torch.compile. auto: on a GPU, from 50 million tokens on, where it repays its time.
-workers: null  # processes that swap and tokenise the text. null: none on a CPU, and up to 12 for each GPU.
+workers: null  # processes that swap and tokenise the text. null: up to 12 a GPU, from a million tokens on.

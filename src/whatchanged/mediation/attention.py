@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
@@ -180,8 +181,8 @@ def _pronoun_weights(model: LanguageModel, views: Sequence[_View]) -> Float[np.n
     weights = np.zeros((len(views), 2, len(stack.blocks), stack.blocks[0].heads, longest), dtype=np.float32)
     with progress("Attention", len(views)) as advance:
         for index, view in enumerate(views):
-            for layer, found in enumerate(record(stack, view.sequences).weights):
-                weights[index, :, layer, :, : found.shape[-1]] = found[:, :, view.pronoun].cpu().numpy()
+            found = torch.stack([layer[:, :, view.pronoun] for layer in record(stack, view.sequences).weights], dim=1)
+            weights[index, ..., : found.shape[-1]] = found.cpu().numpy()
             advance(1)
     return weights
 

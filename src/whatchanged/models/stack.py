@@ -74,9 +74,14 @@ class Block:
         return torch.add(bias, query @ key.transpose(-1, -2), alpha=self.scaling).softmax(-1)
 
     def attend(self, query: PerHead, key: PerHead, value: PerHead, bias: Float[Tensor, "query key"]) -> PerHead:
-        """`weights(query, key, bias) @ value`. A GPU's matrix kernels waste most of their tile on a few tokens."""
         if query.is_cpu or key.shape[2] > _FEW_TOKENS:
             return self.weights(query, key, bias) @ value
+        return self.attend_elementwise(query, key, value, bias)
+
+    def attend_elementwise(
+        self, query: PerHead, key: PerHead, value: PerHead, bias: Float[Tensor, "query key"]
+    ) -> PerHead:
+        """`attend` without matrix products, whose kernels on a GPU waste most of their tile on a few tokens."""
         scores = (query[:, :, :, None] * key[:, :, None]).sum(-1)
         weights = torch.add(bias, scores, alpha=self.scaling).softmax(-1)
         return (weights[..., None] * value[:, :, None]).sum(-2)

@@ -1,5 +1,6 @@
 """Mapping a function over a stream in worker processes, which keep ahead of the reader."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -29,6 +30,8 @@ def in_workers(
     function: Callable[[Item], Found], items: Iterable[Item], workers: int, pinned: bool = False
 ) -> Iterator[Found]:
     """`map(function, items)`, in the same order for any number of workers. `pinned` readies tensors for a GPU."""
+    if workers:
+        gc.collect()  # a forked worker would crash if it collected an earlier stage's pinned tensors
     # A forked worker starts at once, and a spawned one imports everything again.
     ahead = {"prefetch_factor": _AHEAD, "multiprocessing_context": "fork" if sys.platform == "linux" else None}
     options: dict[str, Any] = {"collate_fn": function, "pin_memory": pinned} | (ahead if workers else {})
