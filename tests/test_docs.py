@@ -51,9 +51,9 @@ def test_links_between_pages_lead_somewhere():
 def documented_commands():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         text = page.read_text(encoding="utf-8").replace("\\\n", " ")
-        yield from re.findall(
-            r"^(?:python|whatchanged) (train|compare|evaluate|mediate)(?:\.py)? (.*)", text, re.MULTILINE
-        )
+        pattern = r"^(?:python|whatchanged) (train|compare|evaluate|mediate)(?:\.py)? (.*)"
+        for name, line in re.findall(pattern, text, re.MULTILINE):
+            yield pytest.param(name, line, marks=[pytest.mark.slow] if line.startswith("-m") else [])
 
 
 @pytest.mark.parametrize(("name", "line"), list(documented_commands()))

@@ -53,6 +53,7 @@ def stored_run(folder):
     return run, values(run.config.update), history, exit_code
 
 
+@pytest.mark.slow
 def test_each_job_is_one_run_with_its_config_curves_metrics_and_exit_code(command, tiny_folders, tmp_path, monkeypatch):
     original = DebiasingStage.run
     monkeypatch.setattr(

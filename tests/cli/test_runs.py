@@ -85,6 +85,7 @@ def test_a_results_file_cannot_choose_what_code_runs(command, tiny_folders, tmp_
     assert list(read_results(tmp_path / "again").metrics) == [PAIRS]
 
 
+@pytest.mark.slow
 def test_every_failed_job_is_listed_and_the_others_are_kept(command, tiny_folders, tmp_path, monkeypatch):
     original = DebiasingStage.run
 
@@ -140,6 +141,7 @@ def test_a_model_that_overflows_still_finishes_and_is_flagged(command, tiny_fold
     assert "COLLAPSED: starter/perplexity/value overflowed" in done.out
 
 
+@pytest.mark.slow
 def test_with_no_data_the_demo_runs_on_the_starter_set_and_says_so(command, public_server, tiny_folders, tmp_path):
     arguments = (f"model.path={tiny_folders['gpt2']}", "pretrain.steps=1", "logger=none", "hydra.sweep.dir=demo")
     done = command("train", "-m", "experiment=demo", *arguments)

@@ -49,6 +49,7 @@ def trained(command, tiny_folders, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_sweep_over_corpora_debiases_once_and_a_repeat_trains_nothing(trained):
     assert trained("-m", "corpus=none,file,starter") == "p0 f0 f0"
     assert trained.done.err.count("Reusing the stage 'debiasing tiny-gpt2 (cda, seed 0)'") == 2

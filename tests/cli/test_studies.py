@@ -179,6 +179,7 @@ def test_report_never_replaces_a_users_own_files_and_names_a_damaged_one(command
     assert command("report", folder).code == 0
 
 
+@pytest.mark.slow
 def test_runs_that_are_scored_again_keep_their_arms(command, tiny_folders, tmp_path):
     options = (f"model.path={tiny_folders['gpt2']}", "metric=perplexity", *SHORT, "hydra.sweep.dir=first")
     command("train", "-m", "debias=control,cda", "seed=0,1", *options)

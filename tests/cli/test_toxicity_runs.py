@@ -40,6 +40,7 @@ def evaluate(command, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_papers_grid(command, tiny_folders, tmp_path, jigsaw):
     write_rtgender(tmp_path / "annotations.csv")
     grid = ("debias=none,cda", "corpus=none,jigsaw,rtgender", jigsaw[1], "paths.rtgender=annotations.csv")

@@ -44,7 +44,7 @@ _MEANINGS: dict[tuple[str, ...], tuple[str, Meaning]] = {
         "fairness",
         Meaning("task", "gender", primary=True, of_classifier=True),
     ),
-    ("fairness/*_auc/*", "fairness/false_*_rate/*", "fairness/hatecheck/*"): (
+    ("fairness/*_auc/*", "fairness/false_*_rate/*", "fairness/hatecheck/*", "fairness/cases/*"): (
         "fairness",
         Meaning("task", detail=True, of_classifier=True),
     ),
