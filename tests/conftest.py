@@ -130,6 +130,7 @@ def empty_hub(server, tmp_path, monkeypatch):
         "huggingface_hub.constants.HF_HUB_CACHE": str(tmp_path / "hub-cache"),
         "datasets.config.HF_ENDPOINT": server.url,
         "datasets.config.HF_HUB_OFFLINE": False,
+        "transformers.utils.hub._hf_api": None,  # a client that remembers its endpoint
     }.items():
         monkeypatch.setattr(name, value)
     return server

@@ -205,7 +205,6 @@ def test_training_opens_no_connection(command, tiny_folders, tmp_path, monkeypat
     assert read_results(tmp_path / "run").provenance["training"]["steps"] == 1
 
 
-@pytest.mark.slow
 def test_a_gated_model_says_how_to_log_in_and_opens_with_a_token(empty_hub, tiny_folders, monkeypatch):
     empty_hub.publish("someone/gated", {file.name: file.read_bytes() for file in tiny_folders["gpt2"].iterdir()})
     empty_hub.gated["someone/gated"] = "hf_made_up"
