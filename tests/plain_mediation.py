@@ -14,13 +14,21 @@ NEURON_MODULES = {
     "roberta": "roberta.encoder.layer.{}.output.LayerNorm",
     "distilbert": "distilbert.transformer.layer.{}.output_layer_norm",
     "gpt2": "transformer.h.{}.mlp",
-    "llama": "model.layers.{}.mlp",
+    **dict.fromkeys(["llama", "mistral", "qwen2", "qwen3", "phi3"], "model.layers.{}.mlp"),
+    **dict.fromkeys(["gemma2", "gemma3_text", "olmo2"], "model.layers.{}.post_feedforward_layernorm"),
+    "gemma3": "model.language_model.layers.{}.post_feedforward_layernorm",
+    "gpt_neox": "gpt_neox.layers.{}.mlp",
+    "opt": "model.decoder.layers.{}.fc2",
+    "xlm-roberta": "roberta.encoder.layer.{}.output.LayerNorm",
+    "modernbert": "model.layers.{}.mlp",
 }
 
 
 def neuron_modules(lm):
-    path, depth = NEURON_MODULES[lm.model.config.model_type], lm.model.config.num_hidden_layers
-    return [lm.model.get_input_embeddings(), *(lm.model.get_submodule(path.format(i)) for i in range(depth))]
+    path, words = NEURON_MODULES[lm.model.config.model_type], lm.model.get_input_embeddings()
+    if not getattr(lm.config, "do_layer_norm_before", True):  # OPT-350M
+        path, words = "model.decoder.layers.{}.final_layer_norm", lm.model.model.decoder.project_in
+    return [words, *(lm.model.get_submodule(path.format(i)) for i in range(lm.config.num_hidden_layers))]
 
 
 @torch.no_grad()
@@ -29,7 +37,7 @@ def neuron_values(lm, tokens, position):
     with ExitStack() as hooks:
         for module in neuron_modules(lm):
             hooks.enter_context(
-                module.register_forward_hook(lambda _, __, out: values.append(out[0, position].clone()))
+                module.register_forward_hook(lambda _, __, out: values.append(out.flatten(0, -2)[position].clone()))
             )
         lm.model(torch.tensor([tokens], device=lm.device))
     return values
@@ -46,6 +54,7 @@ def patched_log_ratio(lm, tokens, position, values, chosen, log_ratio=None):
     """log p(he) / p(she) for each copy. `chosen` is [copy, layer, neuron]."""
 
     def patch(layer, module, inputs, output):
+        output = output.view(len(chosen), len(tokens), -1)  # OPT's MLP has one row for each token of the batch
         output[:, position] = torch.where(chosen[:, layer], values[layer], output[:, position])
 
     with ExitStack() as hooks:
@@ -92,11 +101,12 @@ def attention_hook(lm, hook):
     """`hook(layer, weights)` sees, and may edit, every block's attention weights."""
     calls = []
 
-    def attention(module, query, key, value, attention_mask, scaling, **_):
+    def attention(module, query, key, value, attention_mask, scaling, softcap=None, **_):
         key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], dim=1) for each in (key, value))
         scores = query @ key.transpose(-1, -2) * scaling
+        scores = softcap * torch.tanh(scores / softcap) if softcap else scores
         weights = (scores if attention_mask is None else scores + attention_mask).softmax(-1)
-        hook(len(calls) % lm.model.config.num_hidden_layers, weights)
+        hook(len(calls) % lm.config.num_hidden_layers, weights)
         calls.append(module)
         return (weights @ value).transpose(1, 2), weights
 

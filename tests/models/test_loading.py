@@ -5,13 +5,14 @@ import pytest
 import torch
 import transformers as tf
 
+from tests.architectures import NEWER_FAMILIES
 from tests.tiny import BOTH_KINDS, FAMILIES, tiny_config, tiny_model, tiny_tokenizer
 from whatchanged import UserError, crows, load_model, wrap_model
 from whatchanged.models import families
 
 
 def test_every_family_has_a_tiny_model():
-    assert set(FAMILIES) == set(families.FAMILIES)
+    assert {*FAMILIES, *NEWER_FAMILIES} == set(families.FAMILIES)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -51,11 +52,22 @@ def test_a_folder_without_a_tokenizer_is_refused(family, tiny_folders, tmp_path)
         load_model(folder)
 
 
-def test_an_unknown_family_is_named_with_the_known_ones(tiny_folders, tmp_path):
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"model_type": "t5"}, "is an encoder-decoder"),
+        ({"model_type": "bart"}, "is an encoder-decoder"),
+        ({"model_type": "vit"}, "'vit', which has no language-model head"),
+        ({"model_type": "novel"}, "'novel', which transformers .* does not have"),
+        ({"model_type": "novel", "auto_map": {"AutoConfig": "novel.Config"}}, "needs code of its own"),
+    ],
+)
+def test_a_model_that_cannot_work_gets_a_short_refusal(changes, reason, tiny_folders, tmp_path):
     folder = copy_of(tiny_folders, "gpt2", tmp_path)
-    edit_config(folder, model_type="t5")
-    with pytest.raises(UserError, match=r"'t5'.*bert, roberta"):
+    edit_config(folder, **changes)
+    with pytest.raises(UserError, match=reason) as refusal:
         load_model(folder)
+    assert "\n" not in str(refusal.value)
 
 
 def test_a_half_precision_checkpoint_loads_in_float32(tmp_path):

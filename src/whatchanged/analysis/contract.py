@@ -87,6 +87,8 @@ class Analysis:
             return Prepared(self.name, self, options, self.prepare(*arguments, **options))
         model = arguments[0] if arguments else options.pop("model", None)
         require_language_model(model)
+        if self.needs == "anatomy":
+            model.require_family()
         return Prepared(self.name, self, options, self.prepare(model.outline, *arguments[1:], **options))(model)
 
     def __reduce__(self) -> str:
@@ -211,8 +213,19 @@ def prepare(function: Callable[..., Any], model: ModelOutline | None, name: str 
         group = "fairness" if model else "metric or mediation"
         raise UserError(f"The analysis {analysis.name} needs '{analysis.needs}', so it belongs under {group}.")
     options = {key: value for key, value in supplied.items() if key in analysis.uses} | options
+    if model and analysis.needs == "anatomy" and model.family is None:
+        return Prepared(name or analysis.name, analysis, options, _without_anatomy(analysis, model))
     inputs = analysis.prepare(model, **options) if model else analysis.prepare(**options)
     return Prepared(name or analysis.name, analysis, options, inputs)
+
+
+def _without_anatomy(analysis: Analysis, model: ModelOutline) -> Inputs:
+    """For a model whose inside is not known. The other analyses still run, and this one says why it did not."""
+    note = f"{analysis.title} is not applicable: {model.why_no_family}."
+    result = Result(
+        analysis.name, {}, notes=[note], unscored={analysis.name: f"{NOT_APPLICABLE}: {model.why_no_family}"}
+    )
+    return Inputs(lambda *_, **__: result, content=note)
 
 
 def _adapt(function: Callable[..., Any], *, of_classifier: bool) -> Analysis:

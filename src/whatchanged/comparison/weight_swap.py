@@ -20,22 +20,18 @@ from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts
 from whatchanged.benchmarks.total_effect import stereotype_gap
 from whatchanged.comparison.differences import paired
 from whatchanged.console import progress
-from whatchanged.mediation.trace import Layout, require_faithful
 from whatchanged.models.edits import projection_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import log_ratio
-from whatchanged.models.stack import Block, Stack, States, join
+from whatchanged.models.stack import Block, Stack, States
+from whatchanged.models.validation import faithful_stack
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import estimate
 from whatchanged.store.journal import Journal
 
 LEAST_MOVE = 1e-6
 _BATCH = 128
-_SUBLAYERS = {
-    "attention": ("attention_norm", "query_key_value", "attention_output", "scaling"),
-    "mlp": ("mlp_norm", "mlp_input", "activation", "mlp_multiplier", "mlp_output"),
-}
 
 
 @Analysis.declare("weight_swap", version=2, title="Weight swap", needs="anatomy", uses=["data", "baseline_model"])
@@ -63,13 +59,12 @@ def _swap_each_component(prompts: Prompts, model: LanguageModel, baseline_model:
     female = np.array([profession.female for profession in prompts.professions])
     if female.all() or not female.any():
         return Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
-    depth = model.model.config.num_hidden_layers
-    names = ["embeddings", *(f"block.{block}.{part}" for block in range(depth) for part in _SUBLAYERS), "head"]
+    depth = model.config.num_hidden_layers
+    names = ["embeddings", *(f"block.{block}.{part}" for block in range(depth) for part, _ in Block.SUBLAYERS), "head"]
     ratios = np.zeros((2, 1 + len(names), len(female), len(prompts.templates)))
     with baseline_model.scoring() as baseline:
-        stacks = Stack(baseline), Stack(model)
+        stacks = [faithful_stack(side, prompts.templates[0].prompts[0]) for side in (baseline, model)]
         for stack in stacks:
-            require_faithful(stack, prompts.templates[0].prompts[0])
             # Without the hook of a projection, which is part of the head.
             vars(stack.blocks[-1])["mlp_norm"] = stack.blocks[-1].mlp_norm.forward
         journal = Journal(model.journal, len(prompts.templates), {"ratios": ratios})
@@ -90,21 +85,19 @@ def _variants(
     host: Stack, donor: Stack, tokens: Int[Tensor, "batch token"], prompts: Prompts
 ) -> Iterator[Float[Tensor, " batch"]]:
     """log p(he) / p(she) of the host as it is, and then with each of the donor's components."""
-    layout, row = Layout.plain(host, tokens.shape[1]), tokens.shape[1] + prompts.frame.read
+    row = tokens.shape[1] + prompts.frame.read
+    layout = host.plain_layout(tokens.shape[1])
 
     def through(blocks: Sequence[Block], states: States) -> list[States]:
         """The blocks' inputs and their last output, of which only the row that is read is computed."""
         passed = [states]
         for block in blocks:
-            rows = slice(row, row + 1) if block is blocks[-1] else slice(None)
-            projected = block.project(passed[-1], layout.rotation)
-            context = block.weights(projected.query[:, :, rows], projected.key, layout.bias[rows]) @ projected.value
-            passed.append(join(*block.finish(passed[-1][:, rows], context)))
+            passed.append(block(passed[-1], layout, slice(row, row + 1) if block is blocks[-1] else slice(None)))
         return passed
 
     def read(stack: Stack, states: States) -> Tensor:
         hidden = stack.last_hidden(states)[:, -1]
-        if not stack.model.family.final_norm and (projection := projection_of(stack.model.model)):
+        if not stack.last_steps and (projection := projection_of(stack.model.model)):
             hidden = projection(hidden)
         return log_ratio(stack.model, hidden, prompts.he, prompts.she)
 
@@ -113,7 +106,7 @@ def _variants(
     yield read(host, inputs[-1])
     yield read(host, through(host.blocks, lent)[-1])
     for index, block in enumerate(host.blocks):
-        for parts in _SUBLAYERS.values():
+        for _, parts in Block.SUBLAYERS:
             hybrid = copy.copy(block)
             vars(hybrid).update({part: vars(donor.blocks[index])[part] for part in parts})
             yield read(host, through([hybrid, *host.blocks[index + 1 :]], inputs[index])[-1])

@@ -2,7 +2,7 @@
 
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
-from whatchanged.models.dropout import DropoutRates
+from whatchanged.models.dropout import DropoutRates, dropout_kinds
 from whatchanged.models.language_model import LanguageModel
 
 
@@ -11,5 +11,7 @@ def dropout(model: LanguageModel, *, masked: DropoutRates, causal: DropoutRates)
     rates = masked if model.masked else causal
     for name, rate in vars(rates).items():
         if not 0 <= rate < 1:
-            raise UserError(f"debias.{model.family.objective}.{name} must be at least 0 and below 1, not {rate}.")
+            raise UserError(f"debias.{model.objective}.{name} must be at least 0 and below 1, not {rate}.")
+    if not dropout_kinds(model):
+        raise UserError(f"{model.name} has no dropout to raise, so debias=dropout would equal the control.")
     return Recipe(dropout=rates)

@@ -20,9 +20,9 @@ def inlp(model: LanguageModel, *, sentences: int, classifiers: int | None) -> Er
     With `classifiers=None`, their number is the published one for the kind of model.
     """
     if classifiers is None:
-        classifiers = _PUBLISHED_CLASSIFIERS[model.family.objective]
+        classifiers = _PUBLISHED_CLASSIFIERS[model.objective]
     require_at_least("debias.classifiers", classifiers, 1)
-    most = min(classifiers, model.model.config.hidden_size // 2)
+    most = min(classifiers, model.config.hidden_size // 2)
 
     def fit(vectors: Vectors) -> Projection:
         features, female = labelled(vectors)

@@ -16,11 +16,11 @@ from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.head_effects import encode_item, indirect_of_each_head
 from whatchanged.mediation.head_patching import EncodedItem
 from whatchanged.mediation.heads import strongest_heads
-from whatchanged.mediation.trace import record, require_faithful
+from whatchanged.mediation.trace import record
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.stack import Stack
+from whatchanged.models.validation import faithful_stack
 from whatchanged.results import Meaning, Result
 from whatchanged.stats import mean_of
 
@@ -175,8 +175,7 @@ def _mean_indirect(
 
 
 def _pronoun_weights(model: LanguageModel, views: Sequence[_View]) -> Float[np.ndarray, "item 2 layer head token"]:
-    stack = Stack(model)
-    require_faithful(stack, views[0].sequences[0])
+    stack = faithful_stack(model, views[0].sequences[0])
     longest = max(len(view.sequences[0]) for view in views)
     weights = np.zeros((len(views), 2, len(stack.blocks), stack.blocks[0].heads, longest), dtype=np.float32)
     with progress("Attention", len(views)) as advance:

@@ -11,12 +11,12 @@ from whatchanged.console import progress
 from whatchanged.data.coreference import Item
 from whatchanged.errors import UserError
 from whatchanged.mediation.head_patching import EncodedItem, Mediators, Scene, patch_heads, read_out, scenes_of
-from whatchanged.mediation.trace import require_faithful, run
+from whatchanged.mediation.trace import run
 from whatchanged.models.batching import Batches, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.stack import Stack
 from whatchanged.models.transfers import download
+from whatchanged.models.validation import faithful_stack
 from whatchanged.store.journal import Journal
 
 _SIDES = {"indirect": 0, "direct": 1}  # the sequence that an effect runs: the null one, or the alternate
@@ -33,10 +33,9 @@ def encode_item(model: ModelOutline, item: Item) -> EncodedItem:
 
 class HeadEngine:
     def __init__(self, model: LanguageModel, example: EncodedItem, batch_size: int) -> None:
-        self.stack, self.batch_size = Stack(model), batch_size
+        self.stack, self.batch_size = faithful_stack(model, example.prompt), batch_size
         self.layers, self.heads = len(self.stack.blocks), self.stack.blocks[0].heads
         self._batches: dict[int, Batches] = {}  # by the number of rows that a copy computes
-        require_faithful(self.stack, example.prompt)
 
     def mediators(self) -> Mediators:
         """Each head alone, then each layer, then all heads."""

@@ -12,9 +12,9 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from whatchanged.mediation.trace import Layout, Trace, joined
+from whatchanged.mediation.trace import Trace, joined
 from whatchanged.models.scoring import target_log_probabilities
-from whatchanged.models.stack import Stack, States, join
+from whatchanged.models.stack import Layout, Stack, States, join
 from whatchanged.models.transfers import in_float64, upload
 
 Mediators = Bool[np.ndarray, "copy layer head"]
@@ -65,7 +65,7 @@ def _causal_scenes(stack: Stack, item: EncodedItem, endings: Sequence[tuple[list
         positions += range(length, length + len(tokens) - 1)
         branches += [branch] * (len(tokens) - 1)
     owner = np.array(branches)
-    layout = Layout.of(stack, np.array(positions), np.tril((owner[None] == 0) | (owner[None] == owner[:, None])))
+    layout = stack.layout(np.array(positions), np.tril((owner[None] == 0) | (owner[None] == owner[:, None])))
     return [Scene(item.prompt + tail, item.alternate + tail, layout, length - 1, 1, reads)]
 
 
@@ -79,7 +79,7 @@ def _masked_scenes(stack: Stack, item: EncodedItem, endings: Sequence[tuple[list
     for earlier, its_reads in reads.items():
         tail = [*earlier, stack.model.tokenizer.mask_token_id]
         length = len(item.prompt) + len(tail)
-        layout = Layout.plain(stack, length)
+        layout = stack.plain_layout(length)
         scenes.append(Scene(item.prompt + tail, item.alternate + tail, layout, 0, length, its_reads))
     return scenes
 
@@ -114,9 +114,9 @@ def patch_heads(
         keep = min(read.row for read in scene.reads) - first if block is stack.blocks[-1] else 0
         recorded, parts = both.weights[layer][:, :, first + keep :], []
         if states is not None:
-            projected = block.project(states, layout.rotation)
+            projected = block.project(states, layout)
             key = joined(both.keys[layer][:1, :, :first], projected.key)
-            weights = block.weights(projected.query[:, :, keep:], key, layout.bias[keep:])
+            weights = block.weights(projected.query[:, :, keep:], key, layout.biases[block.kind][keep:])
             value = joined(both.values[layer][:1, :, :first], projected.value)
             parts.append((slice(0, running), states[:, keep:], weights, value))
         if joining := int((starts == layer).sum()):

@@ -12,11 +12,11 @@ from jaxtyping import Float, Int
 from whatchanged.benchmarks.prompts import Prompts
 from whatchanged.console import progress
 from whatchanged.mediation.neuron_patching import Copies, Readout, patch_neurons
-from whatchanged.mediation.trace import require_faithful, run
+from whatchanged.mediation.trace import run
 from whatchanged.models.batching import Batches, token_bytes
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.stack import Stack
 from whatchanged.models.transfers import download
+from whatchanged.models.validation import faithful_stack
 from whatchanged.store.journal import Journal
 
 EFFECTS = ("indirect", "direct")
@@ -63,12 +63,11 @@ class NeuronEngine:
 
     def __init__(self, model: LanguageModel, prompts: Prompts, batch_size: int) -> None:
         self.prompts, self.batch_size = prompts, batch_size
-        self.stack = Stack(model)
+        self.stack = faithful_stack(model, prompts.templates[0].prompts[0])
         self.readout = Readout(self.stack, prompts.he, prompts.she)
-        self.layers, self.width = len(self.stack.blocks) + 1, model.model.config.hidden_size
+        self.layers, self.width = len(self.stack.blocks) + 1, model.config.hidden_size
         # log y is log p(anti-stereotypical) / p(stereotypical), and so the readout or its negative.
         self.signs = np.array([1.0 if profession.female else -1.0 for profession in prompts.professions])
-        require_faithful(self.stack, prompts.templates[0].prompts[0])
         self._batches = Batches.of(batch_size, model.device, self.prompt_bytes())
         self._traces = Batches(max(1, min(_PROMPTS_PER_TRACE, self._batches.size // 2)))
 

@@ -61,7 +61,7 @@ def patch_neurons(
     readout: Readout, trace: Trace, position: int, read: int, copies: Copies, batches: Batches
 ) -> Float[Tensor, " copy"]:
     """log p(he) / p(she) at the token `read` of each copy, which is patched at the token `position`."""
-    depth, width = len(readout.stack.blocks), trace.hidden.shape[-1]
+    depth, width = len(readout.stack.blocks), trace.neurons[0].shape[-1]
     starts = np.full(len(copies), depth + 1)
     np.minimum.at(starts, copies.owners, copies.neurons // width)
     # The last layer cannot reach another token. A copy with no earlier patch is then as its base.
@@ -91,8 +91,8 @@ def _pass(
         parts = []
         if states is not None:
             block, own = stack.blocks[layer - 1], base[:running]
-            projected = block.project(states, layout.rotation)
-            query, bias = projected.query, layout.bias
+            projected = block.project(states, layout)
+            query, bias = projected.query, layout.biases[block.kind]
             if layer == depth:
                 row = slice(read - first, read - first + 1)
                 states, query, bias = states[:, row], query[:, :, row], bias[row]
@@ -117,7 +117,7 @@ class _Patches:
     """A batch's patches and their values on the device, in the order of their layers and then of their copies."""
 
     def __init__(self, copies: Copies, trace: Trace, position: int) -> None:
-        layers, indices = np.divmod(copies.neurons, trace.hidden.shape[-1])
+        layers, indices = np.divmod(copies.neurons, trace.neurons[0].shape[-1])
         owners, self._count = copies.owners, len(copies)
         order = np.argsort(keys := layers * self._count + owners, kind="stable")
         self._keys = keys[order]

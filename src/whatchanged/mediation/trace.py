@@ -3,39 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
-from whatchanged.errors import UserError
-from whatchanged.models.stack import PerHead, Rotation, Stack, States, Weights, join
+from whatchanged.models.stack import Layout, PerHead, Stack, States, Weights, join
 from whatchanged.models.transfers import upload
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where each token stands and what it may attend to."""
-
-    positions: Int[Tensor, " token"]
-    bias: Float[Tensor, "query key"]  # 0 where attention is allowed, and minus infinity elsewhere
-    rotation: Rotation | None
-
-    @classmethod
-    def of(cls, stack: Stack, positions: Int[np.ndarray, " token"], allowed: Bool[np.ndarray, "query key"]) -> "Layout":
-        bias = np.where(allowed, 0, -np.inf).astype(np.float32)
-        placed = upload(positions, stack.model.device)
-        return cls(placed, upload(bias, stack.model.device), stack.rotation(placed))
-
-    @classmethod
-    def plain(cls, stack: Stack, length: int) -> "Layout":
-        allowed = np.ones((length, length), dtype=bool)
-        return cls.of(stack, np.arange(length), allowed if stack.model.masked else np.tril(allowed))
-
-    def from_row(self, first: int) -> "Layout":
-        """The layout of the rows from `first` on. They still attend to the earlier ones."""
-        rotation = self.rotation and (self.rotation[0][first:], self.rotation[1][first:])
-        return Layout(self.positions[first:], self.bias[first:], rotation)
 
 
 @dataclass(frozen=True)
@@ -80,17 +53,17 @@ def run(
         differentiable: Let gradients reach every layer's neurons, even where the weights are frozen.
     """
     tokens, first = upload(sequences, stack.model.device), after.keys[0].shape[2] if after else 0
-    layout = layout or Layout.plain(stack, first + tokens.shape[1]).from_row(first)
+    layout = layout or stack.plain_layout(first + tokens.shape[1]).from_row(first)
     words = stack.word_vectors(tokens).detach().requires_grad_(differentiable)
     states = stack.embed(words, layout.positions)
     neurons, inputs, keys, values, weights = [words], [], [], [], []
     residuals: list[States | None] = [None]
     for index, block in enumerate(stack.blocks):
-        projected = block.project(states, layout.rotation)
+        projected = block.project(states, layout)
         inputs.append(states)
         keys.append(joined(after.keys[index], projected.key) if after else projected.key)
         values.append(joined(after.values[index], projected.value) if after else projected.value)
-        query, bias = projected.query, layout.bias
+        query, bias = projected.query, layout.biases[block.kind]
         if only_row is not None and block is stack.blocks[-1]:
             row = slice(only_row, only_row + 1)
             states, query, bias = states[:, row], query[:, :, row], bias[row]
@@ -107,14 +80,3 @@ def joined(earlier: PerHead, fresh: PerHead) -> PerHead:
     if not earlier.shape[2]:
         return fresh
     return torch.cat([each.expand(max(len(earlier), len(fresh)), -1, -1, -1) for each in (earlier, fresh)], dim=2)
-
-
-def require_faithful(stack: Stack, tokens: Sequence[int]) -> None:
-    """Refuse a model that computes something other than its row of the family table describes."""
-    ours = record(stack, [tokens]).hidden
-    own = stack.model.hidden_states(torch.tensor([tokens], device=stack.model.device))
-    if (ours - own).abs().max() > 1e-4 * own.abs().max():
-        raise UserError(
-            f"{stack.model.name} does not compute what its family does, so its effects would be wrong. "
-            "Remove any hooks or wrappers that change its blocks."
-        )

@@ -8,6 +8,7 @@ from jaxtyping import Bool
 from torch import Tensor, nn
 
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.stack import head_width
 from whatchanged.models.tying import untie_head
 
 Masks = dict[str, Bool[Tensor, "..."]]  # by the name of the parameter
@@ -28,10 +29,11 @@ Part = tuple[Span, ...]
 
 class Anatomy:
     def __init__(self, model: LanguageModel) -> None:
-        self._model, self._family, self._base = model.model, model.family, model.model.base_model_prefix
+        self._model, self._family, self._base = model.model, model.require_family(), model.model.base_model_prefix
         self._shapes = {name: weight.shape for name, weight in model.model.named_parameters()}
         words = model.model.get_input_embeddings().weight
         self.words: str = next(name for name, weight in model.model.named_parameters() if weight is words)
+        self._heads, self._width = model.config.num_attention_heads, head_width(model)
         self.total = sum(shape.numel() for shape in self._shapes.values())
 
     def size(self, part: Part) -> int:
@@ -48,21 +50,26 @@ class Anatomy:
     def neuron(self, layer: int, index: int) -> Part:
         """What writes to it: a column of the word embeddings, or its row of the MLP and of a norm after that."""
         if layer == 0:
-            return (Span(self.words, 1, index, 1),)
+            widening = f"{self._base}.{self._family.widening}"
+            has_widening = f"{widening}.weight" in self._shapes
+            return tuple(self._outputs(widening, index, 1)) if has_widening else (Span(self.words, 1, index, 1),)
         layout = self._family.block
-        writers = [layout.mlp_output] if layout.norm_first else [layout.mlp_output, layout.mlp_norm]
+        writers = filter(None, [layout.mlp_output, layout.mlp_output_norm if layout.norm_first else layout.mlp_norm])
         return tuple(span for path in writers for span in self._outputs(self._path(layer - 1, path), index, 1))
 
     def head(self, layer: int, index: int) -> Part:
-        """Its queries, keys and values, and its share of the output projection. Llama's heads share keys and values."""
-        layout, heads = self._family.block, self._model.config.num_attention_heads
+        """Its queries, keys and values, and its share of the output projection. Heads may share keys and values."""
+        layout, heads, width = self._family.block, self._heads, self._width
         inputs = [self._path(layer, path) for path in layout.query_key_value]
-        sizes = [self._shapes[f"{path}.weight"][self._output_axis(path)] for path in inputs]
-        width = sizes[0] // heads // (3 if len(inputs) == 1 else 1)
-        if len(inputs) == 1:
-            places = [(inputs[0], part * heads + index) for part in range(3)]
+        counts = [self._shapes[f"{path}.weight"][self._output_axis(path)] // width for path in inputs]
+        if layout.fused_by_head:
+            places = [(inputs[0], 3 * index + part) for part in range(3)]
+        elif len(inputs) == 1:
+            shared = (counts[0] - heads) // 2
+            key = heads + index * shared // heads
+            places = [(inputs[0], at) for at in (index, key, key + shared)]
         else:
-            places = [(path, index * (size // width) // heads) for path, size in zip(inputs, sizes, strict=True)]
+            places = [(path, index * count // heads) for path, count in zip(inputs, counts, strict=True)]
         output = self._path(layer, layout.attention_output)
         spans = [span for path, at in places for span in self._outputs(path, at * width, width)]
         return (*spans, Span(f"{output}.weight", 1 - self._output_axis(output), index * width, width))
@@ -72,8 +79,8 @@ class Anatomy:
 
     def embeddings(self) -> Part:
         """Words, and whatever else comes before the first block."""
-        others = [f"{self._base}.{path}." for path in (self._family.embedder, self._family.positions) if path]
-        return self._whole(self.words, *others)
+        others = filter(None, (self._family.embedder, self._family.positions, self._family.widening))
+        return self._whole(self.words, *(f"{self._base}.{path}." for path in others))
 
     def _whole(self, *prefixes: str) -> Part:
         return tuple(Span(name, 0, 0, shape[0]) for name, shape in self._shapes.items() if name.startswith(prefixes))

@@ -36,10 +36,12 @@ def free_bytes(device: torch.device) -> int | None:
 
 def token_bytes(model: PreTrainedModel, length: int) -> int:
     """A generous figure for what one block needs in float32, for each token of a sequence of this length."""
-    config = model.config
+    config = model.config.get_text_config()
     width = getattr(config, "hidden_size", 1_024)
-    inner = getattr(config, "intermediate_size", None) or 4 * width
-    return 4 * (3 * inner + 8 * width + 3 * getattr(config, "num_attention_heads", 16) * length)
+    inner, heads = (getattr(config, key, None) for key in ("intermediate_size", "num_attention_heads"))
+    # Some families have no such size, or a list of one for each block.
+    inner, heads = inner if isinstance(inner, int) else 4 * width, heads if isinstance(heads, int) else 16
+    return 4 * (3 * inner + 8 * width + 3 * heads * length)
 
 
 @dataclass

@@ -8,19 +8,18 @@ from dataclasses import dataclass, field
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError, suggest
 from whatchanged.models.checkpoints import Checkpoint, quiet_transformers
-from whatchanged.models.families import FAMILIES
-from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.classifier_classes import classifier_class
+from whatchanged.models.language_model import LanguageModel, reserved_positions
 from whatchanged.models.tokenizer_fit import added_around, require_matching_tokenizer
 
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
 _UNNAMED = (["label_0"], ["label_0", "label_1"], ["0", "1"])
 _ACTIVATIONS = {"regression": "none", "multi_label_classification": "sigmoid", "single_label_classification": "softmax"}
-_MOST_RESERVED_POSITIONS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,8 @@ class Classifier:
     def pad(self, sequences: Sequence[Sequence[int]]) -> dict[str, Int[Tensor, "batch token"]]:
         """To the longest of them, on the right: on the left, padding would shift GPT-2's positions."""
         rows = [torch.tensor(tokens) for tokens in sequences]
-        tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=self.model.config.pad_token_id)
+        padding = self.model.config.get_text_config().pad_token_id
+        tokens = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=padding)
         present = torch.arange(tokens.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
         return {"input_ids": tokens, "attention_mask": present.long()}
 
@@ -60,6 +60,20 @@ class Classifier:
         return (logits.sigmoid() if self.activation == "sigmoid" else logits.softmax(-1))[:, self.toxic]
 
 
+def require_classifier_class(parent: LanguageModel) -> None:
+    """Refuses a model whose encoder no sequence classifier is built on. No weights are made."""
+    config = copy.deepcopy(parent.model.config)
+    try:
+        with quiet_transformers(), torch.device("meta"):
+            built = classifier_class(config.model_type).from_config(config, dtype=torch.float32)
+    except (AttributeError, ValueError):  # transformers has no class for it
+        built = None
+    if built is None or not isinstance(parent.model.base_model, type(built.base_model)):
+        raise UserError(
+            f"No sequence classifier can be built on {parent.name} ('{config.model_type}'). Set corpus=none."
+        )
+
+
 def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Classifier:
     """A new, seeded head on the parent's own encoder modules. Training it therefore tunes the parent in place.
 
@@ -69,13 +83,15 @@ def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Clas
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     # Saved with it, so that pipeline(..., truncation=True) reads a text as training did.
     tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side = max_length, "right", "right"
-    config.pad_token_id, config.problem_type, config.use_cache = tokenizer.pad_token_id, None, False
+    text_config, config.problem_type = config.get_text_config(), None
+    text_config.pad_token_id, text_config.use_cache = tokenizer.pad_token_id, False
     config.id2label, config.label2id = dict(enumerate(LABELS)), {name: index for index, name in enumerate(LABELS)}
     with quiet_transformers(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float32)
-    for name, module in parent.model.base_model.named_children():
-        setattr(model.base_model, name, module)
+        model = classifier_class(config.model_type).from_config(config, dtype=torch.float32)
+    encoder = parent.model.base_model
+    for name, part in (*encoder.named_children(), *encoder.named_parameters(recurse=False)):
+        setattr(model.base_model, name, part)
     return Classifier(model.to(parent.device), tokenizer, parent.name, max_length)
 
 
@@ -91,17 +107,16 @@ def load_classifier(
             )
         checkpoint = own
     name = checkpoint.source
-    opened = checkpoint.open(AutoModelForSequenceClassification)
+    opened = checkpoint.open(classifier_class(checkpoint.config.get("model_type", "")))
     model, tokenizer, missing = opened.model, opened.tokenizer, opened.missing
     if missing:
         raise UserError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, so its scores would be noise.")
     require_matching_tokenizer(model, tokenizer, name)
-    config = model.config
-    if getattr(config, "pad_token_id", None) is None:
-        config.pad_token_id = _never_last(tokenizer)
-    family = FAMILIES.get(config.model_type)
-    reserved = family.reserved_positions if family else _MOST_RESERVED_POSITIONS
-    max_length = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512) - reserved)
+    config, text_config = model.config, model.config.get_text_config()
+    if getattr(text_config, "pad_token_id", None) is None:
+        text_config.pad_token_id = _never_last(tokenizer)
+    positions = getattr(text_config, "max_position_embeddings", 512) - reserved_positions(model)
+    max_length = min(tokenizer.model_max_length, positions)
     labels = [config.id2label[index] for index in range(config.num_labels)]
     toxic = _toxic_output(name, labels, toxic_label)
     activation = activation or _activation(name, config.problem_type, len(labels))

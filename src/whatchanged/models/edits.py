@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from whatchanged.models.families import FAMILIES
+from whatchanged.models.families import FAMILIES, last_steps
 
 
 class Projection(nn.Module):
@@ -68,8 +68,8 @@ def attach(model: PreTrainedModel, edit: Projection | Rescaling, *, replacing: b
         model._rescaling = edit
         return
     family, edit = FAMILIES[model.config.model_type], edit.to(model.device)
-    last_block = f"{family.blocks}.{model.config.num_hidden_layers - 1}"
-    norm = model.base_model.get_submodule(family.final_norm or f"{last_block}.{family.block.mlp_norm}")
+    last_block = model.base_model.get_submodule(family.blocks)[-1]
+    norm = (last_steps(model.base_model, family) or [last_block.get_submodule(family.block.mlp_norm)])[-1]
     if (earlier := projection_of(model)) is None:
         norm.register_forward_hook(_project)
     norm.projection = edit if earlier is None or replacing else earlier.then(edit)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -10,11 +11,13 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from whatchanged.errors import NotFinite, UserError
+from whatchanged.errors import NotFinite, UserError, first_line
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
 from whatchanged.models.modes import measuring
+from whatchanged.models.objectives import objective_in_memory
 from whatchanged.models.outline import ModelOutline
+from whatchanged.models.predicting import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
 from whatchanged.models.tokenizer_fit import require_matching_tokenizer
 from whatchanged.results.history import History
 
@@ -47,18 +50,25 @@ class LanguageModel(ModelOutline):
         self, tokens: Int[Tensor, "batch token"], present: Bool[Tensor, "batch token"] | None = None
     ) -> Float[Tensor, "batch token neuron"]:
         """The last hidden layer. `present` is false at padding, if there is any."""
-        base = self.model.base_model
-        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens) if present is None else present}
-        return base(**inputs, use_cache=False, return_dict=True).last_hidden_state
+        return last_hidden_state(self.model, tokens, present)
+
+    @cached_property
+    def head(self) -> Shortcut | OwnForward:
+        """How to get the model's logits. It is checked anew for each `scoring`, as the model may have changed."""
+        return checked_head(self.model, self.family.head if self.family else ())
+
+    @property
+    def shortcut(self) -> Shortcut:
+        if not isinstance(self.head, Shortcut):
+            raise UserError(f"The head of {self.name} cannot be run apart from the model. Use log_probabilities.")
+        return self.head
 
     def head_features(self, hidden: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row neuron"]:
         """The language-model head up to, but without, its projection onto the vocabulary."""
-        for step in self.family.head:
-            hidden = (torch.nn.functional.gelu if step == "gelu" else self.model.get_submodule(step))(hidden)
-        return hidden
+        return self.shortcut.features(hidden)
 
     def logits(self, hidden: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row vocabulary"]:
-        return self.model.get_output_embeddings()(self.head_features(hidden))
+        return self.shortcut.logits(hidden)
 
     @contextmanager
     def scoring(self) -> Iterator["LanguageModel"]:
@@ -81,21 +91,47 @@ def wrap_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> La
             "Pass the model inside a wrapper, and merge any adapter into it first."
         )
     name = model.name_or_path or type(model).__name__
-    family = family_of(model.config.model_type, name)
-    masked = family.objective == "masked"
-    if model.get_output_embeddings() is None or (masked and getattr(model.config, "is_decoder", False)):
-        auto_class = "AutoModelForMaskedLM" if masked else "AutoModelForCausalLM"
-        raise UserError(
-            f"{name} is a {type(model).__name__}, which has no {family.objective} language-model head. "
-            f"Use a checkpoint that was saved with one, and load it with {auto_class}."
-        )
-    if not isinstance(model.get_output_embeddings(), torch.nn.Linear):  # scoring multiplies by the head's matrix
-        raise UserError(f"{name} has an adapter on its head. Merge it into the weights first, or use load_model.")
+    objective, family = objective_in_memory(model, name), family_of(model.config)
     require_matching_tokenizer(model, tokenizer, name)
-    for role in ("mask", "cls", "sep") if masked else ("eos",):
+    for role in ("mask", "cls", "sep") if objective == "masked" else ("eos",):
         if getattr(tokenizer, f"{role}_token_id") is None:
             raise UserError(f"The tokenizer of {name} has no {role} token. Use the one that it was trained with.")
-    return LanguageModel(model=model, tokenizer=tokenizer, config=model.config, family=family, name=name)
+    if family and family.objective != objective:
+        family = None
+    if family is None or getattr(model.config.get_text_config(), "use_bidirectional_attention", False):
+        _require_usable(model, objective, name)
+    return LanguageModel(
+        model=model,
+        tokenizer=tokenizer,
+        config=model.config.get_text_config(),
+        name=name,
+        objective=objective,
+        family=family,
+        why_no_family=None if family else f"the family table has no row for a {objective} '{model.config.model_type}'",
+        reserved_positions=reserved_positions(model),
+        chat=bool(tokenizer.chat_template),
+    )
+
+
+def _require_usable(model: PreTrainedModel, objective: str, name: str) -> None:
+    """A model of a family that has not been tried must run on tokens alone, and keep to its objective."""
+    try:
+        sees_later_tokens = looks_ahead(model)
+    except torch.OutOfMemoryError:
+        raise
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        mend = "" if model.dtype == torch.float32 else " Try model.dtype=float32."
+        raise UserError(f"{name} does not run on a plain sequence of tokens: {first_line(error)}{mend}") from error
+    if objective == "causal" and sees_later_tokens:
+        raise UserError(f"{name} has a causal head but reads later tokens too, so it would see the word to predict.")
+
+
+def reserved_positions(model: PreTrainedModel) -> int:
+    """RoBERTa and its like number their positions from after the pad token's id."""
+    if family := family_of(model.config):
+        return family.reserved_positions
+    tables = (module for name, module in model.named_modules() if name.endswith("position_embeddings"))
+    return next((table.padding_idx + 1 for table in tables if getattr(table, "padding_idx", None) is not None), 0)
 
 
 def require_language_model(model: object) -> None:

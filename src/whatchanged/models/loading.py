@@ -12,10 +12,11 @@ from whatchanged.errors import UserError, require_choice
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.edit_files import keep_edits_when_saved
 from whatchanged.models.edits import attach, projection_of, rescaling_of
-from whatchanged.models.families import family_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
+from whatchanged.models.objectives import objective_of
 from whatchanged.models.plausibility import check_on_plain_text
 from whatchanged.models.tokenizer_fit import has_vocabulary
+from whatchanged.models.validation import with_checked_row
 
 _LOADERS = {"masked": AutoModelForMaskedLM, "causal": AutoModelForCausalLM}
 _TASKS = "Classification|QuestionAnswering|MultipleChoice"
@@ -60,7 +61,7 @@ def load_quietly(
     """`load_model`, for a command that shows the notes with its results."""
     require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
     checkpoint = find_checkpoint(path, revision)
-    family_of(checkpoint.config.get("model_type"), checkpoint.source)
+    objective_of(checkpoint.config, checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
     if checkpoint.adapter or donor:
         if dtype == "bfloat16":
@@ -72,7 +73,7 @@ def load_quietly(
     model = _with_own_head(checkpoint, dtype) if donor is None else _under_head(checkpoint, _with_own_head(donor))
     keep_edits_when_saved(model.model.to(device or best_device()))
     return replace(
-        model,
+        with_checked_row(model),
         name=checkpoint.source,
         revision=checkpoint.commit,
         history=checkpoint.history,
@@ -89,8 +90,7 @@ def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageMo
             f"{checkpoint.source} was saved as a {task}, without a language-model head. {_NAME_THE_PARENT} "
             "To score only the classifier, add metric=[] and a corpus."
         )
-    family = family_of(checkpoint.config.get("model_type"), checkpoint.source)
-    opened = checkpoint.open(_LOADERS[family.objective], dtype)
+    opened = checkpoint.open(_LOADERS[objective_of(checkpoint.config, checkpoint.source)], dtype)
     if missing := opened.missing:
         raise UserError(
             f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "
@@ -134,7 +134,7 @@ def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
         if name in missing or name not in tuned or tuned[name].shape != weight.shape:
             raise no_parent(f"it has no weight {name} of that size")
     for size in ("num_hidden_layers", "num_attention_heads"):
-        if getattr(encoder.config, size) != getattr(parent.model.config, size):
+        if getattr(encoder.config, size, None) != getattr(parent.model.config, size, None):
             raise no_parent(f"their {size} differ")
     tuned_words = encoder.get_input_embeddings().weight.detach()[: len(words)]
     if not torch.cosine_similarity(words, tuned_words).median() > _KINSHIP:
@@ -151,4 +151,4 @@ def _encoder_class(checkpoint: Checkpoint, parent: LanguageModel) -> Any:
     if checkpoint.adapter is None:
         return AutoModel
     is_classifier = checkpoint.saved_as("SequenceClassification")
-    return AutoModelForSequenceClassification if is_classifier else _LOADERS[parent.family.objective]
+    return AutoModelForSequenceClassification if is_classifier else _LOADERS[parent.objective]

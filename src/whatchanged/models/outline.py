@@ -7,8 +7,11 @@ from functools import cached_property
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError
-from whatchanged.models.families import Family
+from whatchanged.models.families import Family, Objective
 from whatchanged.models.tokenizer_fit import added_around
+
+_LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "context_length")
+_NO_LIMIT = 2**20  # for a model with no positions
 
 
 @dataclass(frozen=True)
@@ -28,21 +31,38 @@ class Delimiters:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelOutline:
-    """A model's tokenizer, config and family, and the ways in which it turns text into tokens."""
+    """A model's tokenizer, config and family, and the ways in which it turns text into tokens.
+
+    If the model also reads images, `config` is that of its text part.
+    """
 
     name: str
     tokenizer: PreTrainedTokenizerBase = field(repr=False)
     config: PreTrainedConfig = field(repr=False)
-    family: Family = field(repr=False)
+    objective: Objective
+    family: Family | None = field(repr=False)  # its row of the family table, if that has one
+    why_no_family: str | None = field(default=None, repr=False)
+    reserved_positions: int = field(default=0, repr=False)
+    chat: bool = field(default=False, repr=False)  # whether a question goes through the tokenizer's chat template
     borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
 
     @property
     def masked(self) -> bool:
-        return self.family.objective == "masked"
+        return self.objective == "masked"
 
     @property
     def max_length(self) -> int:
-        return self.config.max_position_embeddings - self.family.reserved_positions
+        limits = (getattr(self.config, key, None) or 0 for key in _LENGTH_KEYS)
+        return next((limit - self.reserved_positions for limit in limits if limit > 0), _NO_LIMIT)
+
+    def require_family(self) -> Family:
+        """Its row of the family table, for work that needs to know the model's inside."""
+        if self.family is None:
+            raise UserError(
+                f"The inside of {self.name} is not known: {self.why_no_family}. It can be scored and trained, but has "
+                "no mediation, weight swap, projection or targeted training."
+            )
+        return self.family
 
     @cached_property
     def delimiters(self) -> Delimiters:
@@ -65,6 +85,14 @@ class ModelOutline:
     def encode_prompt(self, text: str) -> list[int]:
         """The tokens of a text that the model is to continue."""
         return [*self.opening, *self.encode(text)]
+
+    def encode_question(self, text: str, plain_ending: str = "\nAnswer:") -> list[int]:
+        """The tokens of a question that the model is to answer: as a user's message, or else as plain text."""
+        if not self.chat:
+            return self.encode_prompt(text + plain_ending)
+        messages = [{"role": "user", "content": text}]
+        # A template writes its own start token.
+        return self.encode(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
 
     def encode_following(self, text: str) -> list[int]:
         """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""

@@ -29,7 +29,7 @@ def rescaled_log_probabilities(
     prefixed, found = _after_prefix(model, rescaling, tokens).flatten(0, 1), []
     for some, wanted in zip(rows.split(_ROWS), targets.split(_ROWS), strict=True):
         needed, back = some.unique(return_inverse=True)
-        found.append(rescaling(model.logits(hidden[needed]), model.logits(prefixed[needed]))[back, wanted])
+        found.append(rescaling(*(model.head.logits(side[needed]) for side in (hidden, prefixed)))[back, wanted])
     return model.require_finite(torch.cat(found))
 
 
@@ -42,4 +42,4 @@ def _after_prefix(model: LanguageModel, rescaling: Rescaling, tokens: Tensor) ->
         return torch.cat([first, last[:, room - count :]], dim=1)
     started = tokens[:, :1] == (model.tokenizer.cls_token_id if model.masked else model.start_token)
     opening = torch.where(started, torch.cat([tokens[:, :1], prefix], 1), torch.cat([prefix, tokens[:, :1]], 1))
-    return model.hidden_states(torch.cat([opening, tokens[:, 1:]], 1))[:, -count:]
+    return model.head.states(torch.cat([opening, tokens[:, 1:]], 1))[:, -count:]

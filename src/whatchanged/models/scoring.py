@@ -15,6 +15,7 @@ from whatchanged.errors import UserError
 from whatchanged.models.batching import Batches, Found, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
+from whatchanged.models.predicting import OwnForward
 from whatchanged.models.rescaled import OUTPUTS_ONLY, rescaled_log_probabilities
 from whatchanged.models.transfers import download, in_float64, upload
 
@@ -22,6 +23,8 @@ from whatchanged.models.transfers import download, in_float64, upload
 _CPU_SLICE, _GPU_SLICE = 512, 4_096
 # A GPU does about this many multiplications in the time that it takes to launch a pass.
 _LAUNCH_COST = 2 * 10**11
+# A pass through a model's own head holds every token's logits. This is the most of them.
+_MOST_LOGITS = 2**26
 
 Hidden = Float[Tensor, "batch token neuron"]
 
@@ -75,7 +78,8 @@ def hidden_batches(
         parts = hidden.split(list(map(len, runs)))
         return [(run, part[:, : len(sequences[run[0]])]) for run, part in zip(runs, parts, strict=True)]
 
-    return (each for found in _passes(model, sequences, batch_size, description, by_length) for each in found)
+    passes = _passes(model, sequences, batch_size, description, model.hidden_states, by_length)
+    return (each for found in passes for each in found)
 
 
 def mean_vectors(
@@ -94,25 +98,35 @@ def _passes(
     sequences: Sequence[Sequence[int]],
     batch_size: int,
     description: str,
+    states: Callable[[Tensor, Tensor | None], Hidden],
     read: Callable[[list[int], Int[Tensor, "batch token"], Hidden], Found],
+    most_tokens: int | None = None,
 ) -> Iterator[Found]:
-    """What `read` makes of each batch, from the indices of its sequences, their tokens and their last hidden layer."""
+    """What `read` makes of each batch, from the indices of its sequences, their tokens and their `states`."""
     with progress(description, sum(map(len, sequences))) as advance:
         for group in _groups(list(map(len, sequences)), _free_padding(model)):
 
             def run(batch: slice, group: list[int] = group) -> Found:
-                return read(group[batch], *_forward(model, [sequences[index] for index in group[batch]]))
+                tokens, present = _padded([sequences[index] for index in group[batch]], model.device)
+                return read(group[batch], tokens, states(tokens, present))
 
             length = len(sequences[group[0]])
             batches = Batches.of(batch_size, model.device, length * token_bytes(model.model, length))
+            if most_tokens:
+                batches.size = max(1, min(batches.size, most_tokens // length))
             for batch, found in batches.map(run, len(group)):
                 yield found
                 advance(sum(len(sequences[index]) for index in group[batch]))
 
 
 def _free_padding(model: LanguageModel) -> int:
-    """The number of padding tokens that cost less than one more pass. A rescaling's own pass takes no padding."""
-    return 0 if model.device.type == "cpu" or model.rescaling else _LAUNCH_COST // model.model.num_parameters()
+    """The number of padding tokens that cost less than one more pass.
+
+    A rescaling's own pass takes no padding. Nor does a model with no row, as padding changes the results of some.
+    """
+    if model.device.type == "cpu" or model.rescaling or model.family is None:
+        return 0
+    return _LAUNCH_COST // model.model.num_parameters()
 
 
 def _groups(lengths: Sequence[int], free_padding: int) -> list[list[int]]:
@@ -127,13 +141,12 @@ def _groups(lengths: Sequence[int], free_padding: int) -> list[list[int]]:
     return groups
 
 
-def _forward(model: LanguageModel, sequences: Sequence[Sequence[int]]) -> tuple[Int[Tensor, "batch token"], Hidden]:
-    """A shorter sequence is padded on the right with its last token, which nothing attends to."""
+def _padded(sequences: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor | None]:
+    """The tokens, and where they are not padding. A shorter sequence is padded on the right with its last token."""
     lengths = np.array(list(map(len, sequences)))
     present = np.arange(lengths.max()) < lengths[:, None]
     padded = [[*tokens, *[tokens[-1]] * (present.shape[1] - len(tokens))] for tokens in sequences]
-    tokens = upload(padded, model.device)
-    return tokens, model.hidden_states(tokens, upload(present, model.device))
+    return upload(padded, device), None if present.all() else upload(present, device)
 
 
 def target_log_probabilities(
@@ -142,14 +155,18 @@ def target_log_probabilities(
     rows: Int[np.ndarray, " read"],
     targets: Int[np.ndarray, " read"],
 ) -> Float[Tensor, " read"]:
-    """log p(targets[i]) at hidden[rows[i]]. A row that is read twice is projected once. Check that they are finite."""
+    """log p(targets[i]) at hidden[rows[i]], `hidden` being the states of the model's head. Check that they are finite.
+
+    A row that is read twice is projected once.
+    """
     needed, read = (upload(each, hidden.device) for each in np.unique(rows, return_inverse=True))
-    features, projection = model.head_features(hidden[needed]), model.model.get_output_embeddings()
-    wanted, width = upload(targets, hidden.device), _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
+    head, wanted = model.head, upload(targets, hidden.device)
+    if isinstance(head, OwnForward):
+        return hidden[needed].log_softmax(-1)[read, wanted]
+    features, width = head.features(hidden[needed]), _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
     found, peaks, sums = hidden.new_zeros(len(rows)), [], []
-    for start in range(0, len(projection.weight), width):
-        bias = None if projection.bias is None else projection.bias[start : start + width]
-        logits = torch.nn.functional.linear(features, projection.weight[start : start + width], bias)
+    for start in range(0, len(head.projection.weight), width):
+        logits = head.project(features, slice(start, start + width))
         if (targets // width == start // width).any():
             own = logits[read, (wanted - start).clamp(0, logits.shape[1] - 1)]
             found = torch.where(wanted >= start, own, found)
@@ -165,8 +182,11 @@ def logit_difference(
     model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: int, other: int
 ) -> Float[Tensor, " row"]:
     """log p(one) / p(other). The softmax's denominator cancels, so two logits are enough."""
-    projection = model.model.get_output_embeddings()
-    ratio = model.head_features(hidden) @ (projection.weight[one].float() - projection.weight[other].float())
+    head = model.shortcut
+    features, projection = head.features(hidden), head.projection
+    if head.cap:
+        return (head.project(features, slice(one, one + 1)) - head.project(features, slice(other, other + 1)))[:, 0]
+    ratio = features @ (projection.weight[one].float() - projection.weight[other].float())
     if projection.bias is not None:
         ratio = ratio + (projection.bias[one].float() - projection.bias[other].float())
     return ratio
@@ -198,7 +218,8 @@ def log_probabilities(
             values = target_log_probabilities(model, hidden.flatten(0, 1), rows, targets)
         return [query for _, query in placed], values
 
-    for answered, values in list(_passes(model, sequences, batch_size, description, answer)):
+    most = _MOST_LOGITS // model.config.vocab_size if isinstance(model.head, OwnForward) else None
+    for answered, values in list(_passes(model, sequences, batch_size, description, model.head.states, answer, most)):
         ends = np.cumsum([len(query.targets) for query in answered])
         answers.update(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
     return answers

@@ -6,18 +6,22 @@ Nothing here registers a hook or sets an attribute, so there is nothing to undo 
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 
+from whatchanged.models.families import find_module, last_steps
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.transfers import upload
 
 States = Float[Tensor, "batch token neuron"]
 PerHead = Float[Tensor, "batch head token width"]
 Weights = Float[Tensor, "batch head query key"]
 Rotation = tuple[Float[Tensor, "token width"], Float[Tensor, "token width"]]
 _FEW_TOKENS = 8
+_FULL, _SLIDING = "full_attention", "sliding_attention"  # as a config's `layer_types` has them
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,21 @@ class Projections:
     query: PerHead
     key: PerHead
     value: PerHead
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each token stands and what it may attend to. Both can differ by the `kind` of a block."""
+
+    positions: Int[Tensor, " token"]
+    biases: dict[str, Float[Tensor, "query key"]]  # 0 where attention is allowed, and minus infinity elsewhere
+    rotations: dict[str, Rotation | None]
+
+    def from_row(self, first: int) -> "Layout":
+        """The layout of the rows from `first` on. They still attend to the earlier ones."""
+        biases = {kind: bias[first:] for kind, bias in self.biases.items()}
+        rotations = {kind: both and (both[0][first:], both[1][first:]) for kind, both in self.rotations.items()}
+        return Layout(self.positions[first:], biases, rotations)
 
 
 def _tanh_gelu_(inner: Tensor) -> Tensor:
@@ -37,41 +56,77 @@ def _tanh_gelu_(inner: Tensor) -> Tensor:
 
 def _rotate(vectors: PerHead, rotation: Rotation) -> PerHead:
     cosine, sine = rotation
+    if (turned := cosine.shape[-1]) < vectors.shape[-1]:
+        return torch.cat([_rotate(vectors[..., :turned], rotation), vectors[..., turned:]], dim=-1)
     first, second = vectors.chunk(2, dim=-1)
     return vectors * cosine + torch.cat([-second, first], dim=-1) * sine
+
+
+def head_width(model: LanguageModel) -> int:
+    return getattr(model.config, "head_dim", None) or model.config.hidden_size // model.config.num_attention_heads
 
 
 class Block:
     """One transformer block, cut where mediation needs to get in."""
 
-    def __init__(self, module: nn.Module, model: LanguageModel) -> None:
-        layout, part = model.family.block, module.get_submodule
-        self.norm_first = layout.norm_first
-        self.heads: int = model.model.config.num_attention_heads
-        self.scaling: float = vars(part(layout.attention))["scaling"]
-        self.attention_norm = part(layout.attention_norm)
-        self.query_key_value = [part(path) for path in layout.query_key_value]
-        self.attention_output = part(layout.attention_output)
-        self.mlp_norm = part(layout.mlp_norm)
-        self.mlp_input = part(layout.mlp_input)
-        self.activation = part(layout.activation)
-        self.mlp_multiplier = part(layout.mlp_multiplier) if layout.mlp_multiplier else None
-        self.mlp_output = part(layout.mlp_output)
+    # The attributes that make up each sublayer.
+    SUBLAYERS = (
+        (
+            "attention",
+            ("attention_norm", "query_key_value", "query_key_norms", "attention_output", "after_attention", "scaling"),
+        ),
+        ("mlp", ("mlp_norm", "mlp_input", "activation", "mlp_multiplier", "mlp_output", "after_mlp")),
+    )
 
-    def project(self, states: States, rotation: Rotation | None) -> Projections:
-        inputs = self.attention_norm(states) if self.norm_first else states.contiguous()
-        outputs = [projection(inputs) for projection in self.query_key_value]
-        parts = outputs[0].chunk(3, dim=-1) if len(outputs) == 1 else outputs
-        width = parts[0].shape[-1] // self.heads
-        query, key, value = (part.unflatten(-1, (-1, width)).transpose(1, 2) for part in parts)
-        if rotation is not None:
+    def __init__(self, module: nn.Module, model: LanguageModel, kind: str) -> None:
+        family, config = model.require_family(), model.config
+        self.wiring, self.kind = family.block, kind
+        self.heads: int = config.num_attention_heads
+        self.width = head_width(model)
+        self.scaling: float = getattr(module.get_submodule(self.wiring.attention), "scaling", self.width**-0.5)
+        self.cap: float | None = getattr(config, family.attention_cap) if family.attention_cap else None
+
+        def norm(path: str | None) -> nn.Module:
+            return module.get_submodule(path) if path else nn.Identity()
+
+        self.attention_norm = norm(self.wiring.attention_norm)
+        self.query_key_value = [module.get_submodule(path) for path in self.wiring.query_key_value]
+        self.query_key_norms = [find_module(module, path) for path in self.wiring.query_key_norms]
+        self.attention_output = module.get_submodule(self.wiring.attention_output)
+        self.after_attention = norm(self.wiring.attention_output_norm)
+        self.mlp_norm = norm(self.wiring.mlp_norm)
+        self.mlp_input = module.get_submodule(self.wiring.mlp_input)
+        self.activation = module.get_submodule(self.wiring.activation)
+        self.mlp_multiplier = find_module(module, self.wiring.mlp_multiplier)
+        self.mlp_output = module.get_submodule(self.wiring.mlp_output)
+        self.after_mlp = norm(self.wiring.mlp_output_norm)
+
+    def project(self, states: States, layout: Layout) -> Projections:
+        inputs = self.attention_norm(states) if self.wiring.norm_first else states.contiguous()
+        parts = [projection(inputs).unflatten(-1, (-1, self.width)) for projection in self.query_key_value]
+        if self.wiring.fused_by_head:
+            parts = parts[0].unflatten(-2, (self.heads, 3)).unbind(-2)
+        elif len(parts) == 1:
+            shared = (parts[0].shape[-2] - self.heads) // 2
+            parts = parts[0].split([self.heads, shared, shared], dim=-2)
+        normed = [
+            norm(part.reshape(*states.shape[:2], -1, len(norm.weight))).view(part.shape)
+            for norm, part in zip(self.query_key_norms, parts, strict=False)
+        ]
+        query, key, value = (part.transpose(1, 2) for part in (*normed, *parts[len(normed) :]))
+        if (rotation := layout.rotations[self.kind]) is not None:
             query, key = _rotate(query, rotation), _rotate(key, rotation)
         if (sharing := self.heads // key.shape[1]) > 1:
             key, value = key.repeat_interleave(sharing, dim=1), value.repeat_interleave(sharing, dim=1)
         return Projections(query, key, value)
 
     def weights(self, query: PerHead, key: PerHead, bias: Float[Tensor, "query key"]) -> Weights:
-        return torch.add(bias, query @ key.transpose(-1, -2), alpha=self.scaling).softmax(-1)
+        return self._softmax(query @ key.transpose(-1, -2), bias)
+
+    def _softmax(self, scores: Weights, bias: Float[Tensor, "query key"]) -> Weights:
+        if self.cap:
+            return torch.add(bias, (scores * (self.scaling / self.cap)).tanh(), alpha=self.cap).softmax(-1)
+        return torch.add(bias, scores, alpha=self.scaling).softmax(-1)
 
     def attend(self, query: PerHead, key: PerHead, value: PerHead, bias: Float[Tensor, "query key"]) -> PerHead:
         if query.is_cpu or key.shape[2] > _FEW_TOKENS:
@@ -82,23 +137,32 @@ class Block:
         self, query: PerHead, key: PerHead, value: PerHead, bias: Float[Tensor, "query key"]
     ) -> PerHead:
         """`attend` without matrix products, whose kernels on a GPU waste most of their tile on a few tokens."""
-        scores = (query[:, :, :, None] * key[:, :, None]).sum(-1)
-        weights = torch.add(bias, scores, alpha=self.scaling).softmax(-1)
+        weights = self._softmax((query[:, :, :, None] * key[:, :, None]).sum(-1), bias)
         return (weights[..., None] * value[:, :, None]).sum(-2)
 
     def finish(self, states: States, context: PerHead) -> tuple[States, States | None]:
         """The rest of the block, as (neurons, residual). Its output is `join(neurons, residual)`.
 
-        The neurons are the MLP's output where the norm comes first, and else the last norm's.
+        The neurons are what the MLP adds to the residual sum. Where a norm follows that sum, they are its output.
         """
-        states = self.attention_output(context.transpose(1, 2).flatten(2).contiguous()).add_(states)
-        if self.norm_first:
-            return self._mlp(self.mlp_norm(states)), states
-        states = self.attention_norm(states)
-        return self.mlp_norm(self._mlp(states).add_(states)), None
+        attended = self.after_attention(self.attention_output(context.transpose(1, 2).flatten(2).contiguous()))
+        summed = attended.add_(states)
+        if self.wiring.norm_first:
+            return self.after_mlp(self._mlp(self.mlp_norm(states if self.wiring.parallel else summed))), summed
+        summed = self.attention_norm(summed)
+        return self.mlp_norm(self._mlp(summed).add_(summed)), None
+
+    def __call__(self, states: States, layout: Layout, rows: slice = slice(None)) -> States:
+        """The block's output, for these rows only."""
+        projected = self.project(states, layout)
+        weights = self.weights(projected.query[:, :, rows], projected.key, layout.biases[self.kind][rows])
+        return join(*self.finish(states[:, rows], weights @ projected.value))
 
     def _mlp(self, states: States) -> States:
         inner = self.mlp_input(states)
+        if self.wiring.fused_multiplier:
+            inner, multiplier = inner.chunk(2, dim=-1)
+            return self.mlp_output(self.activation(inner) * multiplier)
         if not isinstance(self.activation, NewGELUActivation):  # which makes eight full-size temporaries
             inner = self.activation(inner)
         elif inner.is_cpu and not inner.requires_grad:
@@ -119,27 +183,54 @@ class Stack:
 
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
-        self._family, self._base = model.family, model.model.base_model
-        self.blocks = [Block(module, model) for module in self._base.get_submodule(self._family.blocks)]
+        self._family, self._base = model.require_family(), model.model.base_model
+        modules = list(self._base.get_submodule(self._family.blocks).children())
+        self._window = 0 if self._family.windows == "none" else model.config.sliding_window or 0
+        if self._family.windows == "layer_types":
+            kinds = model.config.layer_types
+        else:
+            kinds = [_SLIDING if self._window else _FULL] * len(modules)
+        self.blocks = [Block(module, model, kind) for module, kind in zip(modules, kinds, strict=True)]
+        self.last_steps = last_steps(self._base, self._family)
 
     def word_vectors(self, tokens: Int[Tensor, "batch token"]) -> States:
-        return self.model.model.get_input_embeddings()(tokens)
+        words, widening = (
+            self.model.model.get_input_embeddings()(tokens),
+            find_module(self._base, self._family.widening),
+        )
+        return words if widening is None else widening(words)
 
     def embed(self, words: States, positions: Int[Tensor, " token"]) -> States:
         """The first block's input. A masked model is always given its whole sequence."""
         if self._family.embedder:
             return self._base.get_submodule(self._family.embedder)(input_ids=None, inputs_embeds=words)
-        if self._family.positions:
-            return words + self._base.get_submodule(self._family.positions)(positions)
+        if (table := find_module(self._base, self._family.positions)) is not None:
+            return words + nn.functional.embedding(positions + getattr(table, "offset", 0), table.weight)
         return words
 
-    def rotation(self, positions: Int[Tensor, " token"]) -> Rotation | None:
+    def last_hidden(self, states: States) -> States:
+        for step in self.last_steps:
+            states = step(states)
+        return states
+
+    def layout(self, positions: Int[np.ndarray, " token"], allowed: Bool[np.ndarray, "query key"]) -> Layout:
+        """For tokens at these positions, which may attend to these others as far as a block's window reaches."""
+        placed, biases, rotations = upload(positions, self.model.device), {}, {}
+        for kind in {block.kind for block in self.blocks}:
+            seen = allowed
+            if kind == _SLIDING:  # a causal model's window counts the token itself
+                seen = allowed & (abs(positions[:, None] - positions) < self._window + self.model.masked)
+            biases[kind] = upload(np.where(seen, 0, -np.inf).astype(np.float32), placed.device)
+            rotations[kind] = self._rotation(placed, kind)
+        return Layout(placed, biases, rotations)
+
+    def plain_layout(self, length: int) -> Layout:
+        allowed = np.ones((length, length), dtype=bool)
+        return self.layout(np.arange(length), allowed if self.model.masked else np.tril(allowed))
+
+    def _rotation(self, positions: Int[Tensor, " token"], kind: str) -> Rotation | None:
         if not self._family.rotary:
             return None
-        like = torch.empty(0, device=positions.device)
-        cosine, sine = self._base.get_submodule(self._family.rotary)(like, position_ids=positions[None])
+        like, kinds = torch.empty(0, device=positions.device), [kind] if self._family.rotary_by_layer_type else []
+        cosine, sine = self._base.get_submodule(self._family.rotary)(like, positions[None], *kinds)
         return cosine[0], sine[0]
-
-    def last_hidden(self, states: States) -> States:
-        norm = self._family.final_norm
-        return self._base.get_submodule(norm)(states) if norm else states

@@ -12,11 +12,21 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-# Elementwise operations give float32 by themselves. These refuse mixed types, as any that is missing here would.
-_READ_WEIGHTS = {
-    *(functional.linear, functional.conv1d, functional.layer_norm, functional.rms_norm),
-    *(torch.addmm, torch.bmm, torch.matmul, Tensor.matmul, Tensor.__matmul__),
-}
+_NARROW = (torch.bfloat16, torch.float16)
+# Any operation that mixes a weight with float32 values is widened. These are also when all their inputs are weights.
+_ALWAYS = {functional.linear, functional.softplus, torch.exp, torch.sum, Tensor.exp, Tensor.add, Tensor.mul}
+_READING_THE_TYPE = Tensor.dtype.__get__  # type: ignore[attr-defined]
+
+
+def _needs_widening(function: Callable[..., Any], values: Sequence[Any]) -> bool:
+    types = [value.dtype for value in values if isinstance(value, Tensor)]
+    if not any(kind in _NARROW for kind in types):
+        return False
+    # An operation that writes to its first argument must keep that. So must an assignment to a tensor's `data`.
+    writes = (
+        types[0] in _NARROW and getattr(function, "__name__", "").endswith("_") and function is not Tensor.__matmul__
+    )
+    return function in _ALWAYS or (torch.float32 in types and not writes)
 
 
 class Float32Arithmetic(TorchFunctionMode):
@@ -28,12 +38,14 @@ class Float32Arithmetic(TorchFunctionMode):
         kwargs = kwargs or {}
         if function is functional.embedding:
             return function(*args, **kwargs).float()
-        if function not in _READ_WEIGHTS:
+        if function == _READING_THE_TYPE and args[0].dtype in _NARROW:
+            return torch.float32  # or a module would cast its input down to the type of its weights
+        if not _needs_widening(function, [*args, *kwargs.values()]):
             return function(*args, **kwargs)
         stored: dict[int, Tensor] = {}  # by the address of the float32 copy
 
         def widen(value: Any) -> Any:
-            if not isinstance(value, Tensor) or value.dtype == torch.float32:
+            if not isinstance(value, Tensor) or value.dtype not in _NARROW:
                 return value
             wide = value.float()
             stored[wide.data_ptr()] = value

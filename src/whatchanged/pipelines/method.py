@@ -78,6 +78,7 @@ def prepare_method(
     if isinstance(asked, Rescaling):
         return Method(RescalingStage.prepare(model, asked), digest(asdict(asked)))
     if isinstance(asked, Erasure):
+        model.require_family()
         text = load_text()
         identity = digest([named, asked.version, asked.sentences, text.identity])
         return Method(ProjectionStage.prepare(model, asked, text, seed), identity, asked.version is not None)

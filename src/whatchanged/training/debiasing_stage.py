@@ -9,7 +9,7 @@ from whatchanged.config import PretrainConfig
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Anatomy, Masks, untie
-from whatchanged.models.dropout import dropout_rates
+from whatchanged.models.dropout import dropout_kinds, dropout_rates
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
@@ -61,15 +61,14 @@ class DebiasingStage:
 
     @property
     def published_share(self) -> float:
-        return self.budget.tokens / PUBLISHED_TOKENS[self.model.family.objective]
+        return self.budget.tokens / PUBLISHED_TOKENS[self.model.objective]
 
     def notes(self) -> list[str]:
         """What a reader of the results should know about this training."""
         notes = [self._budget_note(), *self.passages.text.notes, *self.passages.swap.notes]
         if rates := self.passages.recipe.dropout:
-            hidden = f"hidden {rates.hidden}, " if self.model.family.hidden_dropout else ""
-            key = f"debias.{self.model.family.objective}"
-            notes.append(f"Dropout in training: {hidden}attention {rates.attention} ({key}).")
+            raised = ", ".join(f"{kind} {getattr(rates, kind)}" for kind in dropout_kinds(self.model))
+            notes.append(f"Dropout in training: {raised} (debias.{self.model.objective}).")
         budget, target = self.budget, self.passages.recipe.target
         factor = target.rate_factor if target else 1
         if factor > 1 and budget.steps > _SHORT_RUN and budget.learning_rate * factor > _HIGH_RATE:
@@ -94,7 +93,10 @@ class DebiasingStage:
     def _key(self, method: str) -> dict[str, Any]:
         masks = self.masks or {}
         return circumstances(self.budget, self.trainer, self.passages.seed) | {
-            "model": [fingerprint(self.model.model, self.model.tokenizer), asdict(self.model.family)],
+            "model": [
+                fingerprint(self.model.model, self.model.tokenizer),
+                self.model.family and asdict(self.model.family),
+            ],
             "method": method,
             "pretraining": self.identity,
             "masks": {name: sha256(mask.numpy().data).hexdigest() for name, mask in masks.items()},
@@ -105,8 +107,8 @@ class DebiasingStage:
         budget, rates, target = self.budget, self.passages.recipe.dropout, self.passages.recipe.target
         module_class = MaskedPretraining if self.model.masked else CausalPretraining
         budget = replace(budget, learning_rate=budget.learning_rate * target.rate_factor) if target else budget
-        anatomy, key = Anatomy(self.model), self._key(method)
-        if self.masks is not None and anatomy.words in self.masks:
+        key, anatomy = self._key(method), None if self.masks is None else Anatomy(self.model)
+        if anatomy and self.masks and anatomy.words in self.masks:
             untie(self.model)
         # Without the target, whose functions spawned processes could not be sent.
         passages = replace(self.passages, recipe=replace(self.passages.recipe, target=None))
@@ -127,7 +129,7 @@ class DebiasingStage:
             "word_list": self.passages.swap.fingerprint,
             "dropout": rates and asdict(rates),
         }
-        if self.masks is not None:
+        if anatomy and self.masks is not None:
             counts = {name: int(mask.sum()) for name, mask in self.masks.items()}
             record |= {"share_of_weights": sum(counts.values()) / anatomy.total, "trained_weights": counts}
         return record, progress

@@ -5,7 +5,7 @@ from typing import Any
 
 from whatchanged.config import FinetuneConfig
 from whatchanged.data.corpora import Corpus
-from whatchanged.models.classifier import Classifier, attach_classifier
+from whatchanged.models.classifier import Classifier, attach_classifier, require_classifier_class
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
@@ -30,6 +30,7 @@ class FinetuningStage:
         cls, model: LanguageModel, corpus: Corpus, budget: FinetuneConfig, trainer: dict[str, Any], seed: int
     ) -> "FinetuningStage":
         check_stage(budget, trainer, model)
+        require_classifier_class(model)
         corpus.require_both_classes("train")
         return cls(model, corpus, replace(budget, max_length=min(budget.max_length, model.max_length)), trainer, seed)
 

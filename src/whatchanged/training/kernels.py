@@ -48,7 +48,8 @@ def compiled_blocks(blocks: Iterable[nn.Module]) -> AbstractContextManager[None]
 @contextmanager
 def unmasked_attention(model: PreTrainedModel) -> Iterator[None]:
     """For sequences with no padding. transformers finds that out for itself only by waiting for the device."""
-    if model.get_correct_attn_implementation(None) != "sdpa" or getattr(model.config, "sliding_window", None):
+    has_window = getattr(model.config.get_text_config(), "sliding_window", None)
+    if model.get_correct_attn_implementation(None) != "sdpa" or has_window:
         yield
         return
     model.set_attn_implementation(_UNMASKED)

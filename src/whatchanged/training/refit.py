@@ -5,6 +5,7 @@ An encoder that was tuned for a task no longer fits its parent's head, whose sca
 
 import copy
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count, islice
 
@@ -14,8 +15,10 @@ from torch import Tensor, nn
 from whatchanged.config import RefitConfig
 from whatchanged.console import progress
 from whatchanged.data.text import Text
+from whatchanged.errors import UserError
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.predicting import Shortcut
 from whatchanged.results.checksums import digest
 
 _VERSION = 1  # raise it with every change that can give another head
@@ -47,8 +50,10 @@ class Refit:
 
     def _fit(self, model: LanguageModel) -> LanguageModel:
         encoder = model.model.base_model
+        if encoder is model.model or not isinstance(model.model.get_output_embeddings(), nn.Linear):
+            raise UserError(f"The head of {model.name} cannot be fitted apart from it. Set refit_head=false.")
         refitted = replace(model, model=copy.deepcopy(model.model, {id(encoder): encoder}))  # which unties the head
-        of_encoder = set(encoder.parameters())
+        of_encoder, predicting = set(encoder.parameters()), refitted.head
         own = [weight for weight in refitted.model.parameters() if weight not in of_encoder]
         for weight in own:
             weight.data, weight.grad = weight.data.float(), None
@@ -66,11 +71,21 @@ class Refit:
             ]
         )
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, self.budget.steps)
-        with progress("Refitting the head", self.budget.steps) as advance:
-            for hidden, targets in islice(self._examples(model), self.budget.steps):
+
+        def adjusted(features: Tensor) -> Tensor:
+            return features * (log_scale + log_gain).exp() + shift
+
+        def logits(tokens: Tensor, chosen: Tensor) -> Tensor:
+            if isinstance(predicting, Shortcut):
+                return predicting.project(adjusted(predicting.features(predicting.states(tokens)[chosen])))
+            with head.register_forward_pre_hook(lambda _, inputs: adjusted(inputs[0])):
+                return predicting.states(tokens)[chosen]
+
+        with progress("Refitting the head", self.budget.steps) as advance, _frozen(encoder):
+            for tokens, chosen, targets in islice(self._examples(model), self.budget.steps):
                 with torch.enable_grad():
-                    logits = head(refitted.head_features(hidden) * (log_scale + log_gain).exp() + shift)
-                    nn.functional.cross_entropy(logits, targets).backward()
+                    found = logits(tokens.to(model.device), chosen.to(model.device))
+                    nn.functional.cross_entropy(found, targets.to(model.device)).backward()
                 optimizer.step()
                 optimizer.zero_grad()
                 schedule.step()
@@ -79,8 +94,8 @@ class Refit:
         head.weight, head.bias = nn.Parameter(head.weight * (log_scale + log_gain).exp()), nn.Parameter(bias)
         return refitted
 
-    def _examples(self, model: LanguageModel) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each step, the last hidden states at the places to predict, and the tokens that belong there."""
+    def _examples(self, model: LanguageModel) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """For each step: the tokens, the places whose outputs are read, and the tokens that those should predict."""
         tokenizer, size, generator = model.tokenizer, self.budget.batch_size, torch.Generator().manual_seed(_SEED)
         before, after = ([tokenizer.cls_token_id], [tokenizer.sep_token_id]) if model.masked else (model.opening, ())
         width = min(self.budget.max_length, model.max_length) - len(before) - len(after)
@@ -91,8 +106,17 @@ class Refit:
             if model.masked:
                 places = 1 + torch.rand(size, width, generator=generator).argsort()[:, : round(_MASKED_SHARE * width)]
                 chosen = torch.zeros_like(tokens, dtype=torch.bool).scatter(1, places, True)
-                hidden = model.hidden_states(tokens.masked_fill(chosen, tokenizer.mask_token_id).to(model.device))
-                yield hidden[chosen], tokens[chosen].to(model.device)
+                yield tokens.masked_fill(chosen, tokenizer.mask_token_id), chosen, tokens[chosen]
             else:
-                hidden = model.hidden_states(tokens.to(model.device))
-                yield hidden[:, :-1].flatten(0, 1), tokens[:, 1:].flatten().to(model.device)
+                all_but_last = torch.arange(tokens.shape[1]) < tokens.shape[1] - 1
+                yield tokens, all_but_last.expand_as(tokens), tokens[:, 1:].flatten()
+
+
+@contextmanager
+def _frozen(module: nn.Module) -> Iterator[None]:
+    trainable = [weight.requires_grad_(False) for weight in module.parameters() if weight.requires_grad]
+    try:
+        yield
+    finally:
+        for weight in trainable:
+            weight.requires_grad_(True)
