@@ -85,12 +85,12 @@ def test_following_the_guide_adds_a_metric_a_method_and_a_family(command, guide,
     exec(re.findall(r"^FAMILIES\[.*", GUIDE, re.MULTILINE)[0], vars(families))
     roberta = tiny_model("roberta")
     sizes = {key: value for key, value in roberta.model.config.to_dict().items() if key != "model_type"}
-    tf.XLMRobertaForMaskedLM(tf.XLMRobertaConfig(**sizes)).save_pretrained(tmp_path / "xlm")
-    roberta.tokenizer.save_pretrained(tmp_path / "xlm")
+    tf.CamembertForMaskedLM(tf.CamembertConfig(**sizes)).save_pretrained(tmp_path / "camembert")
+    roberta.tokenizer.save_pretrained(tmp_path / "camembert")
 
     arguments = re.findall(r"whatchanged train model=distilgpt2 (.*)", GUIDE)[0].split()
     quick = ("data=starter", "logger=none", "pretrain.steps=2", "mediation=heads", "mediation.heads.limit=1")
-    for model in (tiny_folders["gpt2"], tmp_path / "xlm"):
+    for model in (tiny_folders["gpt2"], tmp_path / "camembert"):
         done = command("train", f"model.path={model}", *quick, "hydra.run.dir=run", *arguments)
         assert done.code == 0, done.message
         run = read_results(tmp_path / "run")

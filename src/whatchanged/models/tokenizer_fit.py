@@ -41,9 +41,12 @@ def has_vocabulary(tokenizer: PreTrainedTokenizerBase) -> bool:
 def require_matching_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, name: str) -> None:
     if not has_vocabulary(tokenizer):
         raise UserError(f"{name} has no tokenizer files. Save them beside it with tokenizer.save_pretrained.")
-    rows = model.get_input_embeddings().num_embeddings
+    rows = len(model.get_input_embeddings().weight)
     is_round = rows % 8 == 0 or rows % 100 == 0
-    if not 0 <= rows - len(tokenizer) <= (_MOST_PADDING_ROWS if is_round else _FEW_ROWS):
+    spare = max(_MOST_PADDING_ROWS, rows // 32) if is_round else _FEW_ROWS
+    # The small Gemma 3 models have no row for their tokenizer's last token, which stands for an image.
+    image = getattr(tokenizer, "image_token_id", None) == rows
+    if not 0 <= rows - (len(tokenizer) - image) <= spare:
         raise UserError(
             f"The tokenizer has {len(tokenizer)} tokens but {name} has {rows}: they are no pair. "
             "Use the tokenizer that the model was trained with."

@@ -12,9 +12,9 @@ _HARMLESS = re.compile(
     r"""
       (^|\.)pooler\.
     # another task's head
-    | ^(classifier|pre_classifier|score|qa_outputs|multiple_choice_head|v_head|cls\.seq_relationship)\.
+    | ^(classifier|pre_classifier|score|qa_outputs|multiple_choice_head|v_head|sop_classifier|cls\.seq_relationship)\.
     # constants that older releases of transformers saved
-    | (^|\.)(position_ids|token_type_ids|attn\.masked_bias|attn\.bias|rotary_emb\.inv_freq)$
+    | (^|\.)(position_ids|token_type_ids|(attn|attention)\.(masked_bias|bias|causal_mask)|rotary_emb\.inv_freq)$
     """,
     re.VERBOSE,
 )
