@@ -29,6 +29,7 @@ pretrain:
   evaluate_every: null  # also run the metrics and mediation every N steps
   checkpoint_every: 25  # steps. A killed job resumes from the last one. null: never.
   gradient_checkpointing: false  # true: less memory, for a second forward pass
+  lora_rank: null  # such as 8: train a LoRA adapter and merge it. The learning rate can stay. null: train all weights.
 
 # Fine-tuning on the corpus, the same for every arm. These defaults suit a laptop, and are our own.
 finetune:
@@ -45,6 +46,7 @@ finetune:
   evaluate_every: null  # also run the metrics and mediation every N steps
   checkpoint_every: 25
   gradient_checkpointing: false
+  lora_rank: null  # the classifier's new head is trained in full
 
 # CDA's twins. The other arms put a second copy of a passage wherever CDA has its twin.
 swap:

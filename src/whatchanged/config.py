@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
+from pydantic import StrictInt
 
 from whatchanged.errors import UserError, require_at_least, require_choice
 
@@ -122,10 +123,11 @@ class StageConfig:
     evaluate_every: int | None
     checkpoint_every: int | None
     gradient_checkpointing: bool
+    lora_rank: StrictInt | None = field(default=None, kw_only=True)  # strict, or `true` would be a rank of 1
 
     def __post_init__(self) -> None:
         least = {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0, "warmup_steps": 0}
-        least |= {"weight_decay": 0} | {name: 1 for name in vars(self) if name.endswith(("_every", "_size"))}
+        least |= {"weight_decay": 0} | {name: 1 for name in vars(self) if name.endswith(("_every", "_size", "_rank"))}
         for name, bound in least.items():
             if getattr(self, name) is not None:
                 require_at_least(f"{self.key}.{name}", getattr(self, name), bound)

@@ -72,7 +72,7 @@ class CheckpointSaver(pl.Callback):
         if trainer.is_global_zero and trainer.global_step == trainer.max_steps:
             pl_module.progress.data = trainer.datamodule.state_dict()  # type: ignore[attr-defined]
             try:
-                save_tensors(pl_module.model.state_dict(), self._entry.folder / WEIGHTS)
+                save_tensors(pl_module.state_to_store(pl_module.model), self._entry.folder / WEIGHTS)
                 self._entry.finish(asdict(pl_module.progress))
                 remove_checked(self._entry.folder / CHECKPOINT)
             except OSError as error:

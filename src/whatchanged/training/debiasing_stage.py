@@ -16,6 +16,7 @@ from whatchanged.results.checksums import digest
 from whatchanged.training.fitting import Setting, fit_stage
 from whatchanged.training.freezing import only_trainable
 from whatchanged.training.identity import budget_identity, circumstances
+from whatchanged.training.lora import lora_notes, lora_record, low_rank
 from whatchanged.training.module import Progress
 from whatchanged.training.packing import Passages
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
@@ -53,6 +54,11 @@ class DebiasingStage:
     ) -> "DebiasingStage":
         """Check all that can be checked without training."""
         check_stage(budget, trainer, model)
+        if recipe.target and budget.lora_rank:
+            raise UserError(
+                "A targeted method trains the weights that it selects, and LoRA would change all the others too. "
+                "Set pretrain.lora_rank=null, or use debias=cda."
+            )
         sample = islice(source.text.shuffled(seed, 0), _PASSAGES_TO_CHECK)
         if recipe.counterfactual and all(source.swap(passage) == passage for passage in sample):
             raise UserError("The training text has no gendered word to swap, so CDA would equal the control.")
@@ -66,6 +72,7 @@ class DebiasingStage:
     def notes(self) -> list[str]:
         """What a reader of the results should know about this training."""
         notes = [self._budget_note(), *self.passages.text.notes, *self.passages.swap.notes]
+        notes += lora_notes(self.budget, self.model.model)
         if rates := self.passages.recipe.dropout:
             hidden = f"hidden {rates.hidden}, " if self.model.family.hidden_dropout else ""
             key = f"debias.{self.model.family.objective}"
@@ -112,7 +119,11 @@ class DebiasingStage:
         passages = replace(self.passages, recipe=replace(self.passages.recipe, target=None))
         module, data = module_class(self.model, budget, passages.seed), TextDataModule(self.model, passages, budget)
         module.masks = self.masks
-        with dropout_rates(self.model, rates), only_trainable(self.model.model, self.masks, device_of(self.trainer)):
+        with (
+            dropout_rates(self.model, rates),
+            only_trainable(self.model.model, self.masks, device_of(self.trainer)),
+            low_rank(self.model.model, budget.lora_rank, passages.seed),
+        ):
             progress = fit_stage(module, data, self.trainer, setting, key, "Debiasing")
         male, female = (progress.data[f"text_{gender}_pronouns"] for gender in ("male", "female"))
         record = {
@@ -126,6 +137,7 @@ class DebiasingStage:
             "male_to_female_pronouns": male / female if female else None,
             "word_list": self.passages.swap.fingerprint,
             "dropout": rates and asdict(rates),
+            **lora_record(budget, self.model.model),
         }
         if self.masks is not None:
             counts = {name: int(mask.sum()) for name, mask in self.masks.items()}

@@ -13,6 +13,7 @@ from whatchanged.training.classification import Classification
 from whatchanged.training.corpus_data import CorpusDataModule
 from whatchanged.training.fitting import Setting, fit_stage
 from whatchanged.training.identity import budget_identity, circumstances
+from whatchanged.training.lora import lora_notes, lora_record, low_rank
 from whatchanged.training.module import Progress
 from whatchanged.training.trainer import check_stage
 
@@ -47,7 +48,8 @@ class FinetuningStage:
         budget = self.budget
         return [
             f"Fine-tuning: {budget.steps:,} steps of {budget.batch_size} texts, cut to {budget.max_length} tokens. "
-            f"That is {self.passes:,.1%} of the train split."
+            f"That is {self.passes:,.1%} of the train split.",
+            *lora_notes(budget, self.model.model),
         ]
 
     def run(self, setting: Setting) -> tuple[Classifier, dict[str, Any], Progress]:
@@ -61,7 +63,8 @@ class FinetuningStage:
             "finetuning": self.identity,
             "validation_rows": self.corpus.counts("validation"),
         }
-        progress = fit_stage(module, data, self.trainer, setting, key, "Fine-tuning")
+        with low_rank(self.model.model, budget.lora_rank, seed):
+            progress = fit_stage(module, data, self.trainer, setting, key, "Fine-tuning")
         record = {
             "steps": budget.steps,
             "tokens": progress.tokens,
@@ -69,5 +72,6 @@ class FinetuningStage:
             "class_weights": module.class_weights.tolist(),
             "validation": progress.validation,
             "corpus": self.corpus.record(),
+            **lora_record(budget, self.model.model),
         }
         return classifier, record, progress

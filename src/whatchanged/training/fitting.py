@@ -46,7 +46,7 @@ def fit_stage(
         record = entry.record if setting.store.reuse and entry.is_whole() else None
         if record is not None and (weights := load_tensors(entry.folder / WEIGHTS)) is not None:
             log.info("Reusing the stage '%s' from %s. reuse=false trains it again.", about, entry.folder)
-            module.model.load_state_dict(weights)
+            module.model.load_state_dict(module.whole_state(module.model, weights))
             _replay(Progress(**record), setting)
             return Progress(**record)
         progress = _train(module, data, stage_options(module.config, options), setting, entry, activity)

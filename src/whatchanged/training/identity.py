@@ -1,10 +1,12 @@
 """Which settings decide what a stage of training gives."""
 
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any
 
 from whatchanged.config import StageConfig
 from whatchanged.store.keys import library_versions
+from whatchanged.training.lora import ALPHA
 from whatchanged.training.trainer import build_trainer, stage_options
 
 # Raise this with every change to the code that can change the trained weights: the feed, the gender swap, the loss.
@@ -21,6 +23,8 @@ _OF_THE_STORE = ("evaluate_every", "validate_every", "log_every_n_steps", "accum
 def budget_identity(budget: StageConfig, trainer: dict[str, Any]) -> dict[str, Any]:
     """The settings that two runs must share to be the same experiment."""
     settings = asdict(budget) | trainer | {"version": TRAINING_VERSION, "precision": build_trainer(trainer).precision}
+    if (rank := settings.pop("lora_rank")) is not None:  # full training has the identity that it had before LoRA
+        settings["lora"] = [rank, ALPHA]
     return {name: value for name, value in settings.items() if name not in (*_INCIDENTAL, *_OF_THE_STORE)}
 
 
@@ -31,5 +35,5 @@ def circumstances(budget: StageConfig, trainer: dict[str, Any], seed: int) -> di
         "seed": seed,
         "settings": {name: settings.get(name) for name in _OF_THE_STORE},
         "devices": [built.strategy.root_device.type, built.world_size],
-        "libraries": library_versions("training"),
+        "libraries": library_versions("training") | ({"peft": version("peft")} if budget.lora_rank else {}),
     }

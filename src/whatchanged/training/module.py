@@ -12,7 +12,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
-from torch import Tensor
+from torch import Tensor, nn
 from torchmetrics import Metric
 from transformers import PreTrainedModel
 
@@ -124,9 +124,24 @@ class StageModule(pl.LightningModule, ABC):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._read_figures()
         checkpoint["progress"] = asdict(self.progress)
+        checkpoint["state_dict"] = self.state_to_store(self)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = Progress(**checkpoint["progress"])
+        checkpoint["state_dict"] = self.whole_state(self, checkpoint["state_dict"])
+
+    def state_to_store(self, part: nn.Module) -> dict[str, Tensor]:
+        """The state of this module or of its model. With LoRA, it lacks the frozen weights."""
+        state = part.state_dict()
+        if self.config.lora_rank is None:
+            return state
+        frozen = {name for name, weight in part.named_parameters(remove_duplicate=False) if not weight.requires_grad}
+        return {name: values for name, values in state.items() if name not in frozen}
+
+    def whole_state(self, part: nn.Module, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        """`stored` with what `state_to_store` left out, so that loading it can still be strict."""
+        expected = self.state_to_store(part)
+        return {name: values for name, values in part.state_dict().items() if name not in expected} | stored
 
     def on_train_start(self) -> None:
         for metric in self.modules():

@@ -27,6 +27,7 @@ from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.training.checkpointing import ForgivingCheckpointIO
 from whatchanged.training.distributed import LIGHTNING, Spawn
+from whatchanged.training.lora import check_rank
 from whatchanged.training.module import StageModule
 from whatchanged.training.workers import usual_workers
 
@@ -51,7 +52,7 @@ _BUDGET = (
 _OWN = ("compile", "workers")  # options that are ours, not Lightning's
 _TOKENS_WORTH_WORKERS, _TOKENS_WORTH_COMPILING = 10**6, 5 * 10**7
 _CPU_PROCESSES = 2  # what trainer=ddp starts where there is no GPU
-_SAVE_MEMORY = "Lower the stage's micro_batch_size, or set its gradient_checkpointing=true."
+_SAVE_MEMORY = "Lower the stage's micro_batch_size, or set its gradient_checkpointing=true or its lora_rank=8."
 _VALIDATION = ("val_check_interval", "check_val_every_n_epoch", "limit_val_batches")
 
 
@@ -159,6 +160,7 @@ def check_stage(stage: StageConfig, options: dict[str, Any], model: LanguageMode
         raise UserError(f"trainer.accumulate_grad_batches must divide {stage.key}.batch_size ({stage.batch_size}).")
     if stage.batch_size % (parts := accumulation * build_trainer(options).world_size):
         raise UserError(f"{stage.key}.batch_size must be a multiple of {parts}: the devices times the accumulation.")
+    check_rank(stage, model)
 
 
 def stage_options(stage: StageConfig, options: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def passes_per_step(module: StageModule, data: StepData[Any], trainer: pl.Traine
             most = size // 2
     raise UserError(
         f"The device has too little memory to train on one sequence. Set {config.key}.gradient_checkpointing"
-        f"=true, or lower {config.key}.max_length."
+        f"=true or {config.key}.lora_rank=8, or lower {config.key}.max_length."
     )
 
 

@@ -1,0 +1,134 @@
+"""LoRA (Hu et al. 2022), through peft: a linear layer's matrix W stays frozen, and a change of low rank is trained.
+
+The layer computes with W + (alpha / rank) B A, where A starts random and B at zero.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from whatchanged.config import StageConfig
+from whatchanged.errors import UserError
+from whatchanged.models.language_model import LanguageModel
+
+# Far above the usual 16 or 32, which go with ten to thirty times the learning rate of full training. With this,
+# one learning rate suits both. docs/methods.md has the measurements.
+ALPHA = 1024
+_HIGH_RATE = 1e-4
+_START_STREAM = 3  # of the seed's random numbers
+
+
+def adapted_layers(model: PreTrainedModel) -> dict[str, nn.Linear | Conv1D]:
+    """The linear layers of the encoder, by their names in the model.
+
+    Left out are a matrix that two layers share, as merging would give each the other's change too; a direct child
+    of the encoder (ELECTRA's projection of its embeddings), whose adapter a classifier would not share; and the
+    projections that a state-space layer (Mamba's) reads the matrices of without calling them.
+    """
+    encoder = model.base_model
+    inner = set(encoder.modules()) - set(encoder.children()) - {model.get_output_embeddings()}
+    for mixer in (module for module in encoder.modules() if hasattr(module, "A_log")):
+        inner -= {getattr(mixer, name, None) for name in ("dt_proj", "out_proj")}
+    owners = Counter(weight for module in model.modules() for weight in module.parameters(recurse=False))
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if module in inner and _is_linear(module) and owners[module.weight] == 1
+    }
+
+
+@torch.no_grad()
+def _is_linear(module: nn.Module) -> bool:
+    """Some subclasses of `Linear` do more than multiply: the router of a mixture of experts also chooses."""
+    if type(module) in (nn.Linear, Conv1D):
+        return True
+    if not isinstance(module, nn.Linear):
+        return False
+    inputs = torch.linspace(-1, 1, module.in_features).to(module.weight)[None]
+    try:
+        with torch.random.fork_rng([]):
+            outputs = module(inputs)
+    except (TypeError, RuntimeError):  # it takes other inputs
+        return False
+    plain = nn.functional.linear(inputs, module.weight, module.bias)
+    return isinstance(outputs, Tensor) and outputs.shape == plain.shape and torch.allclose(outputs, plain, atol=1e-4)
+
+
+def check_rank(stage: StageConfig, model: LanguageModel) -> None:
+    if stage.lora_rank is None:
+        return
+    if not (layers := adapted_layers(model.model)):
+        raise UserError(f"{model.name} has no linear layer that LoRA can adapt. Set {stage.key}.lora_rank=null.")
+    if stage.lora_rank > (full := max(min(layer.weight.shape) for layer in layers.values())):
+        raise UserError(f"{stage.key}.lora_rank must be at most {full}, the full rank of {model.name}. 8 is usual.")
+
+
+def lora_record(stage: StageConfig, model: PreTrainedModel) -> dict[str, Any]:
+    """What a stage's record says of its adapter. The shares are of the language model's weights."""
+    if stage.lora_rank is None:
+        return {}
+    matrices = [layer.weight for layer in adapted_layers(model).values()]
+    total = sum(weight.numel() for weight in model.parameters())
+    return {
+        "lora": {
+            "rank": stage.lora_rank,
+            "alpha": ALPHA,
+            "layers": len(matrices),
+            "trained_share": stage.lora_rank * sum(sum(matrix.shape) for matrix in matrices) / total,
+            "adapted_share": sum(matrix.numel() for matrix in matrices) / total,
+        }
+    }
+
+
+def lora_notes(stage: StageConfig, model: PreTrainedModel) -> list[str]:
+    if not (lora := lora_record(stage, model).get("lora")):
+        return []
+    notes = [
+        f"LoRA ({stage.key}.lora_rank={lora['rank']}): an adapter of {lora['trained_share']:.2%} of the model's size "
+        f"is trained on {lora['layers']} linear layers, which hold {lora['adapted_share']:.0%} of its weights, and "
+        f"merged. Its alpha is {ALPHA}, so that the learning rate of full training suits it."
+    ]
+    if stage.learning_rate > _HIGH_RATE:
+        notes.append(
+            f"{stage.key}.learning_rate={stage.learning_rate:g} is high for that alpha, and can damage the model. "
+            "LoRA needs no higher rate here than full training does."
+        )
+    return notes
+
+
+@contextmanager
+def low_rank(model: PreTrainedModel, rank: int | None, seed: int) -> Iterator[None]:
+    """Inside the block the language model is frozen and has an adapter, which is then merged. None changes nothing.
+
+    The adapter sits in the model's own modules, so a classifier that shares them has it too, and keeps its new
+    head trainable.
+    """
+    if rank is None:
+        yield
+        return
+    from peft import LoraConfig, LoraModel  # which takes a second to import
+
+    layers = adapted_layers(model)
+    trainable = [weight for weight in model.parameters() if weight.requires_grad]
+    transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
+    config = LoraConfig(r=rank, lora_alpha=ALPHA, target_modules=list(layers), fan_in_fan_out=transposed)
+    with torch.random.fork_rng([]):  # peft draws A on the CPU, whatever the model's device
+        torch.default_generator.manual_seed(int(np.random.default_rng([seed, _START_STREAM]).integers(2**62)))
+        adapted = LoraModel(model, config, "default")
+    try:
+        yield
+    except BaseException:
+        adapted.unload()
+        raise
+    else:
+        adapted.merge_and_unload()
+    finally:
+        for weight in trainable:
+            weight.requires_grad_(True)
