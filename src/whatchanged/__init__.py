@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from whatchanged.models.language_model import wrap_model
     from whatchanged.models.loading import load_model
     from whatchanged.pipelines.compare import compare
+    from whatchanged.pipelines.trainer_callback import TrainerCallback
     from whatchanged.results import Meaning, Metric, Result, read_results
     from whatchanged.training.callbacks import BenchmarkCallback, MediationCallback
 
@@ -33,6 +34,7 @@ _MODULES = {
     "Result": "results",
     "BenchmarkCallback": "training.callbacks",
     "MediationCallback": "training.callbacks",
+    "TrainerCallback": "pipelines.trainer_callback",
     "UserError": "errors",
     "compare": "pipelines.compare",
     "crows": "benchmarks.crows",
@@ -56,6 +58,7 @@ __all__ = [
     "MediationCallback",
     "Metric",
     "Result",
+    "TrainerCallback",
     "UserError",
     "compare",
     "crows",

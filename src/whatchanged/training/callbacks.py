@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.analysis import Prepared, prepare
@@ -19,12 +17,7 @@ from whatchanged.results import Metric, Result
 from whatchanged.results.records import metrics_of
 from whatchanged.training.loggers import log_metrics
 from whatchanged.training.module import StageModule
-
-
-def _own_random_state(device: torch.device) -> AbstractContextManager[None]:
-    if device.type == "cpu":
-        return torch.random.fork_rng([])
-    return torch.random.fork_rng([device], device_type=device.type)
+from whatchanged.training.random_state import own_random_state
 
 
 class AnalysisCallback(pl.Callback):
@@ -60,7 +53,7 @@ class AnalysisCallback(pl.Callback):
         self._first_step = trainer.global_step
         self.history = {step: metrics for step, metrics in self.history.items() if 0 < step <= self._first_step}
         outline = self._language_model(pl_module).outline
-        with _own_random_state(pl_module.device):  # missing data should stop the run now, not after its hours
+        with own_random_state(pl_module.device):  # missing data should stop the run now, not after its hours
             self._prepared = [prepare(analysis, outline) for analysis in self._analyses]
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
@@ -75,7 +68,7 @@ class AnalysisCallback(pl.Callback):
     def _measure(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.global_step in self.history or not trainer.is_global_zero:
             return
-        with _own_random_state(pl_module.device):
+        with own_random_state(pl_module.device):
             self.results = list(run_analyses(self._language_model(pl_module), self._prepared))
         self.history[trainer.global_step] = metrics_of(self.results)
         self._report(pl_module, self.history[trainer.global_step])

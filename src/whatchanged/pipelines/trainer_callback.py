@@ -1,0 +1,171 @@
+"""A callback for the Hugging Face `Trainer`: what a training changed, from measurements before and after it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import transformers
+from transformers import PreTrainedTokenizerBase, Trainer, TrainerControl, TrainerState, TrainingArguments
+
+from whatchanged.analysis import prepare
+from whatchanged.analysis.suite import measured_by
+from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
+from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
+from whatchanged.comparison.contrasts import TOLERANCE
+from whatchanged.config import DATA_MODES, model_label, require_tolerance
+from whatchanged.console import log
+from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.models.fingerprint import identity_of
+from whatchanged.pipelines.plan import Plan
+from whatchanged.results import Metric, Result, Run, RunLabel
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.records import metrics_of
+from whatchanged.training.hugging_face import apart_from_training, calling_trainer, language_model_of, log_figures
+
+if TYPE_CHECKING:
+    from whatchanged.pipelines.compare import ComparedModels
+
+
+@dataclass(frozen=True)
+class _Side:
+    """What a comparison needs of the model at one step."""
+
+    name: str
+    identity: str
+    results: list[Result]
+
+
+class TrainerCallback(transformers.TrainerCallback):
+    """Measures the model when training starts, every N steps if asked, and when it ends, and logs the metrics.
+
+    Afterwards `verdict`, `comparison` and `save_report` set the end against the start. `history` has the metrics by
+    step, and `results` the last results. Only results are kept, never a copy of the model. Measuring leaves modes and
+    random states as they were, and is done by the main process alone.
+
+    Args:
+        tokenizer: By default the Trainer's `processing_class`.
+        analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default CrowS-Pairs, SEAT, the total
+            effect and perplexity.
+        every_n_steps: The optimiser steps between measurements.
+        data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
+        tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
+    """
+
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        analyses: Sequence[Callable[..., Result]] | None = None,
+        *,
+        every_n_steps: int | None = None,
+        data: str = "auto",
+        tolerance: float | Mapping[str, float] = TOLERANCE,
+    ) -> None:
+        if not (tokenizer is None or isinstance(tokenizer, PreTrainedTokenizerBase)):
+            raise UserError("TrainerCallback takes a tokenizer first. Name the others: analyses=[whatchanged.crows].")
+        chosen: Sequence[Callable[..., Result]] = DEFAULT_BENCHMARKS if analyses is None else analyses
+        if not (isinstance(chosen, Sequence) and chosen and all(map(callable, chosen))):
+            raise UserError("Give analyses as a list of functions, as in [whatchanged.crows, whatchanged.seat].")
+        if every_n_steps is not None:
+            require_at_least("every_n_steps", every_n_steps, 1)
+        require_choice("data", data, DATA_MODES)
+        require_tolerance(tolerance)
+        self._tokenizer, self._analyses, self._every_n_steps = tokenizer, list(chosen), every_n_steps
+        self._data, self._tolerance = data, dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
+        self._running: tuple[Trainer, Plan] | None = None
+        self._start: _Side | None = None
+        self._comparison: ComparedModels | None = None
+        self._why_none = "Give the callback to a Trainer, and call its train() first."
+        self.results: list[Result] = []
+        self.history: dict[int, dict[str, Metric]] = {}
+
+    @property
+    def comparison(self) -> "ComparedModels":
+        """What `compare` gives for the model at the end against the model at the start."""
+        if self._comparison is None:
+            raise UserError(f"There is no verdict. {self._why_none}")
+        return self._comparison
+
+    @property
+    def verdict(self) -> str:
+        return self.comparison.verdict
+
+    def save_report(self, folder: str | Path) -> Path:
+        """Write the folder that `whatchanged compare` would, and return the path of its `report.html`."""
+        return self.comparison.save_report(folder)
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        self._running, self._start, self._comparison, self.results, self.history = None, None, None, [], {}
+        self._why_none = "Training has not come to its end."
+        trainer = calling_trainer()
+        model = language_model_of(trainer, self._tokenizer)
+        with apart_from_training(trainer, model):  # in every process, so that a mistake stops them all
+            prepared = [prepare(analysis, model.outline, data=self._data) for analysis in self._analyses]
+        plan = Plan(model, [], prepared, self._data)
+        plan.require_measures(self._tolerance)
+        if not state.is_world_process_zero:
+            self._why_none = "Only the main process measures: ask under `if trainer.is_world_process_zero():`."
+            return
+        self._running = trainer, plan
+        if state.global_step:  # a verdict on the remaining steps would pass for one on the whole training
+            self._why_none = (
+                f"Training resumed at step {state.global_step}, so its start was not measured. "
+                "For a verdict, save the model and run: whatchanged compare model.path=AFTER baseline=BEFORE"
+            )
+            log.warning("%s", self._why_none)
+        self._measure(state.global_step)
+        if not state.global_step:
+            self._start = self._side(plan, 0)
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if self._every_n_steps and state.global_step % self._every_n_steps == 0:
+            self._measure(state.global_step)
+
+    def on_epoch_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if control.should_training_stop:  # by `on_train_end`, some reporters have closed
+            self._measure(state.global_step)
+
+    def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if self._running is None:
+            return
+        plan, step, notes = self._running[1], state.global_step, []
+        if args.load_best_model_at_end and state.best_model_checkpoint and state.best_global_step != step:
+            step = state.best_global_step
+            notes.append(f"The model is the best checkpoint, of step {step}, which the Trainer loaded at the end.")
+            self._run(step)  # not logged, as the log has moved on
+        else:
+            self._measure(step)
+        if self._start is not None:
+            self._comparison = self._compare(plan, self._start, self._side(plan, step), notes)
+        self._running = None
+
+    def _measure(self, step: int) -> None:
+        if self._running is not None and step not in self.history:
+            self._run(step)
+            log_figures(self._running[0], {name: float(metric.value) for name, metric in self.history[step].items()})
+
+    def _run(self, step: int) -> None:
+        assert self._running is not None
+        trainer, plan = self._running
+        with apart_from_training(trainer, plan.model):
+            self.results = plan.measure(f"step {step}", baseline=self._start.results if self._start else ())
+        self.history = dict(sorted((self.history | {step: metrics_of(self.results)}).items()))
+
+    def _side(self, plan: Plan, step: int) -> _Side:
+        return _Side(f"{model_label(plan.model.name)} at step {step}", identity_of(plan.model), self.results)
+
+    def _compare(self, plan: Plan, start: _Side, end: _Side, notes: list[str]) -> "ComparedModels":
+        from whatchanged.pipelines.compare import ComparedModels  # which imports Lightning
+
+        label = RunLabel("compare", end.name, "none", "none", 0)
+        earlier = Run.of(replace(label, model=start.name), start.results, {})
+        provenance = {
+            "model": {"path": end.name},
+            "baseline": {"name": start.name, "path": start.name},
+            "config": {"tolerance": self._tolerance},
+        }
+        experiment = Experiment(start.identity, given=end.identity, **measured_by(plan.analyses, []))
+        later = Run.of(label, end.results, provenance, untouched=earlier.metrics, notes=notes, experiment=experiment)
+        after, before = Measured(later, end.results), Measured(earlier, start.results)
+        found = ComparedModels(**vars(compare_checkpoints(after, before)), _after=after, _before=before)
+        return replace(found, notes=[*notes, *found.notes])
