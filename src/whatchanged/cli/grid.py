@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from whatchanged.config import config_folder, model_label
+from whatchanged.config import model_label
 from whatchanged.errors import UserError, require_choice
+from whatchanged.packages import config_choices
 
 Settings = dict[str, Any]
 
@@ -19,7 +20,7 @@ def apply_only(settings: Settings, rules: Any) -> bool:
     if not isinstance(rules, dict) or not all(isinstance(rule, dict | None) for rule in rules.values()):
         raise UserError("only maps a part to its jobs, as in {heads: {model: [gpt2]}}.")
     place, kept = place_of(settings), True
-    analyses = [*settings["mediation"], *(file.stem for file in (config_folder() / "mediation").glob("*.yaml"))]
+    analyses = [*settings["mediation"], *config_choices("mediation")]
     for part, rule in rules.items():
         require_choice("A key of only", part, {"corpus", "weight_swap", *analyses})
         for axis in rule or {}:

@@ -3,11 +3,14 @@
 Only options are taken from the run. Which function is called is never read from a results file.
 """
 
+from pathlib import Path
 from typing import Any
 
 import yaml
+from hydra import compose
+from omegaconf import OmegaConf
 
-from whatchanged.config import config_folder
+from whatchanged.packages import config_choices
 from whatchanged.results import run_behind
 
 Settings = dict[str, Any]
@@ -57,9 +60,17 @@ def _take_options(settings: Settings, recorded: Settings, group: str, given: set
 def _take_plugins(settings: Settings, recorded: Settings, group: str, given: set[str]) -> None:
     chosen, inner = settings[group], {key.removeprefix(f"{group}.") for key in given if key.startswith(f"{group}.")}
     if group not in given:
-        files = {file.stem: file for file in (config_folder() / group).glob("*.yaml")}
+        files = config_choices(group)
         named = [name for name in chosen if any(key.startswith(f"{name}.") for key in inner)]
         names = [name for name in dict.fromkeys([*recorded[group], *named]) if name in chosen or name in files]
-        settings[group] = {name: chosen.get(name) or yaml.safe_load(files[name].read_bytes()) for name in names}
+        settings[group] = {name: chosen.get(name) or _options_in(files[name]) for name in names}
     for name in settings[group]:
         _take_options(settings[group], recorded[group], name, inner)
+
+
+def _options_in(file: Path) -> Any:
+    """A package's file may build on another, through a list of defaults that only Hydra can follow."""
+    if "defaults" not in (options := yaml.safe_load(file.read_bytes()) or {}):
+        return options
+    group, name = file.parent.name, file.stem
+    return OmegaConf.to_container(compose("evaluate", [f"{group}={name}"])[group][name], resolve=True)

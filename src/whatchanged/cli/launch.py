@@ -15,6 +15,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from whatchanged.cli.messages import Stop, explain, is_mistake
+from whatchanged.cli.search_path import use_installed_packages
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
 from whatchanged.data.certificates import share_certificates
@@ -43,6 +44,7 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
 def launch(command: str) -> None:
     show_notices()
     share_certificates()
+    use_installed_packages()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if command == "mediate":

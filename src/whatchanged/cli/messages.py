@@ -10,6 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from whatchanged.config import PLUGIN_GROUPS, config_folder
 from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.packages import config_choices
 
 _NULL_GROUP = "Config group override must be a string or a list"
 # Python 3.14 checks the help of each argument as it is added, and Hydra 1.3 gives one that is no string.
@@ -36,7 +37,7 @@ def explain(error: BaseException, command: str) -> str:
         return text
     if isinstance(error, MissingConfigException) and "/" in (missing := error.missing_cfg_file or ""):
         group, _, name = missing.rpartition("/")
-        options = error.options or [file.stem for file in (config_folder() / group).glob("*.yaml")]
+        options = error.options or list(config_choices(group))
         mend = {"model": " For any other model, use model.path=..."}.get(group, "")
         mend += f" For none, write {group}=[]." if group in PLUGIN_GROUPS else ""
         return f"There is no {group} '{name}'. {suggest(name, options)}{mend}"
@@ -77,9 +78,9 @@ def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
     yield from ((key, None) for key in _paths(primary))
     for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):
         yield group, None
-        for file in sorted((config_folder() / group).glob("*.yaml")):
-            prefix = f"{group}.{file.stem}." if group in PLUGIN_GROUPS else f"{group}."
-            yield from ((key, f"{group}={file.stem}") for key in _paths(_read(f"{group}/{file.name}"), prefix))
+        for choice, file in config_choices(group).items():
+            prefix = f"{group}.{choice}." if group in PLUGIN_GROUPS else f"{group}."
+            yield from ((key, f"{group}={choice}") for key in _paths(yaml.safe_load(file.read_bytes()) or {}, prefix))
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -88,4 +89,4 @@ def _read(name: str) -> dict[str, Any]:
 
 def _paths(node: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in node.items():
-        yield from _paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
+        yield from _paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [f"{prefix}{key}"]

@@ -22,7 +22,7 @@ from whatchanged.config import (
     Plugin,
     TrainConfig,
 )
-from whatchanged.errors import UserError, suggest
+from whatchanged.errors import UserError, first_line, suggest
 
 _SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig, "compare": CompareConfig}
 
@@ -77,6 +77,8 @@ def typed_config(command: str, settings: dict[str, Any]) -> Any:
         values[group] = {name: _plugin(f"{group}.{name}", name, node) for name, node in settings[group].items()}
     if "debias" in values:
         options = {key: value for key, value in values["debias"].items() if key != "about"}  # that is for the report
+        if not options.keys() >= {"name", "_target_"}:
+            raise UserError("A method's file in debias/ needs the keys name and _target_.")
         values["debias"] = _plugin("debias", options.pop("name"), options)
     return _validate(TypeAdapter(schema), values, "")
 
@@ -89,7 +91,8 @@ def _plugin(key: str, name: str, node: Any) -> Plugin:
     try:
         function = get_method(node["_target_"])
     except (ImportError, ValueError) as error:
-        raise UserError(f"{key}._target_ names '{node['_target_']}', which cannot be imported.") from error
+        cause = f" {type(error.__cause__).__name__}: {first_line(error.__cause__)}" if error.__cause__ else ""
+        raise UserError(f"{key}._target_ names '{node['_target_']}', which cannot be imported.{cause}") from error
     known = [parameter for parameter in inspect.signature(function).parameters if parameter not in ("model", *SUPPLIED)]
     hints, options = get_type_hints(function), {}
     for option, value in node.items():

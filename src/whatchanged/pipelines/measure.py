@@ -10,12 +10,13 @@ from whatchanged.analysis.suite import measured_by
 from whatchanged.comparison.checkpoints import Measured, compare_checkpoints, compare_runs
 from whatchanged.comparison.compatibility import reading_like, require_comparable
 from whatchanged.comparison.damage import is_collapsed
-from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, ModelConfig, config_folder, model_label
+from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, ModelConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.classifier import Classifier, load_classifier
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.packages import config_choices
 from whatchanged.pipelines.baseline import measure_baseline, scores_before_training
 from whatchanged.pipelines.job import Job
 from whatchanged.pipelines.plan import Plan
@@ -179,7 +180,7 @@ def _not_scored_again(checkpoint: Checkpoint, job: Job) -> list[str]:
         f"The run's own {group} '{name}' is not scored again. To add it, name it in {group}=[...], with --config-dir."
         for group in ("metric", "fairness")
         for name in (source.provenance.get("config", {}).get(group, ()) if source else ())
-        if name not in job.settings[group] and not (config_folder() / group / f"{name}.yaml").is_file()
+        if name not in job.settings[group] and name not in config_choices(group)
     ]
 
 
