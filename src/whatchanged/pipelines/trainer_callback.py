@@ -101,7 +101,7 @@ class TrainerCallback(transformers.TrainerCallback):
         model = language_model_of(trainer, self._tokenizer)
         with apart_from_training(trainer, model):  # in every process, so that a mistake stops them all
             prepared = [prepare(analysis, model.outline, data=self._data) for analysis in self._analyses]
-        plan = Plan(model, [], prepared, self._data)
+        plan = Plan(model=model, benchmarks=[], mediation=prepared, data=self._data)
         plan.require_measures(self._tolerance)
         if not state.is_world_process_zero:
             self._why_none = "Only the main process measures: ask under `if trainer.is_world_process_zero():`."
