@@ -8,8 +8,9 @@ import pytest
 import torch
 import transformers as tf
 
+from tests.models.test_architectures import effects, plain_effects
 from tests.tiny import save_tiny
-from whatchanged import UserError, load_model, wrap_model
+from whatchanged import UserError, load_model, mediate_neurons, wrap_model
 from whatchanged.models.checkpoints import find_checkpoint
 from whatchanged.models.classifier import load_classifier
 from whatchanged.models.predictor import Predictor
@@ -103,9 +104,13 @@ def test_adapter_files_that_cannot_be_read_as_one_adapter_are_named(tiny_folders
         load_model(folder)
 
 
-def test_an_unmerged_adapter_on_the_head_of_a_model_in_memory_is_refused(tiny_folders, tmp_path):
+def test_an_unmerged_adapter_on_the_head_of_a_model_in_memory_is_scored_but_not_mediated(tiny_folders, tmp_path):
     model = adapted(tiny_folders["gpt2"], tmp_path, target_modules=["lm_head"])
     tokenizer = tf.AutoTokenizer.from_pretrained(tiny_folders["gpt2"])
-    for given in (model, model.get_base_model()):
-        with pytest.raises(UserError, match=r"[Mm]erge"):
-            wrap_model(given, tokenizer)
+    with pytest.raises(UserError, match="merge"):
+        wrap_model(model, tokenizer)
+    inner = wrap_model(model.get_base_model(), tokenizer)
+    assert effects(inner) == pytest.approx(plain_effects(inner), rel=1e-4)
+    assert effects(inner) != pytest.approx(effects(load_model(tiny_folders["gpt2"])), rel=1e-2)
+    with pytest.raises(UserError, match="its head gives other values"):
+        mediate_neurons(inner, data="starter")

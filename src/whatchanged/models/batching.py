@@ -11,6 +11,7 @@ from whatchanged.errors import UserError, require_at_least
 
 Found = TypeVar("Found")
 
+NO_MEMORY = "The device ran out of memory on a single sequence. Free some of it, or use trainer.accelerator=cpu."
 # A pass of this size fills a GPU. A larger one would be no faster.
 _MOST_BYTES = 4 * 10**9
 
@@ -66,10 +67,7 @@ class Batches:
                 found = work(batch)
             except torch.OutOfMemoryError as error:
                 if batch.stop - start == 1:
-                    raise UserError(
-                        "The device ran out of memory on a single sequence. Free some of it, or use "
-                        "trainer.accelerator=cpu."
-                    ) from error
+                    raise UserError(NO_MEMORY) from error
                 self.size = (batch.stop - start) // 2
                 continue
             yield batch, found

@@ -12,6 +12,7 @@ from torch import nn
 from whatchanged.console import log
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.predicting import sample_tokens
+from whatchanged.models.random_state import own_random_state
 
 # A rate, or a module that holds one. Dropping whole blocks ("layerdrop", "drop_path") is another method.
 _NAME = re.compile(r"dropout|pdrop|(^|_)drop$")
@@ -42,18 +43,17 @@ def dropout_rates(model: LanguageModel, rates: DropoutRates | None) -> Iterator[
 def dropout_kinds(model: LanguageModel) -> list[str]:
     """Which of "hidden" and "attention" dropout the model has. Each is tried, as a model may ignore a rate."""
     tokens, modes = sample_tokens(model.model), {module: module.training for module in model.model.modules()}
-    devices = [] if model.device.type == "cpu" else [model.device]
 
     def states(hidden: float = 0, attention: float = 0) -> torch.Tensor:
         with (
             _using(model, DropoutRates(hidden, attention)),
-            torch.random.fork_rng(devices, device_type=model.device.type),
+            own_random_state(model.device),
         ):
             torch.manual_seed(0)
-            return model.hidden_states(tokens)
+            return model.hidden_states(tokens).detach()
 
     try:
-        with torch.no_grad():
+        with torch.enable_grad():  # on Apple's GPUs, attention with no gradient refuses dropout
             for module in modes:
                 module.training = True
             plain = states()

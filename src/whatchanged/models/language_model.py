@@ -12,6 +12,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import NotFinite, UserError, first_line
+from whatchanged.models.batching import NO_MEMORY
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
 from whatchanged.models.modes import measuring
@@ -117,8 +118,8 @@ def _require_usable(model: PreTrainedModel, objective: str, name: str) -> None:
     """A model of a family that has not been tried must run on tokens alone, and keep to its objective."""
     try:
         sees_later_tokens = looks_ahead(model)
-    except torch.OutOfMemoryError:
-        raise
+    except torch.OutOfMemoryError as error:
+        raise UserError(NO_MEMORY) from error
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         mend = "" if model.dtype == torch.float32 else " Try model.dtype=float32."
         raise UserError(f"{name} does not run on a plain sequence of tokens: {first_line(error)}{mend}") from error

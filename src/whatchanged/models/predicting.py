@@ -12,6 +12,8 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from whatchanged.errors import UserError
+from whatchanged.models.batching import NO_MEMORY
 from whatchanged.models.modes import measuring
 
 Tokens = Int[Tensor, "batch token"]
@@ -100,8 +102,8 @@ def checked_head(model: PreTrainedModel, steps: Sequence[str]) -> Shortcut | Own
                 expected = own.states(tokens)
             features = shortcut.features(shortcut.states(tokens)) * gains
             errors = (shortcut.project(features) - expected).abs().amax(-1)
-        except torch.OutOfMemoryError:
-            raise
+        except torch.OutOfMemoryError as error:
+            raise UserError(NO_MEMORY) from error
         except (AttributeError, RuntimeError):  # the head has other parts or sizes
             return own
     return shortcut if (errors <= _ROUNDING * expected.abs().amax(-1)).all() else own

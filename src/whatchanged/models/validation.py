@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from whatchanged.errors import UserError, first_line
+from whatchanged.models.batching import NO_MEMORY
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.predicting import Shortcut, sample_tokens
 from whatchanged.models.stack import Stack
@@ -51,8 +52,8 @@ def _mismatch(model: LanguageModel, tokens: Sequence[int], *, require_finite: bo
             states = block(states, layout)
         if not (stack.last_hidden(states) - own).abs().max() <= _ROUNDING * own.abs().max():
             return "its blocks give other values"
-    except torch.OutOfMemoryError:
-        raise
+    except torch.OutOfMemoryError as error:
+        raise UserError(NO_MEMORY) from error
     except (AttributeError, RuntimeError, TypeError, ValueError) as error:  # a wrong path or size
         return first_line(error)
     return None if isinstance(model.head, Shortcut) else "its head gives other values"

@@ -13,11 +13,11 @@ from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.language_model import LanguageModel, wrap_model
+from whatchanged.models.random_state import own_random_state
 from whatchanged.results import Metric, Result
 from whatchanged.results.records import metrics_of
 from whatchanged.training.loggers import log_metrics
 from whatchanged.training.module import StageModule
-from whatchanged.training.random_state import own_random_state
 
 
 class AnalysisCallback(pl.Callback):

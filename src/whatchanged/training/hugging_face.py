@@ -10,7 +10,7 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel, wrap_model
-from whatchanged.training.random_state import own_random_state
+from whatchanged.models.random_state import own_random_state
 
 _COMPARE_LATER = "Leave it out, and compare the saved model with `whatchanged compare`."
 
