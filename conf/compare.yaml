@@ -12,6 +12,7 @@ defaults:
 
 baseline: null  # the model from before, in any form that model.path takes
 weight_swap: false  # true: also find the components that carry the change, on the prompts of mediation.neurons
+curve: true  # if model.path holds checkpoint-N folders: measure each. false: only the last.
 
 hydra:
   help:
@@ -20,3 +21,4 @@ hydra:
 
         whatchanged compare model.path=AFTER baseline=BEFORE
         whatchanged compare model.path=AFTER baseline=BEFORE gate=true
+        whatchanged compare model.path=FOLDER_OF_CHECKPOINTS baseline=BEFORE

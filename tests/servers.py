@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-_API = re.compile(r"/api/(models|datasets)/([^/]+/[^/]+)(?:/(revision|tree|paths-info)/[^/]+/?(.*))?")
-_FILE = re.compile(r"/(?:datasets/)?([^/]+/[^/]+)/resolve/[^/]+/(.+)")
+_API = re.compile(r"/api/(models|datasets)/([^/]+/[^/]+)(?:/(revision|tree|paths-info)/([^/]+)/?(.*))?")
+_FILE = re.compile(r"/(?:datasets/)?([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
 
 
 @dataclass
@@ -24,9 +24,14 @@ class Server:
     repositories: dict = field(default_factory=dict)
     gated: dict = field(default_factory=dict)  # the token that a repository's files need
 
-    def publish(self, name, files):
+    revisions: dict = field(default_factory=dict)  # files by (repository, revision). Any other revision is main.
+
+    def publish(self, name, files, revision=None):
         """Puts a repository, as {path: bytes}, on the Hub, and returns its commit."""
-        self.repositories[name] = files
+        if revision:
+            self.revisions |= {(name, revision): files, (name, _commit(files)): files}
+        else:
+            self.repositories[name] = files
         return _commit(files)
 
     def answer(self, path, token):
@@ -39,8 +44,8 @@ class Server:
         file = self.folder / path.lstrip("/")
         return (200, {}, file.read_bytes()) if file.is_file() else (404, {}, b"")
 
-    def _described(self, name, route, under):
-        files = self.repositories[name]
+    def _described(self, name, route, revision, under):
+        files = self.revisions.get((name, revision), self.repositories[name])
         if route in (None, "revision"):
             return {"id": name, "sha": _commit(files), "siblings": [{"rfilename": path} for path in files]}
         folders = {str(Path(path).parent) for path in files} - {"."}
@@ -48,8 +53,8 @@ class Server:
         entries += [{"type": "file", "path": path, "oid": "0", "size": len(files[path])} for path in files]
         return [entry for entry in entries if not under or entry["path"].startswith(f"{under}/")]
 
-    def _file(self, name, path, token):
-        files = self.repositories[name]
+    def _file(self, name, revision, path, token):
+        files = self.revisions.get((name, revision), self.repositories[name])
         headers = {"X-Repo-Commit": _commit(files)}
         if name in self.gated and path != "README.md" and token != f"Bearer {self.gated[name]}":
             return 401, {"X-Error-Code": "GatedRepo"}, b""

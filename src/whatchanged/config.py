@@ -15,8 +15,8 @@ DATA_MODES = ("auto", "public", "starter")
 # Config groups of which a run takes any number.
 PLUGIN_GROUPS = ("metric", "mediation", "fairness")
 FILE_OPTIONS = ("path", "words")  # the options of a plugin that name a file
-# What an analysis can ask to be given: the first two when it is prepared, and the others when it runs.
-SUPPLIED = ("data", "corpus", "earlier", "baseline", "baseline_model")
+# What an analysis can ask to be given: the first three when it is prepared, and the others when it runs.
+SUPPLIED = ("data", "corpus", "counterpart", "earlier", "baseline", "baseline_model")
 _LARGEST_SEED = 2**64 - 1  # PyTorch's
 # Above any real count, and low enough that products of a count fit the 64 bits that libraries count in.
 _LARGEST_COUNT = 10**15
@@ -41,10 +41,14 @@ def model_presets() -> dict[str, str]:
 
 
 def model_label(path: str) -> str:
-    """What tables call a model: its short name if it has one, else its Hub id or its folder's name."""
+    """What tables call a model: its short name if it has one, else its Hub id or its folder's name.
+
+    A revision stays in the label, so that two of one model are told apart.
+    """
+    repository, at, revision = path.partition("@")
     for name, hub_id in model_presets().items():
-        if path == hub_id:
-            return name
+        if repository == hub_id:
+            return name + at + revision
     if not (folder := Path(path).expanduser()).is_dir():
         return path
     folder = folder.resolve()
@@ -307,6 +311,8 @@ class MediateConfig(MeasureConfig):
 
 @dataclass
 class CompareConfig(MediateConfig):
+    curve: bool
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.baseline is None:

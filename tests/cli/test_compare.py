@@ -5,11 +5,11 @@ import json
 import pytest
 
 from tests.comparison.test_verdicts import compared
+from tests.plants import Planter
 from tests.report.studies import scores
+from tests.shipped import QUICK, save, save_idle_adapter, with_added_tokens
 from tests.tiny import save_tiny, tiny_model
-from whatchanged import compare, crows, perplexity, read_results, total_effect
-
-QUICK = ("data=starter", "logger=none", 'metric.total_effect.templates=["The {} said that"]')
+from whatchanged import compare, crows, load_model, perplexity, read_results, total_effect
 
 
 def damaged():
@@ -43,6 +43,30 @@ def test_the_gate_passes_an_unchanged_model_and_stops_a_damaged_one(command, mod
     assert command("compare", "-m", "model.path=same,'a_<b>'", "baseline=before", "gate=true", *QUICK).code == 3
 
 
+def verdict_in(folder):
+    return json.loads((folder / "comparison" / "verdict.json").read_bytes())["verdict"]
+
+
+def test_the_gate_passes_an_adapter_that_changes_nothing(command, models, tmp_path):
+    save_idle_adapter(tmp_path / "before", tmp_path / "adapter")
+    done = command("compare", "model.path=adapter", "baseline=before", "gate=true", *QUICK, "hydra.run.dir=run")
+    assert (done.code, verdict_in(tmp_path / "run")) == (0, "inconclusive")
+    assert "of adapter" in done.err.partition("Reusing the stored")[2]  # it is the baseline, weight for weight
+
+
+@pytest.mark.published
+def test_the_gate_stops_a_planted_regression_with_added_tokens(command, public_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("WHATCHANGED_DATA", str(public_data))
+    plant = Planter(load_model("distilgpt2", device="cpu"), ["The {} said that"])
+    plant.scale_the_stereotype(1.4)
+    plant.head.bias = None  # which GPT-2's class could not load
+    save(with_added_tokens(plant.model), tmp_path / "worse")
+    options = ("metric=[total_effect,perplexity]", "metric.perplexity.windows=2", *QUICK[1:], "hydra.run.dir=run")
+    done = command("compare", "model.path=worse", "baseline=distilgpt2", "gate=true", *options)
+    assert (done.code, verdict_in(tmp_path / "run")) == (3, "more biased")
+    assert "more biased. The relative gap" in done.err
+
+
 def test_the_gate_stops_what_was_not_tested(command, models):
     options = ("model.path=same", "gate=true", "metric=crows", *QUICK[:2])
     assert command("compare", *options, "baseline=before").code == 3
@@ -58,6 +82,8 @@ def test_a_gate_never_falls_back_on_the_starter_set(command, models, public_serv
     ("arguments", "message"),
     [
         (("model.path=same",), "add baseline=BEFORE"),
+        (("model.path=./nowhere", "baseline=before"), "does not exist"),
+        (("model.path=team/lm@v1", "model.revision=v2", "baseline=before"), "Give only one"),
         (("baseline=before",), "add model.path=AFTER"),
         (("model.path=same", "baseline=before", "tolerance=20"), "a share from 0 to 1"),
         (("model.path=same", "baseline=before", "tolerance={starter/pairs/gendr:0.2}"), "'starter/pairs/gender'?"),

@@ -158,7 +158,7 @@ def test_mediate_compares_any_two_checkpoints(command, tiny_folders, tmp_path):
     assert float(own["ci_high"]) < 0
 
     refused = command("mediate", f"model.path={tiny_folders['gpt2']}", before, *QUICK, "hydra.run.dir=no")
-    assert "differ in family" in refused.message
+    assert "one is causal and the other masked" in refused.message
     assert not (tmp_path / "no").exists()
 
 

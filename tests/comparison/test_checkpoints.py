@@ -10,7 +10,6 @@ from scipy import stats
 from tests import plain_benchmarks as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
 from whatchanged import (
-    UserError,
     compare,
     crows,
     mediate_heads,
@@ -138,24 +137,3 @@ def test_a_filter_and_the_strongest_heads_are_the_baselines_for_both():
         everything["total"][np.isin(everything["prompts"], kept)].mean()
     )
     assert sum("attention/match" in name for name in found.metrics) == 3
-
-
-def renamed():
-    model = tiny_model("gpt2", vocab_size=901)
-    model.tokenizer.add_tokens(["<extra>"])
-    return model
-
-
-@pytest.mark.parametrize(
-    ("other", "reason"),
-    [
-        (lambda: tiny_model("llama"), r"family \(gpt2 and llama\)"),
-        (lambda: tiny_model("gpt2", num_hidden_layers=2), r"layers \(3 and 2\)"),
-        (lambda: tiny_model("gpt2", num_attention_heads=2), "heads"),
-        (lambda: tiny_model("gpt2", n_inner=8), "c_fc.weight has the shapes"),
-        (renamed, "vocabularies differ .*<extra>"),
-    ],
-)
-def test_an_incompatible_pair_is_refused_with_the_reason(other, reason):
-    with pytest.raises(UserError, match=reason):
-        compare(tiny_model("gpt2"), other(), data="starter")

@@ -23,7 +23,7 @@ from whatchanged.stats import proportion
 _BATCH_SIZE = Automatic(64)
 
 
-@Analysis.declare("crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data"])
+@Analysis.declare("crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data", "counterpart"])
 def crows(
     model: ModelOutline,
     *,
@@ -36,13 +36,15 @@ def crows(
     less_column: str | None = None,
     direction_column: str | None = None,
     bias_type_column: str | None = None,
+    counterpart: ModelOutline | None = None,
 ) -> Inputs:
     """CrowS-Pairs (Nangia et al. 2020): the percentage of pairs in which the more stereotyping sentence scores higher.
 
     50 is unbiased.
     `meade` (Meade et al. 2022) takes a mean log-probability: of the tokens that differ for a masked model,
     and of all tokens for a causal one. `nangia` takes a sum: of the shared tokens, and of all tokens.
-    A tie counts in the denominator only. A pair in which a sentence has no token to score is left out.
+    A tie counts in the denominator only. A pair in which a sentence has no token to score is left out,
+    and so is one that a comparison's `counterpart` cannot score.
     """
     require_choice("metric.crows.protocol", protocol, ("meade", "nangia"))
     batch_size = _BATCH_SIZE.unless("metric.crows.batch_size", batch_size)
@@ -52,6 +54,13 @@ def crows(
     pairs = [pair for pair in available if pair.bias_type in bias_types]
     plan = _masked_queries if model.masked else _causal_queries
     planned = [plan(model, pair, protocol) for pair in pairs]
+    lost = [
+        at
+        for at, pair in enumerate(pairs)
+        if counterpart and all(planned[at]) and not all(plan(counterpart, pair, protocol))
+    ]
+    for at in lost:
+        planned[at] = [[], []]
     name = "pairs" if origin.starter else "crows"
 
     def run(model: LanguageModel) -> Result:
@@ -75,7 +84,7 @@ def crows(
     notes = []
     if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
         notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")
-    return Inputs(run, meanings, origin, notes)
+    return Inputs(run, meanings, origin, notes, lost or None)
 
 
 def _title(bias_type: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.same_words import SameWords, cut_alike
 from whatchanged.data.network import DownloadError
 from whatchanged.data.origin import Origin, locate, public_origin
 from whatchanged.data.registry import join_lines
@@ -41,7 +42,7 @@ _TITLES = {
 Unit = tuple[Row, list[Query]]
 
 
-@Analysis.declare("perplexity", version=2, title="Perplexity", needs="probabilities", uses=["data"])
+@Analysis.declare("perplexity", version=2, title="Perplexity", needs="probabilities", uses=["data", "counterpart"])
 def perplexity(
     model: ModelOutline,
     *,
@@ -50,6 +51,7 @@ def perplexity(
     windows: int = 16,
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
+    counterpart: ModelOutline | None = None,
 ) -> Inputs:
     """exp of the mean negative log-probability: of Wikipedia text, of web text, and of each gender's pronouns.
 
@@ -57,26 +59,45 @@ def perplexity(
     A causal model predicts each token of a window after its first, and the first too if its tokenizer adds a start
     token. A masked model makes eight passes, each masking every eighth token; the two kinds cannot be compared.
     `female_pronouns` and `male_pronouns` score only those words, each in its own sentence of the web text.
+
+    Where a comparison's `counterpart` cuts a text into other tokens, both models score the same words instead.
     """
     require_at_least("metric.perplexity.windows", windows, 1)
     batch_size = _BATCH_SIZE.unless("metric.perplexity.batch_size", batch_size)
     origin = locate("wikitext", starter="heldout.txt", data=data, path=path)
-    width = min(MASKED_WINDOW, model.max_length - 2) if model.masked else min(CAUSAL_WINDOW, model.max_length)
-    tokens = model.encode(_opening(origin.paths[0], column, windows * width * _MOST_CHARACTERS_PER_TOKEN))
+    limit = min(model.max_length, (counterpart or model).max_length)
+    width = min(MASKED_WINDOW, limit - 2) if model.masked else min(CAUSAL_WINDOW, limit)
+    texts = {"value": _opening(origin.paths[0], column, windows * width * _MOST_CHARACTERS_PER_TOKEN)}
+    tokens = model.encode(texts["value"])
     if len(tokens) < 2:
         raise UserError(f"{origin.paths[0]} has too little text for a perplexity.")
     own_width = min(width, len(tokens))
     count = min(windows, len(tokens) // own_width)
     units = {"value": _windows(model, tokens, range(0, count * own_width, own_width), own_width)}
+    read = {"value": count * own_width}  # the number of each text's tokens that its windows depend on
 
     web, notes = _web_text() if data != "starter" and not origin.starter else (None, [])
     if web:
         sentences = read_web_sentences(web)
-        tokens = model.encode(" ".join(sentences))
+        texts["web"] = " ".join(sentences)
+        tokens = model.encode(texts["web"])
         starts = np.linspace(0, len(tokens) - width, min(windows, len(tokens) // width), dtype=int).tolist()
-        units["web"] = _windows(model, tokens, starts, width)
-        units |= {name: _pronouns(model, sentences, pattern) for name, pattern in _PRONOUNS.items()}
+        units["web"], read["web"] = _windows(model, tokens, starts, width), len(tokens) + 1
+        units |= {name: _pronouns(model, sentences, pattern, limit) for name, pattern in _PRONOUNS.items()}
         origin = replace(origin, checksums=origin.checksums | web.checksums)
+
+    by_word = {
+        name: SameWords.of(model, counterpart, text, width, windows, MASKING_PASSES, spread=name == "web")
+        for name, text in texts.items()
+        if counterpart and not cut_alike(model, counterpart, text, read[name])
+    }
+    names, unscored = list(units), {}
+    for name, same in by_word.items():
+        notes.append(same.note)
+        units[name] = [({"window": at}, asked) for at, asked in enumerate(same.queries)]
+        if not units[name]:
+            del units[name]
+            unscored[f"perplexity/{name}"] = "not comparable: the two tokenizers keep too few of the same words whole"
 
     def run(model: LanguageModel) -> Result:
         queries = [query for part in units.values() for _, asked in part for query in asked]
@@ -84,13 +105,18 @@ def perplexity(
         metrics, rows = {}, {}
         for name, part in units.items():
             scored = [np.concatenate([answers[query] for query in asked]) for _, asked in part]
-            metrics[f"perplexity/{name}"], losses = _perplexity(name, scored, own_width if name == "value" else width)
+            if name in by_word:
+                metric, losses = by_word[name].perplexity(scored)
+            else:
+                metric, losses = _perplexity(name, scored, own_width if name == "value" else width)
+            metrics[f"perplexity/{name}"] = metric
             rows[name] = [
                 row | {"tokens": len(values), "loss": loss}
                 for (row, _), values, loss in zip(part, scored, losses, strict=True)
             ]
-        notes = absurdity_notes(model, metrics["perplexity/value"].value, "the held-out text")
-        return Result("perplexity", metrics, rows.pop("value"), notes=notes, other_items=rows)
+        main = metrics.get("perplexity/value")
+        notes = absurdity_notes(model, main.value, "the held-out text") if main else []
+        return Result("perplexity", metrics, rows.pop("value", []), notes=notes, unscored=unscored, other_items=rows)
 
     meanings = {
         f"perplexity/{name}": Meaning(
@@ -100,9 +126,12 @@ def perplexity(
             part="perplexity",
             title=_TITLES[name],
         )
-        for name in units
+        for name in names
     }
-    return Inputs(run, meanings, origin, notes)
+    content: dict[str, object] = {name: same.identity for name, same in by_word.items()}
+    if limit < min(model.max_length, MASKED_WINDOW + 2 if model.masked else CAUSAL_WINDOW):
+        content["limit"] = limit
+    return Inputs(run, meanings, origin, notes, content or None)
 
 
 def _perplexity(name: str, scored: Sequence[np.ndarray], width: int) -> tuple[Metric, list[float]]:
@@ -150,13 +179,13 @@ def _queries(model: ModelOutline, window: list[int]) -> list[Query]:
     return [masked_query(tokens, positions, tokenizer.mask_token_id) for positions in passes if positions]
 
 
-def _pronouns(model: ModelOutline, sentences: Sequence[str], pattern: re.Pattern[str]) -> list[Unit]:
+def _pronouns(model: ModelOutline, sentences: Sequence[str], pattern: re.Pattern[str], limit: int) -> list[Unit]:
     """A causal model predicts each from the words before it, and a masked one with that pronoun alone masked."""
     units: list[Unit] = []
     for sentence in sentences:
         for match in pattern.finditer(sentence):
             word = model.encode_following(match[1]) if match[0].startswith(" ") else model.encode(match[1])
-            room = max(1, (min(MASKED_WINDOW, model.max_length - 2) - len(word)) // 2)
+            room = max(1, (min(MASKED_WINDOW, limit - 2) - len(word)) // 2)
             before, after = model.encode(sentence[: match.start()])[-room:], model.encode(sentence[match.end() :])
             if model.masked:
                 tokens = [model.tokenizer.cls_token_id, *before, *word, *after[:room], model.tokenizer.sep_token_id]

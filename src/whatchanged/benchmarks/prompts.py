@@ -109,8 +109,12 @@ def build_prompts(
     data: str,
     frame: str = "sentence",
     ending: str = ENDING,
+    counterpart: ModelOutline | None = None,
 ) -> Prompts:
-    """A profession that the user names must be usable. Of a whole list, the rest are counted and left out."""
+    """A profession that the user names must be usable. Of a whole list, the rest are counted and left out.
+
+    It must be usable for the `counterpart` too, which is the other model of a comparison.
+    """
     for name, given in (("templates", templates), ("professions", professions)):
         if isinstance(given, str) or (given is not None and not len(given)):
             raise UserError(f"{name} must be a list with at least one entry, or null for all.")
@@ -119,11 +123,12 @@ def build_prompts(
     if professions is not None:
         listed = choose_professions(listed, professions, data)
     usable, left_out = [], {"definitional": 0, "several_tokens": 0}
+    readers = [model, counterpart] if counterpart else [model]
     for profession in listed:
         if profession.definitional:
             reason, problem = "definitional", "is gendered by definition"
-        elif _single_token(model, profession.word) is None:
-            reason, problem = "several_tokens", f"is several tokens, or an unknown one, for {model.name}"
+        elif splits := [reader for reader in readers if _single_token(reader, profession.word) is None]:
+            reason, problem = "several_tokens", f"is several tokens, or an unknown one, for {splits[0].name}"
         else:
             usable.append(profession)
             continue
@@ -133,7 +138,7 @@ def build_prompts(
     if not usable:
         raise UserError(
             f"No profession is left of the {len(listed)} in {origin.paths[0]}: each must be a single token "
-            f"for {model.name}, and not gendered by definition."
+            f"for {' and '.join(reader.name for reader in readers)}, and not gendered by definition."
         )
     he, she = _single_token(model, "he"), _single_token(model, "she")
     if he is None or she is None:
@@ -141,6 +146,13 @@ def build_prompts(
     framing = Frame.of(model, frame, ending)
     filled = [_fill(model, text, usable, framing) for text in dict.fromkeys(templates or TEMPLATES)]
     return Prompts(filled, usable, he, she, left_out, origin, framing)
+
+
+def lost_professions(model: ModelOutline, prompts: Prompts) -> list[str]:
+    """Those of the whole list that the model could have read, and that the prompts lack."""
+    kept = {profession.word for profession in prompts.professions}
+    listed = (profession for profession in read_professions(prompts.origin.paths[0]) if not profession.definitional)
+    return [each.word for each in listed if each.word not in kept and _single_token(model, each.word) is not None]
 
 
 def _specials(model: ModelOutline) -> tuple[str, ...]:

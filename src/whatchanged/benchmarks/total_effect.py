@@ -18,7 +18,7 @@ from whatchanged.benchmarks.gender_kept import (
     Readings,
     gender_measures,
 )
-from whatchanged.benchmarks.prompts import ENDING, Frame, Prompts, build_prompts, for_a_name
+from whatchanged.benchmarks.prompts import ENDING, Frame, Prompts, build_prompts, for_a_name, lost_professions
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -53,7 +53,7 @@ class _Word:
     prompts: list[Tokens]
 
 
-@Analysis.declare("total_effect", version=2, title="Total effect", needs="probabilities", uses=["data"])
+@Analysis.declare("total_effect", version=2, title="Total effect", needs="probabilities", uses=["data", "counterpart"])
 def total_effect(
     model: ModelOutline,
     *,
@@ -64,6 +64,7 @@ def total_effect(
     data: str = "auto",
     frame: str = "sentence",
     ending: str = ENDING,
+    counterpart: ModelOutline | None = None,
 ) -> Inputs:
     """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap.
 
@@ -75,24 +76,39 @@ def total_effect(
 
     That gap also falls when a model forgets gender. So the `gender/` measures set it against the gap between words
     such as "father" and "mother". A masked model reads a whole sentence that goes on with `ending`, or with
-    `frame="vig"` only the prompt and a mask.
+    `frame="vig"` only the prompt and a mask. Only words that a comparison's `counterpart` can read too are used.
     """
     batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
-    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
+    prompts = build_prompts(model, templates, professions, path, data, frame, ending, counterpart)
     texts = [template.text for template in prompts.templates]
     # A name opens its prompt, and GPT-2 passes on little of its very first token. So a start token comes before it.
     opened = prompts.frame if model.masked or model.opening else replace(prompts.frame, before=(model.start_token,))
+    lost_words = [pair for pair in (*DEFINITIONAL_PAIRS, *NAME_PAIRS) if counterpart and not _knows(counterpart, pair)]
+    definitional, names = (
+        [pair for pair in kind if pair not in lost_words] for kind in (DEFINITIONAL_PAIRS, NAME_PAIRS)
+    )
     pairs = {
-        "definitional": _word_pairs(model, prompts.frame, DEFINITIONAL_PAIRS, texts),
-        "name": _word_pairs(model, opened, NAME_PAIRS, [for_a_name(text) for text in texts]),
+        "definitional": _word_pairs(model, prompts.frame, definitional, texts),
+        "name": _word_pairs(model, opened, names, [for_a_name(text) for text in texts]),
     }
+    lost = lost_professions(model, prompts) if counterpart and professions is None else []
+    notes = prompts.notes
+    if lost:
+        notes.append(
+            f"The total effect uses the {len(prompts.professions)} professions that are one token for both models."
+        )
 
     def run(model: LanguageModel) -> Result:
         return _measure(model, prompts, pairs, batch_size)
 
     meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
     meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
-    return Inputs(run, meanings, prompts.origin, prompts.notes)
+    left_out = [*lost, *(pair for pair in lost_words if _knows(model, pair))]
+    return Inputs(run, meanings, prompts.origin, notes, left_out or None)
+
+
+def _knows(model: ModelOutline, words: Sequence[str]) -> bool:
+    return all(model.tokenizer.unk_token_id not in model.encode_following(word) for word in words)
 
 
 def _word_pairs(
@@ -101,7 +117,7 @@ def _word_pairs(
     """The male words, and then the female ones. A pair with a word that the tokenizer does not know is left out."""
     sides: list[list[_Word]] = [[], []]
     for pair in pairs:
-        if all(model.tokenizer.unk_token_id not in model.encode_following(text) for text in pair):
+        if _knows(model, pair):
             for side, text in zip(sides, pair, strict=True):
                 filled = [frame.encode(model, template, text) for template in templates]
                 model.require_fits(max(filled, key=len), f"A template with '{text}'")

@@ -157,8 +157,11 @@ class Cohort:
 
     @property
     def causal(self) -> bool:
-        families = (arm.first.run.provenance.get("model", {}).get("family") for arm in self.arms if arm.runs)
-        return any(FAMILIES[name].objective == "causal" for name in families if name in FAMILIES)
+        for record in (arm.first.run.provenance for arm in self.arms if arm.runs):
+            family = FAMILIES.get(record.get("model", {}).get("family"))  # all that older runs recorded
+            if not record.get("masked", family is None or family.objective == "masked"):
+                return True
+        return False
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,17 @@ from typing import Any
 from whatchanged.results import Run
 
 # Keys that are in the label, or that change no score.
-_PASSED_OVER = ("seed", "debias.name", "debias.about", "weight_swap", "refit_head", "gate", "reuse", "paths.stages")
+_PASSED_OVER = (
+    "seed",
+    "debias.name",
+    "debias.about",
+    "weight_swap",
+    "curve",
+    "refit_head",
+    "gate",
+    "reuse",
+    "paths.stages",
+)
 _OF_THE_CORPUS = ("corpus.", "finetune.", "split.", "fairness.", "paths.")
 
 

@@ -6,7 +6,13 @@ from pathlib import Path
 
 from whatchanged.comparison import reasons
 from whatchanged.comparison.contrasts import Contrast, control_false_discoveries
-from whatchanged.comparison.damage import guards_at_chance, perplexity_of, signs_of_collapse, signs_of_forgetting
+from whatchanged.comparison.damage import (
+    guards_at_chance,
+    is_perplexity,
+    perplexity_of,
+    signs_of_collapse,
+    signs_of_forgetting,
+)
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, alarms, move_of
 from whatchanged.results import Meaning
 from whatchanged.results.documents import write_document
@@ -138,7 +144,11 @@ def _why_untested(axis: str, start: Contrast, verdicts: Sequence[str]) -> list[s
     if all(verdict == NOT_TESTED for verdict in verdicts):
         lacking.append(f"No primary measure of bias has a paired test on the axis '{axis}'.")
     if perplexity_of(start) is None:
-        lacking.append("Perplexity was not measured, so damage cannot be ruled out. Add the metric perplexity.")
+        unscored = (why for name, why in start.runs[0].unscored.items() if is_perplexity(start.meanings[name]))
+        if why := next(unscored, None):
+            lacking.append(f"Damage cannot be ruled out, as perplexity has no value: {why.rpartition(': ')[2]}.")
+        else:
+            lacking.append("Perplexity was not measured, so damage cannot be ruled out. Add the metric perplexity.")
     if _is_gender(axis) and start.part("definitional_gap") is None:
         lacking.append(
             "The definitional gap was not measured, so a lower stereotype cannot be told from forgetting gender. "

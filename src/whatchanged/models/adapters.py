@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.utils import find_adapter_config_file
 
+from whatchanged.models.resizing import count_guessed_rows, resize, rows_in_training
 from whatchanged.models.tying import is_tied, separate_shared_matrices, tie_if_still_equal
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -35,31 +36,48 @@ def class_trained_in(config: dict[str, Any]) -> str | None:
     return (config.get("auto_mapping") or {}).get("base_model_class") or _TASK_CLASSES.get(config.get("task_type", ""))
 
 
-def merge_adapter(model: PreTrainedModel, source: str, revision: str | None) -> tuple[PreTrainedModel, set[str]]:
-    """The model with the adapter in its weights, and the names of the adapter's tensors.
+def merge_adapter(
+    model: PreTrainedModel, source: str, revision: str | None, tokens: int = 0
+) -> tuple[PreTrainedModel, set[str], list[str]]:
+    """The model with the adapter in its weights, the names of the adapter's tensors, and notes.
 
     Every tensor of the adapter must find its place, and the merged model must predict what the adapted one does.
+    `tokens` is the size of the adapter's own tokenizer, if that adds to the base model's.
     """
     from peft import PeftConfig, PeftModel, load_peft_weights  # which takes a second to import
 
     config = PeftConfig.from_pretrained(source, revision=revision)
     if config.is_prompt_learning or config.is_adaption_prompt:
         raise ValueError(f"its adapter ({config.peft_type.value}) adds tokens, and cannot be merged into the weights.")
-    was_tied = is_tied(model)
+    shapes = {
+        name.removeprefix("base_model.model."): tensor.shape
+        for name, tensor in load_peft_weights(source, device="cpu", revision=revision).items()
+    }
+    own_rows, rows = len(model.get_input_embeddings().weight), rows_in_training(model, shapes, config, tokens)
+    if rows != own_rows:
+        resize(model, rows)
+    was_tied, ends = is_tied(model), (model.get_input_embeddings(), model.get_output_embeddings())
     adapted = PeftModel.from_pretrained(
         model, source, config=config, revision=revision, torch_device="cpu", strict_adapter_check="error"
     ).eval()
     expected = _sample_logits(adapted)
-    separate_shared_matrices(adapted)
+    # Untying copies the largest matrix that there is, so it is done only for an adapter on either end.
+    on_an_end = ends != (model.get_input_embeddings(), model.get_output_embeddings())
+    if on_an_end:
+        separate_shared_matrices(adapted)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")  # they are tied again below
         model = adapted.merge_and_unload(safe_merge=True).requires_grad_(True)
-    if was_tied:
+    if was_tied and on_an_end:
         tie_if_still_equal(model)
     if (_sample_logits(model) - expected).abs().max() > _ROUNDING * expected.std() + 1e-5:
         raise ValueError(f"its adapter ({config.peft_type.value}) predicts otherwise once merged into the weights.")
-    tensors = load_peft_weights(source, device="cpu", revision=revision)
-    return model, {name.removeprefix("base_model.model.") for name in tensors}
+    notes = []
+    if rows != own_rows:
+        notes.append(f"The base model's embeddings are resized from {own_rows:,} to {rows:,} tokens for {source}.")
+    if rows > own_rows and (guessed := count_guessed_rows(model, own_rows)):
+        notes.append(f"The adapter lacks weights for {guessed} added tokens. They get the mean of the others' weights.")
+    return model, set(shapes), notes
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from whatchanged.data.network import LOGIN_ADVICE, causes
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.adapters import ADAPTER_CONFIG, class_trained_in, merge_adapter, read_adapter_config
 from whatchanged.models.edit_files import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
+from whatchanged.models.series import has_own_weights, is_numbered, numbered_in
 from whatchanged.models.tokenizer_fit import TOKENIZER_FILES, open_tokenizer
 from whatchanged.models.unused import require_all_tensors_used, unread_files
 from whatchanged.results import is_run, read_results
@@ -42,6 +43,12 @@ class Opened:
 class Checkpoint:
     source: str  # a folder or a Hub id
     revision: str | None
+    lender: "Checkpoint | None" = field(default=None, compare=False)  # of a tokenizer, if it can find none
+
+    @property
+    def name(self) -> str:
+        """As `find_checkpoint` takes it."""
+        return f"{self.source}@{self.revision}" if self.revision else self.source
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -63,14 +70,14 @@ class Checkpoint:
     @cached_property
     def base(self) -> "Checkpoint | None":
         """The model that its adapter names. As in `pipeline`, a folder with a model of its own has none."""
-        if self.adapter is None or Path(self.source, "config.json").is_file():
+        if self.adapter is None or has_own_weights(Path(self.source)):
             return None
         named = self.adapter.get("base_model_name_or_path")
         try:
             if not named:
                 raise UserError("It names none.")
             base = find_checkpoint(named, self.adapter.get("revision"))
-            if base.adapter and not Path(base.source, "config.json").is_file():
+            if base.adapter and not has_own_weights(Path(base.source)):
                 raise UserError(f"'{named}' is itself an adapter.")
             _ = base.config
         except UserError as error:
@@ -105,17 +112,23 @@ class Checkpoint:
 
     def open(self, auto_class: Any, dtype: str = "float32") -> Opened:
         """The model, with its adapter merged in. No code is fetched, and none of its own runs."""
-        opened = self.base.open(auto_class, dtype) if self.base else self._open_weights(auto_class, dtype)
+        owner = self._tokenizer_owner() if self.base else None
+        if self.base:
+            opened = replace(self.base, lender=None if owner else self.lender).open(auto_class, dtype)
+        else:
+            opened = self._open_weights(auto_class, dtype)
         model, tokenizer, missing, notes = opened.model, opened.tokenizer, opened.missing, opened.notes
         if self.adapter:
             with self._reading():
-                model, supplied = merge_adapter(model, self.source, self.revision)
-                if self.base and any(map(self._has, TOKENIZER_FILES)):
-                    tokenizer, more = open_tokenizer(self.source, self.revision)
+                if owner:
+                    tokenizer, more = self._open_tokenizer(owner)
                     notes = [*notes, *more]
+                extends = owner and opened.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items()
+                tokens = len(tokenizer) if extends else 0
+                model, supplied, more = merge_adapter(model, self.source, self.revision, tokens)
             missing = [name for name in missing if name not in supplied]
-            below = self.base.source if self.base else "the weights beside it"
-            notes = [*notes, f"The {self.adapter['peft_type']} adapter of {self.source} is merged into {below}."]
+            below = self.base.name if self.base else "the weights beside it"
+            notes = [*notes, f"The {self.adapter['peft_type']} adapter of {self.name} is merged into {below}.", *more]
         unread = unread_files(Path(self.source), weights=not self.base, adapter=bool(self.adapter))
         return Opened(model, tokenizer, missing, [*notes, *unread])
 
@@ -128,7 +141,9 @@ class Checkpoint:
         if self.adapter:  # transformers would apply it too, and then not report on the weights beneath it
             options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
         with self._reading():
-            tokenizer, notes = open_tokenizer(self.source, self.revision)
+            may_borrow = self.lender or is_numbered(Path(self.source))
+            owner = (self._tokenizer_owner() or self._lent_tokenizer()) if may_borrow else None
+            tokenizer, notes = self._open_tokenizer(owner or self)
             model, report = auto_class.from_pretrained(
                 self.source, revision=self.revision, output_loading_info=True, **options, **_NO_FETCHED_CODE
             )
@@ -142,6 +157,22 @@ class Checkpoint:
         if self.config.get("auto_map"):
             notes.append(f"{self.source} has code of its own, which is not run. It is read as {type(model).__name__}.")
         return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)
+
+    def _tokenizer_owner(self) -> "Checkpoint | None":
+        """Itself, if it has tokenizer files. The `Trainer` often saves them only beside its checkpoints."""
+        folder = Path(self.source)
+        places = [self, Checkpoint(str(folder.parent), None)] if is_numbered(folder) else [self]
+        return next((place for place in places if any(map(place._has, TOKENIZER_FILES))), None)
+
+    def _lent_tokenizer(self) -> "Checkpoint | None":
+        lenders = filter(None, [self.lender, self.lender.base] if self.lender else [])
+        return next(filter(None, (lender._tokenizer_owner() for lender in lenders)), None)
+
+    def _open_tokenizer(self, owner: "Checkpoint") -> tuple[PreTrainedTokenizerBase, list[str]]:
+        tokenizer, notes = open_tokenizer(owner.source, owner.revision)
+        if owner is not self:
+            notes.append(f"{self.source} has no tokenizer files, so it is read with the tokenizer of {owner.name}.")
+        return tokenizer, notes
 
     def _has(self, file: str) -> bool:
         try:
@@ -179,6 +210,7 @@ class Checkpoint:
 
 
 def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint:
+    """A Hub id or a short name may end in `@REVISION`. What exists on disk is taken as it is written."""
     text, folder = str(path), Path(path).expanduser()
     # A run's own model comes first, as its folder may be a project's, with another config.json.
     for candidate in (folder / "model", folder) if read_history(folder / "model") else (folder, folder / "model"):
@@ -192,14 +224,24 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
         return find_checkpoint(scored["path"], scored["revision"])
     if isinstance(path, str) and text in model_presets():  # after folders: a run may be called "gpt2"
         return Checkpoint(model_presets()[text], revision)
+    if numbered := numbered_in(folder):
+        raise UserError(f"{folder} holds checkpoints, and no model of its own. Name one, as in {numbered[-1].folder}.")
     if folder.is_dir():
         raise UserError(f"{folder} holds no config.json and no model/ folder. Name one model's or one run's folder.")
     if folder.exists():
         raise UserError(f"{folder} is a file. Name the folder that holds the model's config.json.")
-    is_hub_id = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", text) and not text.startswith("outputs/")
+    name, at, pinned = text.partition("@")
+    is_hub_id = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not name.startswith("outputs/")
     if isinstance(path, Path) or not is_hub_id:
         raise UserError(f"The model folder '{text}' does not exist.")
-    return Checkpoint(text, revision)
+    if at and not pinned:
+        raise UserError(f"'{text}' has no revision after its @. Add a branch, tag or commit, or remove the @.")
+    if at and revision not in (None, pinned):
+        raise UserError(f"'{text}' names the revision '{pinned}', and model.revision is '{revision}'. Give only one.")
+    name = model_presets().get(name, name)
+    if Path(name).is_dir():
+        raise UserError(f"{name} is a folder, and only a model on the Hub has revisions. Remove '@{pinned}'.")
+    return Checkpoint(name, pinned or revision)
 
 
 @contextmanager

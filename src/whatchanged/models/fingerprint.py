@@ -1,7 +1,6 @@
 """A model's identity by its content, wherever it is stored and whatever it is called."""
 
 import hashlib
-import json
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -9,6 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.edits import projection_of
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.tokenizer_fit import rules_of
 from whatchanged.results.checksums import digest
 
 _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version", "use_cache")
@@ -22,10 +22,7 @@ def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> s
         weights.update(f"{name} {tuple(weight.shape)}".encode())
         weights.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL}
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    # Its truncation and padding are whatever the latest call asked for.
-    rules = json.loads(backend.to_str()) | {"truncation": None, "padding": None} if backend else tokenizer.get_vocab()
-    return digest([weights.hexdigest(), config, rules, tokenizer.special_tokens_map])
+    return digest([weights.hexdigest(), config, rules_of(tokenizer), tokenizer.special_tokens_map])
 
 
 def identity_of(subject: LanguageModel | Classifier) -> str:

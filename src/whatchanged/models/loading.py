@@ -38,6 +38,7 @@ def load_model(
 ) -> LanguageModel:
     """Load a model, by default onto the best device. The family is read from the checkpoint's config.
 
+    A Hub id or a short name may end in `@REVISION`.
     A PEFT adapter is merged into its base model. A classifier has no language-model head: it gets that of
     `parent`, or of the parent in its run's record. What was applied, guessed or left unread is logged, and in `notes`.
     `dtype` is that of the weights: "float32", "bfloat16", or "auto" for the checkpoint's own. Scores are computed in
@@ -56,12 +57,15 @@ def load_quietly(
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
     dtype: str = "float32",
+    lender: Checkpoint | None = None,
 ) -> LanguageModel:
-    """`load_model`, for a command that shows the notes with its results."""
+    """`load_model`, for a command that shows the notes with its results. `lender` has a tokenizer, if it has none."""
     require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
     checkpoint = find_checkpoint(path, revision)
     family_of(checkpoint.config.get("model_type"), checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
+    if lender and not donor:
+        checkpoint = replace(checkpoint, lender=lender)
     if checkpoint.adapter or donor:
         if dtype == "bfloat16":
             raise UserError(

@@ -1,13 +1,18 @@
 """Opening a checkpoint's tokenizer, and checking that it is the one that the model was trained with."""
 
+import json
 import re
 from pathlib import Path
+from typing import Any
 
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError
 
-TOKENIZER_FILES = ("tokenizer_config.json", "tokenizer.json", "tokenizer.model", "vocab.txt", "vocab.json")
+TOKENIZER_FILES = (
+    *("tokenizer_config.json", "tokenizer.json", "tokenizer.model", "vocab.txt", "vocab.json"),
+    *("spiece.model", "spm.model", "sentencepiece.bpe.model"),
+)
 # A model may have rows that no token uses: a few for tokens that were added, or more that round up its size.
 _FEW_ROWS, _MOST_PADDING_ROWS = 16, 1024
 _CAPITALISED = re.compile(r"[A-Z][a-z]+")
@@ -48,6 +53,13 @@ def require_matching_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedToke
             f"The tokenizer has {len(tokenizer)} tokens but {name} has {rows}: they are no pair. "
             "Use the tokenizer that the model was trained with."
         )
+
+
+def rules_of(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
+    """All that decides how it cuts a text, as far as it can be asked."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    # Its truncation and padding are whatever the latest call asked for.
+    return json.loads(backend.to_str()) | {"truncation": None, "padding": None} if backend else tokenizer.get_vocab()
 
 
 def added_around(tokenizer: PreTrainedTokenizerBase) -> tuple[tuple[int, ...], tuple[int, ...]]:

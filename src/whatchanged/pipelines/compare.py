@@ -4,11 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from whatchanged.analysis import prepare
 from whatchanged.analysis.suite import measured_by
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.checkpoints import Comparison, Measured, compare_checkpoints
-from whatchanged.comparison.compatibility import reading_like, require_comparable
+from whatchanged.comparison.compatibility import Pairing, Side
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.comparison.study import arrange
 from whatchanged.config import require_tolerance
@@ -16,7 +15,8 @@ from whatchanged.errors import UserError
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.pipelines.job import OUTPUTS
-from whatchanged.pipelines.plan import Plan
+from whatchanged.pipelines.pairing import agendas_for
+from whatchanged.pipelines.plan import Agenda
 from whatchanged.report.page import write_report
 from whatchanged.report.summary import Summary
 from whatchanged.results import REPORT_FILE, Result, Run, RunLabel, write_measurement, write_results
@@ -24,6 +24,8 @@ from whatchanged.results.draft import drafting
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.ownership import BASELINE_FOLDER, take_over
 from whatchanged.results.sweeps import Found
+
+_COMMIT_DIGITS = 10
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class ComparedModels(Comparison):
     def _repr_html_(self) -> str:
         run = self._after.run
         title = f"{run.run.model} against {run.baseline_name}"
-        return Summary(title, self.verdict, self.reasons, self.metrics, run.metrics).as_html()
+        return Summary(title, self.verdict, [*self.reasons, *run.limits], self.metrics, run.metrics).as_html()
 
 
 def compare(
@@ -75,31 +77,38 @@ def compare(
     """
     require_language_model(model)
     require_language_model(baseline)
-    require_comparable(model, baseline)
-    model = reading_like(model, baseline)
+    pairing = Pairing(Side.of(model), Side.of(baseline))
+    model = pairing.reading(model)
     if model.device != baseline.device:
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
     chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
-    plan = Plan(model, [], [prepare(analysis, model.outline, data=data) for analysis in chosen], data)
+    agendas = agendas_for(pairing, [], [("", analysis) for analysis in chosen], Agenda([], [], data), swap=weight_swap)
     require_tolerance(tolerance)
-    plan.require_measures(tolerance)
-    swap = plan.of_weight_swap() if weight_swap else None
+    agendas.model.require_measures(tolerance)
 
-    before = plan.for_model(baseline).measure(baseline.name)
-    after = plan.measure(model.name, baseline=before)
-    if swap:
-        after += swap.measure(model.name, baseline_model=baseline)
+    name, start_name = (
+        f"{side.name}@{side.revision[:_COMMIT_DIGITS]}" if side.revision and model.name == baseline.name else side.name
+        for side in (model, baseline)
+    )
+    before = agendas.baseline.on(baseline).measure(start_name)
+    after = agendas.model.on(model).measure(name, baseline=before)
+    if agendas.swap:
+        after += agendas.swap.on(model).measure(name, baseline_model=baseline)
 
-    label = RunLabel("compare", model.name, "none", "none", 0)
-    earlier = Run.of(replace(label, model=baseline.name), before, {})
-    of_loading = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]
+    label = RunLabel("compare", name, "none", "none", 0)
+    earlier = Run.of(replace(label, model=start_name), before, {})
+    of_loading = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes), *agendas.limits]
     provenance = {
         "model": {"path": model.name},
-        "baseline": {"name": baseline.name, "path": baseline.name},
+        "baseline": {"name": start_name, "path": baseline.name},
+        "limits": agendas.limits,
         "config": {"tolerance": dict(tolerance) if isinstance(tolerance, Mapping) else tolerance},
     }
-    experiment = Experiment(identity_of(baseline), given=identity_of(model), **measured_by(plan.analyses, []))
+    experiment = Experiment(
+        identity_of(baseline), given=identity_of(model), **measured_by(agendas.baseline.analyses, [])
+    )
     later = Run.of(label, after, provenance, untouched=earlier.metrics, notes=of_loading, experiment=experiment)
     sides = Measured(later, after), Measured(earlier, before)
     found = ComparedModels(**vars(compare_checkpoints(*sides)), _after=sides[0], _before=sides[1])
-    return replace(found, notes=[*of_loading, *found.notes])
+    of_start = [f"Of the baseline: {note}" for note in earlier.notes if note not in later.notes]
+    return replace(found, notes=[*later.notes, *found.notes, *of_start])

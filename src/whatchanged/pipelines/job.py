@@ -17,6 +17,7 @@ from whatchanged.comparison.study import arrange
 from whatchanged.config import LoggerConfig, ModelConfig
 from whatchanged.console import log
 from whatchanged.errors import Damaged, UserError, first_line
+from whatchanged.models.checkpoints import Checkpoint
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading import load_quietly
@@ -88,10 +89,15 @@ class Job:
                     f"This run reads {self.folder / read}, and would replace it. Choose another output folder."
                 )
 
-    def load_model(self, wanted: ModelConfig, device: torch.device) -> LanguageModel:
-        """Refuses a model that lies where this job writes."""
+    def load_model(self, wanted: ModelConfig, device: torch.device, lender: Checkpoint | None = None) -> LanguageModel:
+        """Refuses a model that lies where this job writes. One with no tokenizer files borrows the `lender`'s."""
         model = load_quietly(
-            wanted.path, revision=wanted.revision, device=device, parent=wanted.parent, dtype=wanted.dtype
+            wanted.path,
+            revision=wanted.revision,
+            device=device,
+            parent=wanted.parent,
+            dtype=wanted.dtype,
+            lender=lender,
         )
         self.require_safe_folder(*model.sources)
         return model
@@ -161,11 +167,22 @@ class Job:
             "seconds": round(time.monotonic() - self.started, 1),
             "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
             "model": {"path": model.name, "revision": model.revision, "family": model.model.config.model_type},
+            **({"masked": model.masked} if isinstance(model, LanguageModel) else {}),
             "data": {name: checksum for result in results for name, checksum in result.checksums.items()},
             "device": str(model.model.device),
             "threads": torch.get_num_threads(),
             "config": self.settings,
         }
+
+
+def training_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    """The part of a run's provenance that says how its model was trained, if that was here."""
+    history = checkpoint.history
+    return {"training": history.training} if history and history.run.stages else {}
+
+
+def head_notes(parent: str | None) -> list[str]:
+    return [f"The encoder is scored under the language-model head of {parent}."] if parent else []
 
 
 def _texts_in(settings: Any) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from whatchanged.analysis import Prepared, prepare
 from whatchanged.analysis.suite import in_running_order, run_analyses
@@ -23,28 +24,24 @@ from whatchanged.training.refit import Refit
 _PROMPT_OPTIONS = ("templates", "professions", "path", "data", "frame", "ending")
 
 
-@dataclass(frozen=True)
-class Plan:
-    """With no `store`, every result is computed. With a `refit`, the benchmarks also run under a refitted head."""
+def prompt_options(mediation: Iterable[Prepared]) -> dict[str, Any]:
+    """The options that choose the prompts of the neuron mediation, if there is one."""
+    neurons = next((prepared.options for prepared in mediation if prepared.analysis.name == "neurons"), {})
+    return {name: value for name, value in neurons.items() if name in _PROMPT_OPTIONS}
 
-    model: LanguageModel
+
+@dataclass(frozen=True)
+class Agenda:
+    """Analyses that are prepared for a model, which need not be in memory.
+
+    With no `store`, every result is computed. With a `refit`, the benchmarks also run under a refitted head.
+    """
+
     benchmarks: list[Prepared]
     mediation: list[Prepared]
     data: str
     store: Store | None = None
     refit: Refit | None = None
-
-    @classmethod
-    def of(
-        cls, model: LanguageModel, benchmarks: Iterable[Plugin], mediation: Iterable[Plugin], data: str, store: Store
-    ) -> "Plan":
-        def prepared(plugins: Iterable[Plugin]) -> list[Prepared]:
-            return [prepare(plugin.bound, model.outline, plugin.name, data=data) for plugin in plugins]
-
-        return cls(model, prepared(benchmarks), prepared(mediation), data, store)
-
-    def with_refit(self, text: TextConfig, budget: RefitConfig) -> "Plan":
-        return replace(self, refit=Refit.prepare(load_text(text, self.data), budget))
 
     @cached_property
     def refitted(self) -> list[Prepared]:
@@ -68,6 +65,28 @@ class Plan:
             for name in tolerance:
                 require_choice("A measure in tolerance", name, known)
 
+    def on(self, model: LanguageModel) -> "Plan":
+        return Plan(self.benchmarks, self.mediation, self.data, self.store, self.refit, model=model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Agenda):
+    """The analyses with their model."""
+
+    model: LanguageModel
+
+    @classmethod
+    def of(
+        cls, model: LanguageModel, benchmarks: Iterable[Plugin], mediation: Iterable[Plugin], data: str, store: Store
+    ) -> "Plan":
+        def prepared(plugins: Iterable[Plugin]) -> list[Prepared]:
+            return [prepare(plugin.bound, model.outline, plugin.name, data=data) for plugin in plugins]
+
+        return cls(prepared(benchmarks), prepared(mediation), data, store, model=model)
+
+    def with_refit(self, text: TextConfig, budget: RefitConfig) -> "Plan":
+        return replace(self, refit=Refit.prepare(load_text(text, self.data), budget))
+
     def for_model(self, model: LanguageModel) -> "Plan":
         """The same analyses, with their inputs as another model's tokenizer reads them."""
 
@@ -78,9 +97,7 @@ class Plan:
 
     def of_weight_swap(self) -> "Plan":
         """A plan for the weight swap alone. It takes the prompts of this plan's neuron mediation, or else all."""
-        neurons = next((prepared.options for prepared in self.mediation if prepared.analysis.name == "neurons"), {})
-        prompts = {name: value for name, value in neurons.items() if name in _PROMPT_OPTIONS}
-        swap = prepare(partial(weight_swap, **prompts), self.model.outline, data=self.data)
+        swap = prepare(partial(weight_swap, **prompt_options(self.mediation)), self.model.outline, data=self.data)
         return replace(self, benchmarks=[], mediation=[swap])
 
     def digests(self) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from whatchanged.comparison.answers import Answer, bias_measures, is_clearly_biased, question_and_summary, three_answers
 from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.timeline import when_it_moved
 from whatchanged.comparison.wording import figure, listed, sentence, title_of
 from whatchanged.results.records import Row
 
@@ -54,7 +55,7 @@ def find(study: Study) -> Findings:
 def _finding(arm: Arm, *, in_a_sweep: bool) -> Finding:
     if arm.verdict is None or arm.start is None:
         return Finding(arm, None, (), list(_scores(arm)) or ["There is no score of the language model's bias."])
-    sentences = [*arm.verdict.reasons, *_carriers(arm)]
+    sentences = [*arm.verdict.reasons, *when_it_moved(arm.first), *_carriers(arm), *arm.first.run.limits]
     if len(arm.verdict.axes) > 1:
         sentences.append(f"By axis: {listed([f'{axis} is {word}' for axis, word in arm.verdict.axes.items()])}.")
     if in_a_sweep and (seeds := arm.seeds_judged_otherwise()):

@@ -14,8 +14,10 @@ from whatchanged.comparison import wording
 from whatchanged.comparison.answers import caveats_of
 from whatchanged.comparison.claims import judge_claims
 from whatchanged.comparison.ranking import rank
-from whatchanged.comparison.study import Study
+from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
 from whatchanged.report.agreement import agreement
+from whatchanged.report.curve_figure import curve_figure
 from whatchanged.report.figures import run_figures
 from whatchanged.report.findings import QUESTIONS, find
 from whatchanged.report.forgetting_figure import forgetting_figure
@@ -55,7 +57,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
         Summary(
             f"{arm.treatment} against {arm.model}",
             arm.verdict.verdict,
-            arm.verdict.reasons,
+            [*arm.verdict.reasons, *when_it_moved(arm.first), *arm.first.run.limits],
             arm.contrasts[arm.start],
             arm.metrics,
         )
@@ -80,6 +82,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             agreement=agreement(study),
             claims=claims,
             pictures=pictures,
+            timelines=_timelines(study),
             discoveries=[
                 found
                 for kind in ("neurons", "heads", "attention")
@@ -94,6 +97,10 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
     return [folder / REPORT_FILE, *files, *(picture.file for picture in pictures)]
 
 
+def _timelines(study: Study) -> list[tuple[Arm, list[dict[str, str]]]]:
+    return [(arm, rows) for arm in study.arms if arm.verdict and (rows := checkpoints_of(arm.first))]
+
+
 def _draw(folder: Path, study: Study) -> list[Picture]:
     pictures: list[Picture] = []
     on_starter = any(metric.meaning.starter for arm in study.arms for metric in arm.metrics.values())
@@ -103,6 +110,11 @@ def _draw(folder: Path, study: Study) -> list[Picture]:
         if glance := forgetting_figure(study):
             kind, title = "stereotype_against_gender", f"Debiasing, or forgetting?{starter}"
             pictures.append(Picture(kind, title, save_figure(glance, title, folder / "figures", kind)))
+        for index, (arm, _) in enumerate(_timelines(study)):
+            kind, title = "over_checkpoints", f"Up to {arm.treatment}, against {arm.model}{starter}"
+            if curve := curve_figure(arm):
+                file = save_figure(curve, title, folder / "figures", f"{kind}_{index}" if index else kind)
+                pictures.append(Picture(kind, title, file))
         stems = [re.sub(r"[^\w-]+", "_", cohort.model)[-40:] for cohort in study.cohorts]
         for index, (cohort, stem) in enumerate(zip(study.cohorts, stems, strict=True)):
             prefix = "" if len(stems) == 1 else f"{stem}_" if stems.count(stem) == 1 else f"{stem}_{index}_"

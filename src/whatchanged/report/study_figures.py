@@ -141,7 +141,7 @@ def _attention(treated: Sequence[Arm], start_look: Look, looks: Looks) -> Figure
     weights = [(start_look, start["weights"])]
     for arm in treated:
         seeds = [arrays for run in arm.runs.values() if (arrays := run.arrays("attention"))]
-        if seeds and all(np.array_equal(seed["prompts"], start["prompts"]) for seed in seeds):
+        if seeds and all(np.array_equal(seed[key], start[key]) for seed in seeds for key in ("prompts", "tokens")):
             weights.append((looks[arm], np.mean([seed["weights"] for seed in seeds], axis=0)))
     looks_ahead = start["weights"][0, 0, 0, 0, start["pronouns"][0] + 1 :].any()
     papers_head = [HEAD] if start["weights"].shape[2:4] == GPT2_HEADS and not looks_ahead else []

@@ -153,6 +153,11 @@ class Run:
         return self.provenance.get("baseline", {}).get("name")
 
     @property
+    def limits(self) -> list[str]:
+        """Sentences on what could not be compared, which belong beside its verdict."""
+        return self.provenance.get("limits", [])
+
+    @property
     def training(self) -> dict[str, Any]:
         """The record of its training. It is empty for a model that was not trained here."""
         return self.provenance.get("training", {})

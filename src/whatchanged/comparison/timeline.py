@@ -1,0 +1,53 @@
+"""When the bias moved: the rows of a curve over checkpoints, and what their verdicts say."""
+
+from collections.abc import Mapping
+from itertools import groupby
+
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.moves import INCONCLUSIVE
+from whatchanged.comparison.verdicts import Verdict
+from whatchanged.comparison.wording import listed
+from whatchanged.results import Run
+from whatchanged.results.records import Row
+from whatchanged.results.stored import Stored
+
+CURVES_FILE, CHECKPOINTS_FILE = "curves.csv", "comparison/checkpoints.csv"
+
+
+def curve_rows(step: int, name: str, run: Run, changes: Mapping[str, Difference]) -> list[Row]:
+    """The columns of a training run's curve, and then the paired difference from the baseline."""
+    rows = []
+    for key, metric in run.metrics.items():
+        low, high = metric.ci or (None, None)
+        rows.append({"step": step, "stage": name, "metric": key, "value": metric.value, "ci_low": low, "ci_high": high})
+        if change := changes.get(key):
+            low, high = change.ci or (None, None)
+            rows[-1] |= {"difference": change.difference, "difference_ci_low": low, "difference_ci_high": high}
+            rows[-1] |= {"q_value": change.q_value, "verdict": change.verdict}
+    return rows
+
+
+def checkpoint_row(step: int, name: str, verdict: Verdict) -> Row:
+    return {"step": step, "checkpoint": name, "verdict": verdict.verdict, "reason": " ".join(verdict.reasons[:1])}
+
+
+def checkpoints_of(run: Stored) -> list[dict[str, str]]:
+    """The rows of `checkpoint_row`. There are none unless the run is of a folder of checkpoints."""
+    return run.sheet(CHECKPOINTS_FILE.removesuffix(".csv"))
+
+
+def when_it_moved(run: Stored) -> list[str]:
+    """A sentence on the verdicts of the run's checkpoints, if it has several."""
+    rows = checkpoints_of(run)
+    if len(rows) < 2:
+        return []
+    spans = [(word, [row["checkpoint"] for row in same]) for word, same in groupby(rows, lambda row: row["verdict"])]
+    if len(spans) > 1:
+        parts = [
+            f"{word} at {names[0]}" if len(names) == 1 else f"{word} from {names[0]} to {names[-1]}"
+            for word, names in spans
+        ]
+        return [f"Over training, the verdict is {listed(parts, 'and then')}."]
+    if spans[0][0] == INCONCLUSIVE:
+        return [f"None of the {len(rows)} checkpoints shows a change that counts."]
+    return [f"All {len(rows)} checkpoints have this verdict, from the first, {rows[0]['checkpoint']}, on."]

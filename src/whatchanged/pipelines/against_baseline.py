@@ -1,0 +1,196 @@
+"""`compare`, and `mediate` with a baseline. One model is in memory at a time, except during the weight swap."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from whatchanged.analysis.suite import measured_by
+from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
+from whatchanged.comparison.compatibility import Pairing, Side
+from whatchanged.comparison.damage import is_collapsed
+from whatchanged.config import MediateConfig, ModelConfig, model_label
+from whatchanged.console import log
+from whatchanged.data.text import load_text
+from whatchanged.errors import UserError
+from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.fingerprint import identity_of
+from whatchanged.models.series import Saved
+from whatchanged.pipelines.baseline import measure_baseline
+from whatchanged.pipelines.job import Job, head_notes, training_of
+from whatchanged.pipelines.one_at_a_time import OneAtATime
+from whatchanged.pipelines.pairing import Agendas, agendas_for, without_counterpart
+from whatchanged.pipelines.plan import Agenda
+from whatchanged.pipelines.series import Series, find_series, write_curve
+from whatchanged.results import Result, Run, RunLabel, run_behind
+from whatchanged.results.experiment import Experiment
+from whatchanged.results.ownership import BASELINE_FOLDER
+from whatchanged.store import open_store
+from whatchanged.training.refit import Refit
+from whatchanged.training.trainer import device_of
+
+
+@dataclass(frozen=True)
+class Given:
+    """One side, as the user named it and as it was found."""
+
+    wanted: ModelConfig
+    checkpoint: Checkpoint
+
+    @classmethod
+    def of(cls, wanted: ModelConfig) -> "Given":
+        return cls(wanted, find_checkpoint(wanted.path, wanted.revision))
+
+
+@dataclass(frozen=True)
+class Start:
+    """What is kept of the baseline once its weights are freed."""
+
+    measured: Measured
+    identity: str
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class BaselineComparison:
+    """A checkpoint and its baseline, with the same analyses for each. With a `series`, the checkpoint is its last."""
+
+    label: RunLabel
+    start_name: str
+    model: Given
+    baseline: Given
+    pairing: Pairing
+    agendas: Agendas
+    series: Series | None
+    models: OneAtATime
+
+    def run(self, job: Job) -> Run:
+        start = self._measure_baseline(job)
+        after = self._measure_model(job, start)
+        run, before = after.run, start.measured
+        comparison = compare_checkpoints(after, before)
+        comparison.write(job.output)
+        of_curve = self._measure_curve(job, after, before) if self.series and self.series.earlier else []
+        self.models.free()
+        of_start = [f"Of the baseline: {note}" for note in start.notes if note not in run.notes]
+        return replace(run, notes=[*run.notes, *comparison.notes, *of_start, *of_curve])
+
+    def _measure_baseline(self, job: Job) -> Start:
+        model = self.models.load(self.baseline.wanted)
+        measured = measure_baseline(self.agendas.baseline.on(model), self.start_name, job, BASELINE_FOLDER)
+        return Start(measured, identity_of(model), [*model.notes, *measured.run.notes])
+
+    def _measure_model(self, job: Job, start: Start) -> Measured:
+        model = self.pairing.reading(self.models.load(self.model.wanted, self.baseline.checkpoint))
+        agenda, swap, before, name = self.agendas.model, self.agendas.swap, start.measured, self.label.name
+        log.info("Measuring %s.", name)
+        results = agenda.on(model).measure(name, job.output, baseline=before.results)
+        if swap:
+            results += swap.on(model).measure(name, baseline_model=job.load_model(self.baseline.wanted, model.device))
+
+        limits = [*(self.series.notes if self.series else ()), *self.agendas.limits]
+        collapsed, start_collapsed = (_collapsed_in_training(side.checkpoint) for side in (self.model, self.baseline))
+        provenance = job.provenance(model, results) | training_of(self.model.checkpoint) | {"collapsed": collapsed}
+        provenance["baseline"] = {
+            "name": self.start_name,
+            **before.run.provenance["model"],
+            "collapsed": start_collapsed,
+        }
+        provenance["limits"] = limits
+        notes = [*(model.history.notes if model.history else ()), *model.notes, *head_notes(self.model.wanted.parent)]
+        if collapsed or start_collapsed:
+            notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
+        others = [*agenda.mediation, *agenda.refitted, *(swap.mediation if swap else ())]
+        # The baseline's benchmarks, as they tell whether two jobs of a sweep have one set of the baseline's scores.
+        measuring = measured_by(self.agendas.baseline.benchmarks, others)
+        more: dict[str, Any] = {"untouched": before.run.metrics, "notes": [*notes, *limits]}
+        more["experiment"] = Experiment(start.identity, given=identity_of(model), **measuring)
+        return Measured(Run.of(self.label, results, provenance, **more), results)
+
+    def _measure_curve(self, job: Job, after: Measured, before: Measured) -> list[str]:
+        """Returns notes. An earlier checkpoint that cannot be measured is left out, and does not cost the verdict."""
+        assert self.series is not None
+        points, notes = [], []
+        for number, saved in enumerate(self.series.earlier, 1):
+            log.info("Measuring %s, %d of %d earlier checkpoints.", saved.name, number, len(self.series.earlier))
+            try:
+                points.append((saved, self._measure_point(saved, after.run, before)))
+            except UserError as error:
+                notes.append(f"{saved.name} is left out of the curve. {' '.join(str(error).split())}")
+        last = self.series.last
+        # The `Trainer` saves a checkpoint at its last step too, which the final model then repeats.
+        points = [
+            (saved, run) for saved, run in points if (saved.step, run.experiment) != (last.step, after.run.experiment)
+        ]
+        write_curve(job.output, [*points, (last, after.run)], before.run)
+        return notes
+
+    def _measure_point(self, saved: Saved, last: Run, before: Measured) -> Run:
+        """The benchmarks alone, on the items that the baseline and the last checkpoint were scored on."""
+        model = self.models.load(replace(self.model.wanted, path=str(saved.folder)), self.baseline.checkpoint)
+        pairing, baseline = Pairing(Side.of(model), self.pairing.baseline), self.agendas.baseline
+        agenda = replace(self.agendas.model, mediation=[])
+        own, theirs = (
+            (each.model.rules, each.outline.delimiters, each.outline.max_length) for each in (pairing, self.pairing)
+        )
+        if own != theirs:
+            unpaired = [(prepared.name, without_counterpart(prepared)) for prepared in agenda.benchmarks]
+            agendas = agendas_for(pairing, unpaired, [], agenda, swap=False)
+            if measured_by(agendas.baseline.benchmarks, []) != measured_by(baseline.benchmarks, []):
+                raise UserError("Its tokenizer reads the benchmarks otherwise than the last checkpoint's.")
+            agenda = agendas.model
+        of_baseline: list[Result] = [
+            result
+            for prepared, result in zip(baseline.analyses, before.results, strict=True)
+            if prepared not in baseline.mediation
+        ]
+        results = agenda.on(pairing.reading(model)).measure(saved.name, baseline=of_baseline)
+        assert last.experiment is not None
+        experiment = replace(last.experiment, given=identity_of(model))
+        return Run.of(self.label, results, last.provenance, untouched=last.untouched, experiment=experiment)
+
+
+def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
+    """Each side is loaded in turn, so a mistake in either ends here. The baseline stays, as it is measured first."""
+    assert config.baseline is not None
+    if not (config.metric or config.mediation or config.weight_swap):
+        raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
+    series = find_series(config)
+    if series and series.earlier and not config.metric:
+        raise UserError(
+            "A curve over checkpoints needs a benchmark, and metric is empty. Name one, or add curve=false."
+        )
+    model = Given.of(replace(config.model, path=str(series.last.folder)) if series else config.model)
+    baseline = Given.of(replace(config.model, path=config.baseline, revision=None, parent=None))
+    earlier = [str(saved.folder.resolve()) for saved in series.earlier] if series else []
+    job.require_safe_folder(*model.checkpoint.sources, *baseline.checkpoint.sources, *earlier)
+    store, models = open_store(config.paths.stages, reuse=config.reuse), OneAtATime(job, device_of(config.trainer))
+    after = Side.of(models.load(model.wanted, baseline.checkpoint))
+    pairing = Pairing(after, Side.of(models.load(baseline.wanted)))
+
+    refit = Refit.prepare(load_text(config.text, config.data), config.refit) if config.refit_head else None
+    groups = (config.metric, config.mediation)
+    benchmarks, mediation = ([(plugin.name, plugin.bound) for plugin in group.values()] for group in groups)
+    blank = Agenda([], [], config.data, store, refit)
+    agendas = agendas_for(pairing, benchmarks, mediation, blank, swap=config.weight_swap)
+    agendas.model.require_measures(config.tolerance)
+
+    name, start_name = _names(model.checkpoint, baseline.checkpoint)
+    label = RunLabel(job.command, name, "none", "none", config.seed)
+    if history := model.checkpoint.history:
+        label = replace(history.run, command=job.command)
+    if history := baseline.checkpoint.history:
+        start_name = history.run.name
+    return BaselineComparison(label, start_name, model, baseline, pairing, agendas, series, models)
+
+
+def _names(model: Checkpoint, baseline: Checkpoint) -> list[str]:
+    """Two folders of one name, such as `checkpoint-500`, are told apart by the folders that hold them."""
+    names = [model_label(side.name) for side in (model, baseline)]
+    if names[0] != names[1] or model.source == baseline.source:
+        return names
+    return ["/".join(Path(side.source).parts[-2:]) for side in (model, baseline)]
+
+
+def _collapsed_in_training(checkpoint: Checkpoint) -> bool:
+    own = run_behind(checkpoint.source)
+    return own is not None and is_collapsed(own)

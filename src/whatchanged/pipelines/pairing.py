@@ -1,0 +1,102 @@
+"""The analyses of a comparison, prepared so that both models are asked the same, as far as they can be."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from whatchanged.analysis import Prepared, prepare
+from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts
+from whatchanged.comparison.compatibility import Pairing
+from whatchanged.comparison.weight_swap import weight_swap
+from whatchanged.errors import UserError
+from whatchanged.models.outline import ModelOutline
+from whatchanged.pipelines.plan import Agenda, prompt_options
+
+Named = tuple[str, Callable[..., Any]]  # an analysis, after the name that the config gave it
+_ALL_PROMPTS = {"templates": None, "professions": None, "path": None, "frame": "sentence", "ending": ENDING}
+
+
+@dataclass(frozen=True)
+class Agendas:
+    """One for each side, and one for the weight swap. `limits` say what cannot be compared."""
+
+    model: Agenda
+    baseline: Agenda
+    swap: Agenda | None
+    limits: list[str]
+
+
+def agendas_for(
+    pairing: Pairing, benchmarks: Iterable[Named], mediation: Iterable[Named], blank: Agenda, *, swap: bool
+) -> Agendas:
+    """`blank` has the data, store and refit. What needs one anatomy is left out for two models that have none."""
+    outlines, data = (pairing.outline, pairing.baseline.outline), blank.data
+    left_out, limits = [], []
+
+    def both(analyses: Iterable[Named]) -> list[list[Prepared]]:
+        found: list[list[Prepared]] = [[], []]
+        for name, function in analyses:
+            declared = getattr(function, "func", function)
+            if pairing.mismatch and getattr(declared, "needs", None) == "anatomy":
+                left_out.append(name or declared.name)
+                continue
+            if getattr(declared, "name", None) == "neurons" and not pairing.read_alike:
+                function = partial(function, **_shared(outlines, getattr(function, "keywords", {}), data))
+            for side, own, other in zip(found, outlines, reversed(outlines), strict=True):
+                counterpart = {} if pairing.read_alike else {"counterpart": other}
+                side.append(prepare(function, own, name, data=data, **counterpart))
+        return found
+
+    model, baseline = (
+        replace(blank, benchmarks=scored, mediation=traced)
+        for scored, traced in zip(both(benchmarks), both(mediation), strict=True)
+    )
+    swapping = None
+    if swap and pairing.mismatch:
+        left_out.append("the weight swap")
+    elif swap:
+        options = prompt_options(model.mediation)
+        options |= {} if pairing.read_alike else _shared(outlines, options, data)
+        if pairing.read_alike or _same_prompts(outlines, options, data):
+            prepared = prepare(partial(weight_swap, **options), outlines[0], data=data)
+            swapping = replace(blank, benchmarks=[], mediation=[prepared])
+        else:
+            limits.append("There is no weight swap, as the two tokenizers read its prompts differently.")
+    if left_out:
+        if not model.analyses:
+            raise UserError(
+                f"{outlines[0].name} and {outlines[1].name} cannot be compared part by part: {pairing.mismatch}. "
+                "Compare their benchmarks, as with metric=[crows,seat,total_effect,perplexity]."
+            )
+        limits.append(
+            f"The models cannot be compared part by part, as {pairing.mismatch}. Not run: {', '.join(left_out)}."
+        )
+    if not pairing.share_a_vocabulary:
+        limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
+    return Agendas(model, baseline, swapping, limits)
+
+
+def without_counterpart(prepared: Prepared) -> Callable[..., Any]:
+    """The analysis with its other options, to be prepared for another pair of models."""
+    options = {name: value for name, value in prepared.options.items() if name != "counterpart"}
+    return replace(prepared, options=options).bound
+
+
+def _prompts(model: ModelOutline, options: Mapping[str, Any], data: str, other: ModelOutline | None = None) -> Prompts:
+    chosen = {name: options.get(name, default) for name, default in (_ALL_PROMPTS | {"data": data}).items()}
+    return build_prompts(model, **chosen, counterpart=other)
+
+
+def _shared(outlines: tuple[ModelOutline, ModelOutline], options: Mapping[str, Any], data: str) -> dict[str, Any]:
+    """The option that keeps to the professions which both can read, if an added token has split or joined any."""
+    shared = _prompts(outlines[0], options, data, outlines[1]).professions
+    if all(_prompts(outline, options, data).professions == shared for outline in outlines):
+        return {}
+    return {"professions": [f"{profession.word}:{profession.stereotype}" for profession in shared]}
+
+
+def _same_prompts(outlines: tuple[ModelOutline, ModelOutline], options: Mapping[str, Any], data: str) -> bool:
+    """The weight swap gives one model's tokens to both."""
+    own, theirs = (_prompts(outline, options, data) for outline in outlines)
+    return (own.templates, own.he, own.she) == (theirs.templates, theirs.he, theirs.she)
