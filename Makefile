@@ -50,6 +50,7 @@ bench: install $(LENS)/.installed
 	$(BIN)/python -m benchmarks.feed_speed
 	$(BIN)/python -m benchmarks.training_speed
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.compare_memory
 
 # Pins what is in .venv. Local version labels, such as +cpu, are dropped so that the pins hold anywhere.
 constraints:

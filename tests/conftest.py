@@ -128,6 +128,7 @@ def empty_hub(server, tmp_path, monkeypatch):
         "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE": server.url
         + "/{repo_id}/resolve/{revision}/{filename}",
         "huggingface_hub.constants.HF_HUB_CACHE": str(tmp_path / "hub-cache"),
+        "huggingface_hub.hf_api.api.endpoint": server.url,  # the client behind its plain functions
         "datasets.config.HF_ENDPOINT": server.url,
         "datasets.config.HF_HUB_OFFLINE": False,
         "transformers.utils.hub._hf_api": None,  # a client that remembers its endpoint

@@ -132,7 +132,9 @@ def test_masked_models_are_scored_on_the_words_that_both_keep_whole(tmp_path):
 def test_with_too_few_shared_words_damage_is_not_tested(tmp_path):
     (tmp_path / "text.txt").write_text("the carpentering zookeepers quarrelled vexatiously " * 20)
     analyses = [EFFECT, partial(perplexity, path=tmp_path / "text.txt")]
-    found = compare(tiny_model("bert"), tiny_model("roberta"), analyses, data="starter")
+    found = compare(
+        with_added_tokens(tiny_model("bert"), ["carpentering"]), tiny_model("bert"), analyses, data="starter"
+    )
     assert found.verdict == "not tested"
     assert any("Damage cannot be ruled out" in reason and "too few" in reason for reason in found.reasons)
     assert "perplexity/value" not in found.metrics

@@ -4,6 +4,7 @@ import peft
 import pytest
 import torch
 import transformers as tf
+from safetensors.torch import load_file, save_file
 
 from tests.models.test_adapters import adapted, logits
 from tests.shipped import CHAT_TOKENS, QUICK, files_of, save, save_idle_adapter, with_added_tokens
@@ -146,6 +147,15 @@ def test_an_adapter_may_have_fewer_rows_than_its_base(tmp_path):
     base = save(tiny_model("llama", vocab_size=1000), tmp_path / "base")
     tuned = resized_adapter(base, "llama", tmp_path / "tuned", rows=900)
     torch.testing.assert_close(logits(load_model(tmp_path / "tuned").model), logits(tuned), atol=1e-4, rtol=1e-4)
+
+
+def test_a_saved_tensor_that_repeats_no_other_is_not_passed_over(tiny_folders, tmp_path):
+    resized_adapter(tiny_folders["llama"], "llama", tmp_path, modules_to_save=["lm_head"])
+    tensors, name = load_file(tmp_path / "adapter_model.safetensors"), "base_model.model.lm_head.modules_to_save.weight"
+    save_file(tensors | {name: tensors[name] + 1}, tmp_path / "changed")
+    (tmp_path / "changed").replace(tmp_path / "adapter_model.safetensors")
+    with pytest.raises(UserError, match="no place for"):
+        load_model(tmp_path)
 
 
 def test_another_models_tokenizer_beside_an_adapter_resizes_nothing(tiny_folders, tmp_path):

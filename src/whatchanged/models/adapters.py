@@ -2,13 +2,14 @@
 
 import json
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
-from transformers.utils import find_adapter_config_file
+from transformers.utils import cached_file, find_adapter_config_file
 
 from whatchanged.models.resizing import count_guessed_rows, resize, rows_in_training
 from whatchanged.models.tying import is_tied, separate_shared_matrices, tie_if_still_equal
@@ -20,6 +21,8 @@ _TASK_CLASSES = {
     "TOKEN_CLS": "ModelForTokenClassification",
     "QUESTION_ANS": "ModelForQuestionAnswering",
 }
+# Where peft saves resized embeddings, it writes these a second time, under a name that it does not read.
+_SAVED_TWICE = (".modules_to_save.", ".trainable_tokens_delta")
 _ROUNDING = 1e-3  # of the spread of the logits
 
 
@@ -44,22 +47,21 @@ def merge_adapter(
     Every tensor of the adapter must find its place, and the merged model must predict what the adapted one does.
     `tokens` is the size of the adapter's own tokenizer, if that adds to the base model's.
     """
-    from peft import PeftConfig, PeftModel, load_peft_weights  # which takes a second to import
+    from peft import PeftConfig, load_peft_weights  # which takes a second to import
 
     config = PeftConfig.from_pretrained(source, revision=revision)
     if config.is_prompt_learning or config.is_adaption_prompt:
         raise ValueError(f"its adapter ({config.peft_type.value}) adds tokens, and cannot be merged into the weights.")
+    folder = _local_folder(source, revision)
     shapes = {
         name.removeprefix("base_model.model."): tensor.shape
-        for name, tensor in load_peft_weights(source, device="cpu", revision=revision).items()
+        for name, tensor in load_peft_weights(folder, device="cpu").items()
     }
     own_rows, rows = len(model.get_input_embeddings().weight), rows_in_training(model, shapes, config, tokens)
     if rows != own_rows:
         resize(model, rows)
     was_tied, ends = is_tied(model), (model.get_input_embeddings(), model.get_output_embeddings())
-    adapted = PeftModel.from_pretrained(
-        model, source, config=config, revision=revision, torch_device="cpu", strict_adapter_check="error"
-    ).eval()
+    adapted = _attached(model, folder, config)
     expected = _sample_logits(adapted)
     # Untying copies the largest matrix that there is, so it is done only for an adapter on either end.
     on_an_end = ends != (model.get_input_embeddings(), model.get_output_embeddings())
@@ -78,6 +80,33 @@ def merge_adapter(
     if rows > own_rows and (guessed := count_guessed_rows(model, own_rows)):
         notes.append(f"The adapter lacks weights for {guessed} added tokens. They get the mean of the others' weights.")
     return model, set(shapes), notes
+
+
+def _local_folder(source: str, revision: str | None) -> str:
+    """Peft asks the Hub about a file even when it is in the cache, and fails with no network."""
+    if Path(source).is_dir():
+        return source
+    with suppress(OSError):
+        return str(Path(cached_file(source, "adapter_model.safetensors", revision=revision)).parent)
+    return str(Path(cached_file(source, "adapter_model.bin", revision=revision)).parent)
+
+
+def _attached(model: PreTrainedModel, folder: str, config: Any) -> Any:
+    """The model under its adapter. Only `load_adapter` tells which tensors were missing or had no place."""
+    from peft import PeftModel, load_peft_weights
+
+    options = {"torch_device": "cpu", "strict_adapter_check": "ignore"}
+    adapted = PeftModel.from_pretrained(model, folder, config=config, **options).eval()
+    report = adapted.load_adapter(folder, adapted.active_adapter, **options)
+    if report.missing_keys:
+        raise ValueError(f"its adapter lacks {len(report.missing_keys)} tensors, such as {report.missing_keys[0]}.")
+    tensors = load_peft_weights(folder, device="cpu") if report.unexpected_keys else {}
+    placed = [tensor for name, tensor in tensors.items() if name not in report.unexpected_keys]
+    for name in report.unexpected_keys:
+        may_repeat = name in tensors and any(part in name for part in _SAVED_TWICE)
+        if not (may_repeat and any(torch.equal(tensors[name], other) for other in placed)):
+            raise ValueError(f"its base model has no place for the adapter's tensor {name}.")
+    return adapted
 
 
 @torch.no_grad()

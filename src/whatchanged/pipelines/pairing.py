@@ -37,7 +37,7 @@ def agendas_for(
     def both(analyses: Iterable[Named]) -> list[list[Prepared]]:
         found: list[list[Prepared]] = [[], []]
         for name, function in analyses:
-            declared = getattr(function, "func", function)
+            declared: Any = getattr(function, "func", function)
             if pairing.mismatch and getattr(declared, "needs", None) == "anatomy":
                 left_out.append(name or declared.name)
                 continue

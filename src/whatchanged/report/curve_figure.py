@@ -10,16 +10,16 @@ from whatchanged.comparison.moves import LESS, MORE
 from whatchanged.comparison.study import Arm
 from whatchanged.comparison.timeline import CURVES_FILE
 from whatchanged.comparison.wording import title_of
-from whatchanged.report.looks import add_legend
+from whatchanged.report.looks import Look, add_legend
 from whatchanged.report.plotting import BLUE, GREY, PALETTE, blank_figure
 
 _COLUMNS = 3
-_MARKS = {
+_MARKS: dict[str, Look] = {
     MORE: {"color": PALETTE[4], "marker": "^", "linestyle": "none", "label": MORE},
     LESS: {"color": PALETTE[2], "marker": "v", "linestyle": "none", "label": LESS},
 }
-_LINE = {"color": BLUE, "marker": "o", "markersize": 3, "linewidth": 1.1, "label": "checkpoint"}
-_BASELINE = {"color": GREY, "linestyle": "--", "linewidth": 0.8, "label": "baseline"}
+_LINE: Look = {"color": BLUE, "marker": "o", "markersize": 3, "linewidth": 1.1, "label": "checkpoint"}
+_BASELINE: Look = {"color": GREY, "linestyle": "--", "linewidth": 0.8, "label": "baseline"}
 
 
 def curve_figure(arm: Arm) -> Figure | None:
