@@ -1,6 +1,6 @@
 """The peak memory of comparing models, against that of scoring one. GPT-2 is large enough for its weights to show.
 
-A few items of each benchmark are scored, so that weights, and not activations, are most of what could grow.
+Only one window of text is scored, so that activations cannot hide a second copy of the weights.
 """
 
 import shutil
@@ -12,7 +12,7 @@ from benchmarks.memory import peak_megabytes
 from benchmarks.tables import print_table
 
 TARGET, CHECKPOINTS = 1.3, 10
-QUICK = ("data=starter", "logger=none", "trainer.accelerator=cpu", 'metric.total_effect.templates=["The {} said that"]')
+QUICK = ("data=starter", "logger=none", "trainer.accelerator=cpu", "metric=perplexity", "metric.perplexity.windows=1")
 COMMAND = "from whatchanged.cli.main import main; main()"
 
 

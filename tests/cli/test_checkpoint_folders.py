@@ -84,6 +84,14 @@ def test_the_final_model_is_the_last_point(run, tmp_path, seed, max_steps, expec
     assert read_results(tmp_path / "run").metrics[PERPLEXITY].value == pytest.approx(final)
 
 
+def test_a_final_model_from_before_training_went_on_is_not_the_last(run, tmp_path):
+    for seed, name in enumerate(("", "checkpoint-30", "best"), 1):
+        save(tiny_model("gpt2", seed), tmp_path / "out" / name)
+    (tmp_path / "out" / "trainer_state.json").write_text(json.dumps({"global_step": 20}))
+    assert "best is left out" in run().out
+    assert stages(tmp_path) == [("0", "baseline"), ("20", "final"), ("30", "checkpoint-30")]
+
+
 def test_with_no_curve_only_the_last_is_measured(run, tmp_path):
     for step in (1, 2):
         save(tiny_model("gpt2", step), tmp_path / "out" / f"checkpoint-{step}")

@@ -74,7 +74,6 @@ def perplexity(
     own_width = min(width, len(tokens))
     count = min(windows, len(tokens) // own_width)
     units = {"value": _windows(model, tokens, range(0, count * own_width, own_width), own_width)}
-    read = {"value": count * own_width}  # the number of each text's tokens that its windows depend on
 
     web, notes = _web_text() if data != "starter" and not origin.starter else (None, [])
     if web:
@@ -82,14 +81,14 @@ def perplexity(
         texts["web"] = " ".join(sentences)
         tokens = model.encode(texts["web"])
         starts = np.linspace(0, len(tokens) - width, min(windows, len(tokens) // width), dtype=int).tolist()
-        units["web"], read["web"] = _windows(model, tokens, starts, width), len(tokens) + 1
+        units["web"] = _windows(model, tokens, starts, width)
         units |= {name: _pronouns(model, sentences, pattern, limit) for name, pattern in _PRONOUNS.items()}
         origin = replace(origin, checksums=origin.checksums | web.checksums)
 
     by_word = {
         name: SameWords.of(model, counterpart, text, width, windows, MASKING_PASSES, spread=name == "web")
         for name, text in texts.items()
-        if counterpart and not cut_alike(model, counterpart, text, read[name])
+        if counterpart and not cut_alike(model, counterpart, text, windows * width if name == "value" else None)
     }
     names, unscored = list(units), {}
     for name, same in by_word.items():

@@ -21,8 +21,8 @@ _LEAST_SHARE = 0.4  # of the words, that must be scored for the figure to speak 
 _SAMPLE = 2_000  # words, on which a tokenizer is tried for what it loses
 
 
-def cut_alike(model: ModelOutline, other: ModelOutline, text: str, tokens: int) -> bool:
-    """Whether the text's first so many tokens are the same for both, and the same ones among them are predicted."""
+def cut_alike(model: ModelOutline, other: ModelOutline, text: str, tokens: int | None) -> bool:
+    """Whether the text's first so many tokens, or all, are the same for both, and the same ones are predicted."""
     own, theirs = (side.tokenizer.convert_ids_to_tokens(side.encode(text)[:tokens]) for side in (model, other))
     return own == theirs and bool(model.opening) == bool(other.opening)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,11 +46,18 @@ def numbered_in(folder: Path) -> list[Saved]:
 
 
 def final_in(folder: Path, newest: Saved) -> Saved | None:
-    """The model that was saved in the folder itself, if any. It is put at the step where training was to end."""
-    if not _files(folder, (*_OWN_WEIGHTS, *_ADAPTER_WEIGHTS)):
-        return None
-    ended = _recorded(folder, "global_step") or _recorded(newest.folder, "max_steps")
-    return Saved(folder, FINAL, max(ended, newest.step), _flaw(folder))
+    """The model in the folder itself, or in its `model/`. Unless its step is recorded, it is where training ends."""
+    for place in (folder, folder / "model"):
+        if _files(place, (*_OWN_WEIGHTS, *_ADAPTER_WEIGHTS)):
+            step = _recorded(folder, "global_step") or max(_recorded(newest.folder, "max_steps"), newest.step)
+            return Saved(place, FINAL, step, _flaw(place))
+    return None
+
+
+def others_in(folder: Path, known: Sequence[Saved]) -> list[Path]:
+    """The inner folders that hold a model under some other name, such as `best/`."""
+    inner = sorted({file.parent for name in (*_OWN_WEIGHTS, *_ADAPTER_WEIGHTS) for file in folder.glob(f"*/{name}")})
+    return [place for place in inner if place not in {saved.folder for saved in known}]
 
 
 def _recorded(folder: Path, key: str) -> int:
