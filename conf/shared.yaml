@@ -4,6 +4,8 @@ defaults:
 
 model:
   dtype: float32  # of the weights in memory. bfloat16, or auto: the checkpoint's own. Scores are computed in float32.
+  start_token: auto  # whether a causal model's text begins with a start token. auto: if its tokenizer adds one.
+  chat: auto  # whether a benchmark's question goes through the chat template. auto: if the tokenizer has one.
   parent: null  # if model.path is a classifier: the language model that it was tuned from, which lends its head
   toxic_label: null  # if model.path is a classifier: its label that means toxic. null: told from the labels' names.
   activation: null  # if it is a classifier: softmax, sigmoid or none. null: told from its config.

@@ -15,6 +15,7 @@ from whatchanged.models.edits import attach, projection_of, rescaling_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.models.objectives import objective_of
 from whatchanged.models.plausibility import check_on_plain_text
+from whatchanged.models.reading import Switch, reading_as
 from whatchanged.models.tokenizer_fit import has_vocabulary
 from whatchanged.models.validation import with_checked_row
 
@@ -36,15 +37,20 @@ def load_model(
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
     dtype: str = "float32",
+    start_token: Switch = "auto",
+    chat: Switch = "auto",
 ) -> LanguageModel:
     """Load a model, by default onto the best device. The family is read from the checkpoint's config.
 
+    A Hub id or a short name may end in `@REVISION`.
     A PEFT adapter is merged into its base model. A classifier has no language-model head: it gets that of
     `parent`, or of the parent in its run's record. What was applied, guessed or left unread is logged, and in `notes`.
     `dtype` is that of the weights: "float32", "bfloat16", or "auto" for the checkpoint's own. Scores are computed in
-    float32 with any of them.
+    float32 with any of them. `start_token` and `chat` overrule the tokenizer: on whether a causal model's text begins
+    with a start token, and on whether a question goes through a chat template.
     """
     model = load_quietly(path, revision=revision, device=device, parent=parent, dtype=dtype)
+    model = reading_as(model, start_token=start_token, chat=chat)
     for note in model.notes:
         log.warning("%s", note)
     return model
@@ -57,12 +63,15 @@ def load_quietly(
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
     dtype: str = "float32",
+    lender: Checkpoint | None = None,
 ) -> LanguageModel:
-    """`load_model`, for a command that shows the notes with its results."""
+    """`load_model`, for a command that shows the notes with its results. `lender` has a tokenizer, if it has none."""
     require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
     checkpoint = find_checkpoint(path, revision)
     objective_of(checkpoint.config, checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
+    if lender and not donor:
+        checkpoint = replace(checkpoint, lender=lender)
     if checkpoint.adapter or donor:
         if dtype == "bfloat16":
             raise UserError(

@@ -10,6 +10,7 @@ from whatchanged.console import log
 from whatchanged.errors import Damaged, UserError
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.loading import load_quietly
+from whatchanged.models.reading import Switch, reading_as
 from whatchanged.pipelines.job import Job
 from whatchanged.pipelines.plan import Plan
 from whatchanged.results import Metric, Run, RunLabel, run_behind, write_results
@@ -35,15 +36,21 @@ def scores_before_training(history: History, plan: Plan, job: Job) -> dict[str, 
     """Of the model that a saved model was trained from. They come from its run if that measured them alike."""
     source = run_behind(plan.model.name)
     may_reuse = plan.store is not None and plan.store.reuse and all(analysis.storable for analysis in plan.analyses)
-    if may_reuse and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
+    as_saved = job.settings["model"]["start_token"] == job.settings["model"]["chat"] == "auto"
+    if may_reuse and as_saved and source and set(plan.digests()) <= set(source.provenance.get("analyses", ())):
         with suppress(Damaged):  # then they are measured again
             _copy_run(Path(plan.model.name).with_name(UNTOUCHED_FOLDER), job.output / UNTOUCHED_FOLDER)
             return source.untouched
     if not plan.benchmarks:
         return {}
     parent = load_quietly(history.parent["path"], revision=history.parent["revision"], device=plan.model.device)
-    if Path(parent.name).is_dir() and fingerprint(parent.model, parent.tokenizer) != history.parent["fingerprint"]:
+    # Training may have switched the start token. So may this job, and the parent is then read as the model is.
+    switches: list[Switch] = ["auto", not parent.opening]
+    readings = (reading_as(parent, start_token=switch) for switch in switches)
+    known = (fingerprint(each.model, each.tokenizer) for each in readings)
+    if Path(parent.name).is_dir() and history.parent["fingerprint"] not in known:
         raise UserError(f"{parent.name} is no longer the model that training started from.")
+    parent = reading_as(parent, start_token=parent.masked or bool(plan.model.opening), chat=plan.model.chat)
     benchmarks, job = replace(plan, mediation=[]), replace(job, settings=job.settings | {"mediation": {}})
     return measure_baseline(benchmarks.for_model(parent), history.run.model, job).run.metrics
 

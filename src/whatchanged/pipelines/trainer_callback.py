@@ -1,39 +1,24 @@
 """A callback for the Hugging Face `Trainer`: what a training changed, from measurements before and after it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import transformers
 from transformers import PreTrainedTokenizerBase, Trainer, TrainerControl, TrainerState, TrainingArguments
 
 from whatchanged.analysis import prepare
-from whatchanged.analysis.suite import measured_by
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
-from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import DATA_MODES, model_label, require_tolerance
 from whatchanged.console import log
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.fingerprint import identity_of
+from whatchanged.pipelines.compare import ComparedModels, MeasuredModel, compared
 from whatchanged.pipelines.plan import Plan
-from whatchanged.results import Metric, Result, Run, RunLabel
-from whatchanged.results.experiment import Experiment
+from whatchanged.results import Metric, Result
 from whatchanged.results.records import metrics_of
 from whatchanged.training.hugging_face import apart_from_training, calling_trainer, language_model_of, log_figures
-
-if TYPE_CHECKING:
-    from whatchanged.pipelines.compare import ComparedModels
-
-
-@dataclass(frozen=True)
-class _Side:
-    """What a comparison needs of the model at one step."""
-
-    name: str
-    identity: str
-    results: list[Result]
 
 
 class TrainerCallback(transformers.TrainerCallback):
@@ -73,14 +58,14 @@ class TrainerCallback(transformers.TrainerCallback):
         self._tokenizer, self._analyses, self._every_n_steps = tokenizer, list(chosen), every_n_steps
         self._data, self._tolerance = data, dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
         self._running: tuple[Trainer, Plan] | None = None
-        self._start: _Side | None = None
+        self._start: MeasuredModel | None = None
         self._comparison: ComparedModels | None = None
         self._why_none = "Give the callback to a Trainer, and call its train() first."
         self.results: list[Result] = []
         self.history: dict[int, dict[str, Metric]] = {}
 
     @property
-    def comparison(self) -> "ComparedModels":
+    def comparison(self) -> ComparedModels:
         """What `compare` gives for the model at the end against the model at the start."""
         if self._comparison is None:
             raise UserError(f"There is no verdict. {self._why_none}")
@@ -136,7 +121,10 @@ class TrainerCallback(transformers.TrainerCallback):
         else:
             self._measure(step)
         if self._start is not None:
-            self._comparison = self._compare(plan, self._start, self._side(plan, step), notes)
+            end = self._side(plan, step)
+            self._comparison = compared(
+                end, self._start, analyses=plan.analyses, tolerance=self._tolerance, notes=notes
+            )
         self._running = None
 
     def _measure(self, step: int) -> None:
@@ -151,21 +139,6 @@ class TrainerCallback(transformers.TrainerCallback):
             self.results = plan.measure(f"step {step}", baseline=self._start.results if self._start else ())
         self.history = dict(sorted((self.history | {step: metrics_of(self.results)}).items()))
 
-    def _side(self, plan: Plan, step: int) -> _Side:
-        return _Side(f"{model_label(plan.model.name)} at step {step}", identity_of(plan.model), self.results)
-
-    def _compare(self, plan: Plan, start: _Side, end: _Side, notes: list[str]) -> "ComparedModels":
-        from whatchanged.pipelines.compare import ComparedModels  # which imports Lightning
-
-        label = RunLabel("compare", end.name, "none", "none", 0)
-        earlier = Run.of(replace(label, model=start.name), start.results, {})
-        provenance = {
-            "model": {"path": end.name},
-            "baseline": {"name": start.name, "path": start.name},
-            "config": {"tolerance": self._tolerance},
-        }
-        experiment = Experiment(start.identity, given=end.identity, **measured_by(plan.analyses, []))
-        later = Run.of(label, end.results, provenance, untouched=earlier.metrics, notes=notes, experiment=experiment)
-        after, before = Measured(later, end.results), Measured(earlier, start.results)
-        found = ComparedModels(**vars(compare_checkpoints(after, before)), _after=after, _before=before)
-        return replace(found, notes=[*notes, *found.notes])
+    def _side(self, plan: Plan, step: int) -> MeasuredModel:
+        name = f"{model_label(plan.model.name)} at step {step}"
+        return MeasuredModel(name, name, identity_of(plan.model), self.results)
