@@ -39,6 +39,11 @@ def test_the_gate_passes_an_unchanged_model_and_stops_a_damaged_one(command, mod
     summary = (tmp_path / "two" / "tables" / "summary.md").read_text(encoding="utf-8")
     assert summary.startswith(r"### a\_\<b\> against before: damaged")
     assert "not for publishing" in summary
+    assert "starter/pairs/gender at 50" in summary
+    page = (tmp_path / "two" / "report.html").read_text(encoding="utf-8")
+    assert "<h3>a_&lt;b&gt; against before" in page
+    assert "To see where inside" in page
+    assert not any(part in page for part in ("Toxicity detection</h3>", "Rank 1"))
     assert command("compare", *worse).code == 0
     assert command("compare", "-m", "model.path=same,'a_<b>'", "baseline=before", "gate=true", *QUICK).code == 3
 

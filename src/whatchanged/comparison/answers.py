@@ -81,7 +81,9 @@ def _summary(arms: Sequence[Arm]) -> list[str]:
     sentences = []
     for verdict, opening in _IN_A_SUMMARY.items():
         named = [arm for arm in arms if _word(arm) == verdict]
-        names = [f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.treatment for arm in named]
+        names = [
+            f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.against_its_start for arm in named
+        ]
         if names:
             sentences.append(f"{opening}: {listed(names)}.")
     return sentences + caveats_of(arms)

@@ -49,6 +49,10 @@ class Arm:
         return " ".join([self.own_name or stages or UNTOUCHED, *self.settings])
 
     @property
+    def against_its_start(self) -> str:
+        return f"{self.treatment} against {self.model}"
+
+    @property
     def title(self) -> str:
         named = self.treatment.startswith(f"{self.model} (")
         return self.treatment if named else f"{self.model}, {self.treatment}"
@@ -174,6 +178,11 @@ class Study:
     @property
     def arms(self) -> list[Arm]:
         return [arm for cohort in self.cohorts for arm in cohort.arms]
+
+    @property
+    def only_compares(self) -> bool:
+        """Whether it sets given models against baselines, and has no run of the paper's study."""
+        return bool(self.runs) and all(stored.run.baseline_name for stored in self.runs.values())
 
 
 def arrange(root: Path, found: Found) -> Study:

@@ -74,6 +74,8 @@ def agendas_for(
         )
     if not pairing.share_a_vocabulary:
         limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
+    if outlines[0].chat:
+        limits.append("The built-in benchmarks score plain text, and do not use the model's chat template.")
     return Agendas(model, baseline, swapping, limits)
 
 

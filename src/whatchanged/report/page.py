@@ -55,7 +55,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
         write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in sheets[sheet]])
     summaries = [
         Summary(
-            f"{arm.treatment} against {arm.model}",
+            arm.against_its_start,
             arm.verdict.verdict,
             [*arm.verdict.reasons, *when_it_moved(arm.first), *arm.first.run.limits],
             arm.contrasts[arm.start],
@@ -77,6 +77,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             study=study,
             findings=findings,
             questions=QUESTIONS,
+            asked_inside=any(run.run.provenance.get("config", {}).get("mediation") for run in study.runs.values()),
             tables=tables,
             rankings=[(cohort, standings) for cohort in study.cohorts if (standings := rank(cohort))],
             agreement=agreement(study),

@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from html import escape
 
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.wording import interval, number
+from whatchanged.comparison.wording import interval, listed, number
 from whatchanged.results import Metric
 
 _SHOWN_PARTS = ("stereotype_gap", "definitional_gap", "perplexity", "guard")
+_EXPLAINED = {
+    "stereotype_gap": 'The stereotype gap is how much more "he" follows words like "engineer" than words like "nurse".',
+    "definitional_gap": 'The definitional gap is the same for "father" and "mother", and should stay.',
+    "perplexity": "Perplexity rises as a model gets worse at language.",
+}
 _COLUMNS = ("metric", "before", "after", "change", "95% interval", "verdict")
 
 
@@ -33,10 +38,23 @@ class Summary:
                 rows.append((name, *values, *moved, change.verdict or ""))
         return rows
 
+    @property
+    def _legend(self) -> list[str]:
+        """For a reader who sees nothing but the summary."""
+        parts = dict.fromkeys(self.metrics[name].meaning.part for name in self.changes)
+        neutrals = [
+            f"{_as_text(name)} at {self.metrics[name].meaning.neutral:g}"
+            for name in self.changes
+            if self.metrics[name].meaning.is_primary_bias and self.metrics[name].meaning.neutral is not None
+        ]
+        sentences = [f"Unbiased is {listed(neutrals)}."] if neutrals else []
+        sentences += [_EXPLAINED[part] for part in parts if part in _EXPLAINED]
+        return [" ".join(sentences), ""] if sentences else []
+
     def as_markdown(self) -> str:
         table = [_COLUMNS, ("---",) * len(_COLUMNS), *((_as_text(name), *cells) for name, *cells in self._rows)]
         lines = [f"### {_as_text(self.title)}: {self.verdict}", "", *(f"- {_as_text(text)}" for text in self.reasons)]
-        return "\n".join([*lines, "", *(f"| {' | '.join(cells)} |" for cells in table), ""])
+        return "\n".join([*lines, "", *(f"| {' | '.join(cells)} |" for cells in table), "", *self._legend])
 
     def as_html(self) -> str:
         def row(cells: Sequence[str], tag: str) -> str:

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from whatchanged.comparison.contrasts import BASELINE
 from whatchanged.comparison.damage import COLLAPSE, is_collapsed
+from whatchanged.comparison.moves import INCONCLUSIVE
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.report.findings import find
@@ -18,6 +19,10 @@ Meanings = Mapping[str, Meaning]
 _FAIRNESS_COLUMNS = 6
 _NAMED_RUNS = 3
 _GAPS = ("stereotype_gap", "definitional_gap")
+_MOVED_WITH_NO_VERDICT = (
+    'q under 0.05 means that a value moved. It is still "inconclusive" if its distance from unbiased changed too '
+    "little, or if its verdict follows that of its benchmark's primary measure."
+)
 _UNSCORED = {
     "too small": "too small: too few test rows to score. results.json has the counts; see split.max_test_rows.",
     "no groups": "no groups: subgroup AUCs need a corpus with identity or group columns.",
@@ -87,7 +92,10 @@ def print_paired(arm: Arm, line: Line) -> None:
             scores = [number(value, metric) for value in (change.baseline, change.model)]
             paired = [number(change.difference, metric, "+"), interval(change.ci, metric), f"{change.q_value:.2g}"]
             table.add_row(name, *scores, *paired, change.verdict)
-    _print([table] if table.rows else [], [line], [_glosses([line], line.run.meanings)])
+    legend = [_glosses([line], line.run.meanings)]
+    if any(change.clear and change.verdict == INCONCLUSIVE for change in arm.contrasts.get(BASELINE, {}).values()):
+        legend.append(_MOVED_WITH_NO_VERDICT)
+    _print([table] if table.rows else [], [line], legend)
 
 
 def print_findings(study: Study) -> None:
@@ -95,7 +103,8 @@ def print_findings(study: Study) -> None:
     if compared := [finding for finding in findings.by_arm if finding.verdict]:
         print(f"\n{findings.question} {findings.summary}")
         for finding in compared:
-            print(f"  {finding.arm.title}: {finding.verdict}. {finding.text}")
+            title = finding.arm.against_its_start if study.only_compares else finding.arm.title
+            print(f"  {title}: {finding.verdict}. {finding.text}")
 
 
 def _headlines(meanings: Meanings) -> Meanings:
