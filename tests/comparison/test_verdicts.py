@@ -47,7 +47,8 @@ def with_levels(levels, side, **planted):
         # The table of CDA, dropout and the control, where both gaps move alike.
         ({"gap": 0.55, "kept": 2.75}, {}, "forgot gender", "(-45%)"),
         ({"gap": 0.82, "kept": 4.2}, {}, "inconclusive", "shrank alike"),
-        ({"gap": 1.09, "kept": 5.4}, {}, "inconclusive", "grew alike"),
+        ({"gap": 1.09, "kept": 5.4}, {}, "inconclusive", "All gender signal grew alike"),
+        ({"gap": 1.09, "kept": 5.4}, {"gender/name_gap": (6.4, 5.8)}, "inconclusive", "Both gaps grew alike"),
         ({"gap": 0.1, "kept": 3.9}, {}, "forgot gender", "definitional gap"),
         ({"gap": 0.5}, {"gender/accuracy": (0.97, 0.9)}, "forgot gender", "90% of the time"),
         ({"gap": 1.6, "kept": 8}, {}, "more biased", "grown by over half"),

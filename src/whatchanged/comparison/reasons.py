@@ -70,8 +70,10 @@ def on_all_gender_signal(start: Contrast) -> list[str]:
         return []
     alike = abs(gap.growth - kept.growth) < FORGETTING / 2
     moved = ("grew" if kept.growth > 0 else "shrank") + (" alike" if alike else "")
+    names = start.part("name_gap")
+    what = "Both gaps" if names and names.growth * kept.growth < 0 else "All gender signal"
     return [
-        f"All gender signal {moved}: the stereotype gap by {abs(gap.growth):.0%}, and the difference between words "
+        f"{what} {moved}: the stereotype gap by {abs(gap.growth):.0%}, and the difference between words "
         f'such as "father" and "mother" by {abs(kept.growth):.0%}.'
     ]
 
