@@ -198,3 +198,19 @@ def test_any_model_is_fetched_by_its_id_and_an_adapter_brings_its_base(hub, comm
     assert "no weights for PyTorch" in command("data", "fetch", "me/other").message
     assert "status 404" in command("data", "fetch", "me/typo").message
     assert len(command("data", "fetch", "./a folder/b").message.splitlines()) == 1
+
+
+@pytest.mark.parametrize("lost", ["model-00002-of-00002.safetensors", "vocab.json", "adapter_model.safetensors"])
+def test_a_fetched_adapter_on_a_sharded_model_is_ready_offline_until_a_file_is_lost(
+    hub, command, tmp_path, monkeypatch, lost
+):
+    shards = {f"model-0000{part}-of-00002.safetensors": b"weights %d" % part for part in (1, 2)}
+    hub.publish("me/large", {"config.json": b"{}", "vocab.json": b"[]", **shards})
+    config = json.dumps({"base_model_name_or_path": "me/large"}).encode()
+    hub.publish("me/adapter", {"adapter_config.json": config, "adapter_model.safetensors": b"weights"})
+    assert command("data", "fetch", "me/adapter").code == 0
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert command("data", "fetch", "me/adapter").code == 0
+    (file,) = (tmp_path / "hub-cache").glob(f"*/snapshots/*/{lost}")
+    file.unlink()
+    assert command("data", "fetch", "me/adapter").code == 1

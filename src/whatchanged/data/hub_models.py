@@ -1,6 +1,7 @@
 """Downloading a model ahead of time, into the cache where `transformers` looks for it."""
 
 import json
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,6 +16,7 @@ MEGABYTES = {"bert": 441, "distilbert": 269, "distilgpt2": 356, "gpt2": 551, "ro
 _ADAPTER_CONFIG = "adapter_config.json"
 _CONFIGS = ("config.json", _ADAPTER_CONFIG)
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
+_VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 # A repository often holds its weights in several formats. The first that it has is the one that is loaded.
 _WEIGHTS = (("model*.safetensors", "adapter_model.safetensors"), ("pytorch_model*.bin", "adapter_model.bin"))
 _EDITS = "edits.safetensors"
@@ -36,17 +38,39 @@ def fetch_model(name: str, revision: str = "main") -> Path:
     with hub_failures(f"Could not download '{name}'"):
         # Asking for a file by branch makes the cache record that branch's commit, which offline loading needs.
         hf_hub_download(name, config, revision=revision)
-        adapter = json.loads((folder / _ADAPTER_CONFIG).read_bytes()) if _ADAPTER_CONFIG in repository.files else {}
-    if config == _ADAPTER_CONFIG and adapter.get("base_model_name_or_path") not in (None, name):
-        fetch_model(adapter["base_model_name_or_path"], adapter.get("revision") or "main")
+        base = _base_of(name, folder / config) if config == _ADAPTER_CONFIG else None
+    if base:
+        fetch_model(*base)
     return folder
 
 
 def cached_model(name: str, revision: str = "main") -> Path | None:
-    """The model's folder in the cache, if its config, tokenizer and weights are all there."""
-    wanted = ("config.json", "tokenizer.json", "model.safetensors")
-    found = [try_to_load_from_cache(name, file, revision=revision) for file in wanted]
-    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
+    """The model's folder in the cache, if its config, tokenizer and weights are there. An adapter needs its base."""
+    configs = (try_to_load_from_cache(name, file, revision=revision) for file in _CONFIGS)
+    config = next((Path(path) for path in configs if isinstance(path, str)), None)
+    if config is None:
+        return None
+    folder = config.parent
+    files = [file.name for file in folder.iterdir() if file.is_file()]
+    if config.name == _ADAPTER_CONFIG:
+        base = _base_of(name, config)
+        has_the_rest = base is not None and cached_model(*base) is not None
+    else:
+        has_the_rest = bool(_matching(files, _VOCABULARIES))
+    return folder if has_the_rest and any(_is_whole(_matching(files, kind)) for kind in _WEIGHTS) else None
+
+
+def _base_of(name: str, adapter_config: Path) -> tuple[str, str] | None:
+    """The name and revision of the model that an adapter belongs to."""
+    adapter = json.loads(adapter_config.read_bytes())
+    base = adapter.get("base_model_name_or_path")
+    return None if base in (None, name) else (base, adapter.get("revision") or "main")
+
+
+def _is_whole(weights: list[str]) -> bool:
+    """Whether there are weights, and no shard is missing. A shard's name says how many there are."""
+    totals = (re.search(r"-of-(\d+)\.", file) for file in weights)
+    return len(weights) >= max((int(total[1]) for total in totals if total), default=1)
 
 
 def _matching(files: list[str], patterns: tuple[str, ...]) -> list[str]:
