@@ -37,7 +37,7 @@ def test_every_exported_name_loads():
 def test_python_and_the_command_line_have_the_same_options_and_defaults(file):
     options = yaml.safe_load(file.read_bytes())
     parameters = inspect.signature(get_method(options.pop("_target_"))).parameters
-    assert set(options) == set(parameters) - {"model", "corpus", "data", "earlier", "baseline"}
+    assert set(options) == set(parameters) - {"model", "corpus", "data", "earlier", "baseline", "counterpart"}
     for name, value in options.items():
         if isinstance(value, str) and value.startswith("${oc.select:"):
             value = yaml.safe_load(value[:-1].split(",")[1])
