@@ -74,6 +74,11 @@ def command(monkeypatch, capsys, tmp_path):
             main()
         except SystemExit as stop:
             code = stop.code or 0
+        if "hydra/launcher=joblib" in arguments:
+            from joblib.externals.loky import get_reusable_executor
+
+            # A real command takes its workers with it. Left alive, they would give the next one this environment.
+            get_reusable_executor(reuse=True).shutdown()
         printed = capsys.readouterr()
         assert "Could not write the report" not in printed.err, printed.err
         message = code if isinstance(code, str) else ""
