@@ -3,7 +3,7 @@
 import torch
 
 
-def limit_batches(model, most):
+def limit_batches(model, most, in_training_only=False):
     """The last block runs out of memory on over `most` sequences, after the others have done their work.
 
     Returns the list that the refused sizes are added to.
@@ -11,7 +11,7 @@ def limit_batches(model, most):
     refused = []
 
     def check(_, inputs):
-        if len(inputs[0]) > most:
+        if len(inputs[0]) > most and (torch.is_grad_enabled() or not in_training_only):
             refused.append(len(inputs[0]))
             raise torch.OutOfMemoryError("CUDA out of memory")
 

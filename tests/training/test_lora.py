@@ -103,8 +103,7 @@ def test_gradient_checkpointing_changes_no_weight(family):
 
 def test_raised_dropout_is_active():
     prepared = stage(tiny_model("bert"), RAISED, steps=1, **LORA)
-    with RatesInUse() as rates:
-        run(prepared)
+    run(prepared, rates := RatesInUse())
     assert (rates.attention, rates.hidden) == ([0.15] * LAYERS, [0.2] * HIDDEN_DROPOUTS["bert"])
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+import pytorch_lightning as pl
 import torch
 import transformers as tf
 
@@ -16,12 +17,18 @@ NO_DROPOUT = Recipe(dropout=DropoutRates(0, 0))
 HIDDEN_DROPOUTS = {"bert": 1 + 2 * LAYERS, "roberta": 1 + 2 * LAYERS, "gpt2": 1 + 2 * LAYERS, "distilbert": 1 + LAYERS}
 
 
-class RatesInUse(torch.overrides.TorchFunctionMode):
-    """The rates that really reach PyTorch's kernels."""
+class RatesInUse(torch.overrides.TorchFunctionMode, pl.Callback):
+    """The rates that really reach PyTorch's kernels in the training steps. Trials before them are left out."""
 
     def __init__(self):
         super().__init__()
         self.hidden, self.attention = [], []
+
+    def on_train_batch_start(self, *_):
+        self.__enter__()
+
+    def on_train_batch_end(self, *_):
+        self.__exit__(None, None, None)
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -35,8 +42,7 @@ class RatesInUse(torch.overrides.TorchFunctionMode):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_raised_dropout_is_active_in_a_training_step(family, caplog):
     prepared = stage(tiny_model(family), RAISED, steps=1)
-    with RatesInUse() as rates:
-        run(prepared)
+    run(prepared, rates := RatesInUse())
     assert rates.attention == [0.15] * LAYERS
     assert rates.hidden == [0.2] * HIDDEN_DROPOUTS.get(family, 0)
     assert ("attention dropout only" in caplog.text) == (family == "llama")

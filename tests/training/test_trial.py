@@ -45,7 +45,7 @@ def test_a_stage_resumes_with_its_micro_batch_though_more_memory_is_free(tmp_pat
 
 def test_too_little_memory_for_one_sequence_names_the_mend():
     model = tiny_model("gpt2")
-    limit_batches(model, most=0)
+    limit_batches(model, most=0, in_training_only=True)
     with pytest.raises(UserError, match="gradient_checkpointing=true"):
         run(stage(model))
 
