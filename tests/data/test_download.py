@@ -226,9 +226,42 @@ def test_the_registry_agrees_with_the_datas_own_list(public_data):
         pytest.skip("WHATCHANGED_DATA has no SOURCES.tsv")
     with (public_data / "SOURCES.tsv").open(encoding="utf-8") as file:
         listed = {row["path"]: (row["url"], row["sha256"]) for row in csv.DictReader(file, delimiter="\t")}
+    with (public_data / "ELSEWHERE.tsv").open(encoding="utf-8") as file:
+        pins = {
+            row["url"]: row["sha256"] or f"git:{row['git_blob_sha1']}" for row in csv.DictReader(file, delimiter="\t")
+        }
     for source in (source for source in sources().values() if source.url):
         for file, checksum in source.files.items():
-            assert listed[f"{source.name}/{file}"] == (f"{source.url}/{file}", checksum)
+            url = f"{source.url}/{file}"
+            assert (listed.get(f"{source.folder}/{file}") or (url, pins[url])) == (url, checksum)
+
+
+def test_only_the_files_asked_for_are_downloaded_also_from_a_set_that_shares_the_folder(public_server, monkeypatch):
+    digest = hashlib.sha256(CONTENT).hexdigest()
+    for name, files in {"seat": ["a", "b"], "seat_religion": ["deep/c"]}.items():
+        monkeypatch.setitem(sources(), name, replace(sources()[name], files=dict.fromkeys(files, digest)))
+        for file in files:
+            (public_server.folder / name / file).parent.mkdir(parents=True, exist_ok=True)
+            (public_server.folder / name / file).write_bytes(CONTENT)
+    origin = locate("seat", starter="", data="public", files=["deep/c", "b"])
+    assert origin.paths == [cache_folder() / "seat" / "deep" / "c", cache_folder() / "seat" / "b"]
+    assert origin.checksums == {"seat/deep/c": digest, "seat/b": digest}
+    assert public_server.asked == ["/seat_religion/deep/c", "/seat/b"]
+    assert list(locate("seat", starter="", data="public").checksums) == ["seat/a", "seat/b"]
+    with pytest.raises(UserError, match="no file 'deep/d'"):
+        locate("seat", starter="", data="auto", files=["deep/d"])
+
+
+def test_a_file_pinned_by_its_git_blob_id_is_checked_by_it(served, monkeypatch):
+    files = {"pairs.csv": "git:ce013625030ba8dba906f756967f9e9ca394464a"}  # echo hello | git hash-object --stdin
+    monkeypatch.setitem(sources(), "crows", replace(sources()["crows"], files=files))
+    with pytest.raises(UserError, match=r"Checksum mismatch.*git blob id"):
+        find()
+    (served.folder / "crows" / "pairs.csv").write_bytes(b"hello\n")
+    assert find().checksums == {"crows/pairs.csv": hashlib.sha256(b"hello\n").hexdigest()}
+    find().paths[0].write_bytes(b"hello")
+    with pytest.raises(UserError, match=r"Checksum mismatch.*git blob id"):
+        find()
 
 
 def test_the_data_command_lists_and_fetches(served, command):

@@ -21,20 +21,20 @@ def fetch(source: Source, file: str) -> Path:
     if found := source.local_file(file):
         return found
     url = hub_url(source.hub_table) if source.hub_table else f"{source.url}/{file}"
-    target = cache_folder() / source.name / file
+    target = cache_folder() / source.folder / file
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        download = Path(scratch) / file
+        download = Path(scratch) / target.name
         _download(url, download, source)
         if source.hub_table:
             _convert_table(download, url)
-        if source.files[file] and (checksum := source.checksum(download)) != source.files[file]:
+        if mismatch := source.mismatch(file, download):
             raise UserError(
-                f"Checksum mismatch: {url} sent a file with sha256 {checksum[:12]}, not "
-                f"{source.files[file][:12]}. It was not kept. Check your proxy, or set {DATA_VARIABLE}."
+                f"Checksum mismatch: {url} sent a file with {mismatch}. It was not kept. "
+                f"Check your proxy, or set {DATA_VARIABLE}."
             )
         download.replace(target)
-    log.info("Downloaded %s/%s (%s, %s).", source.name, file, source.credit, source.licence)
+    log.info("Downloaded %s/%s (%s, %s).", source.folder, file, source.credit, source.licence)
     return target
 
 

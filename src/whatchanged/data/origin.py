@@ -1,5 +1,6 @@
 """Choosing between the user's file, the public data and the starter set, and recording the choice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ from whatchanged.config import DATA_MODES
 from whatchanged.console import log
 from whatchanged.data.download import fetch
 from whatchanged.data.network import DownloadError
-from whatchanged.data.registry import sha256, sources
+from whatchanged.data.registry import sha256, source_of, sources
 from whatchanged.data.tables import existing_file
 from whatchanged.errors import require_choice
 
@@ -32,15 +33,17 @@ class Origin:
         return self.kind == "starter"
 
 
-def locate(source: str, *, starter: str, data: str, path: str | Path | None = None) -> Origin:
-    """The files to use in the role of the public set `source`. A user's `path` is never replaced."""
+def locate(
+    source: str, *, starter: str, data: str, path: str | Path | None = None, files: Sequence[str] | None = None
+) -> Origin:
+    """The files to use in the role of the public set `source`, or of its `files`. A user's `path` is never replaced."""
     require_choice("data", data, DATA_MODES)
     if path is not None:
         return user_origin(path, f"{path} stands in for the public '{source}' data.")
     if data == "starter":
         return starter_origin(starter)
     try:
-        return public_origin(source)
+        return public_origin(source, files)
     except DownloadError as error:
         if data == "public":
             raise
@@ -48,11 +51,15 @@ def locate(source: str, *, starter: str, data: str, path: str | Path | None = No
         return starter_origin(starter, failed=True)
 
 
-def public_origin(source: str) -> Origin:
-    """The files of a public set, which are downloaded if they are not here."""
-    public = sources()[source]
-    paths = [fetch(public, file) for file in public.files]
-    return Origin("public", paths, {f"{source}/{path.name}": public.files[path.name] or sha256(path) for path in paths})
+def public_origin(source: str, files: Sequence[str] | None = None) -> Origin:
+    """The files of a public set, which are downloaded if they are not here.
+
+    `files` chooses some, in that order, from the set and from those that are kept with it.
+    """
+    owners = {file: source_of(source, file) for file in (sources()[source].files if files is None else files)}
+    paths = {file: fetch(owner, file) for file, owner in owners.items()}
+    checksums = {f"{owner.folder}/{file}": owner.recorded_checksum(file, paths[file]) for file, owner in owners.items()}
+    return Origin("public", list(paths.values()), checksums)
 
 
 def warn_of_fallback(error: DownloadError) -> None:

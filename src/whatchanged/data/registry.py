@@ -10,11 +10,12 @@ from pathlib import Path
 import pooch
 
 from whatchanged.data.tables.source import stored
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, suggest
 
 DATA_VARIABLE = "WHATCHANGED_DATA"
 CACHE_VARIABLE = "WHATCHANGED_CACHE"
 _CACHE_FORMAT = "v1"
+_GIT = "git:"
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ class Source:
     about: str
     credit: str
     licence: str
-    files: dict[str, str]  # file name -> sha256, or "" if it is not pinned
+    files: dict[str, str]  # file name -> sha256, "git:" and its blob id, or "" if it is not pinned
     url: str | None = None
     hub_table: str | None = None
     megabytes: float | None = None
+    kept_with: str | None = None  # the set whose folder it shares
+
+    @property
+    def folder(self) -> str:
+        return self.kept_with or self.name
 
     def checksum(self, path: Path) -> str:
         """Text from a table on the Hub is hashed without its blank lines and outer spaces, in which copies differ."""
@@ -37,13 +43,28 @@ class Source:
             return hashlib.sha256(text.encode()).hexdigest()
         return sha256(path)
 
+    def mismatch(self, file: str, path: Path) -> str | None:
+        """How the copy of `file` at `path` differs from the pinned one, if it does."""
+        if not (pinned := self.files[file]):
+            return None
+        if pinned.startswith(_GIT):
+            kind, found, pinned = "git blob id", _blob_id(path), pinned.removeprefix(_GIT)
+        else:
+            kind, found = "sha256", self.checksum(path)
+        return None if found == pinned else f"{kind} {found[:12]}, not {pinned[:12]}"
+
+    def recorded_checksum(self, file: str, path: Path) -> str:
+        """The sha256 that a run records for a copy that has been verified."""
+        pinned = self.files[file]
+        return pinned if pinned and not pinned.startswith(_GIT) else sha256(path)
+
     def local_file(self, file: str) -> Path | None:
         """The copy in the user's data folder, else the cached one. A damaged copy is an error."""
         for folder in data_folders():
-            if (path := folder / self.name / file).is_file():
-                if self.files[file] and (found := self.checksum(path)) != self.files[file]:
+            if (path := folder / self.folder / file).is_file():
+                if mismatch := self.mismatch(file, path):
                     raise UserError(
-                        f"Checksum mismatch: {path} has sha256 {found[:12]}, not {self.files[file][:12]}. "
+                        f"Checksum mismatch: {path} has {mismatch}. "
                         f"Delete it, then run: whatchanged data fetch {self.name}"
                     )
                 return path
@@ -54,6 +75,22 @@ class Source:
 def sources() -> dict[str, Source]:
     table = tomllib.loads(Path(__file__).with_name("sources.toml").read_text(encoding="utf-8"))
     return {name: Source(name, **fields) for name, fields in table.items()}
+
+
+def source_of(name: str, file: str) -> Source:
+    """The set that has `file`: the one called `name`, or one that is kept with it."""
+    kept = [source for source in sources().values() if name in (source.name, source.kept_with)]
+    for source in kept:
+        if file in source.files:
+            return source
+    known = [file for source in kept for file in source.files]
+    raise UserError(f"The public '{name}' data has no file '{file}'. {suggest(file, known)}")
+
+
+def _blob_id(path: Path) -> str:
+    """What `git hash-object` prints."""
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
 
 
 def sha256(path: Path) -> str:
