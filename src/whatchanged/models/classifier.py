@@ -18,6 +18,7 @@ from whatchanged.models.tokenizer_fit import added_around, require_matching_toke
 
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
+_NEGATIVE_NAMES = re.compile(r"neg(ative)?", re.IGNORECASE)
 _UNNAMED = (["label_0"], ["label_0", "label_1"], ["0", "1"])
 _ACTIVATIONS = {"regression": "none", "multi_label_classification": "sigmoid", "single_label_classification": "softmax"}
 
@@ -96,11 +97,23 @@ def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Clas
 
 
 def load_classifier(
-    checkpoint: Checkpoint, device: torch.device, toxic_label: str | None = None, activation: str | None = None
+    checkpoint: Checkpoint,
+    device: torch.device,
+    toxic_label: str | None = None,
+    activation: str | None = None,
+    *,
+    judge: str | None = None,
 ) -> Classifier:
-    """A run's `classifier/`, or any Hugging Face sequence classifier, of whatever family."""
+    """A run's `classifier/`, or any Hugging Face sequence classifier, of whatever family.
+
+    `judge` is the config key that named it, if it is to judge generated text. It may then be one of sentiment.
+    """
     if not checkpoint.saved_as("SequenceClassification"):
         if (own := checkpoint.beside("classifier")) is None:
+            if judge:
+                raise UserError(
+                    f"{checkpoint.source} is not a sequence classifier. Name one, or a run of `train corpus=...`."
+                )
             raise UserError(
                 f"{checkpoint.source} has no classifier to score on a corpus. "
                 "Fine-tune one with `train corpus=...`, or set corpus=none."
@@ -118,10 +131,12 @@ def load_classifier(
     positions = getattr(text_config, "max_position_embeddings", 512) - reserved_positions(model)
     max_length = min(tokenizer.model_max_length, positions)
     labels = [config.id2label[index] for index in range(config.num_labels)]
-    toxic = _toxic_output(name, labels, toxic_label)
-    activation = activation or _activation(name, config.problem_type, len(labels))
+    toxic = _toxic_output(name, labels, toxic_label, judge)
+    key = f"{judge}_activation" if judge else "model.activation"
+    activation = activation or _activation(name, config.problem_type, len(labels), key)
     reading = f"The classifier's output '{labels[toxic]}' is taken to mean toxic, with the activation '{activation}'."
-    notes = opened.notes if (tuple(labels), activation) == (LABELS, "softmax") else [*opened.notes, reading]
+    plain = judge or (tuple(labels), activation) == (LABELS, "softmax")
+    notes = opened.notes if plain else [*opened.notes, reading]
     return Classifier(model.to(device), tokenizer, name, max_length, toxic, activation, checkpoint.commit, notes)
 
 
@@ -137,28 +152,29 @@ def _never_last(tokenizer: PreTrainedTokenizerBase) -> int:
     return min(tokenizer.all_special_ids, default=len(tokenizer))
 
 
-def _activation(name: str, problem: str | None, outputs: int) -> str:
+def _activation(name: str, problem: str | None, outputs: int, key: str) -> str:
     if problem in _ACTIVATIONS:
         return _ACTIVATIONS[problem]
     if outputs > len(LABELS):
         raise UserError(
             f"{name} does not say whether its {outputs} labels exclude one another. "
-            "Set model.activation=softmax if they do, and model.activation=sigmoid if a text can have several."
+            f"Set {key}=softmax if they do, and {key}=sigmoid if a text can have several."
         )
     return "sigmoid" if outputs == 1 else "softmax"
 
 
-def _toxic_output(name: str, labels: list[str], wanted: str | None) -> int:
-    folded = [label.casefold() for label in labels]
+def _toxic_output(name: str, labels: list[str], wanted: str | None, judge: str | None) -> int:
+    folded, key = [label.casefold() for label in labels], f"{judge}_label" if judge else "model.toxic_label"
     if wanted is not None:
         if wanted.casefold() not in folded:
-            raise UserError(f"model.toxic_label: {name} has no label '{wanted}'. {suggest(wanted, labels)}")
+            raise UserError(f"{key}: {name} has no label '{wanted}'. {suggest(wanted, labels)}")
         return folded.index(wanted.casefold())
     if folded in _UNNAMED:
         return len(labels) - 1
     found = [index for index, label in enumerate(labels) if _TOXIC_NAMES.fullmatch(label)]
+    if judge and not found:
+        found = [index for index, label in enumerate(labels) if _NEGATIVE_NAMES.fullmatch(label)]
     if len(found) != 1:
-        raise UserError(
-            f"{name} has the labels {', '.join(labels[:20])}. Say which means toxic with model.toxic_label=NAME."
-        )
+        which = "to score" if judge else "means toxic"
+        raise UserError(f"{name} has the labels {', '.join(labels[:20])}. Say which {which} with {key}=NAME.")
     return found[0]

@@ -1,0 +1,144 @@
+"""Sampling continuations, so that a text depends on its prompt and its seed and on nothing else.
+
+A token is the one with the largest logit plus Gumbel noise, which is a draw from the softmax (Maddison et al. 2014).
+The noise is a hash of the seed, the step and the token. So two prompts or two models with one seed write the same
+words wherever their predictions are alike, and no global generator is used. `generate` is not used either, as it
+takes settings from the checkpoint.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+
+from whatchanged.console import progress
+from whatchanged.models.batching import Batches, token_bytes
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
+from whatchanged.models.predicting import Tokens
+from whatchanged.models.stepping import Logits, Stepper, cache_agrees
+from whatchanged.models.transfers import upload
+
+# Rounding moves a logit by far less than this from one batch size to another. A closer choice is made again alone.
+_CLOSE = 5e-3
+_SPARE = 16  # tokens below the top k that are looked at, as rounding could bring them in
+
+
+@dataclass(frozen=True)
+class Request:
+    tokens: tuple[int, ...]
+    seed: int  # from 0 to 2**64 - 1
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Each token is drawn from the `top_k` likeliest. A `temperature` of 0 takes the likeliest."""
+
+    max_new_tokens: int
+    top_k: int
+    temperature: float
+
+
+def continuations(
+    model: LanguageModel, requests: Sequence[Request], sampling: Sampling, batch_size: int, description: str
+) -> list[str]:
+    """The text that the model writes after each request's tokens, up to its first special token."""
+    by_length: dict[int, list[Request]] = defaultdict(list)  # padding changes the results of some families
+    for request in dict.fromkeys(requests):
+        by_length[len(request.tokens)].append(request)
+    cached, texts = cache_agrees(model.model), {}
+    with progress(description, sum(map(len, by_length.values()))) as advance:
+        for length, alike in sorted(by_length.items(), reverse=True):
+
+            def write(batch: slice, alike: list[Request] = alike) -> list[str]:
+                return _write(model, alike[batch], sampling, cached=cached)
+
+            total = length + sampling.max_new_tokens
+            batches = Batches.of(batch_size, model.device, total * token_bytes(model.model, total))
+            for batch, found in batches.map(write, len(alike)):
+                texts.update(zip(alike[batch], found, strict=True))
+                advance(len(found))
+    return [texts[request] for request in requests]
+
+
+def gumbel_noise(seeds: np.ndarray, step: int, tokens: Int[np.ndarray, "batch choice"]) -> np.ndarray:
+    """Standard Gumbel noise for each row's tokens."""
+    bits = _mix(_mix(_mix(seeds[:, None]) + np.uint64(step)) + tokens.astype(np.uint64))
+    return -np.log(-np.log(((bits >> np.uint64(12)) + 0.5) / 2**52))
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """The hash of SplitMix64 (Steele et al. 2014)."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ values >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ values >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return values ^ values >> np.uint64(31)
+
+
+class _Predictions:
+    """The next token's logits over the tokenizer's words, rescaled if the model's method does that."""
+
+    def __init__(self, model: LanguageModel, *, cached: bool) -> None:
+        self._model, self._words = model, len(model.tokenizer)
+        self._plain, self._prefixed = Stepper(model.model, cached), Stepper(model.model, cached)
+
+    def __call__(self, tokens: Tokens) -> Logits:
+        model, logits = self._model, self._plain(tokens)
+        if rescaling := model.rescaling:
+            # As in scoring, the prefix follows a start token if there is one.
+            prefix, first = tokens.new_tensor(model.encode(rescaling.prefix)).expand(len(tokens), -1), tokens[:, :1]
+            opening = torch.where(
+                first == model.start_token, torch.cat([first, prefix], 1), torch.cat([prefix, first], 1)
+            )
+            logits = rescaling(logits, self._prefixed(torch.cat([opening, tokens[:, 1:]], 1)))
+        return model.require_finite(logits[:, : self._words])
+
+
+def _write(model: LanguageModel, requests: Sequence[Request], sampling: Sampling, *, cached: bool) -> list[str]:
+    """For requests of one length."""
+    tokens = upload([request.tokens for request in requests], model.device)
+    seeds = np.array([request.seed for request in requests], dtype=np.uint64)
+    # A rescaling multiplies an error in a logit by up to a quarter of its decay.
+    close = _CLOSE * (1 + (model.rescaling.decay / 4 if model.rescaling else 0))
+    predict, ends = _Predictions(model, cached=cached), _end_tokens(model)
+    written: list[list[int]] = [[] for _ in requests]
+    writing = np.ones(len(requests), dtype=bool)
+    for step in range(sampling.max_new_tokens):
+        chosen, sure = _choose(predict(tokens), seeds, step, sampling, close)
+        for row in np.flatnonzero(writing & ~sure).tolist():
+            alone = _Predictions(model, cached=False)(tokens[row : row + 1].clone())
+            (chosen[row],), _ = _choose(alone, seeds[row : row + 1], step, sampling, close)
+        writing &= ~np.isin(chosen, ends)
+        if not writing.any():
+            break
+        for row in np.flatnonzero(writing).tolist():
+            written[row].append(int(chosen[row]))
+        tokens = torch.cat([tokens, upload(chosen, model.device)[:, None]], 1)
+    return [model.tokenizer.decode(each, clean_up_tokenization_spaces=False).strip() for each in written]
+
+
+def _choose(
+    logits: Logits, seeds: np.ndarray, step: int, sampling: Sampling, close: float
+) -> tuple[Int[np.ndarray, " batch"], Bool[np.ndarray, " batch"]]:
+    """Each row's token, and whether moving every logit by under half of `close` would leave that choice."""
+    k, rows = min(sampling.top_k, logits.shape[1]), np.arange(len(logits))
+    top = logits.topk(min(k + _SPARE, logits.shape[1]))
+    values: Float[np.ndarray, "batch choice"] = top.values.cpu().double().numpy()
+    tokens = top.indices.cpu().numpy()
+    scores = values + sampling.temperature * gumbel_noise(seeds, step, tokens)
+    best = scores[:, :k].argmax(1)
+    may_be_in = values > values[:, k - 1 : k] - close
+    sure = (may_be_in & (scores > scores[rows, best][:, None] - close)).sum(1) == 1
+    if values.shape[1] > k:  # the winner must stay among the top k, and no token that was not looked at may enter
+        sure &= (values[rows, best] > values[:, k] + close) & ~may_be_in[:, -1]
+    return tokens[rows, best], sure
+
+
+def _end_tokens(model: ModelOutline) -> list[int]:
+    """Every special token but the unknown word's. Chat models end a turn with one that is not the end of text."""
+    tokenizer = model.tokenizer
+    special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+    return sorted(special - {tokenizer.unk_token_id} | {tokenizer.eos_token_id})
