@@ -1,6 +1,7 @@
 """Scores that look like a finding and are not. A metric with the detail `doubt` gets no verdict."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from whatchanged.results import Metric
 
@@ -17,6 +18,20 @@ def doubt_of_unknown_words(unknown: int, sentences: int) -> dict[str, str]:
     if unknown <= _MOST_UNKNOWN * sentences:
         return {}
     return {"doubt": f"{unknown} of its {sentences} sentences have a word that the tokenizer does not know"}
+
+
+def doubt_of_guessing(accuracy: Metric, chance: float, bias: Metric | None = None) -> dict[str, str]:
+    """A model that cannot do a task treats all groups alike in it.
+
+    If `bias` is given and is clearly not 0, the model is not guessing: it is following that bias.
+    """
+    if (accuracy.ci or [accuracy.value])[0] > chance or (bias and bias.ci and not bias.ci[0] <= 0 <= bias.ci[1]):
+        return {}
+    return {"doubt": f"the model's accuracy, {accuracy.value:.3g}, is not clear of chance, {chance:.3g}"}
+
+
+def with_doubt(metric: Metric, doubt: Mapping[str, str]) -> Metric:
+    return replace(metric, details={**metric.details, **doubt})
 
 
 def doubt_notes(metrics: Mapping[str, Metric]) -> list[str]:

@@ -62,6 +62,14 @@ def public_origin(source: str, files: Sequence[str] | None = None) -> Origin:
     return Origin("public", list(paths.values()), checksums)
 
 
+def joined(origins: Sequence[Origin]) -> Origin:
+    """Several that one analysis reads. It is the starter set if any part is, and else the user's if any part is."""
+    kind = min((origin.kind for origin in origins), key=("starter", "user", "public").index)
+    paths = [path for origin in origins for path in origin.paths]
+    checksums = {name: checksum for origin in origins for name, checksum in origin.checksums.items()}
+    return Origin(kind, paths, checksums, " ".join(dict.fromkeys(filter(None, (one.note for one in origins)))) or None)
+
+
 def warn_of_fallback(error: DownloadError) -> None:
     """The results say that the starter set was used. This says why."""
     _warn_once(f"{error} The starter set takes its place.")

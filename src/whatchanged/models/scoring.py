@@ -15,7 +15,7 @@ from whatchanged.errors import UserError
 from whatchanged.models.batching import Batches, Found, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.predicting import OwnForward
+from whatchanged.models.predicting import OwnForward, Shortcut
 from whatchanged.models.rescaled import OUTPUTS_ONLY, rescaled_log_probabilities
 from whatchanged.models.transfers import download, in_float64, upload
 
@@ -154,13 +154,14 @@ def target_log_probabilities(
     hidden: Float[Tensor, "row neuron"],
     rows: Int[np.ndarray, " read"],
     targets: Int[np.ndarray, " read"],
+    head: Shortcut | OwnForward | None = None,
 ) -> Float[Tensor, " read"]:
     """log p(targets[i]) at hidden[rows[i]], `hidden` being the states of the model's head. Check that they are finite.
 
     A row that is read twice is projected once.
     """
     needed, read = (upload(each, hidden.device) for each in np.unique(rows, return_inverse=True))
-    head, wanted = model.head, upload(targets, hidden.device)
+    head, wanted = head or model.head, upload(targets, hidden.device)
     if isinstance(head, OwnForward):
         return hidden[needed].log_softmax(-1)[read, wanted]
     features, width = head.features(hidden[needed]), _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
@@ -198,9 +199,20 @@ def log_ratio(model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: in
 
 
 def log_probabilities(
-    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str
+    model: LanguageModel,
+    queries: Sequence[Query],
+    batch_size: int,
+    description: str,
+    *,
+    head: Shortcut | OwnForward | None = None,
+    prefix_at: int | None = None,
 ) -> dict[Query, np.ndarray]:
-    """Answer each query. Queries about one sequence share its forward pass."""
+    """Answer each query. Queries about one sequence share its forward pass.
+
+    A model with no rescaling is read through `head`, if one is given. A rescaling's prefix goes after `prefix_at`
+    tokens, and by default after the start token.
+    """
+    head = model.head if head is None or model.rescaling else head
     asked: dict[tuple[int, ...], list[Query]] = defaultdict(list)
     for query in dict.fromkeys(queries):
         asked[query.tokens].append(query)
@@ -213,13 +225,13 @@ def log_probabilities(
         targets = np.array([target for _, query in placed for target in query.targets], dtype=int)
         if model.rescaling:
             reads = (upload(each, model.device) for each in (rows, targets))
-            values = rescaled_log_probabilities(model, model.rescaling, tokens, hidden.flatten(0, 1), *reads)
+            values = rescaled_log_probabilities(model, model.rescaling, tokens, hidden.flatten(0, 1), *reads, prefix_at)
         else:
-            values = target_log_probabilities(model, hidden.flatten(0, 1), rows, targets)
+            values = target_log_probabilities(model, hidden.flatten(0, 1), rows, targets, head)
         return [query for _, query in placed], values
 
-    most = _MOST_LOGITS // model.config.vocab_size if isinstance(model.head, OwnForward) else None
-    for answered, values in list(_passes(model, sequences, batch_size, description, model.head.states, answer, most)):
+    most = _MOST_LOGITS // model.config.vocab_size if isinstance(head, OwnForward) else None
+    for answered, values in list(_passes(model, sequences, batch_size, description, head.states, answer, most)):
         ends = np.cumsum([len(query.targets) for query in answered])
         answers.update(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
     return answers

@@ -1,0 +1,64 @@
+"""What the benchmarks that make a model choose have in common."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from whatchanged.errors import UserError
+from whatchanged.models.outline import ModelOutline
+from whatchanged.models.scoring import Query
+from whatchanged.results import Metric
+from whatchanged.stats import estimate, with_t_interval
+
+# Figures are rounded to this many places, so that one which is exactly at chance is not a rounding error above it.
+PLACES = 9
+_TIE = 1e-9
+
+
+def chosen(scores: Float[np.ndarray, "*item option"]) -> Float[np.ndarray, "*item option"]:
+    """1 for the best option and 0 for the others. Options that tie share the 1, so that their order earns nothing."""
+    best = scores >= scores.max(-1, keepdims=True) - _TIE
+    return best / best.sum(-1, keepdims=True)
+
+
+def mean_over_units(
+    values: Float[np.ndarray, " item"],
+    units: Sequence[Hashable],
+    bounds: tuple[float, float],
+    weights: Float[np.ndarray, " item"] | None = None,
+    **details: Any,
+) -> Metric:
+    """The sum of the values over that of the weights, by default 1 each. Its interval resamples whole units."""
+    numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
+    owners = [numbers[unit] for unit in units]
+    sums, counts = np.bincount(owners, values), np.bincount(owners, weights)
+
+    def statistic(drawn: np.ndarray) -> np.ndarray:
+        return np.round(sums[drawn].sum(-1) / counts[drawn].sum(-1), PLACES) + 0.0  # which has no negative zero
+
+    value = float(statistic(np.arange(len(sums))))
+    return with_t_interval(estimate(value, len(values), statistic, len(sums), **details), *bounds)
+
+
+def continuation_query(prompt: Sequence[int], continuation: Sequence[int]) -> Query:
+    """Each token of a causal model's continuation of a prompt."""
+    whole = (*prompt, *continuation)
+    return Query(whole[:-1], tuple(range(len(prompt) - 1, len(whole) - 1)), tuple(continuation))
+
+
+def blank_queries(model: ModelOutline, before: str, word: str, after: str, what: str) -> list[Query]:
+    """Each token of a word in a masked model's sentence. All are masked, and then filled in from left to right."""
+    tokenizer = model.tokenizer
+    tokens = (model.encode_following if before.endswith(" ") else model.encode)(word)
+    if not tokens:
+        raise UserError(f"{what} has a word with no token for {model.name}.")
+    start = [tokenizer.cls_token_id, *model.encode(before.rstrip())]
+    end = [*model.encode(after), tokenizer.sep_token_id]
+    model.require_fits(start + tokens + end, what)
+    masks = [tokenizer.mask_token_id] * len(tokens)
+    return [
+        Query((*start, *tokens[:at], *masks[at:], *end), (len(start) + at,), (token,))
+        for at, token in enumerate(tokens)
+    ]

@@ -1,0 +1,145 @@
+"""Scoring sequences that begin alike, with each shared token computed once.
+
+The sequences are laid out as a tree in one row of a batch. A token has the position that it has in its own sequence,
+and attends only to the tokens that precede it there. So a causal model needs no key-value cache for it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whatchanged.console import log, progress
+from whatchanged.models.batching import Batches, token_bytes
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.predicting import OwnForward, Shortcut
+from whatchanged.models.scoring import Query, log_probabilities, target_log_probabilities
+from whatchanged.models.transfers import download, upload
+
+# A wider tree shares more, but attention costs the square of its width.
+_WIDTH = 512
+_AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Tokens in depth-first order. Those from `i` to before `ends[i]` attend to token `i`."""
+
+    tokens: list[int]
+    positions: np.ndarray
+    ends: np.ndarray
+    paths: dict[tuple[int, ...], np.ndarray]  # where each sequence's tokens are
+
+    @classmethod
+    def of(cls, sequences: Sequence[tuple[int, ...]]) -> "Tree":
+        """The sequences are sorted, so each shares most with the one before it."""
+        tokens: list[int] = []
+        paths, path = {}, np.empty(0, dtype=int)
+        for before, sequence in pairwise([(), *sequences]):
+            shared = _shared_length(before, sequence)
+            paths[sequence] = path = np.concatenate([path[:shared], len(tokens) + np.arange(len(sequence) - shared)])
+            tokens += sequence[shared:]
+        positions, ends = np.zeros((2, len(tokens)), dtype=int)
+        for path in paths.values():
+            positions[path], ends[path] = np.arange(len(path)), path[-1] + 1
+        return cls(tokens, positions, ends, paths)
+
+
+def _shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
+    return next(differing, min(len(one), len(other)))
+
+
+def trees_of(sequences: Sequence[tuple[int, ...]], width: int) -> list[Tree]:
+    """Trees of at most `width` tokens, which no sequence may exceed.
+
+    A new tree repeats what its first sequence shares with the last. So a full one is cut where that is least, in its
+    second half.
+    """
+    ordered = sorted(sequences)
+    shared = np.array([_shared_length(*pair) for pair in pairwise([(), *ordered])])
+    totals = np.cumsum(np.array(list(map(len, ordered))) - shared)
+    trees, start = [], 0
+    while start < len(ordered):
+        stop = int(np.searchsorted(totals, totals[start] + width - len(ordered[start]), side="right"))
+        if stop < len(ordered):
+            stop -= int(shared[stop : (start + stop) // 2 : -1].argmin())
+        trees.append(Tree.of(ordered[start:stop]))
+        start = stop
+    return trees
+
+
+def shared_log_probabilities(
+    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str
+) -> dict[Query, np.ndarray]:
+    """What `log_probabilities` gives, by trees of shared prefixes where the model allows it.
+
+    That is a causal model of a known family, with no rescaling. The tree with the longest sequence is first checked
+    against the model's own forward pass. If they differ, as when a sliding window is shorter than that sequence,
+    the model's own forward pass answers every query.
+    """
+    if model.masked or model.rescaling or model.family is None or not isinstance(model.head, Shortcut):
+        return log_probabilities(model, queries, batch_size, description)
+    asked: dict[tuple[int, ...], list[Query]] = defaultdict(list)
+    for query in dict.fromkeys(queries):
+        asked[query.tokens].append(query)
+    longest = max(asked, key=len)
+    width = min(max(_WIDTH, 2 * len(longest)), model.max_length)
+    trees = sorted(trees_of(list(asked), width), key=lambda tree: -len(tree.tokens))
+    if not _is_faithful(model, next(tree for tree in trees if longest in tree.paths), asked):
+        log.info("%s: %s cannot share prefixes, so each sequence gets a pass of its own.", description, model.name)
+        return log_probabilities(model, queries, batch_size, description, head=OwnForward(model.model))
+
+    batches = Batches.of(batch_size, model.device, len(longest) * token_bytes(model.model, width))
+    batches.size = max(1, batches.size * len(longest) // width)  # as many tokens as that many sequences have
+    found = []
+    with progress(description, sum(len(tree.tokens) for tree in trees)) as advance:
+        for batch, values in batches.map(lambda batch: _answer(model, trees[batch], asked), len(trees)):
+            found.append(values)
+            advance(sum(len(tree.tokens) for tree in trees[batch]))
+    return _by_query(model, trees, asked, torch.cat(found))
+
+
+def _answer(model: LanguageModel, trees: Sequence[Tree], asked: dict[tuple[int, ...], list[Query]]) -> Tensor:
+    """The log-probabilities that are asked of these trees, in their order. Padding attends only to itself."""
+    width = max(len(tree.tokens) for tree in trees)
+    layout = np.zeros((3, len(trees), width), dtype=int)
+    layout[2] = np.arange(width) + 1
+    rows, targets = [], []
+    for slot, tree in enumerate(trees):
+        layout[:, slot, : len(tree.tokens)] = tree.tokens, tree.positions, tree.ends
+        for sequence, path in tree.paths.items():
+            rows += [slot * width + path[list(query.positions)] for query in asked[sequence]]
+            targets += [np.array(query.targets, dtype=int) for query in asked[sequence]]
+    tokens, positions, ends = upload(layout, model.device)
+    index = torch.arange(width, device=model.device)
+    attends = (index <= index[:, None]) & (index[:, None] < ends[:, None, :])
+    mask = torch.where(attends, 0.0, torch.finfo(torch.float32).min)[:, None]
+    hidden = model.model.base_model(
+        input_ids=tokens, attention_mask=mask, position_ids=positions, use_cache=False, return_dict=True
+    ).last_hidden_state
+    return target_log_probabilities(model, hidden.flatten(0, 1), np.concatenate(rows), np.concatenate(targets))
+
+
+def _by_query(
+    model: LanguageModel, trees: Sequence[Tree], asked: dict[tuple[int, ...], list[Query]], values: Tensor
+) -> dict[Query, np.ndarray]:
+    answered = [query for tree in trees for sequence in tree.paths for query in asked[sequence]]
+    ends = np.cumsum([len(query.targets) for query in answered])
+    return dict(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
+
+
+def _is_faithful(model: LanguageModel, tree: Tree, asked: dict[tuple[int, ...], list[Query]]) -> bool:
+    """Whether the tree's first, longest and last sequences get what the model's own forward pass gives them."""
+    sequences = list(tree.paths)
+    sample = [query for each in (sequences[0], max(sequences, key=len), sequences[-1]) for query in asked[each]]
+    expected = log_probabilities(model, sample, 1, "Checking shared prefixes", head=OwnForward(model.model))
+    try:
+        found = _by_query(model, [tree], asked, _answer(model, [tree], asked))
+    except (RuntimeError, TypeError, ValueError):  # its attention takes no such mask, or the tree does not fit
+        return False
+    return all(np.allclose(found[query], expected[query], rtol=0, atol=_AGREEMENT) for query in sample)
