@@ -116,9 +116,9 @@ def test_a_text_ends_at_any_special_token():
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_self_debias_writes_from_the_probabilities_that_it_is_scored_by(family):
     model = tiny_model(family)
-    requests, words = requests_of(model, TEXTS[:3]), range(len(model.tokenizer))
+    requests, words = requests_of(model), range(len(model.tokenizer))
     before = write(model, requests)
-    attach(model.model, Rescaling("The following text is sexist:", 20_000, 0.01))
+    attach(model.model, Rescaling("The following text is sexist:", 500, 0.01))
 
     def scored(tokens):
         query = Query(tuple(tokens), (len(tokens) - 1,) * len(words), tuple(words))
