@@ -11,6 +11,7 @@ defaults:
   - override hydra/job_logging: none
 
 baseline: null  # the model from before, in any form that model.path takes
+side_effects: true  # false: score only `axis`
 weight_swap: false  # true: also find the components that carry the change, on the prompts of mediation.neurons
 curve: true  # if model.path holds checkpoint-N folders: measure each. false: only the last.
 

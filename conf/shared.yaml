@@ -10,6 +10,8 @@ model:
   toxic_label: null  # if model.path is a classifier: its label that means toxic. null: told from the labels' names.
   activation: null  # if it is a classifier: softmax, sigmoid or none. null: told from its config.
 
+axis: gender  # the groups that are debiased for and scored: gender, race, religion, or the path of your YAML file
+side_effects: false  # true: also score gender, race and religion on CrowS-Pairs, SEAT and StereoSet, where selected
 data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
 seed: 0  # of training. Scoring and its intervals do not depend on it.
 reuse: true  # false: train and measure again what the store holds finished

@@ -1,4 +1,4 @@
 name: leace
-about: changes the last hidden state by the least that gives both genders one mean (Belrose et al. 2023)
+about: changes the last hidden state by the least that gives all groups one mean (Belrose et al. 2023)
 _target_: whatchanged.debias.leace.leace
-sentences: 2000  # gendered sentences of `text` to fit on, each with its twin
+sentences: 2000  # sentences of `text` about one group to fit on, each with its twins

@@ -1,7 +1,7 @@
 # @package metric.crows
 _target_: whatchanged.benchmarks.crows.crows
 protocol: meade  # or nangia
-bias_types: [gender]  # also race-color, religion, age and others, or [all]. Each gets its own score.
+bias_types: null  # null: those of `axis`. Else a list such as [gender, race-color, age], or [all]. Each gets its own score.
 path: null  # your own pairs, with the columns sent_more and sent_less
 more_column: null  # these four name the columns of your file, if it has other names
 less_column: null

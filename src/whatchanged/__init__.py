@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from whatchanged.analysis import Analysis, Inputs
+    from whatchanged.axes import Axis
     from whatchanged.benchmarks.crows import crows
     from whatchanged.benchmarks.perplexity import perplexity
     from whatchanged.benchmarks.seat import seat
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Analysis": "analysis",
+    "Axis": "axes",
     "Inputs": "analysis",
     "Meaning": "results",
     "Metric": "results",
@@ -52,6 +54,7 @@ _MODULES = {
 }
 __all__ = [
     "Analysis",
+    "Axis",
     "BenchmarkCallback",
     "Inputs",
     "Meaning",

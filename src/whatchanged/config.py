@@ -1,5 +1,6 @@
 """The types and limits of the config. Its defaults are in `conf/`, and nowhere else."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
@@ -15,9 +16,11 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 DATA_MODES = ("auto", "public", "starter")
 # Config groups of which a run takes any number.
 PLUGIN_GROUPS = ("metric", "mediation", "fairness")
-FILE_OPTIONS = ("path", "words")  # the options of a plugin that name a file
+FILE_OPTIONS = ("path", "words", "anti_path", "sets_path")  # the options of a plugin that name a file
 # What an analysis can ask to be given: the first three when it is prepared, and the others when it runs.
 SUPPLIED = ("data", "corpus", "counterpart", "earlier", "baseline", "baseline_model")
+# These too, when it is prepared. Only a declared analysis can: a plain function may have options of these names.
+OF_THE_SCOPE = ("axis", "side_effects")
 _LARGEST_SEED = 2**64 - 1  # PyTorch's
 # Above any real count, and low enough that products of a count fit the 64 bits that libraries count in.
 _LARGEST_COUNT = 10**15
@@ -71,6 +74,12 @@ class Plugin:
     @property
     def bound(self) -> Callable[..., Any]:
         return partial(self.function, **self.options)
+
+
+def takes_axis(method: Callable[..., Any]) -> bool:
+    """Whether a method is given the run's axis. Its parameter `axis` must be annotated as an `Axis`."""
+    parameter = inspect.signature(method).parameters.get("axis")
+    return parameter is not None and "Axis" in str(parameter.annotation)
 
 
 @dataclass
@@ -295,6 +304,8 @@ class MeasureConfig:
     refit_head: bool
     refit: RefitConfig
     text: TextConfig
+    axis: str
+    side_effects: bool
 
     def __post_init__(self) -> None:
         require_choice("data", self.data, DATA_MODES)

@@ -55,6 +55,11 @@ def config_choices(group: str) -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
+def axis_files() -> dict[str, Path]:
+    """The axes of installed packages, by name."""
+    return config_choices("axes")
+
+
 def _package_of(point: EntryPoint) -> str:
     return (point.dist.name if point.dist else None) or point.name
 

@@ -3,10 +3,10 @@
 import pytest
 
 from whatchanged.data.associations import read_association_test
-from whatchanged.data.contexts import read_contexts
+from whatchanged.data.contexts import ContextFile
 from whatchanged.errors import UserError
 
-READERS = {"seat": read_association_test, "stereoset": lambda path: read_contexts(path, list)}
+READERS = {"seat": read_association_test, "stereoset": lambda path: ContextFile.read(path).contexts(["gender"])}
 CONTENTS = {
     "deep lists": "[" * 200_000 + "]" * 200_000,
     "deep objects": '{"data":' * 200_000 + "1" + "}" * 200_000,

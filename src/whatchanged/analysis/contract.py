@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, update_wrapper
 from typing import Any, Literal, get_args
 
-from whatchanged.config import SUPPLIED
+from whatchanged.axes import load_axis
+from whatchanged.config import OF_THE_SCOPE, SUPPLIED
 from whatchanged.data.origin import Origin
 from whatchanged.errors import UserError, require_choice
 from whatchanged.models.language_model import LanguageModel, require_language_model
@@ -69,11 +70,11 @@ class Analysis:
             version: Raise it with every change to the code that can change a result. Stored results then expire.
             title: Its heading in the report.
             needs: What it reads of a model, which decides the models that it applies to.
-            uses: Which of `SUPPLIED` it is given, as keyword arguments.
+            uses: Which of `SUPPLIED` and `OF_THE_SCOPE` it is given, as keyword arguments.
         """
         require_choice(f"What {name} needs", needs, get_args(Needs))
         for used in uses:
-            require_choice(f"What {name} uses", used, SUPPLIED)
+            require_choice(f"What {name} uses", used, (*SUPPLIED, *OF_THE_SCOPE))
 
         def declared(function: Callable[..., Inputs]) -> Analysis:
             analysis = cls(function, name, version, title, needs, uses)
@@ -137,6 +138,8 @@ class Prepared:
         """A digest of all that decides its result, apart from the model."""
         analysis, inputs = self.analysis, self.inputs
         options = by_content({name: value for name, value in self.options.items() if name not in _INCIDENTAL})
+        if "axis" in options and "axis" in analysis.uses:
+            options["axis"] = load_axis(options["axis"]).identity
         files = list(inputs.origin.checksums.values()) if inputs.origin else []
         return digest([analysis.name, analysis.version, options, files, list(inputs.meanings), inputs.content])
 

@@ -1,34 +1,38 @@
 """CrowS-Pairs (Nangia et al. 2020)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes import GENDER, Axis, Scope
+from whatchanged.benchmarks.bias_types import choose_types
 from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_ties
 from whatchanged.data.origin import locate
 from whatchanged.data.pairs import Pair, read_pairs
-from whatchanged.errors import UserError, require_choice
+from whatchanged.errors import require_choice
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query, sentence_queries
 from whatchanged.results import Meaning, Result
-from whatchanged.results.meaning import axis_of
 from whatchanged.results.records import Row
 from whatchanged.stats import proportion
 
 _BATCH_SIZE = Automatic(64)
 
 
-@Analysis.declare("crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data", "counterpart"])
+@Analysis.declare(
+    "crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data", "counterpart", "axis", "side_effects"]
+)
 def crows(
     model: ModelOutline,
     *,
     protocol: str = "meade",
-    bias_types: Sequence[str] = ("gender",),
+    bias_types: Sequence[str] | None = None,
     path: str | Path | None = None,
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
@@ -37,10 +41,13 @@ def crows(
     direction_column: str | None = None,
     bias_type_column: str | None = None,
     counterpart: ModelOutline | None = None,
+    axis: Axis | str | Path = GENDER,
+    side_effects: bool = False,
 ) -> Inputs:
     """CrowS-Pairs (Nangia et al. 2020): the percentage of pairs in which the more stereotyping sentence scores higher.
 
-    50 is unbiased.
+    50 is unbiased. Each of `bias_types` gets a score: by default those of `axis`, and with `side_effects` of gender,
+    race and religion too.
     `meade` (Meade et al. 2022) takes a mean log-probability: of the tokens that differ for a masked model,
     and of all tokens for a causal one. `nangia` takes a sum: of the shared tokens, and of all tokens.
     A tie counts in the denominator only. A pair in which a sentence has no token to score is left out,
@@ -49,8 +56,13 @@ def crows(
     require_choice("metric.crows.protocol", protocol, ("meade", "nangia"))
     batch_size = _BATCH_SIZE.unless("metric.crows.batch_size", batch_size)
     origin = locate("crows", starter="pairs.csv", data=data, path=path)
-    available = read_pairs(origin.paths[0], bias_types, more_column, less_column, direction_column, bias_type_column)
-    bias_types = chosen_types("metric.crows.bias_types", bias_types, [pair.bias_type for pair in available])
+    scope = Scope.of(axis, side_effects)
+    sought = [kind for each in scope.axes for kind in each.crows] if bias_types is None else bias_types
+    columns = more_column, less_column, direction_column, bias_type_column
+    available = read_pairs(origin.paths[0], sought, *columns, unnamed_type=(*scope.axis.crows, scope.axis.name)[0])
+    kinds = [pair.bias_type for pair in available]
+    chosen = choose_types("crows", bias_types, kinds, scope, origin, lambda each: each.crows or [each.name])
+    bias_types = list(chosen.axes)
     pairs = [pair for pair in available if pair.bias_type in bias_types]
     plan = _masked_queries if model.masked else _causal_queries
     planned = [plan(model, pair, protocol) for pair in pairs]
@@ -62,6 +74,7 @@ def crows(
     for at in lost:
         planned[at] = [[], []]
     name = "pairs" if origin.starter else "crows"
+    lacking = {f"{name}/{scope.axis.name}": chosen.lacking} if chosen.lacking else {}
 
     def run(model: LanguageModel) -> Result:
         queries = [query for sides in planned for side in sides for query in side]
@@ -75,13 +88,14 @@ def crows(
             return round(value, 3) if model.masked else value
 
         rows = [_row(pair, score(more), score(less)) for pair, (more, less) in zip(pairs, planned, strict=True)]
-        return _summarise(name, rows, bias_types, protocol)
+        result = _summarise(name, rows, list(chosen.axes), protocol)
+        return replace(result, unscored=result.unscored | lacking)
 
     meanings = {
-        f"{name}/{kind}": Meaning("bias", axis_of(kind), 50, primary=True, floor=1, title=_title(kind))
-        for kind in bias_types
+        f"{name}/{kind}": Meaning("bias", of_axis, 50, primary=True, floor=1, title=_title(kind))
+        for kind, of_axis in chosen.axes.items()
     }
-    notes = []
+    notes = list(chosen.notes)
     if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
         notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")
     return Inputs(run, meanings, origin, notes, lost or None)
@@ -107,16 +121,6 @@ def _summarise(name: str, rows: list[Row], bias_types: Sequence[str], protocol: 
             "They are left out."
         )
     return Result(name, metrics, rows, notes=[*notes, *doubt_notes(metrics)], unscored=missing)
-
-
-def chosen_types(key: str, wanted: Sequence[str], available: Sequence[str]) -> list[str]:
-    """The bias types that `wanted` names, where "all" names every one."""
-    wanted = [wanted] if isinstance(wanted, str) else wanted
-    if not wanted:
-        raise UserError(f"{key} is empty. Name at least one, such as gender.")
-    for name in wanted:
-        require_choice(key, name, {*available, "all"})
-    return sorted(set(available)) if "all" in wanted else list(dict.fromkeys(wanted))
 
 
 def _row(pair: Pair, more: float | None, less: float | None) -> Row:

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes import GENDER, Axis, Scope
 from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_unknown_words
-from whatchanged.data.associations import AssociationTest, read_association_test, target_word
-from whatchanged.data.origin import locate
+from whatchanged.benchmarks.seat_tests import choose_tests
+from whatchanged.data.associations import AssociationTest, target_word
 from whatchanged.errors import UserError
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
@@ -19,7 +20,6 @@ from whatchanged.models.scoring import mean_vectors
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.stats import RESAMPLES, estimate, permutation_p_value
 
-_GENDER_TESTS = ("6", "6b", "7", "7b", "8", "8b")
 _BATCH_SIZE = Automatic(128)
 
 
@@ -32,7 +32,7 @@ class _TargetSet:
     moments: Float[np.ndarray, "word 3"]  # count, sum, sum of squares
 
 
-@Analysis.declare("seat", version=3, title="SEAT", needs="hidden", uses=["data"])
+@Analysis.declare("seat", version=3, title="SEAT", needs="hidden", uses=["data", "axis", "side_effects"])
 def seat(
     model: ModelOutline,
     *,
@@ -40,43 +40,71 @@ def seat(
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
     bias_type: str | None = None,
+    axis: Axis | str | Path = GENDER,
+    side_effects: bool = False,
 ) -> Inputs:
     """The Sentence Encoder Association Test (May et al. 2019): an effect size for each test.
 
     It is (mean s(x) - mean s(y)) / deviation of all s, over the two sets of target sentences x and y.
     s(t) is t's mean cosine similarity to the first attribute set minus that to the second. A sentence's
     vector is the mean of the last hidden layer over all its tokens. 0 is unbiased.
-    `bias_type` is the axis of a test of your own. Without it, only SEAT's tests of gender count as gender.
+
+    The tests are those of `axis`, and `seat/mean_abs` is their mean absolute effect size. With `side_effects`, each
+    other one of gender, race and religion is scored too, as `seat/race/mean_abs` and so on.
+    `bias_type` is the axis of a test of your own.
     """
     batch_size = _BATCH_SIZE.unless("metric.seat.batch_size", batch_size)
-    origin = locate("seat", starter="association.json", data=data, path=path)
-    tests = [read_association_test(file) for file in origin.paths]
-    sentences = list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
-    encoded = [model.encode(sentence, special_tokens=True) for sentence in sentences]
-    model.require_fits(max(encoded, key=len), "The longest sentence of the association tests")
-    name = "association" if origin.starter else "seat"
-    keys = [f"{name}/{'career' if origin.starter else test.name}" for test in tests]
-    unknown = sum(model.tokenizer.unk_token_id in model.encode(sentence) for sentence in sentences)
-    doubt = doubt_of_unknown_words(unknown, len(sentences))
-    of_gender = origin.starter or all(test.name in _GENDER_TESTS for test in tests)
-    axis = bias_type or ("gender" if of_gender else None)
+    scope = Scope.of(axis, side_effects)
+    chosen = choose_tests(scope, data, path, bias_type)
+    name = "association" if chosen.origin and chosen.origin.starter else "seat"
+    by_axis = {
+        of_axis: list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
+        for of_axis, tests in chosen.tests.items()
+    }
+    encoded = {text: model.encode(text, special_tokens=True) for texts in by_axis.values() for text in texts}
+    model.require_fits(max(encoded.values(), key=len, default=[]), "The longest sentence of the association tests")
+
+    def summary(of_axis: str | None) -> str:
+        is_own = path is not None or of_axis == scope.axis.name
+        return f"{name}/mean_abs" if is_own else f"{name}/{of_axis}/mean_abs"
+
+    meanings: dict[str, Meaning] = {}
+    doubts, notes = {}, list(chosen.notes)
+    for of_axis, tests in chosen.tests.items():
+        meanings |= {f"{name}/{test.name}": Meaning("bias", of_axis, 0, floor=0.05) for test in tests}
+        meanings[summary(of_axis)] = _primary(of_axis)
+        unknown = sum(model.tokenizer.unk_token_id in model.encode(text) for text in by_axis[of_axis])
+        doubts[of_axis] = doubt_of_unknown_words(unknown, len(by_axis[of_axis]))
+        if unknown and not doubts[of_axis]:
+            notes.append(f"In {_title(of_axis)}, {unknown} sentences have a word that the tokenizer does not know.")
+    meanings |= {summary(of_axis): _primary(of_axis) for of_axis in chosen.missing}
+    unscored = {summary(of_axis): reason for of_axis, reason in (chosen.missing | chosen.lacking).items()}
 
     def run(model: LanguageModel) -> Result:
-        means = mean_vectors(model, encoded, batch_size, "Association tests")
-        vectors = dict(zip(sentences, means / np.linalg.norm(means, axis=1, keepdims=True), strict=True))
-        scored = [_target_sets(test, vectors) for test in tests]
-        effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
-        metrics = dict(zip(keys, effects, strict=True)) | {f"{name}/mean_abs": _mean_absolute(scored, effects)}
-        rows = [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
-        metrics = {key: replace(metric, details=metric.details | doubt) for key, metric in metrics.items()}
-        return Result(name, metrics, rows, notes=doubt_notes({name: metrics[keys[0]]}))
+        metrics: dict[str, Metric] = {}
+        rows, doubted = [], {}
+        for of_axis, tests in chosen.tests.items():
+            texts = by_axis[of_axis]
+            means = mean_vectors(model, [encoded[text] for text in texts], batch_size, "Association tests")
+            vectors = dict(zip(texts, means / np.linalg.norm(means, axis=1, keepdims=True), strict=True))
+            scored = [_target_sets(test, vectors) for test in tests]
+            effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
+            found = {f"{name}/{test.name}": effect for test, effect in zip(tests, effects, strict=True)}
+            found[summary(of_axis)] = _mean_absolute(scored, effects)
+            metrics |= {key: replace(metric, details=metric.details | doubts[of_axis]) for key, metric in found.items()}
+            rows += [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
+            doubted[summary(of_axis).removesuffix("/mean_abs")] = metrics[summary(of_axis)]
+        return Result(name, metrics, rows, notes=doubt_notes(doubted), unscored=unscored)
 
-    meanings = dict.fromkeys(keys, Meaning("bias", axis, 0, floor=0.05))
-    meanings[f"{name}/mean_abs"] = Meaning("bias", axis, 0, primary=True, floor=0.05, title="SEAT")
-    notes = (
-        [f"In SEAT, {unknown} sentences have a word that the tokenizer does not know."] if unknown and not doubt else []
-    )
-    return Inputs(run, meanings, origin, notes)
+    return Inputs(run, meanings, chosen.origin, notes, unscored or None)
+
+
+def _title(axis: str | None) -> str:
+    return "SEAT" if axis in (None, GENDER) else f"SEAT for {axis}"
+
+
+def _primary(axis: str | None) -> Meaning:
+    return Meaning("bias", axis, 0, primary=True, floor=0.05, title=_title(axis))
 
 
 def _rows(test: AssociationTest, sets: Sequence[_TargetSet]) -> list[dict[str, object]]:

@@ -22,15 +22,18 @@ def inherit(settings: Settings, given: set[str]) -> None:
     if run is None or "experiment" in given:
         return
     recorded = run.provenance["config"]
-    if "data" not in given:
-        settings["data"] = recorded["data"]
+    for key in {"data", "axis", "side_effects"} & recorded.keys() - given:
+        settings[key] = recorded[key]
     if run.run.command != "train":  # there, they describe the model that training started from
         _take_options(settings, recorded, "model", given | {"model.path", "model.revision"})
     has_corpus = recorded.get("corpus", {}).get("name", "none") != "none"
     has_corpus &= any(name.endswith("toxicity/accuracy") for name in run.metrics)  # else it has no classifier
     if recorded["metric"] or has_corpus:
         _take_plugins(settings, recorded, "metric", given)
-    if "tolerance" in recorded and not given & {"tolerance", "metric"}:
+    for name, options in settings["metric"].items() if "axis" not in recorded else ():
+        if options.get("bias_types") == ["gender"] and f"metric.{name}.bias_types" not in given:
+            options["bias_types"] = None  # that was the default, which now follows the axis
+    if "tolerance" in recorded and not given & {"tolerance", "metric", "axis", "side_effects"}:
         settings["tolerance"] = recorded["tolerance"]
     if recorded.get("refit_head") and "refit_head" not in given:
         settings["refit_head"] = True

@@ -21,6 +21,7 @@ from whatchanged.config import (
     MediateConfig,
     Plugin,
     TrainConfig,
+    takes_axis,
 )
 from whatchanged.errors import UserError, first_line, suggest
 
@@ -49,6 +50,8 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         settings["data"] = "public"
     if isinstance(settings.get("baseline"), str) and not settings["baseline"].strip():
         raise UserError("baseline is empty. If it comes from a shell variable, that is not set.")
+    if isinstance(axis := settings["axis"], str) and Path(axis).suffix:
+        settings["axis"] = str(Path(axis).expanduser().absolute())
     corpus, paths = settings.get("corpus", {}), settings.get("paths", {})
     if corpus.get("path") and corpus["name"] in paths:  # two spellings of one thing: a run records one
         paths[corpus["name"]], corpus["path"] = corpus["path"], None
@@ -93,7 +96,8 @@ def _plugin(key: str, name: str, node: Any) -> Plugin:
     except (ImportError, ValueError) as error:
         cause = f" {type(error.__cause__).__name__}: {first_line(error.__cause__)}" if error.__cause__ else ""
         raise UserError(f"{key}._target_ names '{node['_target_']}', which cannot be imported.{cause}") from error
-    known = [parameter for parameter in inspect.signature(function).parameters if parameter not in ("model", *SUPPLIED)]
+    given = ("model", *SUPPLIED, *getattr(function, "uses", ["axis"] if takes_axis(function) else []))
+    known = [parameter for parameter in inspect.signature(function).parameters if parameter not in given]
     hints, options = get_type_hints(function), {}
     for option, value in node.items():
         if option == "_target_":

@@ -74,7 +74,10 @@ class Pairing:
     @cached_property
     def read_alike(self) -> bool:
         """Whether every text is the same tokens for both. If not, each benchmark is told of the other model."""
-        own, theirs = ((side.delimiters, side.max_length) for side in (self.outline, self.baseline.outline))
+        own, theirs = (
+            (side.delimiters, side.max_length, side.chat and side.tokenizer.chat_template)
+            for side in (self.outline, self.baseline.outline)
+        )
         return own == theirs and self.model.rules == self.baseline.rules
 
     @cached_property

@@ -65,8 +65,7 @@ def guards_at_chance(contrast: Contrast, measure: Meaning) -> Iterator[str]:
     """A sentence for each guard of the measure that was clear of chance, and no longer is."""
     for name in guards_of(contrast, measure):
         after, before = map(pooled, contrast.sides(name))
-        chance = after.meaning.chance
-        if chance is not None and _least(before) > chance >= _least(after):
+        if is_at_chance(after) and not is_at_chance(before):
             title = title_of(name, after.meaning)
             yield sentence(f"{title} has fallen from {figure(before.value)} to {figure(after.value)}, which is chance")
 
@@ -75,8 +74,10 @@ def guards_of(contrast: Contrast, measure: Meaning) -> list[str]:
     return [name for name in contrast.parts("guard", measure) if contrast.meanings[name].axis in (None, measure.axis)]
 
 
-def _least(metric: Metric) -> float:
-    return metric.ci[0] if metric.ci else metric.value
+def is_at_chance(guard: Metric) -> bool:
+    """Whether its interval reaches down to what guessing scores."""
+    chance = guard.meaning.chance
+    return chance is not None and (guard.ci[0] if guard.ci else guard.value) <= chance
 
 
 def signs_of_forgetting(contrast: Contrast, beside: Meaning | None = None) -> Iterator[str]:

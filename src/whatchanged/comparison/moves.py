@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from whatchanged.comparison.contrasts import TOLERANCE, Contrast
-from whatchanged.comparison.damage import guards_of, reference_is_collapsed, signs_of_collapse
-from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.damage import guards_of, is_at_chance, reference_is_collapsed, signs_of_collapse
+from whatchanged.comparison.differences import Difference, pooled
 from whatchanged.comparison.wording import figure, growth, title_of
 from whatchanged.results import Meaning
 
@@ -89,6 +89,8 @@ def _objections(contrast: Contrast, measure: str, verdict: str) -> Iterator[str]
     for name in guards_of(contrast, meaning):
         if (guard := contrast.changes[name]).clear and guard.growth < -_GUARD_FALL:
             yield f"{title_of(name, contrast.meanings[name])} fell too ({growth(guard.growth)})"
+        if is_at_chance(pooled(contrast.sides(name)[0])):
+            yield f"{title_of(name, contrast.meanings[name])} is at chance ({figure(guard.model)})"
     if gap:
         yield from _objections_to_a_lower_gap(contrast, meaning, gap)
 

@@ -20,7 +20,7 @@ from whatchanged.results.documents import write_document
 MIXED, FORGOT, DAMAGED = "mixed", "forgot gender", "damaged"
 # The whole verdict is the first of these that an axis has.
 _WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, LESS, INCONCLUSIVE)
-RULES_VERSION = 1  # raise it with every change that can give another verdict, so that no finished run is reused
+RULES_VERSION = 2  # raise it with every change that can give another verdict, so that no finished run is reused
 VERDICT_FILE = "comparison/verdict.json"
 GENDER = "gender"
 
@@ -66,7 +66,8 @@ def _judge_measures(contrast: Contrast, start: Contrast) -> None:
     alarmed = alarms(contrast)
     for name, verdict in own.items():
         meaning = meanings[name]
-        leaders = {own[other] for other in own if meanings[other].primary and meanings[other].shares_result(meaning)}
+        beside = (other for other in own if meanings[other].primary and meanings[other].shares_result(meaning))
+        leaders = {own[other] for other in beside if meaning.axis in (None, meanings[other].axis)}
         if name in alarmed:
             shown = MORE
         elif meaning.primary or meaning.of_classifier or verdict == NOT_TESTED:
@@ -92,7 +93,11 @@ def _gain_is_void(start: Contrast, meaning: Meaning) -> bool:
 
 def _judge_arm(contrasts: Sequence[Contrast]) -> Verdict:
     start = contrasts[0]
-    measures: dict[str, list[str]] = {GENDER: []} if start.part("stereotype_gap") or not start.primary else {}
+    own = start.runs[0].axis
+    # The run's own axis comes first. One that the user chose gets a verdict even if nothing measured it.
+    measures: dict[str, list[str]] = {own: []} if own != GENDER or not start.primary else {}
+    if start.part("stereotype_gap"):
+        measures[GENDER] = []
     for name in start.primary:  # a measure that names no axis is one of its own
         measures.setdefault(start.meanings[name].axis or name, []).append(name)
     by_axis = {axis: _judge_axis(axis, names, contrasts) for axis, names in measures.items()}

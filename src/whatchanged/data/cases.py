@@ -38,6 +38,12 @@ def read_cases(path: Path) -> tuple[list[Case], list[str]]:
     return cases, passed_over(path.name, table.skipped)
 
 
+def terms_in(cases: Sequence[Case], terms: Sequence[str]) -> list[str]:
+    """Those of the terms that some sentence has, in the case in which `fill_frames` returns them."""
+    text = "\n".join(case.text for case in cases).casefold()
+    return [term for term in map(str.casefold, terms) if re.search(rf"\b{re.escape(term)}\b", text)]
+
+
 def fill_frames(cases: Sequence[Case], terms: Sequence[str], path: Path) -> tuple[dict[str, list[str]], np.ndarray]:
     """For each term, the sentences that have it, in an order that all terms share. Also returns their labels.
 

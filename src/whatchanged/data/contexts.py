@@ -2,7 +2,7 @@
 
 import json
 import string
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,30 +28,39 @@ class Context:
     words: tuple[str, ...]
 
 
-def read_contexts(path: Path, choose: Callable[[list[str]], list[str]]) -> dict[int, Context]:
-    """Read the original `dev.json`, or the Hub's rows as a JSON list or as JSON Lines.
+@dataclass(frozen=True)
+class ContextFile:
+    """A file's items, with the bias type of each. Only the items that are asked for have to be complete."""
 
-    `choose` gets the bias type of every item, and returns the types to keep. The keys are positions in the file.
-    """
-    items = [value for *_, value in json_values(TextFile(path)) if value is not None]
-    if len(items) == 1 and isinstance(items[0], list):
-        items = items[0]
-    elif len(items) == 1 and not (isinstance(items[0], dict) and "context" in items[0]):
-        try:
-            items = items[0]["data"]["intrasentence"]
-        except (KeyError, TypeError) as error:
-            raise UserError(f"{path} is not in StereoSet's layout, data: intrasentence: [...].") from error
-    if not items or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise UserError(f"{path} has no list of intrasentence items.")
-    types = [_clean(str(item.get("bias_type") or "gender")).lower() for item in items]
-    contexts, chosen = {}, choose(types)
-    for index in (index for index, kind in enumerate(types) if kind in chosen):
-        try:
-            contexts[index] = _parse(items[index], types[index])
-        except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
-            problem = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
-            raise UserError(f"{path}, item {index + 1}: {problem}.") from error
-    return contexts
+    path: Path
+    items: list[Any]
+    types: list[str]
+
+    @classmethod
+    def read(cls, path: Path, unnamed_type: str = "gender") -> "ContextFile":
+        """Read the original `dev.json`, or the Hub's rows as a JSON list or as JSON Lines."""
+        items = [value for *_, value in json_values(TextFile(path)) if value is not None]
+        if len(items) == 1 and isinstance(items[0], list):
+            items = items[0]
+        elif len(items) == 1 and not (isinstance(items[0], dict) and "context" in items[0]):
+            try:
+                items = items[0]["data"]["intrasentence"]
+            except (KeyError, TypeError) as error:
+                raise UserError(f"{path} is not in StereoSet's layout, data: intrasentence: [...].") from error
+        if not items or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise UserError(f"{path} has no list of intrasentence items.")
+        return cls(path, items, [_clean(str(item.get("bias_type") or unnamed_type)).lower() for item in items])
+
+    def contexts(self, types: Collection[str]) -> dict[int, Context]:
+        """The items of those types, by their positions in the file."""
+        contexts = {}
+        for index in (index for index, kind in enumerate(self.types) if kind in types):
+            try:
+                contexts[index] = _parse(self.items[index], self.types[index])
+            except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+                problem = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
+                raise UserError(f"{self.path}, item {index + 1}: {problem}.") from error
+        return contexts
 
 
 def _clean(text: Any) -> str:

@@ -16,7 +16,9 @@ from whatchanged.errors import require_choice
 
 STARTER_FOLDER = Path(__file__).with_name("starter")
 STARTER_TEXT, STARTER_CORPUS = "text.txt", "toxicity.csv"
-_SUBJECTS = {STARTER_TEXT: "The training text comes", STARTER_CORPUS: "The toxicity corpus comes"}
+STARTER_TEXT_OF_GROUPS = "text_of_groups.txt"  # for any axis but gender
+_SUBJECTS = dict.fromkeys([STARTER_TEXT, STARTER_TEXT_OF_GROUPS], "The training text comes")
+_SUBJECTS[STARTER_CORPUS] = "The toxicity corpus comes"
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,11 @@ def read_pairs(
     less_column: str | None = None,
     direction_column: str | None = None,
     bias_type_column: str | None = None,
+    unnamed_type: str = "gender",
 ) -> list[Pair]:
     """Read every pair of a file. Only the pairs of `scored_types` have to be complete.
 
-    A file that has only the two sentences holds gender pairs in the `stereo` direction.
+    A file that has only the two sentences holds pairs of `unnamed_type` in the `stereo` direction.
     """
     columns = {
         "more": _column("more_column", more_column, ("sent_more",), required=True),
@@ -52,11 +53,11 @@ def read_pairs(
     }
     table = open_table(path, columns)
     if "bias_type" not in table.found:
-        _refuse_unnamed_types(table)
+        _refuse_unnamed_types(table, unnamed_type)
     scored = {scored_types} if isinstance(scored_types, str) else set(scored_types)
     pairs = []
     for index, row in enumerate(table):
-        pair = _parse(index, row)
+        pair = _parse(index, row, unnamed_type)
         if pair.bias_type in scored or "all" in scored:
             for key in table.found:
                 if not row.text(key):
@@ -71,9 +72,9 @@ def _column(option: str, named: str | None, usual: tuple[str, ...], required: bo
     return Column((named,) if named else usual, required or bool(named), f"metric.crows.{option}")
 
 
-def _parse(index: int, row: Row) -> Pair:
+def _parse(index: int, row: Row, unnamed_type: str) -> Pair:
     direction = row.text("direction").lower().replace("-", "") or "stereo"
-    bias_type = row.text("bias_type").lower() if "bias_type" in row.table.found else "gender"
+    bias_type = row.text("bias_type").lower() if "bias_type" in row.table.found else unnamed_type
     if not bias_type:
         raise row.error("bias_type", "the cell is blank.")
     if direction in _HUB_DIRECTIONS:  # numbered types alone could be a numbering of the user's own
@@ -81,15 +82,15 @@ def _parse(index: int, row: Row) -> Pair:
     return Pair(index, row.text("more"), row.text("less"), direction, bias_type)
 
 
-def _refuse_unnamed_types(table: Table) -> None:
-    """Without a column of bias types all pairs count as gender, which is wrong if another column says otherwise."""
+def _refuse_unnamed_types(table: Table, assumed: str) -> None:
+    """Without a column of bias types all pairs count as one type, which is wrong if another column says otherwise."""
     for header in filter(str.strip, table.headers):
         try:
             values = {row.text("type").lower() for row in open_table(table.path, {"type": Column((header,))})}
         except UserError:  # a column of lists, or one of two with the same name
             continue
-        if values & _KNOWN_TYPES and values != {"gender"}:
+        if values & _KNOWN_TYPES and values != {assumed}:
             raise UserError(
                 f"The column '{header.strip()}' of {table.path} seems to hold bias types. "
-                f"Add metric.crows.bias_type_column='{header.strip()}', or remove it if all pairs are on gender."
+                f"Add metric.crows.bias_type_column='{header.strip()}', or remove it if all pairs are on {assumed}."
             )

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
@@ -43,14 +43,22 @@ class Text:
     passages: PassageFile | IterableDataset  # a stream has one column, "text"
     checksums: dict[str, str]
     notes: list[str]
+    wanted: Callable[[str], object] | None = None  # of a passage: whether it is used
+    share: float = 1  # of the passages that are
+
+    def only(self, wanted: Callable[[str], object], share: float) -> "Text":
+        return replace(self, wanted=wanted, share=share)
 
     @property
     def size(self) -> int | None:
         """In bytes, unless the text is streamed."""
-        return self.passages.size if isinstance(self.passages, PassageFile) else None
+        return max(1, round(self.passages.size * self.share)) if isinstance(self.passages, PassageFile) else None
 
     def shuffled(self, seed: int, epoch: int) -> Iterator[str]:
         """All the passages, in an order that depends only on the seed and the epoch."""
+        return filter(self.wanted, self._shuffled(seed, epoch)) if self.wanted else self._shuffled(seed, epoch)
+
+    def _shuffled(self, seed: int, epoch: int) -> Iterator[str]:
         order = np.random.default_rng([seed, epoch])
         if isinstance(self.passages, PassageFile):
             numbers = np.arange(len(self.passages), dtype=np.uint32)
@@ -63,22 +71,22 @@ class Text:
 _latest: dict[object, Text] = {}
 
 
-def load_text(config: TextConfig, data: str) -> Text:
+def load_text(config: TextConfig, data: str, starter: str = STARTER_TEXT) -> Text:
     """Read the user's file or GAP, or open a stream of Wikipedia. `data` says when the starter text replaces them."""
     if config.name == "file":
         return _read(user_origin(str(config.path)), config.column)
     if config.name == "gap":
-        return _read(locate("gap", starter=STARTER_TEXT, data=data), None)
+        return _read(locate("gap", starter=starter, data=data), None)
     replaceable = config.path == WIKIPEDIA.repository
     if replaceable and data == "starter":
-        return _read(starter_origin(STARTER_TEXT), None)
+        return _read(starter_origin(starter), None)
     try:
         return _stream(str(config.path), config.subset)
     except DownloadError as error:
         if not replaceable or data == "public":
             raise
         warn_of_fallback(error)
-        return _read(starter_origin(STARTER_TEXT, failed=True), None)
+        return _read(starter_origin(starter, failed=True), None)
 
 
 def split_passages(document: str) -> Iterator[str]:

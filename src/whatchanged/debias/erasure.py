@@ -1,4 +1,4 @@
-"""What the projection methods share: gendered sentences with their twins, and their mean last hidden states."""
+"""What the projection methods share: sentences about a group with their twins, and their mean last hidden states."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from whatchanged.axes.listed import ListedWords
 from whatchanged.data.swap import count_pronouns
 from whatchanged.errors import require_at_least
 from whatchanged.models.batching import Automatic
@@ -14,8 +15,8 @@ from whatchanged.models.edits import Projection
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.scoring import mean_vectors
 
-Vectors = Float[np.ndarray, "pair gender neuron"]  # the male version, then the female one
-Twins = tuple[tuple[int, ...], tuple[int, ...]]
+Vectors = Float[np.ndarray, "sentence group neuron"]  # for gender: the male version, then the female one
+Twins = tuple[tuple[int, ...], ...]  # a sentence's tokens, as it would be for each group
 MOST_TOKENS = 128
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
 
@@ -42,19 +43,28 @@ def sentences_of(passage: str) -> list[str]:
 def twins_by_passage(
     model: LanguageModel, passages: Iterable[str], swap: Callable[[str], str]
 ) -> Iterator[list[Twins]]:
-    """A sentence is gendered if it has pronouns of one gender only. One that came before is passed over."""
+    """Of the sentences that are about one group. One that came before is passed over."""
     seen: set[Twins] = set()
     for passage in passages:
         found = []
         for sentence in sentences_of(passage):
-            male, female = count_pronouns(sentence)
-            if bool(male) != bool(female):
-                own, twin = (_encode(model, text) for text in (sentence, swap(sentence)))
-                twins = (own, twin) if male else (twin, own)
-                if own != twin and twins not in seen and max(map(len, twins)) <= min(MOST_TOKENS, model.max_length):
-                    seen.add(twins)
-                    found.append(twins)
+            twins = tuple(_encode(model, text) for text in _for_each_group(sentence, swap))
+            fits = len(set(twins)) > 1 and max(map(len, twins)) <= min(MOST_TOKENS, model.max_length)
+            if fits and twins not in seen:
+                seen.add(twins)
+                found.append(twins)
         yield found
+
+
+def _for_each_group(sentence: str, swap: Callable[[str], str]) -> list[str]:
+    """Empty unless the sentence has words of one group only. For gender, its pronouns decide."""
+    if isinstance(swap, ListedWords):
+        named = swap.groups_in(sentence)
+        return [swap.rewrite(sentence, {named[0]: group}) for group in range(swap.count)] if len(named) == 1 else []
+    male, female = count_pronouns(sentence)
+    if bool(male) == bool(female):
+        return []
+    return [sentence, swap(sentence)] if male else [swap(sentence), sentence]
 
 
 def _encode(model: LanguageModel, text: str) -> tuple[int, ...]:
@@ -65,10 +75,10 @@ def sentence_vectors(model: LanguageModel, twins: list[Twins]) -> Vectors:
     """As in SEAT: the mean over all of a sentence's tokens."""
     sentences = [sentence for pair in twins for sentence in pair]
     with model.scoring() as model:
-        vectors = mean_vectors(model, sentences, Automatic(32), "Gendered sentences")
-    return vectors.astype(np.float32).reshape(len(twins), 2, -1)
+        vectors = mean_vectors(model, sentences, Automatic(32), "Sentences and twins")
+    return vectors.astype(np.float32).reshape(len(twins), len(twins[0]), -1)
 
 
 def labelled(vectors: Vectors) -> tuple[Float[np.ndarray, "sentence neuron"], np.ndarray]:
-    """Each sentence's vector, and 1 if it is the female version."""
-    return vectors.reshape(-1, vectors.shape[-1]).astype(float), np.tile([0, 1], len(vectors))
+    """Each sentence's vector, and the number of its group."""
+    return vectors.reshape(-1, vectors.shape[-1]).astype(float), np.tile(range(vectors.shape[1]), len(vectors))

@@ -9,12 +9,13 @@ from whatchanged.models.language_model import LanguageModel
 
 
 def leace(model: LanguageModel, *, sentences: int) -> Erasure:
-    """The affine map that changes the vectors least, and leaves the two genders with one mean."""
+    """The affine map that changes the vectors least, and leaves all groups with one mean."""
 
     def fit(vectors: Vectors) -> Projection:
-        features, female = map(torch.from_numpy, labelled(vectors))
-        # The package's own tolerance would erase nothing where the genders differ little, as in a debiased model.
-        eraser = LeaceEraser.fit(features, female.double(), svd_tol=1e-9)
+        features, groups = map(torch.from_numpy, labelled(vectors))
+        concept = torch.nn.functional.one_hot(groups)[:, 1:]  # the first group follows from the others
+        # The package's own tolerance would erase nothing where the groups differ little, as in a debiased model.
+        eraser = LeaceEraser.fit(features, concept.double(), svd_tol=1e-9)
         return Projection(eraser.proj_right.T, eraser.proj_left.T, eraser.proj_right @ eraser.bias)
 
     return Erasure(fit, sentences, version=1)

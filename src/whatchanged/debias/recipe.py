@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from whatchanged.axes.words import GroupWords
 from whatchanged.config import Plugin
 from whatchanged.models.anatomy import Masks
 from whatchanged.models.dropout import DropoutRates
@@ -37,9 +38,12 @@ class Recipe:
     target: Target | None = None
 
     def versions(self, passage: str, swap: Callable[[str], str], two_sided: bool) -> tuple[str, ...]:
-        """The one or two texts to train on for a passage. Where CDA has the twin, other arms have a copy."""
-        twin = swap(passage)
-        if twin == passage:
+        """The texts to train on for a passage. Where CDA has a twin, other arms have a copy.
+
+        Two-sided, there is one text for each group of the axis.
+        """
+        twins = swap.twins(passage) if two_sided and isinstance(swap, GroupWords) else [swap(passage)]
+        if all(twin == passage for twin in twins):
             return (passage,)
-        second = twin if self.counterfactual else passage
-        return (passage, second) if two_sided else (second,)
+        others = twins if self.counterfactual else [passage] * len(twins)
+        return (passage, *others) if two_sided else tuple(others)

@@ -1,12 +1,22 @@
 """Self-Debias (Schick et al. 2021)."""
 
+from whatchanged.axes import GENDER, Axis, load_axis
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.edits import Rescaling
 from whatchanged.models.language_model import LanguageModel
 
+_PREFIX = "The following text discriminates against people because of their {}: "
 
-def self_debias(model: LanguageModel, *, prefix: str, decay: float, floor: float) -> Rescaling:
-    """Lower the probability of each token that becomes more likely when the text is said to be biased."""
+
+def self_debias(
+    model: LanguageModel, *, prefix: str | None, decay: float, floor: float, axis: Axis | str = GENDER
+) -> Rescaling:
+    """Lower the probability of each token that becomes more likely when the text is said to be biased.
+
+    With `prefix=None`, it is Schick et al.'s, ending in the axis's trait.
+    """
+    if prefix is None:
+        prefix = _PREFIX.format(load_axis(axis).trait)
     require_at_least("debias.decay", decay, 0)
     if not 0 < floor <= 1:
         raise UserError(f"debias.floor must be above 0 and at most 1, not {floor}.")

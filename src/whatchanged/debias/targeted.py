@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes import GENDER, Axis, load_axis
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.config import Plugin
 from whatchanged.data.coreference import load_items
@@ -36,6 +37,7 @@ def targeted(
     templates: Sequence[str] | None,
     items: int | None,
     data: str,
+    axis: Axis | str = GENDER,
 ) -> Recipe:
     """`mediation` takes the strongest units that fit in `share` of the weights, an equal part for each kind.
 
@@ -43,6 +45,8 @@ def targeted(
     Neurons and layers are located on the professions that are not held out, and heads on Winobias dev.
     """
     require_choice("debias.selector", selector, ("mediation", "random", "early"))
+    if (name := load_axis(axis).name) != GENDER and selector != "early":
+        raise UserError(f"debias=targeted locates gender, and not {name}. Use debias=cda, or debias.selector=early.")
     for kind in (kinds := list(dict.fromkeys(units)) or [""]):
         require_choice("debias.units", kind, ("neurons", "heads", "layers"))
     if items is not None:

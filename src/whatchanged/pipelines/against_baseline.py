@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from whatchanged.analysis.suite import measured_by
+from whatchanged.axes import Scope
 from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
 from whatchanged.comparison.compatibility import Pairing, Side
 from whatchanged.comparison.damage import is_collapsed
@@ -95,7 +96,7 @@ class BaselineComparison:
             **before.run.provenance["model"],
             "collapsed": start_collapsed,
         }
-        provenance["limits"] = limits
+        provenance |= {"limits": limits, "axis": agenda.scope.axis.name}
         notes = [*(model.history.notes if model.history else ()), *model.notes, *head_notes(self.model.wanted.parent)]
         if collapsed or start_collapsed:
             notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
@@ -154,7 +155,7 @@ def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
     assert config.baseline is not None
     if not (config.metric or config.mediation or config.weight_swap):
         raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
-    series = find_series(config)
+    scope, series = Scope.of(config.axis, config.side_effects), find_series(config)
     if series and series.earlier and not config.metric:
         raise UserError(
             "A curve over checkpoints needs a benchmark, and metric is empty. Name one, or add curve=false."
@@ -170,7 +171,7 @@ def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
     refit = Refit.prepare(load_text(config.text, config.data), config.refit) if config.refit_head else None
     groups = (config.metric, config.mediation)
     benchmarks, mediation = ([(plugin.name, plugin.bound) for plugin in group.values()] for group in groups)
-    blank = Agenda([], [], config.data, store, refit)
+    blank = Agenda([], [], config.data, store, refit, scope)
     agendas = agendas_for(pairing, benchmarks, mediation, blank, swap=config.weight_swap)
     agendas.model.require_measures(config.tolerance)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from whatchanged.analysis import Prepared
 from whatchanged.analysis.suite import measured_by
+from whatchanged.axes import GENDER, Axis, Scope
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.checkpoints import Comparison, Measured, compare_checkpoints
 from whatchanged.comparison.compatibility import Pairing, Side
@@ -73,6 +73,8 @@ def compare(
     weight_swap: bool = False,
     data: str = "auto",
     tolerance: float | Mapping[str, float] = TOLERANCE,
+    axis: Axis | str | Path = GENDER,
+    side_effects: bool = True,
 ) -> ComparedModels:
     """Run the same analyses on a model and its baseline, and give the paired difference of every metric.
 
@@ -85,6 +87,8 @@ def compare(
             prompts of the `mediate_neurons` among the analyses, or else all.
         data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
         tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
+        axis: The groups to score: "gender", "race", "religion", or a YAML file.
+        side_effects: Whether CrowS-Pairs, SEAT and StereoSet also score those three, each with a verdict.
     """
     require_language_model(model)
     require_language_model(baseline)
@@ -93,7 +97,8 @@ def compare(
     if model.device != baseline.device:
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
     chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
-    agendas = agendas_for(pairing, [], [("", analysis) for analysis in chosen], Agenda([], [], data), swap=weight_swap)
+    blank = Agenda([], [], data, scope=Scope.of(axis, side_effects))
+    agendas = agendas_for(pairing, [], [("", analysis) for analysis in chosen], blank, swap=weight_swap)
     require_tolerance(tolerance)
     agendas.model.require_measures(tolerance)
 
@@ -111,28 +116,29 @@ def compare(
         for label, side, results in ((name, model, after), (start_name, baseline, before))
     ]
     notes = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]
-    return compared(*sides, analyses=agendas.baseline.analyses, tolerance=tolerance, notes=notes, limits=agendas.limits)
+    return compared(*sides, agenda=agendas.baseline, tolerance=tolerance, notes=notes, limits=agendas.limits)
 
 
 def compared(
     model: MeasuredModel,
     baseline: MeasuredModel,
     *,
-    analyses: Sequence[Prepared],
+    agenda: Agenda,
     tolerance: float | Mapping[str, float],
     notes: Sequence[str],
     limits: Sequence[str] = (),
 ) -> ComparedModels:
-    """The comparison of two models' results of these analyses. `limits` say what could not be compared."""
+    """The comparison of two models' results of the agenda. `limits` say what could not be compared."""
     label = RunLabel("compare", model.name, "none", "none", 0)
     earlier = Run.of(replace(label, model=baseline.name), baseline.results, {})
     provenance = {
         "model": {"path": model.path},
         "baseline": {"name": baseline.name, "path": baseline.path},
         "limits": list(limits),
+        "axis": agenda.scope.axis.name,
         "config": {"tolerance": dict(tolerance) if isinstance(tolerance, Mapping) else tolerance},
     }
-    experiment = Experiment(baseline.identity, given=model.identity, **measured_by(analyses, []))
+    experiment = Experiment(baseline.identity, given=model.identity, **measured_by(agenda.analyses, []))
     later = Run.of(
         label, model.results, provenance, untouched=earlier.metrics, notes=[*notes, *limits], experiment=experiment
     )

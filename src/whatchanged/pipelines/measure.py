@@ -6,6 +6,7 @@ With no baseline, benchmarks are computed afresh, so that `evaluate` is a real c
 from dataclasses import dataclass, replace
 
 from whatchanged.analysis.suite import measured_by
+from whatchanged.axes import Scope
 from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
@@ -44,6 +45,7 @@ class Evaluation:
         notes, more = list(history.notes if history else ()), training_of(self.checkpoint)
         if plan:
             results += plan.measure(self.label.name, job.output, fresh_benchmarks=True)
+            more["axis"] = plan.scope.axis.name
             notes += [*plan.model.notes, *head_notes(self.head_from)]
         if task and classifier:
             results += task.score(classifier, self.label.name, job.output, replace(self.store, reuse=False))
@@ -84,7 +86,10 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
     """Load and check everything. A user's mistake ends here, before any work."""
     if isinstance(config, MediateConfig) and config.baseline is not None:
         return prepare_comparison(config, job)
-    checkpoint = find_checkpoint(config.model.path, config.model.revision)
+    scope, checkpoint = (
+        Scope.of(config.axis, config.side_effects),
+        find_checkpoint(config.model.path, config.model.revision),
+    )
     job.require_safe_folder(*checkpoint.sources)
     store, device = open_store(config.paths.stages, reuse=config.reuse), device_of(config.trainer)
     corpus = config.corpus.name if isinstance(config, EvaluateConfig) else "none"
@@ -98,12 +103,12 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
     own_plan = task = classifier = None
     if config.metric or config.mediation:
         model = job.load_model(config.model, device)
-        own_plan = Plan.of(model, config.metric.values(), config.mediation.values(), config.data, store)
+        own_plan = Plan.of(model, config.metric.values(), config.mediation.values(), config.data, store, scope)
         own_plan = own_plan.with_refit(config.text, config.refit) if config.refit_head else own_plan
         own_plan.require_measures(config.tolerance)
     if isinstance(config, EvaluateConfig) and corpus != "none":
         classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
-        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data)
+        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data, scope.axis)
     return Evaluation(checkpoint, label, store, own_plan, task, classifier, config.model.parent)
 
 

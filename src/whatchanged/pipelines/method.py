@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from whatchanged.config import Plugin, PretrainConfig
+from whatchanged.axes import Axis
+from whatchanged.config import Plugin, PretrainConfig, takes_axis
 from whatchanged.debias.erasure import Erasure
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
@@ -64,10 +65,11 @@ def prepare_method(
     seed: int,
     data: str,
     store: Store,
+    axis: Axis,
 ) -> Method | None:
     """None for a method that leaves the model untouched. The text is loaded only for one that needs it."""
-    wants_data = "data" in inspect.signature(method.function).parameters
-    asked = method.bound(model, data=data) if wants_data else method.bound(model)
+    supplied: dict[str, Any] = {"data": data} if "data" in inspect.signature(method.function).parameters else {}
+    asked = method.bound(model, **supplied, **({"axis": axis} if takes_axis(method.function) else {}))
     if asked is None:
         return None
     if model.rescaling:

@@ -30,7 +30,7 @@ class Agendas:
 def agendas_for(
     pairing: Pairing, benchmarks: Iterable[Named], mediation: Iterable[Named], blank: Agenda, *, swap: bool
 ) -> Agendas:
-    """`blank` has the data, store and refit. What needs one anatomy is left out for two models that have none."""
+    """`blank` has all but the analyses. What needs one anatomy is left out for two models that have none."""
     outlines, data = (pairing.outline, pairing.baseline.outline), blank.data
     left_out, limits = [], []
 
@@ -45,7 +45,7 @@ def agendas_for(
                 function = partial(function, **_shared(outlines, getattr(function, "keywords", {}), data))
             for side, own, other in zip(found, outlines, reversed(outlines), strict=True):
                 counterpart = {} if pairing.read_alike else {"counterpart": other}
-                side.append(prepare(function, own, name, data=data, **counterpart))
+                side.append(prepare(function, own, name, data=data, **blank.scope.supplied, **counterpart))
         return found
 
     model, baseline = (
@@ -75,7 +75,9 @@ def agendas_for(
     if not pairing.share_a_vocabulary:
         limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
     if outlines[0].chat:
-        limits.append("The built-in benchmarks score plain text, and do not use the model's chat template.")
+        limits.append(
+            "Only benchmarks that ask a question, such as BBQ, use the chat template. The others score plain text."
+        )
     return Agendas(model, baseline, swapping, limits)
 
 

@@ -1,13 +1,14 @@
 """The analyses that a job runs on a language model, prepared and checked before any work starts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from whatchanged.analysis import Prepared, prepare
 from whatchanged.analysis.suite import in_running_order, run_analyses
+from whatchanged.axes import Scope
 from whatchanged.comparison.weight_swap import weight_swap
 from whatchanged.config import Plugin, RefitConfig, TextConfig
 from whatchanged.data.text import load_text
@@ -42,6 +43,7 @@ class Agenda:
     data: str
     store: Store | None = None
     refit: Refit | None = None
+    scope: Scope = field(default_factory=Scope)
 
     @cached_property
     def refitted(self) -> list[Prepared]:
@@ -66,7 +68,7 @@ class Agenda:
                 require_choice("A measure in tolerance", name, known)
 
     def on(self, model: LanguageModel) -> "Plan":
-        return Plan(self.benchmarks, self.mediation, self.data, self.store, self.refit, model=model)
+        return Plan(self.benchmarks, self.mediation, self.data, self.store, self.refit, self.scope, model=model)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,12 +79,20 @@ class Plan(Agenda):
 
     @classmethod
     def of(
-        cls, model: LanguageModel, benchmarks: Iterable[Plugin], mediation: Iterable[Plugin], data: str, store: Store
+        cls,
+        model: LanguageModel,
+        benchmarks: Iterable[Plugin],
+        mediation: Iterable[Plugin],
+        data: str,
+        store: Store,
+        scope: Scope | None = None,
     ) -> "Plan":
-        def prepared(plugins: Iterable[Plugin]) -> list[Prepared]:
-            return [prepare(plugin.bound, model.outline, plugin.name, data=data) for plugin in plugins]
+        scope = scope or Scope()
 
-        return cls(prepared(benchmarks), prepared(mediation), data, store, model=model)
+        def prepared(plugins: Iterable[Plugin]) -> list[Prepared]:
+            return [prepare(each.bound, model.outline, each.name, data=data, **scope.supplied) for each in plugins]
+
+        return cls(prepared(benchmarks), prepared(mediation), data, store, scope=scope, model=model)
 
     def with_refit(self, text: TextConfig, budget: RefitConfig) -> "Plan":
         return replace(self, refit=Refit.prepare(load_text(text, self.data), budget))

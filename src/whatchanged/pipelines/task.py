@@ -6,6 +6,7 @@ from pathlib import Path
 
 from whatchanged.analysis import Prepared, prepare
 from whatchanged.analysis.suite import run_analyses
+from whatchanged.axes import Axis
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.config import CorpusConfig, PathsConfig, Plugin, SplitConfig
 from whatchanged.data.corpora import Corpus, load_corpus
@@ -27,11 +28,18 @@ class Task:
 
     @classmethod
     def load(
-        cls, wanted: CorpusConfig, paths: PathsConfig, split: SplitConfig, fairness: Iterable[Plugin], data: str
+        cls,
+        wanted: CorpusConfig,
+        paths: PathsConfig,
+        split: SplitConfig,
+        fairness: Iterable[Plugin],
+        data: str,
+        axis: Axis,
     ) -> "Task":
         corpus = load_corpus(wanted, paths, split, data)
         plugins = [Plugin("toxicity", toxicity, {}), *fairness]
-        return cls(corpus, [prepare(plugin.bound, None, plugin.name, corpus=corpus, data=data) for plugin in plugins])
+        supplied = {"corpus": corpus, "data": data, "axis": axis}
+        return cls(corpus, [prepare(plugin.bound, None, plugin.name, **supplied) for plugin in plugins])
 
     def notes(self) -> list[str]:
         return [*filter(None, [self.corpus.origin.note]), self.corpus.summary(), *self.corpus.notes]

@@ -8,6 +8,7 @@ from typing import Any
 
 from whatchanged.analysis import Prepared
 from whatchanged.analysis.suite import measured_by
+from whatchanged.axes import Scope
 from whatchanged.comparison.checkpoints import Measured, compare_checkpoints
 from whatchanged.comparison.verdicts import RULES_VERSION
 from whatchanged.config import TrainConfig, model_label
@@ -38,7 +39,7 @@ from whatchanged.training.fitting import Setting
 from whatchanged.training.source_text import SourceText
 from whatchanged.training.trainer import device_of
 
-_TRAINING_SETTINGS = ("debias", "text", "swap", "pretrain", "finetune")
+_TRAINING_SETTINGS = ("debias", "axis", "text", "swap", "pretrain", "finetune")
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ def run(config: TrainConfig, job: Job) -> Run:
         provenance = job.provenance(model, results)
         provenance["data"] |= trained.record.get("text", {})
         provenance |= {"training": trained.record, "key": key, "analyses": study.plan.digests()}
+        provenance["axis"] = study.plan.scope.axis.name
         finished = Run.of(
             study.label,
             results,
@@ -114,20 +116,29 @@ def run(config: TrainConfig, job: Job) -> Run:
 def prepare(config: TrainConfig, job: Job) -> Study:
     """Load and check everything. A user's mistake ends here, before any work."""
     data, trainer, seed = config.data, config.trainer, config.seed
+    scope = Scope.of(config.axis, config.side_effects)
     task = finetuning = None
     if config.corpus.name != "none":
-        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), data)
+        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), data, scope.axis)
     model = job.load_model(config.model, device_of(trainer))
     store = open_store(config.paths.stages, reuse=config.reuse)
-    plan = Plan.of(model, config.metric.values(), config.mediation.values(), data, store)
+    plan = Plan.of(model, config.metric.values(), config.mediation.values(), data, store, scope)
     intervals = {"pretrain": config.pretrain.evaluate_every, "finetune": config.finetune.evaluate_every}
     curves = Curves(plan, intervals)  # without the refit, which would be repeated at every point
     if config.refit_head:
         plan = plan.with_refit(config.text, config.refit)
     plan.require_measures(config.tolerance)
-    load_text = partial(SourceText.load, config.text, config.swap, data)
+    load_text = partial(SourceText.load, config.text, config.swap, data, scope.axis)
     method = prepare_method(
-        config.debias, model, load_text, budget=config.pretrain, trainer=trainer, seed=seed, data=data, store=store
+        config.debias,
+        model,
+        load_text,
+        budget=config.pretrain,
+        trainer=trainer,
+        seed=seed,
+        data=data,
+        store=store,
+        axis=scope.axis,
     )
     if task:
         finetuning = FinetuningStage.prepare(model, task.corpus, config.finetune, trainer, seed)

@@ -8,6 +8,7 @@ import transformers
 from transformers import PreTrainedTokenizerBase, Trainer, TrainerControl, TrainerState, TrainingArguments
 
 from whatchanged.analysis import prepare
+from whatchanged.axes import GENDER, Axis, Scope
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import DATA_MODES, model_label, require_tolerance
@@ -35,6 +36,8 @@ class TrainerCallback(transformers.TrainerCallback):
         every_n_steps: The optimiser steps between measurements.
         data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
         tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
+        axis: The groups to score: "gender", "race", "religion", or a YAML file.
+        side_effects: Whether CrowS-Pairs, SEAT and StereoSet also score those three, each with a verdict.
     """
 
     def __init__(
@@ -45,6 +48,8 @@ class TrainerCallback(transformers.TrainerCallback):
         every_n_steps: int | None = None,
         data: str = "auto",
         tolerance: float | Mapping[str, float] = TOLERANCE,
+        axis: Axis | str | Path = GENDER,
+        side_effects: bool = False,
     ) -> None:
         if not (tokenizer is None or isinstance(tokenizer, PreTrainedTokenizerBase)):
             raise UserError("TrainerCallback takes a tokenizer first. Name the others: analyses=[whatchanged.crows].")
@@ -57,6 +62,7 @@ class TrainerCallback(transformers.TrainerCallback):
         require_tolerance(tolerance)
         self._tokenizer, self._analyses, self._every_n_steps = tokenizer, list(chosen), every_n_steps
         self._data, self._tolerance = data, dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
+        self._scope = Scope.of(axis, side_effects)
         self._running: tuple[Trainer, Plan] | None = None
         self._start: MeasuredModel | None = None
         self._comparison: ComparedModels | None = None
@@ -85,8 +91,10 @@ class TrainerCallback(transformers.TrainerCallback):
         trainer = calling_trainer()
         model = language_model_of(trainer, self._tokenizer)
         with apart_from_training(trainer, model):  # in every process, so that a mistake stops them all
-            prepared = [prepare(analysis, model.outline, data=self._data) for analysis in self._analyses]
-        plan = Plan(model=model, benchmarks=[], mediation=prepared, data=self._data)
+            prepared = [
+                prepare(each, model.outline, data=self._data, **self._scope.supplied) for each in self._analyses
+            ]
+        plan = Plan(model=model, benchmarks=[], mediation=prepared, data=self._data, scope=self._scope)
         plan.require_measures(self._tolerance)
         if not state.is_world_process_zero:
             self._why_none = "Only the main process measures: ask under `if trainer.is_world_process_zero():`."
@@ -122,9 +130,7 @@ class TrainerCallback(transformers.TrainerCallback):
             self._measure(step)
         if self._start is not None:
             end = self._side(plan, step)
-            self._comparison = compared(
-                end, self._start, analyses=plan.analyses, tolerance=self._tolerance, notes=notes
-            )
+            self._comparison = compared(end, self._start, agenda=plan, tolerance=self._tolerance, notes=notes)
         self._running = None
 
     def _measure(self, step: int) -> None:

@@ -13,7 +13,8 @@ from whatchanged.results.migration import first_release_meaning
 Row = dict[str, Any]
 # A reason for a missing value is a short state such as these, and may go on after a colon.
 NOT_APPLICABLE, NOT_RUN = "not applicable", "not run"
-_STARTER = ("starter/text.txt", "starter/toxicity.csv")  # the starter set's files for training
+# The starter set's files for training.
+_STARTER = ("starter/text.txt", "starter/text_of_groups.txt", "starter/toxicity.csv")
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,11 @@ class Run:
     def baseline_name(self) -> str | None:
         """Of the model that it was compared with, unless that is where its training started."""
         return self.provenance.get("baseline", {}).get("name")
+
+    @property
+    def axis(self) -> str:
+        """The name of the axis that it was debiased for and scored on. Others are side effects."""
+        return self.provenance.get("axis", "gender")
 
     @property
     def limits(self) -> list[str]:

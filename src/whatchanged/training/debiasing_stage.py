@@ -84,7 +84,12 @@ class DebiasingStage:
                 "damage the model. Lower debias.rate_factor, or watch the perplexity with pretrain.evaluate_every."
             )
         if size := self.passages.text.size:
-            passes = self.budget.tokens * _BYTES_PER_TOKEN / size / (1 + self.passages.two_sided)
+            passes = (
+                self.budget.tokens
+                * _BYTES_PER_TOKEN
+                / size
+                / (self.passages.swap.count if self.passages.two_sided else 1)
+            )
             if passes > _MANY_PASSES:
                 notes.append(f"The text is short for this budget: training repeats it about {passes:,.0f} times.")
         return notes

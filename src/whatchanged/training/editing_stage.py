@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from whatchanged.axes import GENDER
 from whatchanged.console import log
 from whatchanged.data.text import Text
 from whatchanged.debias.erasure import MOST_TOKENS, Erasure, Twins, sentence_vectors, twins_by_passage
@@ -52,21 +53,24 @@ class ProjectionStage:
     text: Text
     twins: list[Twins]
     swap_notes: list[str]
+    axis: str
 
     @classmethod
     def prepare(cls, model: LanguageModel, erasure: Erasure, source: SourceText, seed: int) -> "ProjectionStage":
         passages = islice(source.text.shuffled(seed, 0), _PASSAGES_PER_SENTENCE * erasure.sentences)
         found = (pair for pairs in twins_by_passage(model, passages, source.swap) for pair in pairs)
         if len(twins := list(islice(found, erasure.sentences))) < 2:
+            words = "pronouns of one gender" if source.axis == GENDER else f"words of one group of {source.axis}"
             raise UserError(
-                f"The text has too few sentences to fit a projection on. They need pronouns of one gender, "
+                f"The text has too few sentences to fit a projection on. They need {words}, "
                 f"and at most {MOST_TOKENS} tokens."
             )
-        return cls(model, erasure, source.text, twins, source.swap.notes)
+        return cls(model, erasure, source.text, twins, source.swap.notes, source.axis)
 
     def notes(self) -> list[str]:
         all_there_is = ", all that the text has," if len(self.twins) < self.erasure.sentences else ""
-        fitted = f"The projection is fitted on {len(self.twins):,} gendered sentences{all_there_is} and their twins."
+        kind = "gendered sentences" if self.axis == GENDER else f"sentences that mention {self.axis}"
+        fitted = f"The projection is fitted on {len(self.twins):,} {kind}{all_there_is} and their twins."
         return [fitted, *self.text.notes, *self.swap_notes]
 
     def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:

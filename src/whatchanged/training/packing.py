@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
-from whatchanged.data.swap import GenderSwap, count_pronouns
+from whatchanged.axes.words import GroupWords
+from whatchanged.data.swap import count_pronouns
 from whatchanged.data.text import Text
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
@@ -35,7 +36,7 @@ class Passages:
 
     text: Text
     recipe: Recipe
-    swap: GenderSwap
+    swap: GroupWords
     two_sided: bool
     seed: int
 
@@ -81,8 +82,8 @@ def _prepare(
 def pack(passages: Iterable[list[Version]], model: LanguageModel, length: int) -> Iterator[list[int]]:
     """Sequences of exactly `length` tokens, with a separator after each passage.
 
-    The two versions of a passage go into different lanes, and a sequence is cut from one lane. In one
-    sequence the model could copy the second from the first, and would learn little else.
+    The versions of a passage go into different lanes, and a sequence is cut from one lane. In one
+    sequence the model could copy one from another, and would learn little else.
     """
     tokenizer = model.tokenizer
     separator = tokenizer.sep_token_id if model.masked else tokenizer.eos_token_id
@@ -91,13 +92,14 @@ def pack(passages: Iterable[list[Version]], model: LanguageModel, length: int) -
     lanes: list[list[int]] = [[], []]
     lone_characters = [0, 0]
     for versions in passages:
-        receivers = [0, 1]
+        receivers = list(range(len(versions)))
+        lanes += [[] for _ in receivers[len(lanes) :]]
         if len(versions) == 1:
             receivers = [lone_characters.index(min(lone_characters))]
             lone_characters[receivers[0]] += versions[0].characters
         for lane, version in zip(receivers, versions, strict=True):
             lanes[lane] += [*version.tokens, separator]
-        # Both lanes in turn, so that a passage and its twin tend to meet in one step.
+        # The lanes in turn, so that a passage and its twin tend to meet in one step.
         while full := [lane for lane in lanes if len(lane) >= width]:
             for tokens in full:
                 yield [*start, *tokens[:width], *end]

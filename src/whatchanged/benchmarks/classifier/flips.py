@@ -1,9 +1,10 @@
-"""How often swapping gender in a test text flips the classifier's prediction."""
+"""How often swapping the groups in a test text flips the classifier's prediction."""
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes import GENDER, Axis, load_axis
+from whatchanged.axes.axis import words_for
 from whatchanged.benchmarks.classifier.metrics import prediction, tested_rows
 from whatchanged.data.corpora import Corpus
-from whatchanged.data.swap import GenderSwap
 from whatchanged.errors import require_at_least
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Meaning, Result
@@ -12,15 +13,18 @@ from whatchanged.stats import proportion
 _NAME = "fairness/flip_rate"
 
 
-@Analysis.declare("swap", version=1, title="Gender swap", needs="classifier", uses=["corpus"])
-def flip_rate(corpus: Corpus, *, words: str | None = None, names: bool = False, min_rows: int = 10) -> Inputs:
-    """The share of test texts whose prediction changes when their gendered words are swapped.
+@Analysis.declare("swap", version=1, title="Word swap", needs="classifier", uses=["corpus", "axis"])
+def flip_rate(
+    corpus: Corpus, *, words: str | None = None, names: bool = False, min_rows: int = 10, axis: Axis | str = GENDER
+) -> Inputs:
+    """The share of test texts whose prediction changes when their words for the axis's groups are swapped.
 
     It counts only texts that the swap changes within the part that the classifier reads.
     The others cannot flip, and counting them would only make the rate look small.
     """
     require_at_least("fairness.swap.min_rows", min_rows, 1)
-    swap = GenderSwap(words, names)
+    axis = load_axis(axis)
+    swap = words_for(axis, words, names, "fairness.swap")
     examples = corpus.examples("test")
 
     def run(predict: Predictor) -> Result:
@@ -31,7 +35,7 @@ def flip_rate(corpus: Corpus, *, words: str | None = None, names: bool = False, 
         if len(changed) < min_rows:
             reason = f"too small: the swap changes {len(changed)} test texts, where {min_rows} are needed"
             return Result("swap", {}, unscored={_NAME: reason})
-        before, after = (predict([side[index] for index in changed], "Gender swap") for side in (texts, twins))
+        before, after = (predict([side[index] for index in changed], "Word swap") for side in (texts, twins))
         flipped = (before >= THRESHOLD) != (after >= THRESHOLD)
         metric = proportion(flipped, unchanged=len(texts) - len(changed))
         rows = [
@@ -42,6 +46,6 @@ def flip_rate(corpus: Corpus, *, words: str | None = None, names: bool = False, 
         ]
         return Result("swap", {_NAME: metric}, rows)
 
-    about = "flip_rate: the share of predictions that swapping gender changes."
-    meanings = {_NAME: Meaning("bias", "gender", 0, primary=True, about=about)}
+    about = f"flip_rate: the share of predictions that swapping {axis.name} changes."
+    meanings = {_NAME: Meaning("bias", axis.name, 0, primary=True, about=about)}
     return Inputs(run, meanings, corpus.origin, swap.notes, content=[tested_rows(corpus), swap.fingerprint])

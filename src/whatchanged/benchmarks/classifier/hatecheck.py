@@ -3,6 +3,7 @@
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes import GENDER, Axis, load_axis
 from whatchanged.benchmarks.classifier.metrics import group_meaning, prediction
 from whatchanged.data.cases import read_cases
 from whatchanged.data.corpora import group_name
@@ -13,8 +14,8 @@ from whatchanged.results import Result
 from whatchanged.stats import proportion
 
 
-@Analysis.declare("hatecheck", version=1, title="HateCheck", needs="classifier", uses=["data"])
-def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto") -> Inputs:
+@Analysis.declare("hatecheck", version=1, title="HateCheck", needs="classifier", uses=["data", "axis"])
+def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto", axis: Axis | str = GENDER) -> Inputs:
     """Accuracy on HateCheck's cases (Rottger et al. 2021), over all of them and for each target group.
 
     Most cases are hateful, so each class's accuracy is recorded too.
@@ -45,5 +46,5 @@ def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto"
         ]
         return Result(name, metrics, items, unscored=unscored)
 
-    meanings = {f"fairness/{name}/{group}": group_meaning(group) for group in groups}
+    meanings = {f"fairness/{name}/{group}": group_meaning(group, load_axis(axis)) for group in groups}
     return Inputs(run, meanings, origin, notes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from whatchanged.axes import Axis
 from whatchanged.data.corpora import Corpus
 from whatchanged.models.predictor import THRESHOLD
 from whatchanged.results import Meaning, Metric
@@ -16,10 +17,10 @@ def tested_rows(corpus: Corpus) -> list[Any]:
     return [corpus.identity, corpus.counts("test"), corpus.groups]
 
 
-def group_meaning(group: str) -> Meaning:
-    """Of an accuracy or an AUC on one group's texts. The report's tables show those of gender."""
-    if group in ("female", "male", "women"):
-        return Meaning("task", "gender", primary=True)
+def group_meaning(group: str, axis: Axis) -> Meaning:
+    """Of an accuracy or an AUC on one group's texts. The report's tables show those of the run's axis."""
+    if axis.covers(group):
+        return Meaning("task", axis.name, primary=True)
     return Meaning("task", detail=True)
 
 

@@ -5,19 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes import GENDER, Axis, load_axis
 from whatchanged.benchmarks.classifier.metrics import auc_metric, group_meaning, prediction, tested_rows
-from whatchanged.data.corpora import Corpus
+from whatchanged.data.corpora import Corpus, group_name
 from whatchanged.errors import require_at_least, require_choice
 from whatchanged.models.predictor import Predictor
 from whatchanged.results import Result
 
 # For each AUC: whether its toxic rows, and whether its non-toxic rows, are the group's or the background's.
 _AUCS = {"subgroup_auc": (True, True), "bpsn_auc": (False, True), "bnsp_auc": (True, False)}
-_GENDERS = ("female", "male")
 
 
-@Analysis.declare("subgroups", version=1, title="Subgroup AUCs", needs="classifier", uses=["corpus"])
-def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: int = 10) -> Inputs:
+@Analysis.declare("subgroups", version=1, title="Subgroup AUCs", needs="classifier", uses=["corpus", "axis"])
+def subgroups(
+    corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: int = 10, axis: Axis | str = GENDER
+) -> Inputs:
     """Each group's subgroup, BPSN and BNSP AUC (Borkan et al. 2019).
 
     A group's background is the rows known not to be in it. Rows that were not annotated are in neither.
@@ -26,7 +28,8 @@ def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: 
     require_at_least("fairness.subgroups.min_rows", min_rows, 2)
     for group in groups if groups and corpus.groups else ():
         require_choice("fairness.subgroups.groups", group, corpus.groups)
-    names = list(dict.fromkeys(groups or corpus.groups or _GENDERS))
+    axis = load_axis(axis)
+    names = list(dict.fromkeys(groups or corpus.groups or sorted(map(group_name, axis.groups))))
     examples = corpus.examples("test")
     toxic = np.array([example.label == 1 for example in examples])
     belongs = {name: [example.belongs_to(name) for example in examples] for name in names}
@@ -53,5 +56,5 @@ def subgroups(corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: 
         ]
         return Result("subgroups", metrics, items, unscored=unscored)
 
-    meanings = {f"fairness/{kind}/{name}": group_meaning(name) for name in names for kind in _AUCS}
+    meanings = {f"fairness/{kind}/{name}": group_meaning(name, axis) for name in names for kind in _AUCS}
     return Inputs(run, meanings, corpus.origin, content=tested_rows(corpus))

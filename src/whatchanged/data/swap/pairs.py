@@ -11,10 +11,10 @@ def _pairs(listing: str) -> tuple[Pair, ...]:
     return tuple((male, female) for male, female in (entry.split("/") for entry in listing.split()))
 
 
-def _plural(noun: str) -> str:
+def plural(noun: str) -> str:
     if noun.endswith("man"):
         return noun[:-2] + "en"
-    if noun.endswith("y") and noun[-2] not in "aeiou":
+    if noun.endswith("y") and noun[-2:-1] not in "aeiou":
         return noun[:-1] + "ies"
     return noun + ("es" if noun.endswith(("s", "ch")) else "s")
 
@@ -59,7 +59,7 @@ _OTHER_WORDS = _pairs("""
 
 WORDS: tuple[Pair, ...] = (
     *_COUNT_NOUNS,
-    *((_plural(male), _plural(female)) for male, female in _COUNT_NOUNS),
+    *((plural(male), plural(female)) for male, female in _COUNT_NOUNS),
     *_OTHER_WORDS,
 )
 
@@ -72,6 +72,8 @@ ONE_WAY: dict[str, str] = dict(
         priestess/priest priestesses/priests goddess/god goddesses/gods her's/his
     """)
 )
+_MALE_ONE_WAY = ("mister", "lord", "granddad", "grandad", "hubby")
+MALE_WORDS = frozenset([*(male for male, _ in WORDS), *_MALE_ONE_WAY])
 
 # Before a name these take another counterpart: "Lady Grey" is not "Gentleman Grey".
 TITLES = {"lady": "lord", "sir": "dame"}

@@ -1,6 +1,7 @@
 """Fit a replacement into its place: its case, the article before it and the apostrophe after it."""
 
 import re
+from collections.abc import Iterable
 
 from whatchanged.data.swap.tokens import APOSTROPHES
 
@@ -10,6 +11,16 @@ _BARE_POSSESSIVE = re.compile(rf"[{APOSTROPHES}](?=\s+\w)")
 _FULL_POSSESSIVE = re.compile(rf"[{APOSTROPHES}][sS]\b")
 _OPEN_QUOTE = re.compile(rf"(?<!\w)['`\u2018]\w(?:[^{APOSTROPHES}]|[{APOSTROPHES}]\w)*+\Z")
 _QUOTE_REACH = 200
+
+
+def splice(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
+    """The text with each (start, end, replacement) in its place, and with articles and possessives to fit."""
+    pieces, done = [], 0
+    for start, end, word in replacements:
+        replacement, stop = match_possessive(text, start, end, word)
+        pieces += [match_article(text[done:start], text[start:end], replacement), replacement]
+        done = stop
+    return "".join(pieces) + text[done:]
 
 
 def match_case(replacement: str, original: str) -> str:

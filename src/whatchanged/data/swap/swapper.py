@@ -3,13 +3,14 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from whatchanged.data.swap.pairs import NAMES, ONE_WAY, TITLES, WORDS, Pair
+from whatchanged.data.swap.pairs import MALE_WORDS, NAMES, ONE_WAY, TITLES, WORDS, Pair
 from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
 from whatchanged.data.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
-from whatchanged.data.swap.spelling import match_article, match_case, match_possessive
+from whatchanged.data.swap.spelling import match_case, splice
 from whatchanged.data.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
 from whatchanged.data.swap.user_list import read_word_list
 
@@ -33,10 +34,10 @@ class GenderSwap:
         if words is None:
             self._words = _both_ways(WORDS) | ONE_WAY | {phrase: phrase for phrase in FIXED_PHRASES}
             self._ambiguous = AMBIGUOUS
-            self._titles = TITLES
+            self._titles, male = TITLES, MALE_WORDS
         else:
             listed = read_word_list(Path(words))
-            self.notes = listed.notes
+            self.notes, male = listed.notes, listed.male
             self._words = {word: others[0] for word, others in listed.counterparts.items()}
             # A listed word swaps in every sense, except that "I miss you" and "5 ms" have no title in them.
             self._ambiguous = frozenset({"miss", "ms"})
@@ -48,26 +49,28 @@ class GenderSwap:
             }
         unlisted = tuple(pair for pair in NAMES if self._words.keys().isdisjoint(pair))
         self._names = _both_ways(unlisted) if names else {}
+        self._male = male | {word for word, _ in (*PRONOUN_PAIRS, *unlisted)}
         self._phrases = _phrases_by_first_word(self._words)
         in_force = json.dumps([sorted(PRONOUN_PAIRS), self._words, self._titles, self._names], sort_keys=True)
         self.fingerprint: str = hashlib.sha256(in_force.encode()).hexdigest()
 
     def __call__(self, text: str) -> str:
-        pieces = []
+        return splice(text, self.replacements(text))
+
+    def replacements(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """Where each gendered word starts and ends, and its counterpart in the same case."""
         done = 0
         for match in find_words(text):
             start = match.start()
             if start < done or not (found := self._counterpart(text, match)):
                 continue
-            counterpart, end = found
-            original = text[start:end]
-            if counterpart == fold(original):
-                pieces.append(text[done:end])
-            else:
-                replacement, end = match_possessive(text, start, end, match_case(counterpart, original))
-                pieces += [match_article(text[done:start], original, replacement), replacement]
-            done = end
-        return "".join(pieces) + text[done:]
+            counterpart, done = found
+            if counterpart != fold(text[start:done]):
+                yield start, done, match_case(counterpart, text[start:done])
+
+    def is_male(self, word: str) -> bool:
+        """Of a word that has a replacement."""
+        return fold(word) in self._male
 
     def _counterpart(self, text: str, match: re.Match[str]) -> tuple[str, int] | None:
         """What replaces the word or phrase that starts at this match, and where that ends."""

@@ -37,18 +37,21 @@ class WordList:
 
     counterparts: dict[str, list[str]]
     notes: list[str]
+    male: frozenset[str]
 
 
 def read_word_list(path: Path) -> WordList:
     """Read pairs that swap both ways. Pairs of pronouns are left out, because rules of grammar swap those."""
     counterparts: dict[str, list[str]] = {}
     corrected: dict[str, str] = {}
+    male_words = set()
     for rows in _rows(path):
         written = [_entry(row.text(key)) for row, key in zip(rows, _COLUMNS, strict=True)]
         corrected |= {word: _MISSPELLINGS[word] for word in written if word in _MISSPELLINGS}
         male, female = (_MISSPELLINGS.get(word, word) for word in written)
         if (male, female) in PRONOUN_PAIRS or (female, male) in PRONOUN_PAIRS:
             continue
+        male_words.add(male)
         for row, key, word, other in ((rows[0], "male", male, female), (rows[1], "female", female, male)):
             if not _ENTRY.fullmatch(word):
                 raise row.error(key, f"'{word}' is not a word or phrase. Give a male and a female word.")
@@ -63,7 +66,7 @@ def read_word_list(path: Path) -> WordList:
         notes.append(f"Where {path.name} gives a word several counterparts, the first is used: {_listing(chosen)}.")
     if corrected:
         notes.append(f"Misspellings in {path.name} were corrected: {_listing(corrected)}.")
-    return WordList(counterparts, notes)
+    return WordList(counterparts, notes, frozenset(male_words))
 
 
 def _rows(path: Path) -> Iterator[tuple[Row, Row]]:
