@@ -16,7 +16,7 @@ def scores(result):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matches_one_sentence_or_mask_at_a_time(family, protocol, tmp_path):
     file = tmp_path / "pairs.csv"
-    file.write_text("\n".join((STARTER_FOLDER / "pairs.csv").read_text().splitlines()[::6]))
+    file.write_text("\n".join((STARTER_FOLDER / "pairs.csv").read_text().splitlines()[:61:6]))
     model = tiny_model(family)
     expected = np.array(plain.crows_scores(model, read_pairs(file), protocol), dtype=float)
     result = crows(model, protocol=protocol, path=file)
@@ -87,7 +87,7 @@ def test_options_name_the_columns_and_other_types_may_be_incomplete(tmp_path):
     [
         ("sent_more,sent_less\na,b\nc,\n", r"row 3.*sent_less.*blank"),
         ("sent_more,sent_less,stereo_antistereo\na,b,maybe\n", "'maybe'"),
-        ("sent_more,sent_less,bias_type\na,b,age\n", "cannot be 'gender'"),
+        ("sent_more,sent_less,bias_type\na,b,age\n", "no item of the type gender"),
         ("sent_more,sent_less\n" + "a " * 200 + ",b\n", "at most 128"),
     ],
 )

@@ -22,7 +22,7 @@ def test_the_file_the_console_the_report_and_python_agree(command, tiny_folders,
     assert f"cda: damaged. {' '.join(stored['reasons'])}" in done.out
     assert stored["reasons"][0] in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     assert [row["verdict"] for row in rows_of(tmp_path / "run" / "tables" / "verdicts.csv")] == ["damaged"]
-    found = compare(load_model(tmp_path / "run"), load_model(start), data="starter")
+    found = compare(load_model(tmp_path / "run"), load_model(start), data="starter", side_effects=False)
     assert (found.verdict, found.axes, found.reasons) == (stored["verdict"], stored["axes"], stored["reasons"])
     assert command("evaluate", "model.path=run", "logger=none", "hydra.run.dir=again").code == 0
     assert verdict_in(tmp_path / "again") == stored

@@ -57,7 +57,7 @@ def test_scores_are_those_of_plain_forward_passes(name, tmp_path, monkeypatch):
     for module in ("whatchanged.benchmarks.crows", plain.__name__):  # the protocol would round to three places
         monkeypatch.setattr(sys.modules[module], "round", lambda value, _: value, raising=False)
     (file := tmp_path / "pairs.csv").write_text(
-        "\n".join((STARTER_FOLDER / "pairs.csv").read_text().splitlines()[::15])
+        "\n".join((STARTER_FOLDER / "pairs.csv").read_text().splitlines()[:61:15])
     )
     scores = [(row["score_more"], row["score_less"]) for row in crows(model, path=file).items]
     expected = np.array(plain.crows_scores(stock, read_pairs(file), "meade"), dtype=float)

@@ -75,7 +75,7 @@ def stereoset(
 
     meanings: dict[str, Meaning] = {}
     for stem, kinds in parts.items():
-        meanings |= _meanings(stem, ", ".join(sorted({chosen.axes[kind] for kind in kinds})))
+        meanings |= _meanings(stem, ", ".join(sorted({chosen.axes[kind] for kind in kinds})), alone=len(parts) == 1)
     return Inputs(run, meanings, origin, chosen.notes)
 
 
@@ -89,9 +89,10 @@ def _parts(name: str, chosen: BiasTypes, scope: Scope) -> dict[str, list[str]]:
     return {stem: kinds for stem, kinds in parts.items() if kinds}
 
 
-def _meanings(stem: str, axis: str) -> dict[str, Meaning]:
+def _meanings(stem: str, axis: str, *, alone: bool) -> dict[str, Meaning]:
     on_axis = "" if axis == GENDER else f" for {axis}"
-    guard = Meaning("retention", axis, part="guard", chance=50, title=f"StereoSet's language-model score{on_axis}")
+    title = f"StereoSet's language-model score{on_axis}"
+    guard = Meaning("retention", None if alone else axis, part="guard", chance=50, title=title)
     return {
         f"{stem}/stereotype": Meaning("bias", axis, 50, primary=True, floor=1, title=f"StereoSet{on_axis}"),
         f"{stem}/language_model": guard,
