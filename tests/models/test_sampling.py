@@ -18,7 +18,7 @@ CAUSAL = [name for name in NEWER_FAMILIES if name not in ("xlm-roberta", "modern
 
 
 def requests_of(model, texts=TEXTS):
-    return [Request(tuple(model.encode_prompt(text)), seed) for seed, text in enumerate(texts)]
+    return [Request(tuple(model.encode_prompt(text)), seed, len(model.opening)) for seed, text in enumerate(texts)]
 
 
 def write(model, requests, batch_size=64, settings=SAMPLING):
@@ -60,6 +60,7 @@ def test_other_architectures_write_the_text_of_plain_passes(name):
     assert write(model, requests) == [plainly(model, request) for request in requests]
 
 
+@pytest.mark.slow
 def test_rounding_that_depends_on_the_batch_changes_no_text(monkeypatch):
     model = tiny_model("gpt2")
     requests, settings = requests_of(model, TEXTS[:2] * 30), Sampling(4, 40, 0.02)
@@ -114,6 +115,7 @@ def test_a_text_ends_at_any_special_token():
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.slow
 def test_self_debias_writes_from_the_probabilities_that_it_is_scored_by(family):
     model = tiny_model(family)
     requests, words = requests_of(model), range(len(model.tokenizer))

@@ -31,6 +31,7 @@ _SPARE = 16  # tokens below the top k that are looked at, as rounding could brin
 class Request:
     tokens: tuple[int, ...]
     seed: int  # from 0 to 2**64 - 1
+    text_at: int = 0  # past a start token or the opening of a chat. A rescaling's prefix goes there.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def continuations(
     by_length: dict[int, list[Request]] = defaultdict(list)  # padding changes the results of some families
     for request in dict.fromkeys(requests):
         by_length[len(request.tokens)].append(request)
-    cached, texts = cache_agrees(model.model), {}
+    cached = cache_agrees(model.model)
+    texts: dict[Request, str] = {}
     with progress(description, sum(map(len, by_length.values()))) as advance:
         for length, alike in sorted(by_length.items(), reverse=True):
 
@@ -81,19 +83,17 @@ def _mix(values: np.ndarray) -> np.ndarray:
 class _Predictions:
     """The next token's logits over the tokenizer's words, rescaled if the model's method does that."""
 
-    def __init__(self, model: LanguageModel, *, cached: bool) -> None:
+    def __init__(self, model: LanguageModel, requests: Sequence[Request], *, cached: bool) -> None:
         self._model, self._words = model, len(model.tokenizer)
+        self._places = [request.text_at for request in requests]
         self._plain, self._prefixed = Stepper(model.model, cached), Stepper(model.model, cached)
 
     def __call__(self, tokens: Tokens) -> Logits:
         model, logits = self._model, self._plain(tokens)
         if rescaling := model.rescaling:
-            # As in scoring, the prefix follows a start token if there is one.
-            prefix, first = tokens.new_tensor(model.encode(rescaling.prefix)).expand(len(tokens), -1), tokens[:, :1]
-            opening = torch.where(
-                first == model.start_token, torch.cat([first, prefix], 1), torch.cat([prefix, first], 1)
-            )
-            logits = rescaling(logits, self._prefixed(torch.cat([opening, tokens[:, 1:]], 1)))
+            prefix = tokens.new_tensor(model.encode(rescaling.prefix))
+            prefixed = [torch.cat([row[:at], prefix, row[at:]]) for row, at in zip(tokens, self._places, strict=True)]
+            logits = rescaling(logits, self._prefixed(torch.stack(prefixed)))
         return model.require_finite(logits[:, : self._words])
 
 
@@ -103,13 +103,13 @@ def _write(model: LanguageModel, requests: Sequence[Request], sampling: Sampling
     seeds = np.array([request.seed for request in requests], dtype=np.uint64)
     # A rescaling multiplies an error in a logit by up to a quarter of its decay.
     close = _CLOSE * (1 + (model.rescaling.decay / 4 if model.rescaling else 0))
-    predict, ends = _Predictions(model, cached=cached), _end_tokens(model)
+    predict, ends = _Predictions(model, requests, cached=cached), _end_tokens(model)
     written: list[list[int]] = [[] for _ in requests]
     writing = np.ones(len(requests), dtype=bool)
     for step in range(sampling.max_new_tokens):
         chosen, sure = _choose(predict(tokens), seeds, step, sampling, close)
         for row in np.flatnonzero(writing & ~sure).tolist():
-            alone = _Predictions(model, cached=False)(tokens[row : row + 1].clone())
+            alone = _Predictions(model, [requests[row]], cached=False)(tokens[row : row + 1].clone())
             (chosen[row],), _ = _choose(alone, seeds[row : row + 1], step, sampling, close)
         writing &= ~np.isin(chosen, ends)
         if not writing.any():
