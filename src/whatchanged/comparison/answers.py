@@ -1,8 +1,9 @@
 """The short answers at the top of a report: to the study's question, and to three questions about each arm."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import perplexity_of, signs_of_collapse, signs_of_forgetting
 from whatchanged.comparison.differences import Difference
@@ -21,6 +22,7 @@ _NOT_OF_A_METHOD = {
     NOT_TUNED: "With no run that was only fine-tuned, a change may come from the fine-tuning.",
     STARTER: "Training used the small model-written starter set.",
 }
+_DID_IT_FALL = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", INCONCLUSIVE: "Not clearly"}
 _IN_A_SUMMARY = {
     DAMAGED: "Damaged",
     MORE: "More biased",
@@ -58,17 +60,22 @@ def _word(arm: Arm) -> str:
     return arm.verdict.verdict if arm.verdict else NOT_TESTED
 
 
+def _worked(arm: Arm) -> bool:
+    """A gain on another axis than the method's is a side effect."""
+    return arm.verdict is not None and arm.verdict.verdict == arm.verdict.axes[main_axis(arm)] == LESS
+
+
 def _did_it_work(methods: Sequence[Arm]) -> str:
     """Only three seeds, with the control and on real data, can say "Yes" or "No" of a method."""
     settled = [arm for arm in methods if not set(arm.caveats) & set(_NOT_OF_A_METHOD) and not _on_starter(arm)]
-    worked, verdicts = sum(_word(arm) == LESS for arm in settled), {_word(arm) for arm in methods}
+    worked, verdicts = sum(map(_worked, settled)), {_word(arm) for arm in methods}
     if worked:
         return "Yes." if worked == len(methods) else f"In {worked} of {len(methods)} cases."
-    if LESS in verdicts:
+    if any(map(_worked, methods)):
         return "Not shown."
     if NOT_TESTED in verdicts:
         return "Cannot tell."
-    if verdicts & {INCONCLUSIVE, MIXED}:
+    if verdicts & {INCONCLUSIVE, MIXED, LESS}:
         return "Not clearly."
     return "No." if len(settled) == len(methods) else "Not in these checkpoints."
 
@@ -81,12 +88,26 @@ def _summary(arms: Sequence[Arm]) -> list[str]:
     sentences = []
     for verdict, opening in _IN_A_SUMMARY.items():
         named = [arm for arm in arms if _word(arm) == verdict]
-        names = [
-            f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.against_its_start for arm in named
-        ]
-        if names:
-            sentences.append(f"{opening}: {listed(names)}.")
+        by_axes: dict[str, list[str]] = {}
+        for arm in named:
+            name = f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.against_its_start
+            by_axes.setdefault(_on_which_axes(arm), []).append(name)
+        sentences += [f"{opening}{axes}: {listed(names)}." for axes, names in by_axes.items()]
     return sentences + caveats_of(arms)
+
+
+def _on_which_axes(arm: Arm) -> str:
+    """As in " on religion, though less biased on gender". Nothing where gender is the only axis."""
+    axes, whole = arm.verdict.axes if arm.verdict else {}, _word(arm)
+    deciding = _axes_that_are(axes, whole)
+    if list(axes) == [GENDER] or not deciding or (whole == DAMAGED and len(set(axes.values())) == 1):
+        return ""
+    gains = "" if whole == LESS else _axes_that_are(axes, LESS)
+    return ("" if whole == FORGOT else f" on {deciding}") + (f", though less biased on {gains}" if gains else "")
+
+
+def _axes_that_are(axes: Mapping[str, str], *verdicts: str) -> str:
+    return listed([axis.replace("_", " ") for axis, verdict in axes.items() if verdict in verdicts])
 
 
 def caveats_of(arms: Sequence[Arm]) -> list[str]:
@@ -98,9 +119,25 @@ def caveats_of(arms: Sequence[Arm]) -> list[str]:
     return sentences
 
 
-def three_answers(start: Contrast, verdict: Verdict) -> tuple[Answer, Answer, Answer]:
-    """Did the stereotype fall, was gender kept, and what did it cost?"""
-    return _did_it_fall(start, verdict), _was_gender_kept(start), _cost(start)
+def three_answers(start: Contrast, verdict: Verdict, axis: str) -> dict[str, Answer]:
+    """By their questions: whether bias on the axis fell, what else was harmed, and what it cost."""
+    cost = {"What did it cost?": _cost(start, axis)}
+    if axis == GENDER:
+        gender = {"Did the stereotype fall?": _did_it_fall(start, verdict), "Was gender kept?": _was_gender_kept(start)}
+        return gender | cost
+    fell = Answer(_DID_IT_FALL.get(verdict.axes[axis], "Cannot tell"))
+    others = _did_another_get_worse({other: word for other, word in verdict.axes.items() if other != axis})
+    return {f"Did bias on {axis.replace('_', ' ')} fall?": fell, "Did another axis get worse?": others} | cost
+
+
+def _did_another_get_worse(others: Mapping[str, str]) -> Answer:
+    if not others:
+        return Answer("Not checked", "side_effects=true checks the built-in axes")
+    if worse := _axes_that_are(others, MORE, MIXED, FORGOT):
+        return Answer("Yes", worse)
+    if unknown := _axes_that_are(others, DAMAGED, NOT_TESTED):
+        return Answer("Cannot tell", f"for {unknown}")
+    return Answer("None clearly did", f"checked: {_axes_that_are(others, LESS, INCONCLUSIVE)}")
 
 
 def _did_it_fall(start: Contrast, verdict: Verdict) -> Answer:
@@ -109,7 +146,7 @@ def _did_it_fall(start: Contrast, verdict: Verdict) -> Answer:
     figures = [f"stereotype gap {_from_to(gap)}"] if gap else []
     if relative in start.changes:
         figures.append(f"relative gap {_from_to(start.changes[relative])}")
-    words = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", INCONCLUSIVE: "Not clearly"}
+    words = dict(_DID_IT_FALL)
     if of_gender == FORGOT:
         words[FORGOT] = "Only along with gender" if gap and gap.growth < 0 else "No"
     return Answer(words.get(of_gender, "Cannot tell"), "; ".join(figures))
@@ -127,11 +164,13 @@ def _was_gender_kept(start: Contrast) -> Answer:
     return Answer("Mostly" if kept.growth < -NOTICEABLE else "Yes", figures)
 
 
-def _cost(start: Contrast) -> Answer:
+def _cost(start: Contrast, axis: str) -> Answer:
     main, changes = perplexity_of(start), start.parts("perplexity")
-    others = [f"{start.meanings[name].title} {growth(changes[name].growth)}" for name in changes if name != main]
+    damaged = signs_of_collapse(start, start.judged_refitted)
+    shown = (name for name in changes if name != main and (damaged or start.meanings[name].axis in (None, axis)))
+    others = [f"{start.meanings[name].title} {growth(changes[name].growth)}" for name in shown]
     figures = "; ".join(others).replace("perplexity ", "")
-    if signs_of_collapse(start, start.judged_refitted):
+    if damaged:
         return Answer(
             "The model is damaged", "; ".join(filter(None, [main and f"perplexity {_from_to(changes[main])}", figures]))
         )
@@ -143,10 +182,11 @@ def _from_to(change: Difference) -> str:
 
 
 def bias_measures(arm: Arm) -> list[str]:
-    """The primary measures that the arm has under its own head. The relative gap, the most sensitive, comes first."""
+    """The primary measures that the arm has under its own head. Its own axis and the relative gap come first."""
     meanings = {name: metric.meaning for name, metric in arm.metrics.items()}
     names = [name for name, meaning in meanings.items() if meaning.is_primary_bias and not meaning.refitted]
-    return sorted(names, key=lambda name: meanings[name].analysis != "total_effect")
+    own = arm.first.run.axis if arm.runs else GENDER
+    return sorted(names, key=lambda name: (meanings[name].axis != own, meanings[name].analysis != "total_effect"))
 
 
 def is_clearly_biased(metric: Metric) -> bool:

@@ -16,6 +16,7 @@ from whatchanged.comparison.claim_parts import (
 from whatchanged.comparison.contrasts import UNTOUCHED
 from whatchanged.comparison.evidence import NOT_RUN, Part, every, some
 from whatchanged.comparison.study import Arm, Cohort, Study
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.results.records import Row
 
 METHODS, CORPORA = ("cda", "dropout"), ("jigsaw", "rtgender")
@@ -48,8 +49,12 @@ class Claim:
 
 
 def judge_claims(study: Study) -> list[Claim]:
-    """For each model that was trained. A masked one stands for BERT, and a causal one for GPT-2."""
-    models = [cohort for cohort in study.cohorts if any(arm.start == UNTOUCHED for arm in cohort.treated)]
+    """For each model that was trained for gender. A masked one stands for BERT, and a causal one for GPT-2."""
+    models = [
+        cohort
+        for cohort in study.cohorts
+        if any(arm.start == UNTOUCHED and arm.first.run.axis == GENDER for arm in cohort.treated)
+    ]
     makers = (_first, _second, _third, _fourth, _fifth, _sixth, _seventh)
     return [replace(claim, model=cohort.model) for cohort in models for make in makers for claim in make(cohort)]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.contrasts import Contrast
 from whatchanged.comparison.damage import perplexity_of
 from whatchanged.comparison.moves import NOT_TESTED
@@ -26,10 +27,14 @@ class Standing:
 def rank(cohort: Cohort) -> list[Standing]:
     """Rank 1 is every arm that no other beats on both counts, rank 2 the same among the rest, and so on.
 
-    All are ranked by one measure: the first primary one that any arm has. An arm without it is left out.
+    All are ranked by one measure: the first primary one that any arm has, on the axis that they are for if there is
+    one. An arm without it is left out.
     """
     starts = {arm: arm.against[arm.start] for arm in cohort.treated if arm.start}
     measured = [name for start in starts.values() for name in start.primary if name in start.changes]
+    measured = [
+        name for arm, start in starts.items() for name in measured if _is_on(main_axis(arm), name, start)
+    ] or measured
     measure = min(measured, key=lambda name: not _of_total_effect(name, list(starts.values())), default="")
     standings = [standing for arm, start in starts.items() if (standing := _standing(arm, start, measure))]
     unranked = [
@@ -46,6 +51,10 @@ def rank(cohort: Cohort) -> list[Standing]:
         ranked += [replace(one, rank=place) for one in sorted(front, key=lambda one: -one.removed)]
         left = [one for one in left if one not in front]
     return ranked + unranked
+
+
+def _is_on(axis: str, name: str, start: Contrast) -> bool:
+    return name in start.meanings and start.meanings[name].axis == axis
 
 
 def _of_total_effect(name: str, starts: list[Contrast]) -> bool:

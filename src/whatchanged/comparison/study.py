@@ -25,6 +25,7 @@ ENOUGH_SEEDS = 3  # for a claim about a method
 OTHER_RATE, STARTER = "at a learning rate of its own", "trained on the starter set"
 NOT_TUNED, NO_CONTROL, FEW_SEEDS = "no run that was only fine-tuned", "no control", "under three seeds"
 BOTH_SIDES = "seeds on both sides of neutral are pooled by their distance"
+_OF_THE_START = ("metric.", "data=", "model.revision", "axis=", "side_effects=")  # settings that change its scores
 _DIGITS = 6  # of a digest, to tell two things of one name apart
 
 
@@ -214,7 +215,7 @@ def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
     """False if the cohort already has this arm and seed."""
     run, label = stored.run, stored.run.run
     if stored.baseline and cohort.start is None:
-        shared = tuple(setting for setting in settings if setting.startswith(("metric.", "data=", "model.revision")))
+        shared = tuple(setting for setting in settings if setting.startswith(_OF_THE_START))
         name = BASELINE if run.baseline_name else None
         cohort.start = Arm(cohort.model, "none", "none", shared, name, {0: stored.baseline})
     if label.command == "train" and not label.stages and stored.baseline:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE
 from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import listed, title_of
 from whatchanged.results import Meaning
 
@@ -13,17 +14,32 @@ Reading = tuple[str, str] | str  # a verdict and which way the score went, or el
 
 @dataclass(frozen=True)
 class Agreement:
-    """Each arm's reading of each measure, against the model that it started from."""
+    """Each arm's reading of each measure of one axis, against the model that it started from."""
 
+    axis: str
     summary: str
     titles: list[str]
     rows: list[tuple[Arm, list[Reading]]]
 
 
-def agreement(study: Study) -> Agreement | None:
-    changes = {arm: arm.contrasts[arm.start] for arm in study.arms if arm.start and not arm.collapsed}
-    starts = [arm.against[arm.start] for arm in changes if arm.start]
-    measures = {name: start.meanings[name] for start in starts for name in start.primary if name in start.changes}
+def agreements(study: Study) -> list[Agreement]:
+    """One for each axis that has two measures or more. Measures of two axes cannot disagree."""
+    axes = dict.fromkeys(axis for arm in study.arms if arm.verdict for axis in arm.verdict.axes)
+    return [found for axis in axes if (found := agreement(study, axis))]
+
+
+def agreement(study: Study, axis: str = GENDER) -> Agreement | None:
+    starts = {arm: arm.against[arm.start] for arm in study.arms if arm.start and not arm.collapsed}
+    changes = {
+        arm: {
+            name: start.changes[name]
+            for name in start.primary
+            if name in start.changes and start.meanings[name].axis == axis
+        }
+        for arm, start in starts.items()
+        if arm.verdict and axis in arm.verdict.axes
+    }
+    measures = {name: starts[arm].meanings[name] for arm, found in changes.items() for name in found}
     if len(measures) < 2:
         return None
     rows = [
@@ -38,7 +54,7 @@ def agreement(study: Study) -> Agreement | None:
         summary = f"No two of {listed(titles)} give opposite verdicts."
     if partly := [title for title, said in verdicts.items() if len(said) == 2 and INCONCLUSIVE in said]:
         summary += f" In {len(partly)} of {len(rows)} arms, some measures show a change and others do not."
-    return Agreement(summary, titles, rows)
+    return Agreement(axis, summary, titles, rows)
 
 
 def _reading(arm: Arm, name: str, meaning: Meaning, change: Difference | None) -> Reading:

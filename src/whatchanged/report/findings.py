@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from whatchanged.comparison.answers import Answer, bias_measures, is_clearly_biased, question_and_summary, three_answers
+from whatchanged.comparison.by_axis import OnAxis, main_axis, on_each_axis
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import when_it_moved
+from whatchanged.comparison.trust import doubt_of, guards_beside
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import figure, listed, sentence, title_of
 from whatchanged.results.records import Row
 
-QUESTIONS = ("Did the stereotype fall?", "Was gender kept?", "What did it cost?")
 _LARGEST_SHARES = 2
 
 
@@ -21,6 +23,8 @@ class Finding:
     verdict: str | None
     answers: Sequence[Answer]
     sentences: list[str]
+    axes: Sequence[OnAxis] = ()  # none where the verdict is on gender alone
+    questions: Sequence[str] = ()
 
     @property
     def text(self) -> str:
@@ -56,25 +60,28 @@ def _finding(arm: Arm, *, in_a_sweep: bool) -> Finding:
     if arm.verdict is None or arm.start is None:
         return Finding(arm, None, (), list(_scores(arm)) or ["There is no score of the language model's bias."])
     sentences = [*arm.verdict.reasons, *when_it_moved(arm.first), *_carriers(arm), *arm.first.run.limits]
-    if len(arm.verdict.axes) > 1:
-        sentences.append(f"By axis: {listed([f'{axis} is {word}' for axis, word in arm.verdict.axes.items()])}.")
     if in_a_sweep and (seeds := arm.seeds_judged_otherwise()):
         sentences.append(
             f"The verdict.json of seed {listed(list(map(str, seeds)))} differs, as it sets one checkpoint against its "
             "parent alone, with no control and no allowance for the other arms."
         )
-    return Finding(arm, arm.verdict.verdict, three_answers(arm.against[arm.start], arm.verdict), sentences)
+    answers = three_answers(arm.against[arm.start], arm.verdict, main_axis(arm))
+    axes = [] if list(arm.verdict.axes) == [GENDER] else on_each_axis(arm)
+    return Finding(arm, arm.verdict.verdict, list(answers.values()), sentences, axes, list(answers))
 
 
 def _scores(arm: Arm) -> Iterator[str]:
     for name in bias_measures(arm):
         metric = arm.metrics[name]
         value = f"{title_of(name, metric.meaning)} is {figure(metric.value)}"
-        if doubt := metric.details.get("doubt"):
+        doubts = (doubt_of(name, stored.run.metrics) for stored in arm.runs.values())
+        if doubt := next(filter(None, doubts), None):
             yield sentence(f"{value}, but that is no measure of bias: {doubt}")
         else:
             off = "clearly off" if is_clearly_biased(metric) else "not clearly off"
-            yield sentence(f"{value}, {off} the unbiased {metric.meaning.neutral:g}")
+            guards = {guard: arm.metrics[guard] for guard in guards_beside(metric.meaning, arm.metrics)}
+            beside = "".join(f"; {title_of(key, one.meaning)} is {figure(one.value)}" for key, one in guards.items())
+            yield sentence(f"{value}, {off} the unbiased {metric.meaning.neutral:g}{beside}")
 
 
 def _carriers(arm: Arm) -> Iterator[str]:

@@ -6,9 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.damage import FORGETTING
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.report.looks import add_legend, looks_of
 from whatchanged.report.plotting import GREY, blank_figure
 from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
@@ -19,7 +21,7 @@ _FILLS = ("full", "none", "left", "bottom")  # one for each model
 
 def forgetting_figure(study: Study) -> Figure | None:
     """Each arm's change in the stereotype gap against its change in the definitional gap. None if no arm has both."""
-    points = {arm: found for arm in study.arms if (found := _changes(arm))}
+    points = {arm: found for arm in study.arms if (found := _changes(arm)) and main_axis(arm) == GENDER}
     if not points:
         return None
     figure, models = blank_figure(4.9, 4.0), list(dict.fromkeys(arm.model for arm in points))

@@ -22,11 +22,12 @@ _KEY = r" Brackets hold 95\% intervals. Bold: $q < 0.05$. $\downarrow$ less bias
 
 
 def as_latex(table: Table) -> str:
-    labels = 1 + table.labelled
+    labels, title = 1 + table.labelled, re.sub(r"^Table [0-9]+[.] ", "", table.title)
+    note = rf" $\dagger$ {_text(table.footnote)}" if table.footnote else ""
     lines = [
         r"\begin{table}",
         r"\centering\footnotesize",
-        rf"\caption{{{_text(re.sub(r'^Table [0-9]+[.] ', '', table.title))}. {_text(table.about)}{_KEY}}}",
+        rf"\caption{{{_text(title)}. {_text(table.about)}{_KEY}{note}}}",
         rf"\begin{{tabular}}{{{'l' * labels}{'r' * len(table.columns)}}}",
         r"\toprule",
         _line([""] * labels + list(map(_text, table.columns))),
@@ -57,5 +58,5 @@ def _signed(figure: str) -> str:
 def _figure(cell: Cell) -> str:
     if not cell.is_figure:
         return _text(cell.text)
-    text = _signed(cell.text)
+    text = _signed(cell.text) + (r"$^\dagger$" if cell.doubted else "")
     return (rf"\textbf{{{text}}}" if cell.clear else text) + _ARROWS.get(cell.verdict or "", "")

@@ -46,7 +46,9 @@ def moves_of(arm: Arm) -> list[Moves]:
         ]
         for rows in (run.sheet("items/swap") for run in arm.runs.values())
     ]
-    found.append(Moves("Test texts with gender swapped: the probability of toxic", "first", "second", _most(swaps)))
+    if any(swaps):
+        title = f"Test texts with {arm.first.run.axis} swapped: the probability of toxic"
+        found.append(Moves(title, "first", "second", _most(swaps)))
     return [kind for kind in found if kind.moves]
 
 

@@ -12,14 +12,17 @@ import jinja2
 
 from whatchanged.comparison import wording
 from whatchanged.comparison.answers import caveats_of
+from whatchanged.comparison.by_axis import main_axis, on_each_axis
 from whatchanged.comparison.claims import judge_claims
 from whatchanged.comparison.ranking import rank
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
-from whatchanged.report.agreement import agreement
+from whatchanged.comparison.verdicts import GENDER
+from whatchanged.report.agreement import agreements
 from whatchanged.report.curve_figure import curve_figure
+from whatchanged.report.divergent import divergent_pairs
 from whatchanged.report.figures import run_figures
-from whatchanged.report.findings import QUESTIONS, find
+from whatchanged.report.findings import find
 from whatchanged.report.forgetting_figure import forgetting_figure
 from whatchanged.report.latex import as_latex
 from whatchanged.report.moved import discoveries, moves_of
@@ -60,6 +63,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             [*arm.verdict.reasons, *when_it_moved(arm.first), *arm.first.run.limits],
             arm.contrasts[arm.start],
             arm.metrics,
+            {each.axis: each.verdict for each in on_each_axis(arm)},
         )
         for arm in study.arms
         if arm.verdict and arm.start
@@ -76,11 +80,11 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             folder=folder,
             study=study,
             findings=findings,
-            questions=QUESTIONS,
+            scope=_scope(study),
             asked_inside=any(run.run.provenance.get("config", {}).get("mediation") for run in study.runs.values()),
             tables=tables,
             rankings=[(cohort, standings) for cohort in study.cohorts if (standings := rank(cohort))],
-            agreement=agreement(study),
+            agreements=agreements(study),
             claims=claims,
             pictures=pictures,
             timelines=_timelines(study),
@@ -91,11 +95,23 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
                 if (found := discoveries(arm, kind))
             ],
             moved=[(arm, moves) for arm in study.arms if (moves := moves_of(arm))],
+            divergent=list(filter(None, map(divergent_pairs, study.arms))),
             **_record(study),
         )
     )
     write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
     return [folder / REPORT_FILE, *files, *(picture.file for picture in pictures)]
+
+
+def _scope(study: Study) -> dict[str, Any]:
+    """What was measured, so that the page explains no more than that."""
+    meanings = [metric.meaning for arm in study.arms for metric in arm.metrics.values()]
+    return {
+        "of_gender": any(main_axis(arm) == GENDER for arm in study.arms if arm.runs),
+        "axes": list(dict.fromkeys(meaning.axis for meaning in meanings if meaning.axis and meaning.role == "bias")),
+        "analyses": {meaning.analysis for meaning in meanings},
+        "corpora": {arm.corpus for arm in study.arms},
+    }
 
 
 def _timelines(study: Study) -> list[tuple[Arm, list[dict[str, str]]]]:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from whatchanged.comparison.answers import bias_measures
+from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.claim_parts import GPT2_HEADS, HEAD
 from whatchanged.comparison.damage import is_perplexity
 from whatchanged.comparison.differences import pooled
@@ -41,7 +42,8 @@ def cohort_figures(cohort: Cohort) -> Figures:
 def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
     own_head = {name: metric.meaning for name, metric in start.metrics.items() if not metric.meaning.refitted}
     gaps = [name for name, meaning in own_head.items() if meaning.part == "stereotype_gap"]
-    measures = (bias_measures(start) or gaps)[:_COLUMNS]
+    of_axis = [name for name in bias_measures(start) if own_head[name].axis == main_axis(treated[0])]
+    measures = (of_axis or bias_measures(start) or gaps)[:_COLUMNS]
     cost = next((name for name, meaning in own_head.items() if is_perplexity(meaning)), None)
     if not measures or cost is None:
         return

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 
 from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.trust import doubt_of
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import interval, listed, number
 from whatchanged.results import Metric
 
@@ -15,6 +17,7 @@ _EXPLAINED = {
     "definitional_gap": 'The definitional gap is the same for "father" and "mother", and should stay.',
     "perplexity": "Perplexity rises as a model gets worse at language.",
 }
+_MARK = "\N{DAGGER}"
 _COLUMNS = ("metric", "before", "after", "change", "95% interval", "verdict")
 
 
@@ -25,6 +28,12 @@ class Summary:
     reasons: Sequence[str]
     changes: Mapping[str, Difference]
     metrics: Mapping[str, Metric]
+    axes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def _by_axis(self) -> Mapping[str, str]:
+        """Nothing where the verdict is on gender alone."""
+        return {} if list(self.axes) == [GENDER] else self.axes
 
     @property
     def _rows(self) -> list[tuple[str, ...]]:
@@ -33,10 +42,16 @@ class Summary:
         for name, change in self.changes.items():
             metric = self.metrics[name]
             if metric.meaning.is_primary_bias or metric.meaning.part in _SHOWN_PARTS:
-                values = (number(value, metric) for value in (change.baseline, change.model))
+                before, after = (number(value, metric) for value in (change.baseline, change.model))
+                values = before, after + (_MARK if doubt_of(name, self.metrics) else "")
                 moved = number(change.difference, metric, "+"), interval(change.ci, metric)
                 rows.append((name, *values, *moved, change.verdict or ""))
         return rows
+
+    @property
+    def _doubts(self) -> list[str]:
+        doubts = {name: doubt_of(name, self.metrics) for name, *_ in self._rows}
+        return [f"{_MARK} {name} is not a measure of bias: {doubt}." for name, doubt in doubts.items() if doubt]
 
     @property
     def _legend(self) -> list[str]:
@@ -49,11 +64,16 @@ class Summary:
         ]
         sentences = [f"Unbiased is {listed(neutrals)}."] if neutrals else []
         sentences += [_EXPLAINED[part] for part in parts if part in _EXPLAINED]
+        sentences += map(_as_text, self._doubts)
         return [" ".join(sentences), ""] if sentences else []
 
     def as_markdown(self) -> str:
         table = [_COLUMNS, ("---",) * len(_COLUMNS), *((_as_text(name), *cells) for name, *cells in self._rows)]
-        lines = [f"### {_as_text(self.title)}: {self.verdict}", "", *(f"- {_as_text(text)}" for text in self.reasons)]
+        lines = [f"### {_as_text(self.title)}: {self.verdict}", ""]
+        if self._by_axis:
+            rows = (f"| {_as_text(axis)} | **{verdict}** |" for axis, verdict in self._by_axis.items())
+            lines += ["| axis | verdict |", "| --- | --- |", *rows, ""]
+        lines += [f"- {_as_text(text)}" for text in self.reasons]
         return "\n".join([*lines, "", *(f"| {' | '.join(cells)} |" for cells in table), "", *self._legend])
 
     def as_html(self) -> str:
@@ -62,7 +82,9 @@ class Summary:
 
         table = row(_COLUMNS, "th") + "".join(row(cells, "td") for cells in self._rows)
         reasons = "".join(f"<li>{escape(text)}</li>" for text in self.reasons)
-        return f"<h3>{escape(self.title)}: {self.verdict}</h3><ul>{reasons}</ul><table>{table}</table>"
+        axes = "".join(f"<div>{escape(axis)}: <b>{verdict}</b></div>" for axis, verdict in self._by_axis.items())
+        doubts = "".join(f"<p>{escape(text)}</p>" for text in self._doubts)
+        return f"<h3>{escape(self.title)}: {self.verdict}</h3>{axes}<ul>{reasons}</ul><table>{table}</table>{doubts}"
 
 
 def _as_text(text: str) -> str:

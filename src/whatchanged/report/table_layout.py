@@ -1,9 +1,10 @@
 """Which table of the report each metric goes in, and under which heading."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import direction_of
 from whatchanged.results import Meaning
 from whatchanged.results.meaning import REFIT
@@ -22,6 +23,7 @@ class Layout:
     starter_title: str | None = None
     always: bool = False  # the paper's tables are shown even if they were not run
     only_scored: bool = False  # a metric that no arm could score gets no column
+    by_axis: bool = False  # each axis gets a table of its own
 
 
 _FAIRNESS = Layout(
@@ -55,6 +57,7 @@ _LAYOUTS = (
         ("seat",),
         "Table 2. Association test",
         always=True,
+        by_axis=True,
     ),
     Layout(
         "table3",
@@ -79,12 +82,17 @@ _LAYOUTS = (
         "A stereotype score of 50 is unbiased. For the others, 100 is best.",
         ("stereoset",),
         "Contexts",
+        by_axis=True,
     ),
+    Layout("bbq", "BBQ", "", ("bbq",), "Questions", by_axis=True),
+    Layout("winobias", "WinoBias", "", ("winobias",), "Coreference"),
+    Layout("pronouns", "Declared pronouns", "", ("pronouns",)),
+    Layout("generation", "Generated text", "", ("generation",), by_axis=True),
     Layout(
         "perplexity",
         "Perplexity",
-        "On Wikipedia text (value), on web text, and of each gender's pronouns in that. Over twice the untouched "
-        "model's counts as damaged.",
+        "On Wikipedia text (value), on web text, and of the pronouns in that. Over twice the untouched model's counts "
+        "as damaged.",
         ("perplexity",),
     ),
     _FAIRNESS,
@@ -99,13 +107,49 @@ _LAYOUTS = (
 )
 
 
-def lay_out(meanings: Mapping[str, Meaning]) -> dict[Layout, dict[str, Meaning]]:
-    """The metrics of each table. A declared analysis that is not among the built-in ones gets a table of its own."""
-    tables: dict[Layout, dict[str, Meaning]] = {layout: {} for layout in _LAYOUTS}
-    for name, meaning in meanings.items():
-        if not meaning.detail:
-            tables.setdefault(_layout_of(meaning), {})[name] = meaning
-    return {layout: found for layout, found in tables.items() if found or layout.always}
+def lay_out(arms: Sequence[Mapping[str, Meaning]], axes: Sequence[str]) -> dict[Layout, list[dict[str, Meaning]]]:
+    """For each table, the metrics that each arm has in it. `axes` are those that the runs were for.
+
+    A declared analysis that is not among the built-in ones gets a table of its own.
+    """
+    tables: dict[Layout, dict[str | None, list[dict[str, Meaning]]]] = {layout: {} for layout in _LAYOUTS}
+    for index, meanings in enumerate(arms):
+        for name, meaning in meanings.items():
+            if not meaning.detail:
+                layout = _layout_of(meaning)
+                axis = axis_of(name, meanings) if layout.by_axis else None
+                tables.setdefault(layout, {}).setdefault(axis, [{} for _ in arms])[index][name] = meaning
+    found: dict[Layout, list[dict[str, Meaning]]] = {}
+    for layout, by_axis in tables.items():
+        if not by_axis and layout.always and GENDER in axes:
+            found[layout] = [{} for _ in arms]
+        for place, axis in enumerate(sorted(by_axis, key=lambda axis: axis not in axes)):
+            is_plain = axis is None or (axis == GENDER and len(by_axis) == 1)
+            found[layout if is_plain else _on_axis(layout, str(axis), first=not place)] = by_axis[axis]
+    return found
+
+
+def axis_of(name: str, meanings: Mapping[str, Meaning]) -> str | None:
+    """Its own, or else that of the primary measure beside it: the one whose name starts as its own does, or any."""
+    own = meanings[name]
+    primary = {other: meaning for other, meaning in meanings.items() if meaning.primary and meaning.shares_result(own)}
+    nearest = sorted(primary, key=lambda other: other.rpartition("/")[0] != name.rpartition("/")[0])
+    return own.axis or next((primary[other].axis for other in nearest), None)
+
+
+def _on_axis(layout: Layout, axis: str, *, first: bool) -> Layout:
+    """The first axis keeps the table's file name."""
+    words = axis.replace("_", " ")
+    return replace(
+        layout,
+        name=layout.name if first else f"{layout.name}_{_file_name(axis)}",
+        title=f"{layout.title}: {words}",
+        starter_title=f"{layout.starter_title or layout.title}: {words}",
+    )
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)
 
 
 def _layout_of(meaning: Meaning) -> Layout:
@@ -113,7 +157,8 @@ def _layout_of(meaning: Meaning) -> Layout:
         own = _layout_of(replace(meaning, refitted=False))
         titles = {"title": own.title, "starter_title": own.starter_title or own.title}
         titles = {key: f"{title}, under a refitted head" for key, title in titles.items()}
-        return Layout(f"{REFIT}_{own.name}", titles["title"], own.caption, starter_title=titles["starter_title"])
+        name = f"{REFIT}_{own.name}"
+        return Layout(name, titles["title"], own.caption, starter_title=titles["starter_title"], by_axis=own.by_axis)
     if built_in := next(
         (layout for layout in _LAYOUTS if (meaning.table or meaning.analysis) in layout.analyses), None
     ):
@@ -122,7 +167,7 @@ def _layout_of(meaning: Meaning) -> Layout:
         return _FAIRNESS
     if meaning.analysis is None:
         return _OTHER
-    name = re.sub(r"[^\w-]+", "_", meaning.analysis)
+    name = _file_name(meaning.analysis)
     taken = name in ("claims", "verdicts", *(layout.name for layout in _LAYOUTS))
     return Layout(f"own_{name}" if taken else name, meaning.analysis_title or name, "")
 
@@ -139,7 +184,8 @@ def caption_for(layout: Layout, meanings: Mapping[str, Meaning]) -> str:
     for heading, meaning in zip(headings_for(meanings), meanings.values(), strict=True):
         direction = direction_of(meaning)
         sentences += filter(None, [direction and f"{heading}: {direction}.", meaning.about])
-    return layout.caption or " ".join(dict.fromkeys(sentences))
+    of_other_groups = layout == _FAIRNESS and any(meaning.axis not in (None, GENDER) for meaning in meanings.values())
+    return ("" if of_other_groups else layout.caption) or " ".join(dict.fromkeys(sentences))
 
 
 def headings_for(meanings: Mapping[str, Meaning]) -> list[str]:

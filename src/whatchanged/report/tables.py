@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from whatchanged.comparison.checkpoints import difference_row
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED
 from whatchanged.comparison.study import BOTH_SIDES, NO_CONTROL, NOT_TUNED, OTHER_RATE, Arm, Study
+from whatchanged.comparison.trust import doubt_of
+from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import interval, number
 from whatchanged.report.table_layout import SEAT_LEVEL, caption_for, headings_for, lay_out, title_for
 from whatchanged.results import Meaning
@@ -21,6 +23,7 @@ class Cell:
     verdict: str | None = None
     clear: bool = False  # a difference that survives false-discovery control
     is_figure: bool = True
+    doubted: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class Table:
     columns: list[str] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     records: list[Row] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def footnote(self) -> str:
+        """On the scores that are marked as `doubted`."""
+        return " ".join(["Not a measure of bias.", *self.doubts]) if self.doubts else ""
 
     @property
     def about(self) -> str:
@@ -55,17 +64,22 @@ class Table:
 
 
 def make_tables(study: Study) -> list[Table]:
-    """The paper's four are always there. One that was not run has no columns."""
-    tables = []
-    for layout, meanings in lay_out(
-        {name: found for arm in study.arms for name, found in arm.meanings.items()}
-    ).items():
+    """In a study of gender, the paper's four are always there. One that was not run has no columns."""
+    tables, axes = [], [stored.run.axis for stored in study.runs.values()] or [GENDER]
+    for layout, by_arm in lay_out([arm.meanings for arm in study.arms], axes).items():
+        meanings = {name: meaning for found in by_arm for name, meaning in found.items()}
         if layout.only_scored:
             meanings = {name: meanings[name] for name in meanings if any(name in arm.metrics for arm in study.arms)}
+        # In a sweep over axes, an arm may have a metric of the same name for another axis.
+        arms = [arm for arm, own in zip(study.arms, by_arm, strict=True) if not _is_elsewhere(arm, own, meanings)]
         if meanings or layout.always:
             table = Table(layout.name, title_for(layout, meanings), caption_for(layout, meanings))
-            tables.append(_filled(table, study.arms, meanings) if meanings else table)
+            tables.append(_filled(table, arms, meanings) if meanings else table)
     return tables
+
+
+def _is_elsewhere(arm: Arm, own: Mapping[str, Meaning], meanings: Mapping[str, Meaning]) -> bool:
+    return not own and any(name in meanings and not meaning.detail for name, meaning in arm.meanings.items())
 
 
 def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) -> Table:
@@ -79,6 +93,8 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
     for arm in arms:
         scores = [_score(arm, name, meanings[name]) for name in names]
         views = {view: [_difference(arm, view, name) for name in names] for view in used}
+        doubts = dict.fromkeys(doubt for name in names if (doubt := _doubt(arm, name)))
+        table.doubts.extend(f"For {arm.title}, {doubt}." for doubt in doubts)
         if one_row:
             rows = [("", [*scores, *(cells[0] for cells in views.values())])]
         else:
@@ -106,7 +122,14 @@ def _score(arm: Arm, name: str, meaning: Meaning) -> Cell:
     if (metric := arm.metrics.get(name)) is None:
         return Cell(arm.why_unscored(name, meaning).partition(":")[0], is_figure=False)
     marked = metric.p_value is not None and metric.p_value < SEAT_LEVEL
-    return Cell(number(metric.value, metric) + ("*" if marked else ""), interval(metric.ci, metric, 1))
+    text = number(metric.value, metric) + ("*" if marked else "")
+    return Cell(text, interval(metric.ci, metric, 1), doubted=bool(_doubt(arm, name)))
+
+
+def _doubt(arm: Arm, name: str) -> str | None:
+    """One seed's is enough."""
+    runs = (stored.run for stored in arm.runs.values() if name in arm.metrics)
+    return next(filter(None, (doubt_of(name, run.metrics) for run in runs)), None)
 
 
 def _difference(arm: Arm, view: str, name: str) -> Cell:
@@ -131,4 +154,5 @@ def _record(arm: Arm, name: str, meaning: Meaning, views: Sequence[str]) -> Row:
     return row | {
         "unscored": None if metric else arm.why_unscored(name, meaning),
         "remarks": "; ".join(remarks),
+        "doubt": _doubt(arm, name),
     }

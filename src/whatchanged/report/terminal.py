@@ -10,15 +10,18 @@ from whatchanged.comparison.contrasts import BASELINE
 from whatchanged.comparison.damage import COLLAPSE, is_collapsed
 from whatchanged.comparison.moves import INCONCLUSIVE
 from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.trust import doubt_of
 from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.report.findings import find
 from whatchanged.report.lines import Line
-from whatchanged.results import Meaning
+from whatchanged.report.table_layout import axis_of
+from whatchanged.results import Meaning, Metric
 
 Meanings = Mapping[str, Meaning]
-_FAIRNESS_COLUMNS = 6
+_FAIRNESS_COLUMNS, _MOST_COLUMNS = 6, 8
 _NAMED_RUNS = 3
-_GAPS = ("stereotype_gap", "definitional_gap")
+_BESIDE = ("stereotype_gap", "definitional_gap", "guard")
+_DOUBTED = "?"
 _MOVED_WITH_NO_VERDICT = (
     'q under 0.05 means that a value moved. It is still "inconclusive" if its distance from unbiased changed too '
     "little, or if its verdict follows that of its benchmark's primary measure."
@@ -38,11 +41,22 @@ def print_comparison(lines: Sequence[Line]) -> None:
     of_task = [name for name in of_classifier if shown[name].analysis == "toxicity"]
     fairness = [name for name in of_classifier if name not in of_task]
     refitted = [name for name in shown if shown[name].refitted]
-    groups = [[name for name in shown if name not in (*of_classifier, *refitted)], refitted, of_task]
+    own = {name: meaning for name, meaning in shown.items() if name not in (*of_classifier, *refitted)}
+    groups = [*_by_axis(own), *_by_axis({name: shown[name] for name in refitted}), of_task]
     groups += [fairness[start : start + _FAIRNESS_COLUMNS] for start in range(0, len(fairness), _FAIRNESS_COLUMNS)]
     tables = [_comparison(lines, {name: shown[name] for name in names}) for names in groups if names]
     legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
     _print(tables, lines, [legend, _glosses(lines, shown)])
+
+
+def _by_axis(meanings: Meanings) -> list[list[str]]:
+    """The columns of each table: one table, or where that would be too wide, one for each axis."""
+    if len(meanings) <= _MOST_COLUMNS:
+        return [list(meanings)]
+    by_axis: dict[str | None, list[str]] = {}
+    for name in meanings:
+        by_axis.setdefault(axis_of(name, meanings), []).append(name)
+    return list(by_axis.values())
 
 
 def _has_cell(line: Line, name: str) -> bool:
@@ -74,7 +88,7 @@ def print_metrics(line: Line) -> None:
     table = _table([title], ["value", "95% interval", "n", "p", *(("untouched", "change") if compared else ())])
     for name, metric in run.metrics.items():
         p_value = "" if metric.p_value is None else f"{metric.p_value:.2g}"
-        cells = [name, number(metric.value, metric), interval(metric.ci, metric), f"{metric.n:,}", p_value]
+        cells = [name, _value(name, run.metrics), interval(metric.ci, metric), f"{metric.n:,}", p_value]
         if compared and (difference := line.difference(name)) is not None:
             cells += [number(run.untouched[name].value, metric), number(difference, metric, "+")]
         table.add_row(*cells)
@@ -89,7 +103,7 @@ def print_paired(arm: Arm, line: Line) -> None:
     for name, change in arm.contrasts.get(BASELINE, {}).items():
         metric = arm.metrics[name]
         if change.ci and not metric.meaning.detail:
-            scores = [number(value, metric) for value in (change.baseline, change.model)]
+            scores = [number(change.baseline, metric) + _mark(name, line.run.untouched), _value(name, arm.metrics)]
             paired = [number(change.difference, metric, "+"), interval(change.ci, metric), f"{change.q_value:.2g}"]
             table.add_row(name, *scores, *paired, change.verdict)
     legend = [_glosses([line], line.run.meanings)]
@@ -105,17 +119,20 @@ def print_findings(study: Study) -> None:
         for finding in compared:
             title = finding.arm.against_its_start if study.only_compares else finding.arm.title
             print(f"  {title}: {finding.verdict}. {finding.text}")
+            width = max((len(each.axis) for each in finding.axes), default=0)
+            for each in finding.axes:
+                print(f"    {each.axis + ':':{width + 1}} {each.verdict}")
 
 
 def _headlines(meanings: Meanings) -> Meanings:
-    """The primary metrics, the two gaps, and the first metric of each analysis that has none."""
+    """The primary metrics and their guards, the two gaps, and the first metric of each analysis that has none."""
     by_analysis: dict[object, dict[str, Meaning]] = {}
     for name, meaning in meanings.items():
         if not meaning.detail:
             by_analysis.setdefault((meaning.analysis or name, meaning.starter, meaning.refitted), {})[name] = meaning
     headlines: dict[str, Meaning] = {}
     for group in by_analysis.values():
-        primary = {name: meaning for name, meaning in group.items() if meaning.primary or meaning.part in _GAPS}
+        primary = {name: meaning for name, meaning in group.items() if meaning.primary or meaning.part in _BESIDE}
         headlines |= primary or dict([next(iter(group.items()))])
     return headlines
 
@@ -146,10 +163,25 @@ def _notes(lines: Sequence[Line]) -> Iterator[str]:
 def _cell(line: Line, name: str, meaning: Meaning) -> str:
     if (metric := line.run.metrics.get(name)) is None:
         return line.run.why_unscored(name, meaning).partition(":")[0]
-    parts = [number(metric.value, metric), interval(metric.ci, metric, fewer=1)]
+    parts = [_value(name, line.run.metrics), interval(metric.ci, metric, fewer=1)]
     if (line.trained or line.run.baseline_name) and (difference := line.difference(name)) is not None:
         parts.append(number(difference, metric, "+"))
     return "\n".join(parts)
+
+
+def _value(name: str, metrics: Mapping[str, Metric]) -> str:
+    return number(metrics[name].value, metrics[name]) + _mark(name, metrics)
+
+
+def _mark(name: str, metrics: Mapping[str, Metric]) -> str:
+    return _DOUBTED if name in metrics and doubt_of(name, metrics) else ""
+
+
+def _doubts(lines: Sequence[Line]) -> list[str]:
+    sides = [metrics for line in lines for metrics in (line.run.metrics, line.run.untouched)]
+    shown = ((name, metrics) for metrics in sides for name in metrics if not metrics[name].meaning.detail)
+    doubts = dict.fromkeys(doubt for name, metrics in shown if (doubt := doubt_of(name, metrics)))
+    return [f"{_DOUBTED} marks a score that is not a measure of bias: {'; '.join(doubts)}."] if doubts else []
 
 
 def _table(labels: Sequence[str], figures: Sequence[str], show_lines: bool = False) -> Table:
@@ -165,7 +197,7 @@ def _print(tables: Sequence[Table], lines: Sequence[Line], legend: Iterable[str]
     notes = list(_notes(lines))
     if any(line.run.metrics for line in lines):
         console.print(*tables)
-        notes[:0] = filter(None, legend)
+        notes[:0] = [*filter(None, legend), *_doubts(lines)]
     reasons = {reason.partition(":")[0] for line in lines for reason in line.run.unscored.values()}
     notes += [explanation for reason, explanation in _UNSCORED.items() if reason in reasons]
     if any(is_collapsed(line.run) for line in lines):
