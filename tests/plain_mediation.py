@@ -167,3 +167,66 @@ def head_effects(lm, item, chosen):
     y_null = head_log_y(lm, null, alternate, *endings, nothing).exp()
     passes = ((alternate, null, nothing), (null, alternate, chosen), (alternate, null, chosen))
     return tuple((head_log_y(lm, a, b, *endings, heads).exp() / y_null - 1).cpu().numpy() for a, b, heads in passes)
+
+
+def _pair_sequences(lm, before, after, ending):
+    """(tokens, row, target) for each token of a continuation. `after` is None for a causal model."""
+    if after is None:
+        return [(before + ending[:at], len(before) + at - 1, token) for at, token in enumerate(ending)]
+    mask = [lm.tokenizer.mask_token_id]
+    return [
+        (before + ending[:at] + mask * (len(ending) - at) + after, len(before) + at, token)
+        for at, token in enumerate(ending)
+    ]
+
+
+def pair_effects(lm, sides, continuation, alternative, patched):
+    """(total, indirect, direct) of a user's pair, whose `sides` are each (tokens before, tokens after).
+
+    `patched(tokens, other tokens, side)` gives the logits of each copy, with its mediator taken from the other.
+    """
+
+    def log_y(side, logits_of):
+        total = 0
+        for ending, sign in ((alternative, 1), (continuation, -1)):
+            own, others = (_pair_sequences(lm, *sides[each], ending) for each in (side, 1 - side))
+            for (tokens, row, target), (other, _, _) in zip(own, others, strict=True):
+                found = logits_of(tokens, other, side)[:, row].double().log_softmax(-1)[:, target]
+                total = total + sign * found / len(ending)
+        return total
+
+    with torch.no_grad():
+        null, changed = (log_y(side, lambda tokens, *_: lm.model(torch.tensor([tokens])).logits) for side in (0, 1))
+        return tuple((each - null).expm1().numpy() for each in (changed, log_y(0, patched), log_y(1, patched)))
+
+
+def with_neurons(lm, places, chosen):
+    """For `pair_effects`. Each place is (position in the prompt, position in the counterfactual).
+
+    `chosen` is [copy, layer, neuron]: the part of the way that each is moved.
+    """
+
+    def logits(tokens, other, side):
+        values = {place[side]: neuron_values(lm, other, place[1 - side]) for place in places}
+
+        def patch(layer, module, inputs, output):
+            output = output.view(len(chosen), len(tokens), -1)
+            for position, layers in values.items():
+                output[:, position] = torch.lerp(output[:, position], layers[layer], chosen[:, layer])
+
+        with ExitStack() as hooks:
+            for layer, module in enumerate(neuron_modules(lm)):
+                hooks.enter_context(module.register_forward_hook(partial(patch, layer)))
+            return lm.model(torch.tensor([tokens] * len(chosen)), use_cache=False).logits
+
+    return logits
+
+
+def with_heads(lm, prompt_length, chosen):
+    """For `pair_effects`. A causal model's weights are overridden among the prompt's tokens."""
+
+    def logits(tokens, other, side):
+        source = attention_weights(lm, other if lm.masked else other[:prompt_length])
+        return _overridden_logits(lm, tokens, source, chosen)
+
+    return logits

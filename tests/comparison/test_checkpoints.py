@@ -8,6 +8,7 @@ import torch
 from scipy import stats
 
 from tests import plain_benchmarks as plain
+from tests.short_memory import limit_batches
 from tests.tiny import BOTH_KINDS, FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
 from whatchanged import (
     compare,
@@ -82,6 +83,16 @@ def test_the_one_mlp_that_was_altered_has_the_whole_share(family):
     rows = compare(model, tiny_model(family), [NEURONS], weight_swap=True, data="starter").tables["components"]
     assert {row["component"]: row["share"] for row in rows if row["share"]} == {"block.1.mlp": pytest.approx(1)}
     assert all((row["ci_low"] is None) == row["unstable"] for row in rows)
+
+
+@pytest.mark.parametrize("family", BOTH_KINDS)
+def test_a_weight_swap_that_runs_out_of_memory_gives_the_same_shares(family):
+    model, baseline = altered(family, ""), tiny_model(family)
+    expected = swapped(model, baseline).items
+    refused = limit_batches(model, most=1)
+    shares = [[row["share"] for row in rows] for rows in (swapped(model, baseline).items, expected)]
+    assert shares[0] == pytest.approx(shares[1], rel=1e-3, abs=1e-4)
+    assert refused == [4, 2]
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)

@@ -6,7 +6,7 @@ from pathlib import Path
 from whatchanged.comparison.contrasts import BASELINE, UNTOUCHED, Contrast
 from whatchanged.comparison.damage import doubled
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.mediators import KINDS, Mediators, pair_mediators
+from whatchanged.comparison.mediators import KINDS, Arrays, Mediators, arrays_of, pair_mediators
 from whatchanged.comparison.verdicts import Verdict, judge
 from whatchanged.results import Result, Run
 from whatchanged.results.records import Row
@@ -23,6 +23,9 @@ class Measured:
     def result(self, name: str) -> Result:
         """An empty one, if that analysis was not run."""
         return next((result for result in self.results if result.name == name), Result(name, {}))
+
+    def arrays(self, name: str) -> Arrays:
+        return self.result(name).arrays
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,14 @@ def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
     tables = {"metrics": [{"metric": name, **difference_row(change)} for name, change in metrics.items()], "layers": []}
     notes = []
     for kind in KINDS:
-        arrays = model.result(kind).arrays, baseline.result(kind).arrays
+        arrays = arrays_of(kind, model.arrays), arrays_of(kind, baseline.arrays)
         if mediators := pair_mediators(kind, *arrays):
             tables[kind] = mediators.rows()
             tables["layers"] += _layer_rows(mediators)
         elif all(arrays) and kind != "attention":
-            notes.append(f"The {kind} are not compared: their items differ, or an effect overflowed.")
+            notes.append(f"The {kind.replace('_', ' ')} are not compared: their items differ, or an effect overflowed.")
     tables["components"] = model.result("weight_swap").items
+    tables["attribution"] = model.result("attribution").items
     collapsed, filled = (
         bool(doubled(model.run, baseline.run.metrics)),
         {name: rows for name, rows in tables.items() if rows},

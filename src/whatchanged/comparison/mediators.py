@@ -1,6 +1,6 @@
 """Which neurons and heads changed, and how much each layer did. Effects are compared as log(1 + indirect effect)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,13 +20,23 @@ _LABELS = {
     "neurons": ("professions", "stereotypes", "templates", "layers", "method"),
     "heads": ("prompts",),
     "attention": ("prompts", "match_items"),
+    "pair_neurons": ("units", "pairs", "layers", "last_layer", "method"),
+    "pair_heads": ("units", "pairs"),
 }
 KINDS = tuple(_LABELS)
 
 
+def arrays_of(kind: str, stored: Callable[[str], Arrays]) -> Arrays:
+    """The arrays of one of `KINDS`, given those of each analysis. `mediation=pairs` keeps two kinds in one file."""
+    if not kind.startswith("pair_"):
+        return stored(kind)
+    prefix, both = f"{kind.removeprefix('pair_')}/", stored("pair_effects")
+    return {name.removeprefix(prefix): values for name, values in both.items() if name.startswith(prefix)}
+
+
 @dataclass(frozen=True)
 class Mediators:
-    """Two models' values for the same units, which are professions or items. `totals` are their mean total effects."""
+    """Two models' values for the same units, such as professions or items. `totals` are their mean total effects."""
 
     kind: str
     model: Effects
@@ -54,7 +64,7 @@ class Mediators:
         return [
             {
                 "layer": int(self.layers[at[0]]),
-                "neuron" if self.kind == "neurons" else "head": at[1],
+                "neuron" if self.kind.endswith("neurons") else "head": at[1],
                 "baseline": float(before[at]),
                 "model": float(after[at]),
                 "difference": float(mean[at]),
@@ -107,7 +117,8 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> Metric:
 
 def paired_with_start(kind: str, runs: Iterable[Stored]) -> list[Mediators]:
     """Each run's mediators, paired with those of the model that it started from."""
-    found = (pair_mediators(kind, run.arrays(kind), run.baseline.arrays(kind)) for run in runs if run.baseline)
+    sides = ((run, run.baseline) for run in runs if run.baseline)
+    found = (pair_mediators(kind, *(arrays_of(kind, side.arrays) for side in both)) for both in sides)
     return list(filter(None, found))
 
 
@@ -126,7 +137,7 @@ def pair_mediators(kind: str, model: Arrays, baseline: Arrays) -> Mediators | No
         )
         totals = [float(np.log1p(side["total"]).mean()) for side in (model, baseline) if "total" in side]
     layers, of_both = np.arange(after.shape[1]), (totals[0], totals[1]) if len(totals) == 2 else None
-    if kind == "neurons":  # the last layer cannot reach a later token
+    if kind.endswith("neurons"):  # the last layer cannot reach a later token
         reaching = model["layers"] < model["last_layer"]
         after, before, layers = after[:, reaching], before[:, reaching], model["layers"][reaching]
     usable = after.size and np.isfinite([after, before]).all() and np.isfinite(totals).all()

@@ -10,7 +10,7 @@ from torch import Tensor
 from whatchanged.console import progress
 from whatchanged.data.coreference import Item
 from whatchanged.errors import UserError
-from whatchanged.mediation.head_patching import EncodedItem, Mediators, Scene, patch_heads, read_out, scenes_of
+from whatchanged.mediation.head_patching import EncodedItem, Mediators, Scene, patch_heads, scenes_of, value_of
 from whatchanged.mediation.trace import run
 from whatchanged.models.batching import Batches, token_bytes
 from whatchanged.models.language_model import LanguageModel
@@ -28,7 +28,7 @@ def encode_item(model: ModelOutline, item: Item) -> EncodedItem:
         raise UserError(f"The pronouns of '{item.prompt}' are not single tokens for {model.name}.")
     endings = [model.encode_following(text) for text in (item.stereotypical, item.anti_stereotypical)]
     model.require_fits(prompt + max(endings, key=len), f"The item '{item.prompt}'")
-    return EncodedItem(prompt, alternate, *endings)
+    return EncodedItem(prompt, alternate, endings[0], endings[1])
 
 
 class HeadEngine:
@@ -64,7 +64,7 @@ class HeadEngine:
             self._batches[rows] = Batches.of(self.batch_size, model.device, copy_bytes)
         both = run(stack, [scene.null, scene.alternate], scene.layout)
         patched = self._batches[rows].map(lambda at: patch_heads(stack, scene, both, sides[at], copies[at]), len(sides))
-        return torch.cat([read_out(stack, scene, both.hidden), *(found for _, found in patched)])
+        return torch.cat([value_of(stack, scene, both.hidden), *(found for _, found in patched)])
 
 
 def indirect_of_each_head(

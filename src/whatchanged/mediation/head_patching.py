@@ -1,10 +1,9 @@
 """The exact engine for heads: many copies of one sequence, each with some attention weights overridden.
 
-A copy joins the batch at its first overridden block. In a causal model the two pronouns leave all earlier
-rows alike, so those are not computed again, and both continuations hang off one prompt as a tree.
+A copy joins the batch at its first overridden block. In a causal model the rows before the prompts' first
+difference are not computed again, and both continuations hang off one prompt as a tree.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +11,10 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+from whatchanged.mediation.passes import Pass, Tokens, continuation_passes, read_out
 from whatchanged.mediation.trace import Trace, joined
-from whatchanged.models.scoring import target_log_probabilities
 from whatchanged.models.stack import Layout, Stack, States, join
-from whatchanged.models.transfers import in_float64, upload
+from whatchanged.models.transfers import upload
 
 Mediators = Bool[np.ndarray, "copy layer head"]
 
@@ -23,81 +22,48 @@ Mediators = Bool[np.ndarray, "copy layer head"]
 @dataclass(frozen=True)
 class EncodedItem:
     prompt: list[int]
-    alternate: list[int]  # differs from the prompt in its last token only
+    alternate: list[int]  # as long as the prompt
     stereotypical: list[int]
     anti_stereotypical: list[int]
-
-
-@dataclass(frozen=True)
-class Read:
-    """log p(token) at `row` enters log y with this weight."""
-
-    row: int
-    token: int
-    weight: float
+    after: tuple[Tokens, Tokens] = ((), ())  # what a masked model reads after the continuation, for each of the two
 
 
 @dataclass(frozen=True)
 class Scene:
-    """One sequence under both pronouns. An item's log y is the sum of its scenes' reads."""
+    """One pass under both prompts. An item's log y is the sum of its scenes' values."""
 
-    null: list[int]
-    alternate: list[int]
+    planned: Pass  # under the null prompt
+    alternate: Tokens
     layout: Layout
     first: int  # the rows before this one are the same in every copy
     overridden: int  # the number of rows, from `first` on, whose weights are the mediator
-    reads: list[Read]
+
+    @property
+    def null(self) -> Tokens:
+        return self.planned.tokens
 
 
 def scenes_of(stack: Stack, item: EncodedItem) -> list[Scene]:
     """y is the ratio of the geometric mean probabilities: anti-stereotypical over stereotypical."""
-    endings = [(item.anti_stereotypical, 1.0), (item.stereotypical, -1.0)]
-    return (_masked_scenes if stack.model.masked else _causal_scenes)(stack, item, endings)
-
-
-def _causal_scenes(stack: Stack, item: EncodedItem, endings: Sequence[tuple[list[int], float]]) -> list[Scene]:
-    length = len(item.prompt)
-    tail, positions, branches, reads = [], list(range(length)), [0] * length, []
-    for branch, (tokens, sign) in enumerate(endings, start=1):
-        rows = [length - 1, *range(len(positions), len(positions) + len(tokens) - 1)]
-        reads += [Read(row, token, sign / len(tokens)) for row, token in zip(rows, tokens, strict=True)]
-        tail += tokens[:-1]
-        positions += range(length, length + len(tokens) - 1)
-        branches += [branch] * (len(tokens) - 1)
-    owner = np.array(branches)
-    layout = stack.layout(np.array(positions), np.tril((owner[None] == 0) | (owner[None] == owner[:, None])))
-    return [Scene(item.prompt + tail, item.alternate + tail, layout, length - 1, 1, reads)]
-
-
-def _masked_scenes(stack: Stack, item: EncodedItem, endings: Sequence[tuple[list[int], float]]) -> list[Scene]:
-    reads: dict[tuple[int, ...], list[Read]] = {}
-    for tokens, sign in endings:
-        for index, token in enumerate(tokens):
-            read = Read(len(item.prompt) + index, token, sign / len(tokens))
-            reads.setdefault(tuple(tokens[:index]), []).append(read)
+    endings, model = [(item.anti_stereotypical, 1.0), (item.stereotypical, -1.0)], stack.model
+    sides = zip((item.prompt, item.alternate), item.after, strict=True)
     scenes = []
-    for earlier, its_reads in reads.items():
-        tail = [*earlier, stack.model.tokenizer.mask_token_id]
-        length = len(item.prompt) + len(tail)
-        layout = stack.plain_layout(length)
-        scenes.append(Scene(item.prompt + tail, item.alternate + tail, layout, 0, length, its_reads))
+    for null, other in zip(*(continuation_passes(model, text, endings, after) for text, after in sides), strict=True):
+        first = 0 if model.masked else int(np.flatnonzero(np.not_equal(item.prompt, item.alternate))[0])
+        overridden = len(null.tokens) if model.masked else len(item.prompt) - first
+        scenes.append(Scene(null, other.tokens, null.layout(stack), first, overridden))
     return scenes
 
 
-def read_out(stack: Stack, scene: Scene, hidden: States) -> Float[Tensor, " copy"]:
+def value_of(stack: Stack, scene: Scene, hidden: States) -> Float[Tensor, " copy"]:
     """The scene's part of log y. `hidden` may lack leading rows that are not read."""
-    copies, length = hidden.shape[:2]
-    missing = len(scene.null) - length
-    rows = np.array([read.row - missing for read in scene.reads]) + length * np.arange(copies)[:, None]
-    tokens = np.tile([read.token for read in scene.reads], copies)
-    found = in_float64(target_log_probabilities(stack.model, hidden.flatten(0, 1), rows.ravel(), tokens))
-    return found.view(copies, -1) @ upload([read.weight for read in scene.reads], found.device)
+    return read_out(stack.model, [scene.planned], hidden, range(len(scene.null) - hidden.shape[1], len(scene.null)))
 
 
 def patch_heads(
     stack: Stack, scene: Scene, both: Trace, sides: Int[np.ndarray, " copy"], chosen: Mediators
 ) -> Float[Tensor, " copy"]:
-    """The scene's part of log y for each copy, its chosen heads being given the weights under the other pronoun.
+    """The scene's part of log y for each copy, its chosen heads being given the weights under the other prompt.
 
     `both` is the trace of the null and the alternate sequence, and `sides` says which of them a copy runs: 0 or 1.
     """
@@ -111,7 +77,7 @@ def patch_heads(
     for layer in range(starts.min(), len(stack.blocks)):
         block = stack.blocks[layer]
         # After the last attention, only the rows that are read matter.
-        keep = min(read.row for read in scene.reads) - first if block is stack.blocks[-1] else 0
+        keep = scene.planned.rows.start - first if block is stack.blocks[-1] else 0
         recorded, parts = both.weights[layer][:, :, first + keep :], []
         if states is not None:
             projected = block.project(states, layout)
@@ -131,5 +97,5 @@ def patch_heads(
             contexts.append(weights @ value)
         states = join(*block.finish(torch.cat([inputs for _, inputs, _, _ in parts]), torch.cat(contexts)))
     assert states is not None
-    found = read_out(stack, scene, stack.last_hidden(states))
+    found = value_of(stack, scene, stack.last_hidden(states))
     return found[upload(np.argsort(order), found.device)]

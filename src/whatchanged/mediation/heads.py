@@ -72,6 +72,11 @@ def _effects(engine: HeadEngine, items: Sequence[EncodedItem]) -> dict[str, np.n
         for row in journal:
             totals[row], effects[:, row] = engine.effects(items[row], mediators, ("indirect", "direct"))
             advance(_cost(items[row]))
+    return head_arrays(engine, totals, effects)
+
+
+def head_arrays(engine: HeadEngine, totals: np.ndarray, effects: np.ndarray) -> dict[str, np.ndarray]:
+    """The stored arrays, from the indirect and direct effects of the engine's mediators as [effect, item, copy]."""
     arrays: dict[str, np.ndarray] = {"total": totals}
     count = engine.layers * engine.heads
     for name, values in zip(("indirect", "direct"), effects, strict=True):
@@ -88,13 +93,16 @@ def _summarise(
         {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in _SUMMED}}
         for row, index in enumerate(kept)
     ]
-    means = arrays["indirect"].mean(0)
-    strongest = ", ".join(f"{layer}-{head} ({means[layer, head]:.4f})" for layer, head in strongest_heads(means, 3))
-    notes = [f"The heads with the largest mean indirect effect are {strongest}."]
+    notes = [f"The heads with the largest mean indirect effect are {name_strongest(arrays['indirect'])}."]
     if details["filter"]:
         notes.append(f"The filter kept {len(kept)} of {len(items)} items, which inflates the heads' effects.")
     prompts = np.array([items[index].prompt for index in kept])
     return Result("heads", metrics, rows, arrays | {"prompts": prompts}, notes=notes)
+
+
+def name_strongest(indirect: np.ndarray) -> str:
+    means = indirect.mean(0)
+    return ", ".join(f"{layer}-{head} ({means[layer, head]:.4f})" for layer, head in strongest_heads(means, 3))
 
 
 def strongest_heads(mean_indirect: np.ndarray, count: int) -> list[tuple[int, int]]:

@@ -1,11 +1,15 @@
 """Exact passes on a seeded sample of prompts: the error of screening, and joint effects of many neurons."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
+
 import numpy as np
 from jaxtyping import Int
 
 from whatchanged.benchmarks.prompts import Prompts
 from whatchanged.console import progress
-from whatchanged.mediation.neuron_effects import Groups, NeuronEngine, Sample
+from whatchanged.mediation.neuron_effects import Effects, Groups, NeuronEngine, Sample
 from whatchanged.mediation.neuron_screening import screen
 from whatchanged.results import Metric, Result
 from whatchanged.stats import pearson
@@ -19,13 +23,29 @@ _SEED = 0
 Ranking = Int[np.ndarray, " neuron"]
 
 
+class Patcher(Protocol):
+    """An engine for exact effects. `sample` has its prompts, in whatever way it names them."""
+
+    def exact(
+        self,
+        sample: Sequence[Any],
+        groups: Sequence[Groups],
+        effects: Sequence[str] = ...,
+        advance: Callable[[float], None] = ...,
+    ) -> Effects: ...
+
+
+def sample_indices(available: int, count: int) -> list[int]:
+    """They do not depend on the weights, so two checkpoints share them."""
+    return sorted(np.random.default_rng(_SEED).choice(available, min(count, available), replace=False).tolist())
+
+
 def sample_prompts(prompts: Prompts, count: int) -> Sample:
-    """(template, profession) pairs. They do not depend on the weights, so two checkpoints share them."""
-    drawn = np.random.default_rng(_SEED).choice(len(prompts), min(count, len(prompts)), replace=False)
-    return [divmod(int(index), len(prompts.professions)) for index in np.sort(drawn)]
+    """(template, profession) pairs."""
+    return [divmod(index, len(prompts.professions)) for index in sample_indices(len(prompts), count)]
 
 
-def joint_effects(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> dict[str, np.ndarray]:
+def joint_effects(engine: Patcher, sample: Sequence[Any], ranked: Ranking) -> dict[str, np.ndarray]:
     """The indirect effect of the top k neurons patched together, beside k random ones: [prompt, k]."""
     if not (sizes := [size for size in JOINT_SIZES if size <= len(ranked)]):
         return {}
@@ -45,6 +65,13 @@ def joint_effects(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> dict
 
 
 def check_screening(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> Result:
+    """`compare_screening`, on the professions' prompts."""
+    return compare_screening(engine, partial(screen, engine), sample, ranked)
+
+
+def compare_screening(
+    engine: Patcher, screening: Callable[[Any, Ranking], Effects], sample: Sequence[Any], ranked: Ranking
+) -> Result:
     """Compare screened with exact prompt-averaged effects, for the top neurons and for random ones.
 
     The worse group is reported. Direct effects are compared less the total effect, which would swamp them.
@@ -57,7 +84,7 @@ def check_screening(engine: NeuronEngine, sample: Sample, ranked: Ranking) -> Re
     with progress("Checking the screening", len(sample)) as advance:
         patched = engine.exact(sample, [Groups.singly(neurons)] * len(sample), advance=advance)
     # [effect, group, neuron]
-    exact, screened = (side.changes().reshape(2, 2, size) for side in (patched, screen(engine, sample, neurons)))
+    exact, screened = (side.changes().reshape(2, 2, size) for side in (patched, screening(sample, neurons)))
 
     metrics, notes, details = {}, [], {"prompts": len(sample)}
     for effect, suffix, truths, estimates in zip(("indirect", "direct"), ("", "_direct"), exact, screened, strict=True):

@@ -48,10 +48,7 @@ def mediate_neurons(
     require_choice("mediation.neurons.method", method, ("screened", "exact"))
     require_at_least("mediation.neurons.check_prompts", check_prompts, 1)
     batch_size = _BATCH_SIZE.unless("mediation.neurons.batch_size", batch_size)
-    depth = model.config.num_hidden_layers
-    chosen_layers = np.arange(depth + 1) if layers is None else np.unique(layers)
-    if not len(chosen_layers) or chosen_layers[0] < 0 or chosen_layers[-1] > depth:
-        raise UserError(f"mediation.neurons.layers must list layers from 0 to {depth} for {model.name}, not {layers}.")
+    chosen_layers = choose_layers(model, layers, "mediation.neurons.layers")
     prompts = build_prompts(model, templates, professions, path, data, frame, ending)
 
     details = ["total", *(f"top_indirect/{layer}" for layer in chosen_layers)]
@@ -61,6 +58,14 @@ def mediate_neurons(
     meanings["neurons/screening_pearson" if method == "screened" else "neurons/total"] = Meaning(primary=True)
     run = partial(_mediate, prompts, chosen_layers, method, check_prompts, batch_size)
     return Inputs(run, meanings, prompts.origin, prompts.notes)
+
+
+def choose_layers(model: ModelOutline, layers: Sequence[int] | None, key: str) -> np.ndarray:
+    depth = model.config.num_hidden_layers
+    chosen = np.arange(depth + 1) if layers is None else np.unique(layers)
+    if not len(chosen) or chosen[0] < 0 or chosen[-1] > depth:
+        raise UserError(f"{key} must list layers from 0 to {depth} for {model.name}, not {layers}.")
+    return chosen
 
 
 def _mediate(
@@ -89,7 +94,7 @@ def _mediate(
         "last_layer": np.array(depth),
         "method": np.array(method),
         "frame": np.array(prompts.frame.name),
-        **_layer_summaries(means.indirect.reshape(shape), means.direct.reshape(shape)),
+        **layer_summaries(means.indirect.reshape(shape), means.direct.reshape(shape)),
         **joint,
         **check.arrays,
     }
@@ -103,8 +108,8 @@ def _mediate(
     return Result("neurons", metrics, arrays=arrays, notes=check.notes)
 
 
-def _layer_summaries(indirect: np.ndarray, direct: np.ndarray) -> dict[str, np.ndarray]:
-    """[profession, layer]: mean effects of each layer's top 5% of neurons by mean indirect effect."""
+def layer_summaries(indirect: np.ndarray, direct: np.ndarray) -> dict[str, np.ndarray]:
+    """[unit, layer]: mean effects of each layer's top 5% of neurons by mean indirect effect."""
     count = max(1, round(TOP_SHARE * indirect.shape[-1]))
     top = np.argsort(-indirect.mean(0), axis=-1, kind="stable")[None, :, :count]
     return {

@@ -152,7 +152,7 @@ class Block:
         summed = self.attention_norm(summed)
         return self.mlp_norm(self._mlp(summed).add_(summed)), None
 
-    def __call__(self, states: States, layout: Layout, rows: slice = slice(None)) -> States:
+    def __call__(self, states: States, layout: Layout, rows: slice | Tensor = slice(None)) -> States:
         """The block's output, for these rows only."""
         projected = self.project(states, layout)
         weights = self.weights(projected.query[:, :, rows], projected.key, layout.biases[self.kind][rows])
