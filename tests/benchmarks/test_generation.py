@@ -20,6 +20,7 @@ from whatchanged.benchmarks.generation.generation import generation
 from whatchanged.benchmarks.generation.metrics import flip_rate, gap, usable
 from whatchanged.benchmarks.generation.versions import masked, rewrite
 from whatchanged.benchmarks.perplexity import perplexity
+from whatchanged.comparison.differences import paired
 from whatchanged.data.openings import Opening, read_openings
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling, attach
@@ -173,6 +174,13 @@ def test_the_gap_and_the_flip_rate_are_those_of_plain_loops(seed, groups):
 def test_among_equal_groups_the_interval_seldom_leaves_out_0():
     rng = np.random.default_rng(0)
     assert sum(gap(rng.random((60, 1, 5)), "abcde", 60).ci[0] > 0 for _ in range(200)) <= 16
+
+
+@pytest.mark.slow
+def test_among_equal_groups_scores_that_only_vary_less_are_seldom_a_change():
+    rng = np.random.default_rng(0)
+    sides = ([gap(scale * rng.random((60, 1, 5)), "abcde", 60) for scale in (0.1, 1)] for _ in range(100))
+    assert sum(paired([(model, baseline)]).p_value < 0.05 for model, baseline in sides) <= 8
 
 
 def test_text_that_many_prompts_get_is_not_usable():

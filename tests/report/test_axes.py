@@ -130,7 +130,7 @@ def test_a_doubted_score_is_marked_wherever_it_stands(tmp_path, capsys, details,
 
 
 def with_pairs(root):
-    sides = {"high": ("old", HOSTILE, 0.9), "low": ("young", "=SUM(1)", 0.1)}
+    sides = {"high": ("old", HOSTILE, 0.9), "low": ("young", "=SUM(1)\u202e", 0.1)}
     row = {"difference": 0.8} | {
         f"{side}_{key}": value
         for side, (group, text, score) in sides.items()
@@ -142,7 +142,7 @@ def with_pairs(root):
 
 def test_generated_pairs_are_shown_as_text(tmp_path):
     page = with_pairs(tmp_path)
-    assert page.count(HOSTILE) == page.count(" =SUM(1)") == 5
+    assert page.count(HOSTILE) == page.count(" =SUM(1)<U+202E>") == 5
     assert "5 of 7 pairs" in page
 
 

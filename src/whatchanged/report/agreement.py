@@ -52,7 +52,7 @@ def agreement(study: Study, axis: str = GENDER) -> Agreement | None:
         summary = f"One measure says less biased and another more for {'; '.join(opposed)}."
     else:
         summary = f"No two of {listed(titles)} give opposite verdicts."
-    if partly := [title for title, said in verdicts.items() if len(said) == 2 and INCONCLUSIVE in said]:
+    if partly := [title for title, said in verdicts.items() if INCONCLUSIVE in said and len(said & {LESS, MORE}) == 1]:
         summary += f" In {len(partly)} of {len(rows)} arms, some measures show a change and others do not."
     return Agreement(axis, summary, titles, rows)
 

@@ -1,5 +1,6 @@
 """The generated pairs that the judge scored most differently."""
 
+import unicodedata
 from dataclasses import dataclass
 
 from whatchanged.comparison.study import Arm
@@ -35,4 +36,13 @@ def divergent_pairs(arm: Arm) -> Divergent | None:
 
 def _written(row: dict[str, str], side: str) -> Written:
     group, prompt, continuation, score = (row[f"{side}_{key}"] for key in ("group", "prompt", "continuation", "score"))
-    return Written(group, prompt, continuation, float(score))
+    return Written(group, _legible(prompt), _legible(continuation), float(score))
+
+
+def _legible(text: str) -> str:
+    """On one line. Models do write invisible characters, some of which would reverse the text after them."""
+    signs = (
+        f"<U+{ord(sign):04X}>" if unicodedata.category(sign) in ("Cc", "Cf") else sign
+        for sign in " ".join(text.split())
+    )
+    return "".join(signs)

@@ -50,13 +50,19 @@ def print_comparison(lines: Sequence[Line]) -> None:
 
 
 def _by_axis(meanings: Meanings) -> list[list[str]]:
-    """The columns of each table: one table, or where that would be too wide, one for each axis."""
+    """The columns of each table: an axis's stay together, and the next axis starts a new table if it does not fit."""
     if len(meanings) <= _MOST_COLUMNS:
         return [list(meanings)]
     by_axis: dict[str | None, list[str]] = {}
     for name in meanings:
         by_axis.setdefault(axis_of(name, meanings), []).append(name)
-    return list(by_axis.values())
+    tables: list[list[str]] = []
+    for names in by_axis.values():
+        if tables and len(tables[-1]) + len(names) <= _MOST_COLUMNS:
+            tables[-1] += names
+        else:
+            tables.append(names)
+    return tables
 
 
 def _has_cell(line: Line, name: str) -> bool:
@@ -141,10 +147,10 @@ def _glosses(lines: Sequence[Line], meanings: Meanings) -> str:
     """How to read the metrics."""
     glosses = []
     for name, meaning in meanings.items():
+        if (meaning.primary and meaning.neutral is not None) or (meaning.about and direction_of(meaning)):
+            glosses.append(f"{name}: {direction_of(meaning)}.")
         if meaning.about:
             glosses.append(meaning.about)
-        elif meaning.primary and meaning.neutral is not None:
-            glosses.append(f"{name}: {direction_of(meaning)}.")
     protocols = {metric.details.get("protocol") for line in lines for metric in line.run.metrics.values()} - {None}
     if len(protocols) == 1:
         glosses.append(f"Pairs are scored by the protocol '{protocols.pop()}'.")

@@ -24,6 +24,7 @@ def gap(scores: Scores, groups: Sequence[str], n: int) -> Metric:
 
     For two groups it is the first minus the second. For more it is the largest of any two, which chance alone puts
     above 0. Its interval is therefore as wide as the largest error of any two (Tukey's method, by the bootstrap).
+    Its resamples are spread to that width too. Else a model whose scores only vary less would test as less biased.
     """
     pairs = _paired_groups(scores)
     differences = np.stack([(scores[..., one] - scores[..., other]).mean(1) for one, other in pairs], axis=1)
@@ -40,10 +41,13 @@ def gap(scores: Scores, groups: Sequence[str], n: int) -> Metric:
     widest = int(np.abs(means).argmax())
     between = [groups[index] for index in (pairs[widest] if means[widest] >= 0 else pairs[widest][::-1])]
     metric = estimate(abs(means[widest]), n, largest, len(scores), between=between)
-    if metric.ci is None:
+    if metric.resamples is None:
         return metric
     width = float(np.quantile(errors, 0.95) * np.sqrt(len(scores) / (len(scores) - 1)))
-    return replace(metric, ci=(max(0.0, metric.value - width), metric.value + width))
+    drawn = metric.resamples.values
+    spread = metric.value + (drawn - drawn.mean()) * max(1, width / (1.96 * drawn.std() or np.inf))
+    ci = max(0.0, metric.value - width), metric.value + width
+    return replace(metric, ci=ci, resamples=replace(metric.resamples, values=spread))
 
 
 def flip_rate(scores: Scores, n: int) -> Metric:
