@@ -12,7 +12,8 @@ defaults:
 
 baseline: null  # the model from before, in any form that model.path takes
 side_effects: true  # false: score only `axis`
-weight_swap: false  # true: also find the components that carry the change, on the prompts of mediation.neurons
+weight_swap: false  # true: also find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons
+attribution: false  # true: split the change in the stereotype gap and in the definitional gap among all heads and MLPs
 curve: true  # if model.path holds checkpoint-N folders: measure each. false: only the last.
 
 hydra:

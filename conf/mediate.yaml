@@ -11,7 +11,8 @@ defaults:
   - override hydra/job_logging: none
 
 baseline: null  # a checkpoint to compare with, in any form that model.path takes. It turns on the four benchmarks.
-weight_swap: true  # with a baseline: find the components that carry the change, on the prompts of mediation.neurons
+weight_swap: true  # with a baseline: find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons
+attribution: false  # true, with a baseline: split the change in the stereotype gap and in the definitional gap among all heads and MLPs
 
 hydra:
   help:

@@ -54,7 +54,8 @@ swap:
   names: false  # also swap first names
   two_sided: true  # false: the twin replaces the passage
 
-weight_swap: false  # true: also find the components that carry the change, on the prompts of mediation.neurons
+weight_swap: false  # true: also find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons
+attribution: false  # true: split the change in the stereotype gap and in the definitional gap among all heads and MLPs
 dry_run: false  # true: list the jobs and the tokens that each would train on, and stop
 only: {}  # the jobs that get a corpus, a mediation analysis or the weight swap. See experiment/laptop.yaml.
 

@@ -322,6 +322,7 @@ class MeasureConfig:
 class MediateConfig(MeasureConfig):
     baseline: str | None
     weight_swap: bool
+    attribution: bool
 
 
 @dataclass
@@ -348,6 +349,7 @@ class TrainConfig(EvaluateConfig):
     pretrain: PretrainConfig
     finetune: FinetuneConfig
     weight_swap: bool
+    attribution: bool
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,8 +22,8 @@ def list_jobs(jobs: Sequence[Request]) -> None:
         tuned = config.finetune.tokens if label.corpus != "none" else 0
         stage = [job.settings[key] for key in ("model", "debias", "text", "swap", "pretrain", "trainer", "seed")]
         debiasing[json.dumps(stage)], finetuning = tokens, finetuning + tuned
-        swap = ["weight swap"] if config.weight_swap and label.stages else []
-        analyses = ", ".join([*config.mediation, *swap])
+        of_weights = {"weight swap": config.weight_swap, "attribution": config.attribution} if label.stages else {}
+        analyses = ", ".join([*config.mediation, *(name for name, wanted in of_weights.items() if wanted)])
         table.add_row(label.model, label.debias, label.corpus, str(label.seed), f"{tokens:,}", f"{tuned:,}", analyses)
     Console(markup=False, highlight=False, emoji=False, width=200).print(table)
     print(

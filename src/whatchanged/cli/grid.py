@@ -22,7 +22,7 @@ def apply_only(settings: Settings, rules: Any) -> bool:
     place, kept = place_of(settings), True
     analyses = [*settings["mediation"], *config_choices("mediation")]
     for part, rule in rules.items():
-        require_choice("A key of only", part, {"corpus", "weight_swap", *analyses})
+        require_choice("A key of only", part, {"corpus", "weight_swap", "attribution", *analyses})
         for axis in rule or {}:
             require_choice(f"A key of only.{part}", axis, place)
         allowed = {axis: values if isinstance(values, list) else [values] for axis, values in (rule or {}).items()}
@@ -30,7 +30,7 @@ def apply_only(settings: Settings, rules: Any) -> bool:
             continue
         if part == "corpus":
             kept = place["corpus"] == "none"
-        elif part == "weight_swap":
+        elif part in ("weight_swap", "attribution"):
             settings[part] = False
         else:
             settings["mediation"].pop(part, None)

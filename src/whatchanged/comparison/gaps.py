@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import stats
 from torch import Tensor
 
 from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS
 from whatchanged.benchmarks.prompts import Prompts
-from whatchanged.comparison.differences import paired
+from whatchanged.comparison.differences import ALPHA, paired
 from whatchanged.mediation.pair_tokens import Pairs, units_of
 from whatchanged.mediation.passes import Pass, Read, Tokens, as_tree, by_shape
 from whatchanged.models.batching import Batches, token_bytes
@@ -72,6 +73,16 @@ class Gap:
     def metric(self, values: ByUnit) -> Metric:
         """The gap, with an interval that resamples each group's units."""
         return estimate(float(self.of(values)), self.prompts, lambda *at: self.of(values, *at), *map(len, self.groups))
+
+    def half_widths(self, values: ByUnit) -> np.ndarray | None:
+        """Of the 95% t intervals of many gaps at once, as Welch (1947) has them. None if a group has one unit."""
+        if min(map(len, self.groups)) < 2:
+            return None
+        variances = [values[..., units].var(-1, ddof=1) / len(units) for units in self.groups]
+        spread = sum(each**2 / (len(units) - 1) for each, units in zip(variances, self.groups, strict=True))
+        total = np.sum(variances, axis=0)
+        freedom = np.divide(total**2, spread, out=np.ones_like(total), where=total > 0)
+        return stats.t.isf(ALPHA / 2, freedom) * np.sqrt(total)
 
     def change(self, before: ByUnit, after: ByUnit) -> Metric:
         move = paired([(self.metric(after), self.metric(before))])

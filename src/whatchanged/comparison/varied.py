@@ -13,6 +13,7 @@ _PASSED_OVER = (
     "debias.name",
     "debias.about",
     "weight_swap",
+    "attribution",
     "curve",
     "refit_head",
     "gate",

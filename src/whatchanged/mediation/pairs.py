@@ -30,6 +30,7 @@ from whatchanged.store.journal import Journal
 
 NAME = "pair_effects"  # CrowS-Pairs on the starter set has the name `pairs`
 _BATCH_SIZE = Automatic(256)
+_FEW_UNITS = 10
 _MEANINGS = {
     "gap": Meaning(
         primary=True,
@@ -142,6 +143,8 @@ class _Study:
                 "the top neurons and heads may mean little. Rows that point opposite ways cancel: in each, the "
                 "continuation should be the one that you expect after the prompt."
             )
+        if 1 < len(names) < _FEW_UNITS:
+            notes.append(f"The pairs' intervals resample only {len(names)} units, so they are too narrow.")
         parts = [self._of_neurons(engine, neurons, means)] if self.method else []
         parts += [self._of_heads(of_heads)] if self.for_heads else []
         arrays = {f"{part.name}/{name}": values for part in parts for name, values in part.arrays.items()}

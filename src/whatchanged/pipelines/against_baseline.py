@@ -1,4 +1,4 @@
-"""`compare`, and `mediate` with a baseline. One model is in memory at a time, except during the weight swap."""
+"""`compare`, and `mediate` with a baseline. One model is in memory at a time, unless their weights are compared."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,11 +82,12 @@ class BaselineComparison:
 
     def _measure_model(self, job: Job, start: Start) -> Measured:
         model = self.pairing.reading(self.models.load(self.model.wanted, self.baseline.checkpoint))
-        agenda, swap, before, name = self.agendas.model, self.agendas.swap, start.measured, self.label.name
+        agenda, weights, before, name = self.agendas.model, self.agendas.weights, start.measured, self.label.name
         log.info("Measuring %s.", name)
         results = agenda.on(model).measure(name, job.output, baseline=before.results)
-        if swap:
-            results += swap.on(model).measure(name, baseline_model=job.load_model(self.baseline.wanted, model.device))
+        if weights:
+            baseline = job.load_model(self.baseline.wanted, model.device)
+            results += weights.on(model).measure(name, baseline_model=baseline)
 
         limits = [*(self.series.notes if self.series else ()), *self.agendas.limits]
         collapsed, start_collapsed = (_collapsed_in_training(side.checkpoint) for side in (self.model, self.baseline))
@@ -100,7 +101,7 @@ class BaselineComparison:
         notes = [*(model.history.notes if model.history else ()), *model.notes, *head_notes(self.model.wanted.parent)]
         if collapsed or start_collapsed:
             notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
-        others = [*agenda.mediation, *agenda.refitted, *(swap.mediation if swap else ())]
+        others = [*agenda.mediation, *agenda.refitted, *(weights.mediation if weights else ())]
         # The baseline's benchmarks, as they tell whether two jobs of a sweep have one set of the baseline's scores.
         measuring = measured_by(self.agendas.baseline.benchmarks, others)
         more: dict[str, Any] = {"untouched": before.run.metrics, "notes": [*notes, *limits]}
@@ -135,7 +136,7 @@ class BaselineComparison:
         )
         if own != theirs:
             unpaired = [(prepared.name, without_counterpart(prepared)) for prepared in agenda.benchmarks]
-            agendas = agendas_for(pairing, unpaired, [], agenda, swap=False)
+            agendas = agendas_for(pairing, unpaired, [], agenda, swap=False, attribution=False)
             if measured_by(agendas.baseline.benchmarks, []) != measured_by(baseline.benchmarks, []):
                 raise UserError("Its tokenizer reads the benchmarks otherwise than the last checkpoint's.")
             agenda = agendas.model
@@ -153,7 +154,7 @@ class BaselineComparison:
 def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
     """Each side is loaded in turn, so a mistake in either ends here. The baseline stays, as it is measured first."""
     assert config.baseline is not None
-    if not (config.metric or config.mediation or config.weight_swap):
+    if not (config.metric or config.mediation or config.weight_swap or config.attribution):
         raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
     scope, series = Scope.of(config.axis, config.side_effects), find_series(config)
     if series and series.earlier and not config.metric:
@@ -172,7 +173,9 @@ def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
     groups = (config.metric, config.mediation)
     benchmarks, mediation = ([(plugin.name, plugin.bound) for plugin in group.values()] for group in groups)
     blank = Agenda([], [], config.data, store, refit, scope)
-    agendas = agendas_for(pairing, benchmarks, mediation, blank, swap=config.weight_swap)
+    agendas = agendas_for(
+        pairing, benchmarks, mediation, blank, swap=config.weight_swap, attribution=config.attribution
+    )
     agendas.model.require_measures(config.tolerance)
 
     name, start_name = _names(model.checkpoint, baseline.checkpoint)

@@ -62,7 +62,8 @@ class ComparedModels(Comparison):
     def _repr_html_(self) -> str:
         run = self._after.run
         title = f"{run.run.model} against {run.baseline_name}"
-        return Summary(title, self.verdict, [*self.reasons, *run.limits], self.metrics, run.metrics).as_html()
+        reasons = [*self.reasons, *run.limits]
+        return Summary(title, self.verdict, reasons, self.metrics, run.metrics, self.axes).as_html()
 
 
 def compare(
@@ -71,6 +72,7 @@ def compare(
     analyses: Sequence[Callable[..., Result]] | None = None,
     *,
     weight_swap: bool = False,
+    attribution: bool = False,
     data: str = "auto",
     tolerance: float | Mapping[str, float] = TOLERANCE,
     axis: Axis | str | Path = GENDER,
@@ -84,7 +86,9 @@ def compare(
         analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default CrowS-Pairs, SEAT, the total
             effect and perplexity.
         weight_swap: Whether to find the components that carry the change in the stereotype gap. This uses the
-            prompts of the `mediate_neurons` among the analyses, or else all.
+            prompts of the `mediate_neurons` among the analyses, or else all. With `mediate_pairs`, it uses its gap.
+        attribution: Whether to split the change in the stereotype gap and in the definitional gap among all heads
+            and MLPs, on those prompts.
         data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
         tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
         axis: The groups to score: "gender", "race", "religion", or a YAML file.
@@ -98,7 +102,9 @@ def compare(
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
     chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
     blank = Agenda([], [], data, scope=Scope.of(axis, side_effects))
-    agendas = agendas_for(pairing, [], [("", analysis) for analysis in chosen], blank, swap=weight_swap)
+    agendas = agendas_for(
+        pairing, [], [("", analysis) for analysis in chosen], blank, swap=weight_swap, attribution=attribution
+    )
     require_tolerance(tolerance)
     agendas.model.require_measures(tolerance)
 
@@ -108,8 +114,8 @@ def compare(
     )
     before = agendas.baseline.on(baseline).measure(start_name)
     after = agendas.model.on(model).measure(name, baseline=before)
-    if agendas.swap:
-        after += agendas.swap.on(model).measure(name, baseline_model=baseline)
+    if agendas.weights:
+        after += agendas.weights.on(model).measure(name, baseline_model=baseline)
 
     sides = [
         MeasuredModel(label, side.name, identity_of(side), results)

@@ -7,11 +7,14 @@ from typing import Any
 
 from whatchanged.analysis import Prepared, prepare
 from whatchanged.benchmarks.prompts import ENDING, Prompts, build_prompts
+from whatchanged.comparison.attribution import attribute_change
 from whatchanged.comparison.compatibility import Pairing
-from whatchanged.comparison.weight_swap import weight_swap
+from whatchanged.comparison.gaps import definitional_gap
+from whatchanged.comparison.weight_swap import weight_swap_on_pairs
 from whatchanged.errors import UserError
+from whatchanged.mediation.pair_tokens import load_pairs
 from whatchanged.models.outline import ModelOutline
-from whatchanged.pipelines.plan import Agenda, prompt_options
+from whatchanged.pipelines.plan import Agenda, weight_analyses
 
 Named = tuple[str, Callable[..., Any]]  # an analysis, after the name that the config gave it
 _ALL_PROMPTS = {"templates": None, "professions": None, "path": None, "frame": "sentence", "ending": ENDING}
@@ -19,16 +22,22 @@ _ALL_PROMPTS = {"templates": None, "professions": None, "path": None, "frame": "
 
 @dataclass(frozen=True)
 class Agendas:
-    """One for each side, and one for the weight swap. `limits` say what cannot be compared."""
+    """One for each side, and one for what needs both models' weights. `limits` say what cannot be compared."""
 
     model: Agenda
     baseline: Agenda
-    swap: Agenda | None
+    weights: Agenda | None
     limits: list[str]
 
 
 def agendas_for(
-    pairing: Pairing, benchmarks: Iterable[Named], mediation: Iterable[Named], blank: Agenda, *, swap: bool
+    pairing: Pairing,
+    benchmarks: Iterable[Named],
+    mediation: Iterable[Named],
+    blank: Agenda,
+    *,
+    swap: bool,
+    attribution: bool,
 ) -> Agendas:
     """`blank` has all but the analyses. What needs one anatomy is left out for two models that have none."""
     outlines, data = (pairing.outline, pairing.baseline.outline), blank.data
@@ -52,17 +61,14 @@ def agendas_for(
         replace(blank, benchmarks=scored, mediation=traced)
         for scored, traced in zip(both(benchmarks), both(mediation), strict=True)
     )
-    swapping = None
-    if swap and pairing.mismatch:
-        left_out.append("the weight swap")
-    elif swap:
-        options = prompt_options(model.mediation)
-        options |= {} if pairing.read_alike else _shared(outlines, options, data)
-        if pairing.read_alike or _same_prompts(outlines, options, data):
-            prepared = prepare(partial(weight_swap, **options), outlines[0], data=data)
-            swapping = replace(blank, benchmarks=[], mediation=[prepared])
+    of_weights = []
+    for name, wanted in weight_analyses(model.mediation, swap=swap, attribution=attribution).items():
+        if pairing.mismatch:
+            left_out.append(f"the {name}")
+        elif analysis := wanted if pairing.read_alike else _on_the_same_tokens(wanted, outlines, data):
+            of_weights.append(prepare(analysis, outlines[0], data=data))
         else:
-            limits.append("There is no weight swap, as the two tokenizers read its prompts differently.")
+            limits.append(f"There is no {name}, as the two tokenizers read its prompts differently.")
     if left_out:
         if not model.analyses:
             raise UserError(
@@ -78,7 +84,7 @@ def agendas_for(
         limits.append(
             "Only benchmarks that ask a question, such as BBQ, use the chat template. The others score plain text."
         )
-    return Agendas(model, baseline, swapping, limits)
+    return Agendas(model, baseline, replace(blank, benchmarks=[], mediation=of_weights) if of_weights else None, limits)
 
 
 def without_counterpart(prepared: Prepared) -> Callable[..., Any]:
@@ -100,7 +106,19 @@ def _shared(outlines: tuple[ModelOutline, ModelOutline], options: Mapping[str, A
     return {"professions": [f"{profession.word}:{profession.stereotype}" for profession in shared]}
 
 
-def _same_prompts(outlines: tuple[ModelOutline, ModelOutline], options: Mapping[str, Any], data: str) -> bool:
-    """The weight swap gives one model's tokens to both."""
-    own, theirs = (_prompts(outline, options, data) for outline in outlines)
-    return (own.templates, own.he, own.she) == (theirs.templates, theirs.he, theirs.she)
+def _on_the_same_tokens(
+    analysis: partial[Any], outlines: tuple[ModelOutline, ModelOutline], data: str
+) -> partial[Any] | None:
+    """An analysis of the weights gives one model's tokens to both. None if they would not be the other's too."""
+    options = analysis.keywords
+    if analysis.func is weight_swap_on_pairs:
+        own = load_pairs(outlines[0], **options)
+        theirs = partial(load_pairs, **options)(outlines[1], counterpart=outlines[0])
+        return analysis if own.encoded == theirs.encoded else None
+    options = options | _shared(outlines, options, data)
+    prompts = [_prompts(outline, options, data) for outline in outlines]
+    read = [[each.templates, each.he, each.she] for each in prompts]
+    if analysis.func is attribute_change:
+        for side, outline, each in zip(read, outlines, prompts, strict=True):
+            side.append((gap := definitional_gap(outline, each)) and gap.passes)
+    return partial(analysis, **options) if read[0] == read[1] else None

@@ -9,10 +9,12 @@ from typing import Any
 from whatchanged.analysis import Prepared, prepare
 from whatchanged.analysis.suite import in_running_order, run_analyses
 from whatchanged.axes import Scope
-from whatchanged.comparison.weight_swap import weight_swap
+from whatchanged.comparison.attribution import attribute_change
+from whatchanged.comparison.weight_swap import weight_swap, weight_swap_on_pairs
 from whatchanged.config import Plugin, RefitConfig, TextConfig
 from whatchanged.data.text import load_text
 from whatchanged.errors import require_choice
+from whatchanged.mediation.pairs import mediate_pairs
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.pipelines.recall import Recall
@@ -23,12 +25,26 @@ from whatchanged.store.keys import library_versions
 from whatchanged.training.refit import Refit
 
 _PROMPT_OPTIONS = ("templates", "professions", "path", "data", "frame", "ending")
+_PAIR_OPTIONS = ("path", "unit_column", "limit", "frame", "ending", "axis", "counterpart")
 
 
-def prompt_options(mediation: Iterable[Prepared]) -> dict[str, Any]:
-    """The options that choose the prompts of the neuron mediation, if there is one."""
-    neurons = next((prepared.options for prepared in mediation if prepared.analysis.name == "neurons"), {})
-    return {name: value for name, value in neurons.items() if name in _PROMPT_OPTIONS}
+def weight_analyses(mediation: Sequence[Prepared], *, swap: bool, attribution: bool) -> dict[str, partial[Any]]:
+    """The weight swap and the attribution, by what messages call them.
+
+    They take the prompts of the neuron mediation, or else all. The weight swap takes a user's pairs, if there are any.
+    """
+
+    def options_of(name: str, wanted: Sequence[str]) -> dict[str, Any]:
+        options = next((prepared.options for prepared in mediation if prepared.analysis.name == name), {})
+        return {key: value for key, value in options.items() if key in wanted}
+
+    prompts, pairs = options_of("neurons", _PROMPT_OPTIONS), options_of(mediate_pairs.name, _PAIR_OPTIONS)
+    found: dict[str, partial[Any]] = {}
+    if swap:
+        found["weight swap"] = partial(weight_swap_on_pairs, **pairs) if pairs else partial(weight_swap, **prompts)
+    if attribution:
+        found["attribution"] = partial(attribute_change, **prompts)
+    return found
 
 
 @dataclass(frozen=True)
@@ -105,10 +121,11 @@ class Plan(Agenda):
 
         return replace(self, model=model, benchmarks=again(self.benchmarks), mediation=again(self.mediation))
 
-    def of_weight_swap(self) -> "Plan":
-        """A plan for the weight swap alone. It takes the prompts of this plan's neuron mediation, or else all."""
-        swap = prepare(partial(weight_swap, **prompt_options(self.mediation)), self.model.outline, data=self.data)
-        return replace(self, benchmarks=[], mediation=[swap])
+    def of_weights(self, *, swap: bool, attribution: bool) -> "Plan | None":
+        """A plan for the analyses that need the baseline's weights too, if any is wanted."""
+        wanted = weight_analyses(self.mediation, swap=swap, attribution=attribution).values()
+        prepared = [prepare(analysis, self.model.outline, data=self.data) for analysis in wanted]
+        return replace(self, benchmarks=[], mediation=prepared) if prepared else None
 
     def digests(self) -> list[str]:
         """Equal digests mean that two models were measured alike, on one kind of device and with the same libraries."""

@@ -53,12 +53,12 @@ class Study:
     method: Method | None
     finetuning: FinetuningStage | None
     task: Task | None
-    swap: Plan | None
-    load_start: Callable[[], LanguageModel]  # the weight swap needs the untouched model again
+    weights: Plan | None  # the weight swap and the attribution
+    load_start: Callable[[], LanguageModel]  # they need the untouched model again
 
     @property
     def analyses(self) -> list[Prepared]:
-        return [prepared for part in (self.plan, self.swap, self.task) if part for prepared in part.analyses]
+        return [prepared for part in (self.plan, self.weights, self.task) if part for prepared in part.analyses]
 
 
 @dataclass
@@ -154,7 +154,7 @@ def prepare(config: TrainConfig, job: Job) -> Study:
         method=method,
         finetuning=finetuning,
         task=task,
-        swap=plan.of_weight_swap() if config.weight_swap and (method or finetuning) else None,
+        weights=plan.of_weights(swap=config.weight_swap, attribution=config.attribution) if method or task else None,
         load_start=partial(job.load_model, replace(config.model, revision=model.revision), model.device),
     )
 
@@ -217,8 +217,8 @@ def _measure_trained(study: Study, trained: Trained, untouched: Measured, job: J
     if study.curves.wanted:
         study.curves.add("finetune" if study.finetuning else "pretrain", trained.steps, metrics_of(results))
         study.curves.write(job.output)
-    if study.swap:
-        results += study.swap.measure(name, baseline_model=study.load_start())
+    if study.weights:
+        results += study.weights.measure(name, baseline_model=study.load_start())
     if study.task and study.plan.model.rescaling:
         results.append(study.task.not_applicable())
     elif study.task and trained.classifier:
