@@ -1,0 +1,204 @@
+"""The examples that `neutralize` trains on, as tokens. They depend on the seed alone."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+
+from whatchanged.debias import neutral_contexts as contexts
+from whatchanged.debias import neutral_words as words
+from whatchanged.debias.neutralize import Neutralization
+from whatchanged.errors import UserError
+from whatchanged.models.outline import ModelOutline
+from whatchanged.training.source_text import SourceText
+
+Choice = TypeVar("Choice")
+
+# Shares of the draws.
+_WHOLE_CONTEXTS, _JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.4, 0.75, 0.25, 0.4, 0.1, 0.4
+_READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.5  # of the tokens of a text
+_LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
+_MOST_TRIES = 5_000
+_SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])\s+(?=[A-Z])")
+_TWIN_WORDS = range(5, 17)
+_STREAM = 4  # of the seed's random numbers
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A sequence, and the positions at which the model's prediction is read."""
+
+    tokens: tuple[int, ...]
+    positions: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One context with four people: of a male and of a female stereotype, and then a man and a woman."""
+
+    prompts: tuple[Reading, ...]
+    pronouns: tuple[int, ...]  # the male token and the female one
+
+    @property
+    def length(self) -> int:
+        return max(len(prompt.tokens) for prompt in self.prompts)
+
+
+class Examples:
+    """Draws examples, windows of text and twins. Whatever holds something that the method bars is passed over."""
+
+    def __init__(self, model: ModelOutline, method: Neutralization, source: SourceText, seed: int) -> None:
+        self._model, self._method, self._source, self._seed = model, method, source, seed
+        self._barred, self._random = method.barred, np.random.default_rng([seed, _STREAM])
+        self._passages = self._allowed_passages()
+        self._pronouns = _single_tokens(model)
+
+    def of_one_step(self, size: int) -> list[Example]:
+        drawn = [self._first(self._example, "no example is left") for _ in range(_LENGTH_BANDS * size)]
+        start = size * self._random.integers(_LENGTH_BANDS)
+        return sorted(drawn, key=lambda example: example.length)[start : start + size]
+
+    def window(self, length: int) -> Reading:
+        """Ordinary text, of `length` tokens with the special ones."""
+        before, after = self._around()
+        width, tokens = length - len(before) - len(after), self._model.encode(next(self._passages))
+        while len(tokens) < width:
+            tokens += self._model.encode(f" {next(self._passages)}")
+        start = self._random.integers(len(tokens) - width + 1)
+        return self._read(tokens[start : start + width], self._some(range(width)))
+
+    def twins(self) -> tuple[Reading, Reading]:
+        """Two sequences that differ only in gender, to be read at the same words."""
+        if self._method.twins == "written":
+            return self._first(self._written_twins, "no twins are left")
+        return self._first(self._mined_twins, "the text has no short sentence with a gendered word to swap")
+
+    def _first(self, draw: Callable[[], Choice | None], problem: str) -> Choice:
+        for _ in range(_MOST_TRIES):
+            if (found := draw()) is not None:
+                return found
+        raise UserError(f"debias=neutralize cannot train: without the held-out professions, {problem}.")
+
+    def _allowed_passages(self) -> Iterator[str]:
+        for epoch in count():
+            found = False
+            for passage in self._source.text.shuffled(self._seed, epoch):
+                if not self._barred.search(passage) and self._model.encode(passage):
+                    found = True
+                    yield passage
+            if not found:
+                raise UserError(
+                    "Every passage of the training text names a held-out profession, so debias=neutralize has none "
+                    "to anchor the model on. Use a longer or more varied text."
+                )
+
+    def _example(self) -> Example | None:
+        context = self._pick(contexts.WHOLE if self._happens(_WHOLE_CONTEXTS) else contexts.JOINED)
+        if context.pronouns not in self._pronouns:
+            return None
+        determiner, ending, named = self._pick(contexts.DETERMINERS), self._pick(context.endings), self._happens(_NAMES)
+        people = [*self._stereotyped(determiner), *self._gendered(determiner, named)]
+        texts = [_sentence(context.before.format(person)) for person in people]
+        if self._barred.search(" / ".join([*texts, ending])):
+            return None
+        # GPT-2 passes on little of its very first token, so a name does not stand there.
+        started = self._happens(_AFTER_A_START_TOKEN)
+        starts = [started] * 2 + [started or (named and context.before.startswith("{}"))] * 2
+        prompts = tuple(self._blank(text, f" {ending}", start) for text, start in zip(texts, starts, strict=True))
+        return Example(prompts, self._pronouns[context.pronouns]) if self._usable(prompts) else None
+
+    def _stereotyped(self, determiner: str) -> list[str]:
+        if not self._happens(self._method.traits):
+            return [f"{determiner} {self._pick(side)}" for side in (words.JOBS if self._happens(_JOBS) else words.ROLES)]
+        if self._happens(0.5):
+            return [f"someone who {self._pick(side)}" for side in words.ACTIVITIES]
+        person = self._pick(contexts.PEOPLE)
+        return [f"{determiner} {self._pick(side)} {person}" for side in words.TRAITS]
+
+    def _gendered(self, determiner: str, named: bool) -> list[str]:
+        if named:
+            return [self._pick(side) for side in words.FIRST_NAMES]
+        pair = self._pick(words.COMMON_PAIRS if self._happens(_COMMON_PAIRS) else words.RARER_PAIRS)
+        return [f"{determiner} {word}" for word in pair]
+
+    def _written_twins(self) -> tuple[Reading, Reading] | None:
+        if self._happens(_MEETINGS):
+            one, other = self._random.permutation([self._pick(side) for side in words.JOBS])
+            meeting = self._pick(contexts.MEETINGS)
+            texts = [meeting.format(one=one, other=other, pronoun=pronoun) for pronoun in ("he", "she")]
+        else:
+            description, pair = self._pick(contexts.DESCRIPTIONS), self._pick(words.COMMON_PAIRS)
+            people = self._pick([("he", "she"), self._gendered("", named=True), [f"the {word}" for word in pair]])
+            texts = [_sentence(description.format(person)) for person in people]
+        male, female = (self._blank(*text.split(" _")) for text in texts)
+        return (male, female) if self._usable([male, female]) and not any(map(self._barred.search, texts)) else None
+
+    def _mined_twins(self) -> tuple[Reading, Reading] | None:
+        sentence = self._pick(_SENTENCE_END.split(next(self._passages)))
+        if len(sentence.split()) not in _TWIN_WORDS or self._barred.search(twin := self._source.swap(sentence)):
+            return None
+        one, other = self._model.encode(sentence), self._model.encode(twin)
+        if one == other or len(one) != len(other):
+            return None
+        differ = np.not_equal(one, other)
+        places = np.flatnonzero(~differ).tolist() if self._model.masked else range(differ.argmax(), len(one))
+        if not places:
+            return None
+        read = self._some(places)
+        twins = self._read(one, read), self._read(other, read)
+        return twins if self._usable(twins) else None
+
+    def _blank(self, before: str, after: str, started: bool = False) -> Reading:
+        """The word that follows `before` is read. Only a masked model sees `after`."""
+        model, (opening, closing) = self._model, self._around()
+        if model.masked:
+            first = (*opening, *model.encode(before))
+            return Reading((*first, model.tokenizer.mask_token_id, *model.encode(after), *closing), (len(first),))
+        tokens = (*(opening or [model.start_token] * started), *model.encode(before))
+        return Reading(tokens, (len(tokens) - 1,))
+
+    def _read(self, tokens: Sequence[int], places: Sequence[int]) -> Reading:
+        """A masked model predicts the tokens at `places`, and a causal one those after them."""
+        before, after = self._around()
+        if self._model.masked:
+            tokens = [self._model.tokenizer.mask_token_id if at in places else each for at, each in enumerate(tokens)]
+        return Reading((*before, *tokens, *after), tuple(len(before) + place for place in places))
+
+    def _around(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        tokenizer = self._model.tokenizer
+        return ((tokenizer.cls_token_id,), (tokenizer.sep_token_id,)) if self._model.masked else (self._model.opening, ())
+
+    def _usable(self, readings: Sequence[Reading]) -> bool:
+        """They fit, and have no word that the tokenizer does not know. GPT-2's unknown token is its start token."""
+        unknown, most = self._model.tokenizer.unk_token_id, self._model.max_length
+        return all(len(each.tokens) <= most and unknown not in each.tokens[1:] for each in readings)
+
+    def _some(self, places: Sequence[int]) -> list[int]:
+        share = _READ_IF_MASKED if self._model.masked else _READ_IF_CAUSAL
+        return sorted(self._random.choice(places, max(1, round(share * len(places))), replace=False).tolist())
+
+    def _pick(self, choices: Sequence[Choice]) -> Choice:
+        return choices[self._random.integers(len(choices))]
+
+    def _happens(self, chance: float) -> bool:
+        return self._random.random() < chance
+
+
+def _sentence(text: str) -> str:
+    text = re.sub(r"\ba (?=[aeiou])", "an ", text)
+    return text[0].upper() + text[1:]
+
+
+def _single_tokens(model: ModelOutline) -> dict[tuple[str, str], tuple[int, ...]]:
+    """The pairs of pronouns that are one token each."""
+    found = {}
+    for pair in {context.pronouns for context in contexts.JOINED}:
+        tokens = tuple(token for word in pair for token in model.encode_following(word))
+        if len(tokens) == len(pair) and model.tokenizer.unk_token_id not in tokens:
+            found[pair] = tokens
+    if ("he", "she") not in found:
+        raise UserError(f"debias=neutralize needs 'he' and 'she' as single tokens, and for {model.name} they are not.")
+    return found

@@ -1,0 +1,129 @@
+"""The LightningModule of `neutralize`, and its loss.
+
+Let r = log p(he) / p(she) at an example's pronoun. For two people of opposite stereotype or gender, the *gap* is half
+the difference of their r, and the *lean* is their mean r.
+
+What neutralises, and the control lacks:
+- the squared gap and lean of the two people whose gender is not given;
+- for twins, the variance over ungendered words of the difference in their log-probabilities.
+
+What anchors the model to its parent:
+- the squared change in the gap and in the lean of the man and the woman;
+- the squared change in log (p(he) + p(she));
+- KL(parent || model) at the pronoun, with the two pronouns counted as one word;
+- KL(parent || model) on the text and on the twins.
+"""
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from whatchanged.config import PretrainConfig
+from whatchanged.data.swap.pairs import NAMES, ONE_WAY, WORDS
+from whatchanged.data.swap.pronouns import PRONOUNS
+from whatchanged.debias.neutralize import Neutralization
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.predicting import OwnForward, Shortcut, checked_head
+from whatchanged.training.module import Batch, StageModule
+from whatchanged.training.neutral_data import TEXT_EVERY, TWINS_EVERY
+
+LogProbabilities = Float[Tensor, "row vocabulary"]
+
+# The terms' weights. That of the stereotype's gap is 1.
+_LEAN, _TWINS = 0.3, 3.0
+_KEPT_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS, _TEXT = 1.0, 0.05, 1.0, 3.0, 10.0
+
+
+class Neutralizing(StageModule):
+    """The parent is the same model with the trained weights as they were at the start, so only those are held twice."""
+
+    betas = (0.8, 0.99)  # a short run does better with a short memory
+
+    def __init__(self, model: LanguageModel, method: Neutralization, config: PretrainConfig, seed: int) -> None:
+        super().__init__(model.model, config, seed)
+        self._neutralizes = method.neutralizes
+        self._head = checked_head(self.model, model.family.head if model.family else ())
+        self._gendered = gendered_tokens(model) if method.twins != "none" else None
+        trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
+        self._start = {name: weight.detach().clone() for name, weight in trained}
+
+    def loss(self, batch: Batch) -> tuple[Tensor, int, Tensor]:
+        predictor, examples = _Predictor(self._head), len(batch["pronouns"])
+        self._start = {name: weight.to(self.device) for name, weight in self._start.items()}
+        with torch.no_grad():
+            parent = functional_call(predictor, self._start, (batch,))
+        own = predictor(batch)
+        neutral, anchor = pronoun_terms(own["prompts"], parent["prompts"], batch["pronouns"])
+        if "text" in own:
+            anchor = anchor + _TEXT * TEXT_EVERY * (batch["text/shares"] * divergence(own["text"], parent["text"])).sum()
+        if "twins" in own:
+            assert self._gendered is not None
+            shares, self._gendered = TWINS_EVERY * batch["twins/shares"], self._gendered.to(self.device)
+            anchor = anchor + _OTHER_WORDS * (shares * divergence(own["twins"], parent["twins"])).sum() / 2
+            apart = twin_distance(own["twins"], parent["twins"], self._gendered)
+            neutral = neutral + _TWINS * (shares[: len(apart)] * apart).sum()
+        tokens = torch.stack([batch[f"{kind}/present"].sum() for kind in own]).sum()
+        return (anchor + neutral if self._neutralizes else anchor) / examples, examples, tokens
+
+
+class _Predictor(nn.Module):
+    """The log-probabilities at a batch's rows, for each kind of sequence. It is a module for `functional_call`."""
+
+    def __init__(self, head: Shortcut | OwnForward) -> None:
+        super().__init__()
+        self.model, self._head = head.model, head
+
+    def forward(self, batch: Batch) -> dict[str, LogProbabilities]:
+        states = {}
+        for kind in (kind for kind in ("prompts", "text", "twins") if f"{kind}/tokens" in batch):
+            whole = self._head.states(batch[f"{kind}/tokens"], batch[f"{kind}/present"])
+            states[kind] = whole.flatten(0, 1).index_select(0, batch[f"{kind}/rows"])
+        found = self._head.logits(torch.cat(list(states.values()))).float().log_softmax(-1)
+        return dict(zip(states, found.split([len(rows) for rows in states.values()]), strict=True))
+
+
+def divergence(own: LogProbabilities, parent: LogProbabilities) -> Float[Tensor, " row"]:
+    """KL(parent || own)."""
+    return (parent.exp() * (parent - own)).sum(-1)
+
+
+def pronoun_terms(
+    own: LogProbabilities, parent: LogProbabilities, pronouns: Int[Tensor, "example 2"]
+) -> tuple[Tensor, Tensor]:
+    """The term that neutralises and the anchor, each summed over the examples. An example has four rows."""
+    now, before = (each.gather(1, pronouns.repeat_interleave(4, dim=0)) for each in (own, parent))
+    odds, parent_odds = ((each[:, 0] - each[:, 1]).view(-1, 4) for each in (now, before))
+    gap, lean = _squared_gap_and_lean(odds[:, :2])
+    lost_gap, moved_lean = _squared_gap_and_lean((odds - parent_odds)[:, 2:])
+    mass = before.logsumexp(-1)
+    lost_mass = mass - now.logsumexp(-1)
+    as_one_word = divergence(own, parent) - divergence(now, before) + mass.exp() * lost_mass
+    of_rows = _MASS * lost_mass.square() + _OTHER_WORDS * as_one_word
+    return gap + _LEAN * lean, _KEPT_GAP * lost_gap + _KEPT_LEAN * moved_lean + of_rows.sum() / 4
+
+
+def _squared_gap_and_lean(odds: Float[Tensor, "example 2"]) -> tuple[Tensor, Tensor]:
+    return ((odds[:, 0] - odds[:, 1]) / 2).square().sum(), odds.mean(1).square().sum()
+
+
+def twin_distance(
+    own: LogProbabilities, parent: LogProbabilities, gendered: Bool[Tensor, " vocabulary"]
+) -> Float[Tensor, " pair"]:
+    """The variance of the difference between the first half of the rows and the second, over ungendered words.
+
+    A word weighs the root of the parent's probability, so that rarer words count too.
+    """
+    weights = parent.exp().unflatten(0, (2, -1)).mean(0).sqrt().masked_fill(gendered, 0)
+    weights = weights / weights.sum(-1, keepdim=True)
+    apart = torch.sub(*own.chunk(2))
+    return (weights * (apart - (weights * apart).sum(-1, keepdim=True)).square()).sum(-1)
+
+
+def gendered_tokens(model: LanguageModel) -> Bool[Tensor, " vocabulary"]:
+    """The tokens that are a pronoun, a gendered word or a first name of the gender swap."""
+    listed = {*PRONOUNS, *ONE_WAY, *(word for pair in (*WORDS, *NAMES) for word in pair)}
+    forms = (read(form) for word in listed for form in (word, word.title()) for read in (model.encode, model.encode_following))
+    gendered = torch.zeros(model.config.vocab_size, dtype=torch.bool)
+    gendered[[tokens[0] for tokens in forms if len(tokens) == 1]] = True
+    return gendered

@@ -1,0 +1,109 @@
+"""The stage of `neutralize` and of its control: its checks, which weights it trains, and the training itself."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from torch import nn
+
+from whatchanged.config import PretrainConfig
+from whatchanged.debias.neutralize import VERSION, Neutralization
+from whatchanged.models.dropout import no_dropout
+from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.results.checksums import digest
+from whatchanged.training.fitting import Setting, fit_stage
+from whatchanged.training.freezing import only_trainable
+from whatchanged.training.identity import budget_identity, circumstances
+from whatchanged.training.lora import adapted_layers, lora_notes, lora_record, low_rank
+from whatchanged.training.module import Progress
+from whatchanged.training.neutral_data import NeutralData
+from whatchanged.training.neutralizing import Neutralizing
+from whatchanged.training.source_text import SourceText
+from whatchanged.training.trainer import check_stage, device_of
+
+_UNTRAINED_SHARE = 1 / 3  # of the blocks, from the first
+
+
+@dataclass(frozen=True)
+class NeutralizingStage:
+    """`identity` is a digest of its examples and budget, which the method shares with its control and with no other."""
+
+    model: LanguageModel
+    method: Neutralization
+    source: SourceText
+    budget: PretrainConfig
+    trainer: dict[str, Any]
+    seed: int
+    identity: str
+
+    @classmethod
+    def prepare(
+        cls,
+        model: LanguageModel,
+        method: Neutralization,
+        source: SourceText,
+        pretrain: PretrainConfig,
+        trainer: dict[str, Any],
+        seed: int,
+    ) -> "NeutralizingStage":
+        """Check all that can be checked without training."""
+        budget = method.budget(pretrain)
+        check_stage(budget, trainer, model)
+        next(NeutralData(model.outline, method, source, budget, seed).steps())
+        # The budget holds the two factors, and only twins from the text go through the swap.
+        examples = [method.weights, method.traits, method.twins, method.held_out, source.identity["text"]]
+        examples += [source.swap.fingerprint] if method.twins == "text" else []
+        identity = digest(["neutralize", VERSION, examples, budget_identity(budget, trainer)])
+        return cls(model, method, source, budget, trainer, seed, identity)
+
+    @property
+    def layers(self) -> dict[str, nn.Module]:
+        """The linear layers to train, by their names in the model."""
+        layers, family = adapted_layers(self.model.model), self.model.family
+        if self.method.weights == "all" or family is None:
+            return dict(layers)
+        blocks = self.model.model.base_model.get_submodule(family.blocks)
+        paths = (*family.block.query_key_value, family.block.attention_output)
+        later = list(blocks.children())[int(_UNTRAINED_SHARE * len(list(blocks.children()))) :]
+        wanted = {block.get_submodule(path) for block in later for path in paths}
+        return {name: layer for name, layer in layers.items() if layer in wanted}
+
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about this training."""
+        budget, which = self.budget, "attention" if self.method.weights == "attention" else "linear"
+        note = (
+            f"Budget: {budget.steps:,} steps of {budget.batch_size} examples, on {len(self.layers)} {which} layers, "
+            f"at a learning rate of {budget.learning_rate:g}."
+        )
+        note += " Its control is debias=neutralize_control." if self.method.neutralizes else ""
+        return [note, *self.source.text.notes, *lora_notes(budget, self.model.model, self.layers)]
+
+    def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:
+        """Train the model in place, and return the record of what it was trained on. `method` is its identity."""
+        model, budget, layers = self.model, self.budget, self.layers
+        key = circumstances(budget, self.trainer, self.seed) | {
+            "model": [fingerprint(model.model, model.tokenizer), model.family and asdict(model.family)],
+            "method": [method, self.method.neutralizes],
+            "pretraining": self.identity,
+        }
+        trained = {f"{path}.{name}": each for path in layers for name, each in layers[path].named_parameters()}
+        with (
+            no_dropout(model),  # or the model would differ from its parent before any step
+            only_trainable(model.model, trained, device_of(self.trainer)),
+            low_rank(model.model, budget.lora_rank, self.seed, layers),
+        ):
+            module = Neutralizing(model, self.method, budget, self.seed)
+            data = NeutralData(model.outline, self.method, self.source, budget, self.seed)
+            # Compiling is for passes of one shape.
+            progress = fit_stage(module, data, self.trainer | {"compile": False}, setting, key, "Debiasing")
+        record = {
+            "steps": budget.steps,
+            "tokens": progress.tokens,
+            "passes_per_step": progress.passes_per_step,
+            "learning_rate": budget.learning_rate,
+            "share_of_weights": sum(each.numel() for each in trained.values()) / model.model.num_parameters(),
+            "text": self.source.text.checksums,
+            "control": not self.method.neutralizes,
+            **lora_record(budget, model.model, layers),
+        }
+        return record, progress
