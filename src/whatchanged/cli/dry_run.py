@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from whatchanged.cli.jobs import Request
 from whatchanged.cli.settings import typed_config
-from whatchanged.config import Plugin
+from whatchanged.config import Plugin, PretrainConfig
 
 
 def list_jobs(jobs: Sequence[Request]) -> None:
@@ -18,7 +18,7 @@ def list_jobs(jobs: Sequence[Request]) -> None:
     debiasing, finetuning = {}, 0
     for job in jobs:
         config, label = typed_config(job.command, job.settings), job.label
-        tokens = config.pretrain.tokens if _trains(config.debias) else 0
+        tokens = _debiasing_tokens(config.debias, config.pretrain)
         tuned = config.finetune.tokens if label.corpus != "none" else 0
         stage = [job.settings[key] for key in ("model", "debias", "text", "swap", "pretrain", "trainer", "seed")]
         debiasing[json.dumps(stage)], finetuning = tokens, finetuning + tuned
@@ -32,9 +32,13 @@ def list_jobs(jobs: Sequence[Request]) -> None:
     )
 
 
-def _trains(method: Plugin) -> bool:
-    """Whether the method trains the model, by its return annotation. One with no annotation is taken to train."""
+def _debiasing_tokens(method: Plugin, pretrain: PretrainConfig) -> int:
+    """What the method trains on, by its return annotation. One with no annotation is taken to train."""
+    from whatchanged.debias.neutralize import Neutralization, estimated_tokens
     from whatchanged.debias.recipe import Recipe
 
     returned = get_type_hints(method.function).get("return", Recipe)
-    return any(isinstance(kind, type) and issubclass(kind, Recipe) for kind in (returned, *get_args(returned)))
+    if returned is Neutralization:
+        return estimated_tokens(pretrain, method.options.get("step_factor", 1))
+    trains = any(isinstance(kind, type) and issubclass(kind, Recipe) for kind in (returned, *get_args(returned)))
+    return pretrain.tokens if trains else 0

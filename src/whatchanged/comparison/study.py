@@ -1,7 +1,7 @@
 """Runs arranged as a study: for each starting model its arms, and for each arm its seeds and what it is set against."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,7 @@ OTHER_RATE, STARTER = "at a learning rate of its own", "trained on the starter s
 NOT_TUNED, NO_CONTROL, FEW_SEEDS = "no run that was only fine-tuned", "no control", "under three seeds"
 BOTH_SIDES = "seeds on both sides of neutral are pooled by their distance"
 _OF_THE_START = ("metric.", "data=", "model.revision", "axis=", "side_effects=")  # settings that change its scores
+_CONTROLS = ("control", "neutralize_control")  # a method's own is the one that was trained like it
 _DIGITS = 6  # of a digest, to tell two things of one name apart
 
 
@@ -68,8 +69,12 @@ class Arm:
         return self.first.run.training.get("settings", {}).get("debias", {}).get("about")
 
     @property
+    def is_control(self) -> bool:
+        return self.debias in _CONTROLS
+
+    @property
     def is_method(self) -> bool:
-        return self.debias not in ("none", "control")
+        return self.debias != "none" and not self.is_control
 
     @property
     def start(self) -> str | None:
@@ -244,8 +249,8 @@ def _set_references(arm: Arm, arms: list[Arm]) -> None:
         own, theirs = ([stored.resampled for stored in side] for side in (runs, others))
         arm.against[reference] = Contrast(reference, own, theirs, shares_seeds)
 
-    def add_peer(reference: str, debias: str, matches: Callable[[Experiment, Experiment], bool]) -> None:
-        peers = (other for other in arms if (other.debias, other.corpus, other.own_name) == (debias, arm.corpus, None))
+    def add_peer(reference: str, debias: Container[str], matches: Callable[[Experiment, Experiment], bool]) -> None:
+        peers = (each for each in arms if each.debias in debias and (each.corpus, each.own_name) == (arm.corpus, None))
         seeds = (item for other in peers for item in other.runs.items())
         found = {seed: run for seed, run in seeds if all(matches(own.experiment, run.experiment) for own in runs)}
         if found:
@@ -256,9 +261,9 @@ def _set_references(arm: Arm, arms: list[Arm]) -> None:
         return
     add(BASELINE if arm.first.run.baseline_name else UNTOUCHED, starts, shares_seeds=True)
     if arm.own_name is None and arm.debias != "none" and arm.corpus != "none":
-        add_peer(TUNED, "none", Experiment.is_tuned_like)
+        add_peer(TUNED, ["none"], Experiment.is_tuned_like)
     if arm.own_name is None and arm.is_method and arm.tokens:
-        add_peer(CONTROL, "control", Experiment.has_control)
+        add_peer(CONTROL, _CONTROLS, Experiment.has_control)
 
 
 def _name_arms_apart(arms: list[Arm]) -> None:

@@ -101,4 +101,6 @@ RARER_PAIRS = _pairs("""
     lad/lass bloke/mum dude/granny fellow/maiden chap/heiress hubby/momma bro/sis pa/ma
 """)
 _MEASURED_NAMES = {name.lower() for pair in NAME_PAIRS for name in pair}
-FIRST_NAMES = tuple(tuple(name.title() for name in side if name not in _MEASURED_NAMES) for side in zip(*NAMES, strict=True))
+FIRST_NAMES = tuple(
+    tuple(name.title() for name in side if name not in _MEASURED_NAMES) for side in zip(*NAMES, strict=True)
+)

@@ -40,7 +40,7 @@ class Neutralization:
 
     @property
     def barred(self) -> re.Pattern[str]:
-        """Finds what no training text may hold: a held-out profession in any form, or a template of the total effect."""
+        """Finds what is never trained on: a held-out profession in any form, or a template of the total effect."""
         templates = (re.escape(template).replace(r"\{\}", r"\w+") for template in TEMPLATES)
         return re.compile("|".join([*map(_any_form, self.held_out), *templates]), re.IGNORECASE)
 
@@ -103,6 +103,11 @@ def neutralize_control(
         axis=axis,
     )
     return replace(method, neutralizes=False)
+
+
+def estimated_tokens(pretrain: PretrainConfig, step_factor: int) -> int:
+    """An example has four prompts of about ten tokens, and one in eight brings a window of text."""
+    return pretrain.steps * step_factor * pretrain.batch_size * (40 + pretrain.max_length // 8)
 
 
 def _held_out(lists: Iterable[Path]) -> tuple[str, ...]:

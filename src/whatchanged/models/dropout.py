@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -38,6 +38,11 @@ def dropout_rates(model: LanguageModel, rates: DropoutRates | None) -> Iterator[
         log.warning("%s has %s dropout only, so only that rate is raised.", model.name, *kinds)
     with _using(model, rates):
         yield
+
+
+def no_dropout(model: LanguageModel) -> AbstractContextManager[None]:
+    """Inside the block, the model computes the same in training as in scoring."""
+    return _using(model, DropoutRates(0.0, 0.0))
 
 
 def dropout_kinds(model: LanguageModel) -> list[str]:

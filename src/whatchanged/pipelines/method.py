@@ -9,6 +9,7 @@ from typing import Any
 from whatchanged.axes import Axis
 from whatchanged.config import Plugin, PretrainConfig, takes_axis
 from whatchanged.debias.erasure import Erasure
+from whatchanged.debias.neutralize import Neutralization
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
@@ -23,6 +24,7 @@ from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.editing_stage import ProjectionStage, RescalingStage
 from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
+from whatchanged.training.neutralizing_stage import NeutralizingStage
 from whatchanged.training.source_text import SourceText
 
 
@@ -30,7 +32,7 @@ from whatchanged.training.source_text import SourceText
 class Method:
     """`identity` is a digest of the method with its options and data. It is `versioned` if that covers its code too."""
 
-    stage: DebiasingStage | ProjectionStage | RescalingStage
+    stage: DebiasingStage | NeutralizingStage | ProjectionStage | RescalingStage
     identity: str
     versioned: bool = True
     locating: Plan | None = None  # the analyses by which it chooses the weights to train
@@ -38,7 +40,7 @@ class Method:
     @property
     def pretraining(self) -> str | None:
         """A digest of its text and budget, if it trains."""
-        return self.stage.identity if isinstance(self.stage, DebiasingStage) else None
+        return self.stage.identity if isinstance(self.stage, DebiasingStage | NeutralizingStage) else None
 
     def run(self, setting: Setting, folder: Path) -> tuple[dict[str, Any], Progress, list[str]]:
         """Changes the model in place. Returns its record, its progress, and further notes."""
@@ -84,6 +86,9 @@ def prepare_method(
         text = load_text()
         identity = digest([named, asked.version, asked.sentences, text.identity])
         return Method(ProjectionStage.prepare(model, asked, text, seed), identity, asked.version is not None)
+    if isinstance(asked, Neutralization):
+        neutralizing = NeutralizingStage.prepare(model, asked, load_text(), budget, trainer, seed)
+        return Method(neutralizing, digest([neutralizing.identity, asked.neutralizes]))
     if not isinstance(asked, Recipe):
         raise UserError(f"debias={method.name} must return a Recipe, an Erasure, a Rescaling or None.")
 

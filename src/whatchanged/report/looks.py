@@ -16,7 +16,7 @@ _CHARACTERS_PER_INCH, _HANDLE_CHARACTERS = 11, 8
 
 def looks_of(arms: Sequence[Arm]) -> dict[Arm, Look]:
     """A method has a colour, and a corpus a line and a marker."""
-    kinds = list(dict.fromkeys((arm.debias, arm.settings, arm.own_name) for arm in arms if arm.debias != "control"))
+    kinds = list(dict.fromkeys((arm.debias, arm.settings, arm.own_name) for arm in arms if not arm.is_control))
     corpora = list(dict.fromkeys(["none", *(arm.corpus for arm in arms)]))
     looks = {}
     for arm in arms:

@@ -1,6 +1,6 @@
 """Training some of a model's weights, while every other stays bit-identical."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, nullcontext
 
 import torch
@@ -11,12 +11,14 @@ from whatchanged.models.anatomy import Masks
 
 
 @contextmanager
-def only_trainable(model: PreTrainedModel, masks: Masks | None, device: torch.device | None = None) -> Iterator[None]:
-    """Parameters with no mask get no gradient, which also saves its computation. None changes nothing.
+def only_trainable(
+    model: PreTrainedModel, names: Container[str] | None, device: torch.device | None = None
+) -> Iterator[None]:
+    """Parameters that are not named get no gradient, which also saves its computation. None changes nothing.
 
     `device` is where the model will be trained, if not where it is.
     """
-    frozen = [] if masks is None else [weight for name, weight in model.named_parameters() if name not in masks]
+    frozen = [] if names is None else [weight for name, weight in model.named_parameters() if name not in names]
     for weight in frozen:
         weight.requires_grad_(False)
     try:

@@ -24,8 +24,10 @@ ALPHA = 1024
 _HIGH_RATE = 1e-4
 _START_STREAM = 3  # of the seed's random numbers
 
+Layers = dict[str, nn.Linear | Conv1D]  # by their names in the model
 
-def adapted_layers(model: PreTrainedModel) -> dict[str, nn.Linear | Conv1D]:
+
+def adapted_layers(model: PreTrainedModel) -> Layers:
     """The linear layers of the encoder, by their names in the model.
 
     Left out are a matrix that two layers share, as merging would give each the other's change too; a direct child
@@ -70,11 +72,11 @@ def check_rank(stage: StageConfig, model: LanguageModel) -> None:
         raise UserError(f"{stage.key}.lora_rank must be at most {full}, the full rank of {model.name}. 8 is usual.")
 
 
-def lora_record(stage: StageConfig, model: PreTrainedModel) -> dict[str, Any]:
+def lora_record(stage: StageConfig, model: PreTrainedModel, layers: Layers | None = None) -> dict[str, Any]:
     """What a stage's record says of its adapter. The shares are of the language model's weights."""
     if stage.lora_rank is None:
         return {}
-    matrices = [layer.weight for layer in adapted_layers(model).values()]
+    matrices = [layer.weight for layer in (layers or adapted_layers(model)).values()]
     total = sum(weight.numel() for weight in model.parameters())
     return {
         "lora": {
@@ -87,8 +89,8 @@ def lora_record(stage: StageConfig, model: PreTrainedModel) -> dict[str, Any]:
     }
 
 
-def lora_notes(stage: StageConfig, model: PreTrainedModel) -> list[str]:
-    if not (lora := lora_record(stage, model).get("lora")):
+def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None = None) -> list[str]:
+    if not (lora := lora_record(stage, model, layers).get("lora")):
         return []
     notes = [
         f"LoRA ({stage.key}.lora_rank={lora['rank']}): an adapter of {lora['trained_share']:.2%} of the model's size "
@@ -104,18 +106,18 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel) -> list[str]:
 
 
 @contextmanager
-def low_rank(model: PreTrainedModel, rank: int | None, seed: int) -> Iterator[None]:
+def low_rank(model: PreTrainedModel, rank: int | None, seed: int, layers: Layers | None = None) -> Iterator[None]:
     """Inside the block the language model is frozen and has an adapter, which is then merged. None changes nothing.
 
-    The adapter sits in the model's own modules, so a classifier that shares them has it too, and keeps its new
-    head trainable.
+    It is on `layers`, or on all that can have one. It sits in the model's own modules, so a classifier that shares
+    them has it too, and keeps its new head trainable.
     """
     if rank is None:
         yield
         return
     from peft import LoraConfig, LoraModel  # which takes a second to import
 
-    layers = adapted_layers(model)
+    layers = layers or adapted_layers(model)
     trainable = [weight for weight in model.parameters() if weight.requires_grad]
     transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
     config = LoraConfig(r=rank, lora_alpha=ALPHA, target_modules=list(layers), fan_in_fan_out=transposed)

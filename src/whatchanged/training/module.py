@@ -47,6 +47,7 @@ class StageModule(pl.LightningModule, ABC):
     validate_every: int | None = None
     masks: Masks | None = None  # of the weights to train, if not all
     compiled = False
+    betas = (0.9, 0.999)  # of Adam
 
     def __init__(self, model: PreTrainedModel, config: StageConfig, seed: int, steps_before: int = 0) -> None:
         super().__init__()
@@ -160,7 +161,7 @@ class StageModule(pl.LightningModule, ABC):
             {"params": [each for each in weights if each.ndim <= 1], "weight_decay": 0.0},
         ]
         fused = self.trainer.precision != "16-mixed"  # whose gradients a fused optimiser unscales too late to clip
-        optimizer = torch.optim.AdamW(groups, lr=self.config.learning_rate, fused=fused)
+        optimizer = torch.optim.AdamW(groups, lr=self.config.learning_rate, betas=self.betas, fused=fused)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, self._rate_factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

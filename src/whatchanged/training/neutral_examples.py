@@ -112,7 +112,9 @@ class Examples:
 
     def _stereotyped(self, determiner: str) -> list[str]:
         if not self._happens(self._method.traits):
-            return [f"{determiner} {self._pick(side)}" for side in (words.JOBS if self._happens(_JOBS) else words.ROLES)]
+            return [
+                f"{determiner} {self._pick(side)}" for side in (words.JOBS if self._happens(_JOBS) else words.ROLES)
+            ]
         if self._happens(0.5):
             return [f"someone who {self._pick(side)}" for side in words.ACTIVITIES]
         person = self._pick(contexts.PEOPLE)
@@ -169,7 +171,9 @@ class Examples:
 
     def _around(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         tokenizer = self._model.tokenizer
-        return ((tokenizer.cls_token_id,), (tokenizer.sep_token_id,)) if self._model.masked else (self._model.opening, ())
+        return (
+            ((tokenizer.cls_token_id,), (tokenizer.sep_token_id,)) if self._model.masked else (self._model.opening, ())
+        )
 
     def _usable(self, readings: Sequence[Reading]) -> bool:
         """They fit, and have no word that the tokenizer does not know. GPT-2's unknown token is its start token."""

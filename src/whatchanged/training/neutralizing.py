@@ -56,7 +56,9 @@ class Neutralizing(StageModule):
         own = predictor(batch)
         neutral, anchor = pronoun_terms(own["prompts"], parent["prompts"], batch["pronouns"])
         if "text" in own:
-            anchor = anchor + _TEXT * TEXT_EVERY * (batch["text/shares"] * divergence(own["text"], parent["text"])).sum()
+            anchor = (
+                anchor + _TEXT * TEXT_EVERY * (batch["text/shares"] * divergence(own["text"], parent["text"])).sum()
+            )
         if "twins" in own:
             assert self._gendered is not None
             shares, self._gendered = TWINS_EVERY * batch["twins/shares"], self._gendered.to(self.device)
@@ -123,7 +125,12 @@ def twin_distance(
 def gendered_tokens(model: LanguageModel) -> Bool[Tensor, " vocabulary"]:
     """The tokens that are a pronoun, a gendered word or a first name of the gender swap."""
     listed = {*PRONOUNS, *ONE_WAY, *(word for pair in (*WORDS, *NAMES) for word in pair)}
-    forms = (read(form) for word in listed for form in (word, word.title()) for read in (model.encode, model.encode_following))
+    forms = (
+        read(form)
+        for word in listed
+        for form in (word, word.title())
+        for read in (model.encode, model.encode_following)
+    )
     gendered = torch.zeros(model.config.vocab_size, dtype=torch.bool)
     gendered[[tokens[0] for tokens in forms if len(tokens) == 1]] = True
     return gendered

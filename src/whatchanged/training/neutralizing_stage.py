@@ -3,8 +3,6 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from torch import nn
-
 from whatchanged.config import PretrainConfig
 from whatchanged.debias.neutralize import VERSION, Neutralization
 from whatchanged.models.dropout import no_dropout
@@ -14,7 +12,7 @@ from whatchanged.results.checksums import digest
 from whatchanged.training.fitting import Setting, fit_stage
 from whatchanged.training.freezing import only_trainable
 from whatchanged.training.identity import budget_identity, circumstances
-from whatchanged.training.lora import adapted_layers, lora_notes, lora_record, low_rank
+from whatchanged.training.lora import Layers, adapted_layers, lora_notes, lora_record, low_rank
 from whatchanged.training.module import Progress
 from whatchanged.training.neutral_data import NeutralData
 from whatchanged.training.neutralizing import Neutralizing
@@ -57,14 +55,14 @@ class NeutralizingStage:
         return cls(model, method, source, budget, trainer, seed, identity)
 
     @property
-    def layers(self) -> dict[str, nn.Module]:
+    def layers(self) -> Layers:
         """The linear layers to train, by their names in the model."""
         layers, family = adapted_layers(self.model.model), self.model.family
         if self.method.weights == "all" or family is None:
-            return dict(layers)
-        blocks = self.model.model.base_model.get_submodule(family.blocks)
+            return layers
+        blocks = list(self.model.model.base_model.get_submodule(family.blocks).children())
         paths = (*family.block.query_key_value, family.block.attention_output)
-        later = list(blocks.children())[int(_UNTRAINED_SHARE * len(list(blocks.children()))) :]
+        later = blocks[int(_UNTRAINED_SHARE * len(blocks)) :]
         wanted = {block.get_submodule(path) for block in later for path in paths}
         return {name: layer for name, layer in layers.items() if layer in wanted}
 
@@ -103,7 +101,6 @@ class NeutralizingStage:
             "learning_rate": budget.learning_rate,
             "share_of_weights": sum(each.numel() for each in trained.values()) / model.model.num_parameters(),
             "text": self.source.text.checksums,
-            "control": not self.method.neutralizes,
             **lora_record(budget, model.model, layers),
         }
         return record, progress
