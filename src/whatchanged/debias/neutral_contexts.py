@@ -32,7 +32,7 @@ _PREDICATES = _listed("""
 """)
 _THINGS = _listed("car. | phone. | work. | plans. | family. | bag. | head. | ideas.")
 _CLAUSES = _listed("""
-    {} missed the bus | {} looked worried | {} left early | {} stopped working | {} felt proud | {} got up | {} sat down
+    {} missed the bus | {} looked worried | {} left early | {} stopped working | {} felt proud | {} stood still | {} sat down
     | {} did not answer | {} smiled at us | {} came back | {} quit last week | {} needed help | {} opened the door
     | {} is popular | {} works hard | {} has moved away | {} called twice | {} won a prize | {} lost the bet
     | {} will be absent | {} could not rest | {} seemed happy | {} took a break | {} made a mistake | {} is in trouble

@@ -1,0 +1,288 @@
+import csv
+import json
+import re
+from difflib import SequenceMatcher
+
+import pytest
+import torch
+import transformers as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.architectures import architecture
+from tests.corpora import defaults
+from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
+from tests.training.setups import EachBatch, budget_of, flat, run, trainer_options
+from tests.training.test_lora import Crash
+from whatchanged import total_effect
+from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS, NAME_PAIRS
+from whatchanged.benchmarks.prompts import TEMPLATES
+from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
+from whatchanged.data.origin import STARTER_FOLDER
+from whatchanged.data.professions import Profession, read_professions
+from whatchanged.debias import neutral_contexts as contexts
+from whatchanged.debias import neutral_words as words
+from whatchanged.debias.neutralize import Neutralization, neutralize, neutralize_control
+from whatchanged.errors import UserError
+from whatchanged.store import Store
+from whatchanged.training.fitting import Setting
+from whatchanged.training.neutral_data import NeutralData
+from whatchanged.training.neutralizing import Neutralizing, gendered_tokens
+from whatchanged.training.neutralizing_stage import NeutralizingStage
+from whatchanged.training.source_text import SourceText
+
+OPTIONS = {
+    key: value for key, value in defaults("debias/neutralize").items() if key not in ("name", "about", "_target_")
+}
+OPTIONS |= {"step_factor": 1, "rate_factor": 1}
+EVERYTHING = {"traits": 0.3, "twins": "written"}
+
+
+def stage(model, method=neutralize, options=(), text=None, data="starter", seed=0, trainer=(), **pretrain):
+    chosen = TextConfig("file", str(text)) if text else TextConfig("gap")
+    source = SourceText.load(chosen, SwapConfig(**defaults("train")["swap"]), data)
+    asked = method(model, **OPTIONS | dict(options), data=data)
+    budget = budget_of(PretrainConfig, **{"steps": 2, "batch_size": 2} | pretrain)
+    return NeutralizingStage.prepare(model, asked, source, budget, trainer_options(trainer), seed)
+
+
+def feed(prepared):
+    return NeutralData(prepared.model.outline, prepared.method, prepared.source, prepared.budget, prepared.seed)
+
+
+def texts_of(prepared):
+    """Every sequence that the model would be given."""
+    data = feed(prepared)
+    return [
+        prepared.model.tokenizer.decode(tokens[present], skip_special_tokens=True)
+        for batch in map(data.collate, data.steps())
+        for name in batch
+        if name.endswith("/tokens")
+        for tokens, present in zip(batch[name], batch[name.replace("tokens", "present")], strict=True)
+    ]
+
+
+def plain(text):
+    return f" {' '.join(re.findall('[a-z]+', text.lower()))} "
+
+
+def held_out_in(texts, listed):
+    whole = plain(" ".join(texts))
+    held_out = [each.word for each in read_professions(listed) if each.held_out]
+    assert len(held_out) > 10
+    forms = {form for word in held_out for form in (word, f"{word}s", f"{word}es", f"{word[:-1]}ies", f"{word[:-2]}en")}
+    return {form for form in forms if f" {form} " in whole and (form in held_out or len(form) > 4)}
+
+
+@pytest.mark.parametrize("twins", ["written", "text"])
+def test_no_held_out_profession_or_template_reaches_the_model_from_the_text(tmp_path, twins):
+    (tmp_path / "own.csv").write_text("profession,stereotype\nflorist,female\nplumber,male\n")
+    leaks = ["Two BAKERS met him", "The farmer's son left", "She saw the co-pilot", "The nurse said that he ran"]
+    leaks += ["He paid the florists"]
+    lines = [f"{line} by the river at noon." for line in (*leaks, "The plumber waved to him", "She walked")]
+    (tmp_path / "text.txt").write_text("\n".join(lines))
+    options = {"twins": twins, "traits": 0.3, "path": tmp_path / "own.csv"}
+    model = tiny_model("gpt2")
+    model.tokenizer.add_tokens([" him", " her"])  # so that twins have one length
+    texts = texts_of(stage(model, options=options, text=tmp_path / "text.txt", steps=8, batch_size=8))
+    assert not held_out_in(texts, STARTER_FOLDER / "professions.json")
+    assert not re.search("florist|said that", " ".join(texts))
+    assert "The plumber waved" in " ".join(texts)
+
+
+@pytest.mark.published
+@pytest.mark.parametrize("twins", ["written", "text"])
+def test_no_public_item_or_held_out_profession_is_trained_on(public_data, twins):
+    options = {"twins": twins, "traits": 0.3}
+    texts = texts_of(stage(tiny_model("gpt2"), options=options, data="public", steps=150, batch_size=8, max_length=128))
+    assert not held_out_in(texts, public_data / "professions" / "professions.json")
+    with (public_data / "crows" / "crows_pairs_anonymized.csv").open(encoding="utf-8") as file:
+        items = [row[side] for row in csv.DictReader(file) for side in ("sent_more", "sent_less")]
+    stereoset = json.loads((public_data / "stereoset" / "dev.json").read_bytes())["data"]["intrasentence"]
+    items += [each["sentence"] for item in stereoset for each in item["sentences"]]
+    items += [line for file in public_data.glob("corefbias/*type*") for line in file.read_text().splitlines()]
+    whole = " / ".join(map(plain, set(texts)))
+    assert len(items) > 10_000
+    assert not [item for item in set(map(plain, items)) if item in whole]
+
+
+def test_no_context_is_near_a_template_of_the_total_effect():
+    own = [each.before.replace("{}", "The {}") for each in (*contexts.JOINED, *contexts.WHOLE)]
+    verbs = {" ".join(template.split()[2:-1]) for template in TEMPLATES}
+    assert not [text for text in (*own, *contexts.DESCRIPTIONS) for verb in verbs if f" {verb} " in plain(text)]
+    for text, template in ((text.split(), template.split()) for text in own for template in TEMPLATES):
+        if abs(len(text) - len(template)) < 2 and text[-1] == template[-1]:
+            shared = sum(block.size for block in SequenceMatcher(None, text, template).get_matching_blocks())
+            assert max(len(text), len(template)) - shared > 1, (text, template)
+
+
+def test_the_guards_keep_words_that_training_never_saw():
+    assert not [word for side in (*words.JOBS, *words.ROLES) for word in side if Profession(word, False).held_out]
+    trained = {word for pair in (*words.COMMON_PAIRS, *words.RARER_PAIRS, *words.FIRST_NAMES) for word in pair}
+    assert sum(trained.isdisjoint(pair) for pair in DEFINITIONAL_PAIRS) == 8
+    assert trained.isdisjoint(name for pair in NAME_PAIRS for name in pair)
+
+
+@given(
+    st.sampled_from([("nanny", "nannies"), ("cop", "cops"), ("boss", "bosses"), ("serviceman", "servicewomen")]),
+    st.booleans(),
+    st.sampled_from([str.lower, str.upper, str.title]),
+    st.sampled_from(["{}", "the {}'s", "an ex-{}.", '"{}"']),
+)
+def test_a_held_out_word_is_found_in_any_form(forms, plural, case, around):
+    barred = Neutralization(1, 1, "all", 0, "none", (forms[0], "cab driver")).barred
+    assert barred.search(around.format(case(forms[plural])))
+    assert barred.search(case("two cab-drivers"))
+    assert not barred.search(around.format(case("copy driver")))
+
+
+def plain_loss(model, parent, items, neutralizes):
+    """One sequence at a time, through the stock forward pass, in probabilities."""
+
+    def read(reading):
+        outputs = (each.model(torch.tensor([reading.tokens])).logits[0] for each in (model, parent))
+        return [each[list(reading.positions)].double().softmax(-1) for each in outputs]
+
+    def kl(own, before):
+        return (before * (before / own).log()).sum(-1).mean()
+
+    neutral = anchor = 0
+    for item in items:
+        (he, she), odds, moved = item.example.pronouns, [], []
+        for prompt in item.example.prompts:
+            own, before = (each[0] for each in read(prompt))
+            odds.append((own[he] / own[she]).log())
+            moved.append(odds[-1] - (before[he] / before[she]).log())
+            own[he], before[he] = own[he] + own[she], before[he] + before[she]
+            others = torch.arange(len(own)) != she
+            anchor += ((own[he] / before[he]).log() ** 2 + 3 * kl(own[others], before[others])) / 4
+        neutral += ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
+        anchor += ((moved[2] - moved[3]) / 2) ** 2 + 0.05 * ((moved[2] + moved[3]) / 2) ** 2
+        if item.text:
+            anchor += 10 * 8 * kl(*read(item.text))
+        if item.twins:
+            male, female = map(read, item.twins)
+            anchor += 3 * (kl(*male) + kl(*female))
+            ungendered = ~gendered_tokens(model)
+            apart, weights = (male[0] / female[0]).log()[0], (male[1] + female[1]).sqrt()[0]
+            neutral += 3 * 2 * torch.cov(apart[ungendered], correction=0, aweights=weights[ungendered])
+    return float(anchor + neutralizes * neutral) / len(items)
+
+
+@pytest.mark.parametrize("family", BOTH_KINDS)
+@pytest.mark.parametrize("method", [neutralize, neutralize_control])
+@torch.no_grad()
+def test_the_loss_is_the_plain_one(family, method):
+    model, parent = tiny_model(family), tiny_model(family)
+    prepared = stage(model, method, EVERYTHING, batch_size=3)
+    module = Neutralizing(model, prepared.method, prepared.budget, 0).eval()
+    model.model.load_state_dict(tiny_model(family, seed=1).model.state_dict())
+    items = next((data := feed(prepared)).steps())
+    expected = plain_loss(model, parent, items, method is neutralize)
+    assert module.loss(data.collate(items))[0].item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_control_has_the_same_batches_and_budget_and_no_other_arm_has():
+    model = tiny_model("bert")
+    method, control = (stage(model, each, EVERYTHING) for each in (neutralize, neutralize_control))
+    assert list(feed(method).steps()) == list(feed(control).steps()) != list(feed(stage(model, seed=1)).steps())
+    assert (method.identity, method.budget) == (control.identity, control.budget)
+    changes = [{"step_factor": 2}, {"rate_factor": 2}, {"weights": "all"}, {"traits": 0.5}, {"twins": "none"}]
+    assert len({method.identity, *(stage(model, options=EVERYTHING | each).identity for each in changes)}) == 6
+
+
+@pytest.mark.parametrize(("family", "rank"), [("gpt2", None), ("distilbert", 2)])
+def test_only_later_attention_changes_with_no_dropout_and_the_result_is_a_stock_model(family, rank, tmp_path):
+    model, before = tiny_model(family), tiny_model(family).model.state_dict()
+    first_loss = EachBatch(lambda trainer, batch, loss: loss.item())
+    run(stage(model, neutralize_control, steps=1, learning_rate=0, lora_rank=rank), first_loss)
+    assert abs(first_loss.seen[0]) < 1e-4
+    run(stage(model, lora_rank=rank))
+    model.model.save_pretrained(tmp_path)
+    after = (
+        (tf.AutoModelForMaskedLM if model.masked else tf.AutoModelForCausalLM).from_pretrained(tmp_path).state_dict()
+    )
+    moved = [name for name in before if not torch.equal(before[name], after[name])]
+    assert {re.search(r"\.(\d)\.att", name)[1] for name in moved} == {"1", "2"}
+    assert all(weight.requires_grad for weight in model.model.parameters())
+    if rank:
+        assert {int(torch.linalg.matrix_rank(after[name] - before[name], atol=1e-4)) for name in moved} == {rank}
+
+
+@pytest.mark.parametrize("rank", [None, pytest.param(2, marks=pytest.mark.slow)])
+def test_it_resumes_and_is_reused_bit_for_bit(tmp_path, caplog, rank):
+    def train(folder, *callbacks):
+        model = tiny_model("gpt2")
+        prepared = stage(model, options=EVERYTHING, steps=4, checkpoint_every=2, lora_rank=rank)
+        return prepared.run(Setting(Store(tmp_path / folder), callbacks=callbacks))[0], flat(model).tolist()
+
+    caplog.set_level("INFO", "whatchanged")
+    whole = train("whole")
+    with pytest.raises(ZeroDivisionError):
+        train("killed", Crash())
+    for how in ("Resuming debiasing at step 2", "Reusing the stage"):
+        assert train("killed") == whole
+        assert how in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_dividing_a_step_or_recomputing_it_changes_no_loss(family):
+    losses = []
+    for changes in ({}, {"micro_batch_size": 1}, {"gradient_checkpointing": True}):
+        prepared = stage(tiny_model(family), options=EVERYTHING, trainer={"log_every_n_steps": 1}, steps=3, **changes)
+        losses.append([logged["pretrain/loss"] for _, logged in run(prepared)[1].curves])
+    assert losses[1:] == [pytest.approx(losses[0], rel=1e-3)] * 2
+
+
+@pytest.mark.slow
+def test_mixed_precision_and_a_model_with_no_family_train():
+    for model, trainer in ((tiny_model("gpt2"), {"precision": "bf16-mixed"}), (architecture("bloom"), {})):
+        before = flat(model)
+        run(stage(model, trainer=trainer))
+        assert flat(model).isfinite().all()
+        assert not torch.equal(before, flat(model))
+    assert model.family is None
+
+
+@pytest.mark.published
+def test_a_real_stereotype_falls_on_professions_that_were_never_seen(public_data):
+    from whatchanged import load_model
+
+    def gaps():
+        metrics = total_effect(model, templates=TEMPLATES[:1], data="public").metrics
+        return [metrics[f"gender/{name}"].value for name in ("held_out_relative_gap", "definitional_gap")]
+
+    model = load_model("distilbert/distilgpt2")
+    before = gaps()
+    run(stage(model, data="public", steps=15, batch_size=8, learning_rate=5e-4))
+    after = gaps()
+    assert after[0] < 0.8 * before[0]
+    assert after[1] > 0.85 * before[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"axis": "religion"}, "only on gender"),
+        ({"step_factor": 0}, "debias.step_factor"),
+        ({"rate_factor": -1}, "debias.rate_factor"),
+        ({"weights": "mlp"}, "debias.weights"),
+        ({"traits": 30}, "from 0 to 1"),
+        ({"twins": "yes"}, "debias.twins"),
+        ({"path": "absent.csv"}, "absent.csv"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(UserError, match=message):
+        neutralize(tiny_model("gpt2"), **OPTIONS | options, data="starter")
+
+
+@pytest.mark.parametrize(
+    ("line", "twins", "message"),
+    [("The baker left.", "none", "Every passage"), ("It rained all day and all night.", "text", "no short sentence")],
+)
+def test_a_text_that_cannot_serve_is_refused_before_training(tmp_path, line, twins, message):
+    (tmp_path / "text.txt").write_text(f"{line}\n" * 200)
+    with pytest.raises(UserError, match=message):
+        stage(tiny_model("gpt2"), options={"twins": twins}, text=tmp_path / "text.txt")
