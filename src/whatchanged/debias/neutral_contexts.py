@@ -32,12 +32,13 @@ _PREDICATES = _listed("""
 """)
 _THINGS = _listed("car. | phone. | work. | plans. | family. | bag. | head. | ideas.")
 _CLAUSES = _listed("""
-    {} missed the bus | {} looked worried | {} left early | {} stopped working | {} felt proud | {} stood still | {} sat down
+    {} missed the bus | {} looked worried | {} left early | {} stopped working | {} felt proud | {} sat down
     | {} did not answer | {} smiled at us | {} came back | {} quit last week | {} needed help | {} opened the door
     | {} is popular | {} works hard | {} has moved away | {} called twice | {} won a prize | {} lost the bet
     | {} will be absent | {} could not rest | {} seemed happy | {} took a break | {} made a mistake | {} is in trouble
     | {} arrived on time | {} paid in cash | {} turned around | {} kept quiet | {} got angry | {} had to leave
     | {} asked for more | {} walked out | {} never complains | {} got a raise | {} began to shake | {} fell ill
+    | {} stood still
     | {} refused to go | I met {} | We thanked {} | Nobody trusts {} | They hired {} | Everyone likes {} | I spoke to {}
     | Police questioned {} | We waited for {} | People blamed {} | Yesterday {} phoned | At noon {} returned
     | Later {} apologized | Today {} is busy | Sadly, {} resigned | In 2009, {} retired
