@@ -195,9 +195,8 @@ def pair_effects(lm, sides, continuation, alternative, patched):
                 total = total + sign * found / len(ending)
         return total
 
-    with torch.no_grad():
-        null, changed = (log_y(side, lambda tokens, *_: lm.model(torch.tensor([tokens])).logits) for side in (0, 1))
-        return tuple((each - null).expm1().numpy() for each in (changed, log_y(0, patched), log_y(1, patched)))
+    null, changed = (log_y(side, lambda tokens, *_: lm.model(torch.tensor([tokens])).logits) for side in (0, 1))
+    return tuple((each - null).expm1() for each in (changed, log_y(0, patched), log_y(1, patched)))
 
 
 def with_neurons(lm, places, chosen):
@@ -210,9 +209,10 @@ def with_neurons(lm, places, chosen):
         values = {place[side]: neuron_values(lm, other, place[1 - side]) for place in places}
 
         def patch(layer, module, inputs, output):
-            output = output.view(len(chosen), len(tokens), -1)
+            rows = list(output.view(len(chosen), len(tokens), -1).unbind(1))
             for position, layers in values.items():
-                output[:, position] = torch.lerp(output[:, position], layers[layer], chosen[:, layer])
+                rows[position] = torch.lerp(rows[position], layers[layer], chosen[:, layer])
+            return torch.stack(rows, dim=1).view(output.shape)
 
         with ExitStack() as hooks:
             for layer, module in enumerate(neuron_modules(lm)):

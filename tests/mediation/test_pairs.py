@@ -113,7 +113,12 @@ def assert_as_plain_hooks(model, pieces, written, endings=("was qzx", "said")):
             (ends[0] - back - 1, ends[1] - back - 1)
             for back in range(min(len(tokens(model, own[at])) for own in pieces))
         ]
-    effects = partial(plain.pair_effects, model, sides, *(tokens(model, f" {text}") for text in endings))
+    with_graphs = partial(plain.pair_effects, model, sides, *(tokens(model, f" {text}") for text in endings))
+
+    @torch.no_grad()
+    def effects(patched):
+        return [each.numpy() for each in with_graphs(patched)]
+
     width = model.config.hidden_size
     each_neuron = torch.eye((LAYERS + 1) * width, dtype=torch.bool).view(-1, LAYERS + 1, width)
     total, *expected = effects(plain.with_neurons(model, places, each_neuron * 1.0))
@@ -122,11 +127,14 @@ def assert_as_plain_hooks(model, pieces, written, endings=("was qzx", "said")):
     assert result.items[0]["total"] == close(total[0])
     assert np.abs(expected[0]).max() > 5e-4
     assert [found[f"neurons/{name}"].ravel() for name in ("indirect", "direct")] == list(map(close, expected))
-    # Screening is the slope of log y as a neuron moves a little of the way.
-    screened, step = mediate_pairs(model, path=path, mediators=["neurons"], check_prompts=1).arrays, 0.02
-    up, down = (np.log1p(effects(plain.with_neurons(model, places, each_neuron * part))[1:]) for part in (step, -step))
-    for name, slopes, base in zip(("indirect", "direct"), (up - down) / 2 / step, (0, np.log1p(total)), strict=True):
-        assert np.log1p(screened[f"neurons/{name}"]).ravel() == pytest.approx(base + slopes, rel=0.02, abs=5e-4)
+    # Screening is the slope of log y as a neuron starts on its way.
+    screened = mediate_pairs(model, path=path, mediators=["neurons"], check_prompts=1).arrays
+    start = torch.zeros(1, LAYERS + 1, width, requires_grad=True)
+    _, *unmoved = with_graphs(plain.with_neurons(model, places, start))
+    for name, effect in zip(("indirect", "direct"), unmoved, strict=True):
+        (slopes,) = torch.autograd.grad(effect.log1p().sum(), start, retain_graph=True)
+        first_order = effect.log1p().item() + slopes.numpy().ravel()
+        assert np.log1p(screened[f"neurons/{name}"]).ravel() == pytest.approx(first_order, rel=1e-3, abs=1e-4)
     if len(sides[0][0]) != len(sides[1][0]):
         assert "heads/indirect" not in found
         assert any("Heads are not measured on 1 of the 1 pairs (row 2)" in note for note in result.notes)

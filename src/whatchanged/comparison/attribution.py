@@ -135,7 +135,7 @@ def _attribute(
             notes.append(
                 f"The attribution of {gap.title} did not settle at {POINTS[rule]} points: its parts sum to "
                 f"{details['sum_of_parts']:.3g}, and it changed by {change.value:.3g}. Do not rely on the parts. "
-                "The two models may be too far apart, or differ in their configs."
+                "The change may be too near zero, or the two models too far apart or of different configs."
             )
         if moved and may_be_zero(change):
             notes.append(f"The change in {gap.title} may be zero: read the attribution's terms, and not their shares.")
