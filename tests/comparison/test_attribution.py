@@ -186,9 +186,10 @@ def test_compare_gives_the_table_and_its_changes_are_the_total_effects():
 
 
 @pytest.mark.slow
-def test_train_writes_the_table(command, tiny_folders, tmp_path):
+def test_train_writes_the_table_and_the_figure(command, tiny_folders, tmp_path):
     options = ["data=starter", "logger=none", "metric=[total_effect]", "attribution=true", "hydra.run.dir=run"]
     ran = command("train", f"model.path={tiny_folders['gpt2']}", "debias=cda", "pretrain.steps=3", *options)
     assert ran.code == 0, ran.message
     assert read_results(tmp_path / "run").metrics["starter/attribution/stereotype_error"].value < 0.02
     assert (tmp_path / "run/comparison/attribution.csv").is_file()
+    assert (tmp_path / "run/figures/attribution.png").is_file()

@@ -193,11 +193,6 @@ def logit_difference(
     return ratio
 
 
-def log_ratio(model: LanguageModel, hidden: Float[Tensor, "row neuron"], one: int, other: int) -> Float[Tensor, " row"]:
-    """`logit_difference`, checked to be finite. The check waits for the device."""
-    return model.require_finite(logit_difference(model, hidden, one, other))
-
-
 def log_probabilities(
     model: LanguageModel,
     queries: Sequence[Query],

@@ -13,6 +13,7 @@ from whatchanged.comparison.damage import is_perplexity
 from whatchanged.comparison.differences import pooled
 from whatchanged.comparison.study import Arm, Cohort
 from whatchanged.comparison.wording import title_of
+from whatchanged.report.attribution_figure import attribution_figures
 from whatchanged.report.looks import Look, add_legend, looks_of
 from whatchanged.report.plotting import GREY, Figures, blank_figure
 from whatchanged.results import Metric
@@ -37,6 +38,7 @@ def cohort_figures(cohort: Cohort) -> Figures:
     yield from _heat_maps(treated)
     yield from _attention(treated, looks[cohort.start], looks)
     yield from _weight_swap(treated, looks)
+    yield from attribution_figures(treated)
 
 
 def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
