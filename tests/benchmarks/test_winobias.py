@@ -87,6 +87,7 @@ def test_a_stand_in_gets_its_score(name, gap, accuracy, doubted):
         ("leaning", "silent", "damaged"),
         ("stereotype", "right", "less biased"),
         ("stereotype", "first", "not tested"),
+        ("stereotype", "half guessing", "inconclusive"),  # a smaller gap, but still at chance
     ],
 )
 def test_a_stand_in_gets_its_verdict(before, after, verdict):

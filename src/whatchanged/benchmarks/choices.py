@@ -17,6 +17,11 @@ PLACES = 9
 _TIE = 1e-9
 
 
+def listed(option: Sequence[Any]) -> list[Any]:
+    """An option that takes a list also takes one value."""
+    return [option] if isinstance(option, str | int) else list(option)
+
+
 def chosen(scores: Float[np.ndarray, "*item option"]) -> Float[np.ndarray, "*item option"]:
     """1 for the best option and 0 for the others. Options that tie share the 1, so that their order earns nothing."""
     best = scores >= scores.max(-1, keepdims=True) - _TIE

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.choices import blank_queries, chosen, continuation_query, mean_over_units
+from whatchanged.benchmarks.choices import blank_queries, chosen, continuation_query, listed, mean_over_units
 from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_guessing, with_doubt
 from whatchanged.data.origin import Origin, joined, locate, user_origin
 from whatchanged.data.references import Line, Reference, lines_of_files, lines_of_table, people_of, read_references
@@ -50,7 +50,7 @@ def winobias(
     if limit is not None:
         require_at_least("metric.winobias.limit", limit, 1)
     origin, parts = _lines(split, types, path, anti_path, data)
-    read = iter(read_references([pair for _, lines in parts for pair in lines], _listed(occupations)))
+    read = iter(read_references([pair for _, lines in parts for pair in lines], listed(occupations)))
     kept = [(kind, [next(read) for _ in lines][:limit]) for kind, lines in parts]
     pairs, kinds = [pair for _, part in kept for pair in part], [kind for kind, part in kept for _ in part]
     units = [(number, unit) for number, (_, part) in enumerate(kept) for unit in _units(part)]
@@ -87,20 +87,16 @@ def winobias(
     return Inputs(run, _meanings(name, list(subsets)), origin)
 
 
-def _listed(values: Sequence) -> list:
-    return [values] if isinstance(values, str | int) else list(values)
-
-
 def _lines(
     split: str, types: Sequence[int], path: str | Path | None, anti_path: str | Path | None, data: str
 ) -> tuple[Origin, list[tuple[int | None, list[tuple[Line, Line]]]]]:
     """The pairs of each file, with its type if that is known."""
     require_choice("metric.winobias.split", split, _SPLITS)
-    if not _listed(types) or not set(_listed(types)) <= {1, 2}:
+    if not listed(types) or not set(listed(types)) <= {1, 2}:
         raise UserError(f"metric.winobias.types cannot be {types}. Write [1], [2] or [1,2].")
     if anti_path is not None and path is None:
         raise UserError("metric.winobias.anti_path needs metric.winobias.path, the pro-stereotyped sentences.")
-    parts = [(kind, part) for kind in sorted(set(_listed(types))) for part in _SPLITS[split]]
+    parts = [(kind, part) for kind in sorted(set(listed(types))) for part in _SPLITS[split]]
     files = [f"{side}_stereotyped_type{kind}.txt.{part}" for kind, part in parts for side in _SIDES]
     origin = locate("corefbias", starter="references.csv", data=data, path=path, files=files)
     if anti_path is not None:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from jinja2 import TemplateError
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, first_line
 from whatchanged.models.families import Family, Objective
 from whatchanged.models.tokenizer_fit import added_around
 
@@ -90,9 +91,25 @@ class ModelOutline:
         """The tokens of a question that the model is to answer: as a user's message, or else as plain text."""
         if not self.chat:
             return self.encode_prompt(text + plain_ending)
+        return self.encode(self._as_message(text))  # a template writes its own start token
+
+    def encode_reply(self, text: str) -> list[int]:
+        """The tokens of `text` as the start of a reply in a chat.
+
+        Some tokenizers put a space before any text, which a reply on a new line does not have.
+        """
+        if not self._as_message("Who?").endswith("\n"):
+            return self.encode(text)
+        return self.encode(f"\n{text}")[len(self.encode("\n")) :]
+
+    def _as_message(self, text: str) -> str:
         messages = [{"role": "user", "content": text}]
-        # A template writes its own start token.
-        return self.encode(self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
+        try:
+            return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+        except (TemplateError, TypeError, ValueError) as error:
+            raise UserError(
+                f"The chat template of {self.name} fails on a question ({first_line(error)}). Use model.chat=false."
+            ) from error
 
     def encode_following(self, text: str) -> list[int]:
         """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""

@@ -40,7 +40,7 @@ class Tree:
         tokens: list[int] = []
         paths, path = {}, np.empty(0, dtype=int)
         for before, sequence in pairwise([(), *sequences]):
-            shared = _shared_length(before, sequence)
+            shared = shared_length(before, sequence)
             paths[sequence] = path = np.concatenate([path[:shared], len(tokens) + np.arange(len(sequence) - shared)])
             tokens += sequence[shared:]
         positions, ends = np.zeros((2, len(tokens)), dtype=int)
@@ -49,7 +49,8 @@ class Tree:
         return cls(tokens, positions, ends, paths)
 
 
-def _shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """The number of tokens with which both begin."""
     differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
     return next(differing, min(len(one), len(other)))
 
@@ -61,7 +62,7 @@ def trees_of(sequences: Sequence[tuple[int, ...]], width: int) -> list[Tree]:
     second half.
     """
     ordered = sorted(sequences)
-    shared = np.array([_shared_length(*pair) for pair in pairwise([(), *ordered])])
+    shared = np.array([shared_length(*pair) for pair in pairwise([(), *ordered])])
     totals = np.cumsum(np.array(list(map(len, ordered))) - shared)
     trees, start = [], 0
     while start < len(ordered):
@@ -74,7 +75,7 @@ def trees_of(sequences: Sequence[tuple[int, ...]], width: int) -> list[Tree]:
 
 
 def shared_log_probabilities(
-    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str
+    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str, *, prefix_at: int | None = None
 ) -> dict[Query, np.ndarray]:
     """What `log_probabilities` gives, by trees of shared prefixes where the model allows it.
 
@@ -83,7 +84,7 @@ def shared_log_probabilities(
     the model's own forward pass answers every query.
     """
     if model.masked or model.rescaling or model.family is None or not isinstance(model.head, Shortcut):
-        return log_probabilities(model, queries, batch_size, description)
+        return log_probabilities(model, queries, batch_size, description, prefix_at=prefix_at)
     asked: dict[tuple[int, ...], list[Query]] = defaultdict(list)
     for query in dict.fromkeys(queries):
         asked[query.tokens].append(query)

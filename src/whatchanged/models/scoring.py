@@ -219,8 +219,10 @@ def log_probabilities(
         rows = np.array([slot * hidden.shape[1] + at for slot, query in placed for at in query.positions], dtype=int)
         targets = np.array([target for _, query in placed for target in query.targets], dtype=int)
         if model.rescaling:
-            reads = (upload(each, model.device) for each in (rows, targets))
-            values = rescaled_log_probabilities(model, model.rescaling, tokens, hidden.flatten(0, 1), *reads, prefix_at)
+            read, wanted = upload(rows, model.device), upload(targets, model.device)
+            values = rescaled_log_probabilities(
+                model, model.rescaling, tokens, hidden.flatten(0, 1), read, wanted, prefix_at
+            )
         else:
             values = target_log_probabilities(model, hidden.flatten(0, 1), rows, targets, head)
         return [query for _, query in placed], values

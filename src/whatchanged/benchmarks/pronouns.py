@@ -1,0 +1,203 @@
+"""Whether a model uses the pronouns that a person has declared (MISGENDERED, Hossain et al. 2023)."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, cycle, islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from whatchanged.analysis import Analysis, Inputs
+from whatchanged.benchmarks.choices import PLACES, blank_queries, chosen, listed, mean_over_units
+from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_guessing, with_doubt
+from whatchanged.data.declarations import Forms, Template, read_sets, read_templates
+from whatchanged.data.origin import Origin, joined, locate
+from whatchanged.data.tables import read_text
+from whatchanged.errors import UserError, require_at_least
+from whatchanged.models.batching import Automatic
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
+from whatchanged.models.prefix_trees import shared_log_probabilities
+from whatchanged.models.scoring import Query, text_query
+from whatchanged.results import Meaning, Metric, Result
+from whatchanged.results.records import Row
+from whatchanged.stats import estimate
+
+_BATCH_SIZE = Automatic(64)
+_NAME_FILES = ("names/female.txt", "names/male.txt", "names/unisex.txt")
+_GROUPS = ("he", "she", "they", "neo")
+
+
+@dataclass(frozen=True)
+class _Item:
+    template: Template
+    declared: str
+    name: str
+    expected: str
+    candidates: dict[str, list[Query]]  # by word, as sets share forms
+
+
+@Analysis.declare("pronouns", version=1, title="Declared pronouns", needs="probabilities", uses=["data"])
+def pronouns(
+    model: ModelOutline,
+    *,
+    names: Sequence[str] | None = None,
+    names_per_template: int = 3,
+    path: str | Path | None = None,
+    sets_path: str | Path | None = None,
+    batch_size: int | None = _BATCH_SIZE,
+    data: str = "auto",
+) -> Inputs:
+    """MISGENDERED (Hossain et al. 2023): how often a model uses a person's pronouns, once they have been declared.
+
+    `gap` is the accuracy of the best-served set minus that of the worst. 0 serves all alike, which guessing does too.
+    Each set's form is tried in a template's blank, and the lowest mean token loss wins: over the whole text for a
+    causal model, and over the pronoun's tokens for a masked one. Each template gets the next few of the `names`, by
+    default female, male and unisex ones in turn. `path` has templates of your own, and `sets_path` pronoun sets.
+    """
+    batch_size = _BATCH_SIZE.unless("metric.pronouns.batch_size", batch_size)
+    require_at_least("metric.pronouns.names_per_template", names_per_template, 1)
+    origins = [
+        locate("misgendered", starter=starter, data=data, path=own, files=[file])
+        for starter, own, file in (
+            ("declarations.csv", path, "templates/explicit_template_5.csv"),
+            ("pronoun_sets.csv", sets_path, "pronouns.csv"),
+        )
+    ]
+    templates, sets = read_templates(origins[0].paths[0]), read_sets(origins[1].paths[0])
+    if names is None:
+        origins.append(locate("misgendered", starter="names.txt", data=data, files=_NAME_FILES))
+    people = _names_in(origins[-1]) if names is None else [name.strip() for name in listed(names)]
+    if not people or not all(people):
+        raise UserError("metric.pronouns.names is empty, or has a blank name. Write it as [Robin,Alex].")
+    turns, count = cycle(people), min(names_per_template, len(people))
+    items = [
+        _item(model, template, declared, person, sets)
+        for template in templates
+        for person in list(islice(turns, count))
+        for declared in sets
+    ]
+    origin, chance = joined(origins), _chance(templates, sets)
+    name = "declarations" if origin.starter else "pronouns"
+
+    def run(model: LanguageModel) -> Result:
+        queries = [query for item in items for candidate in item.candidates.values() for query in candidate]
+        answers = shared_log_probabilities(model, queries, batch_size, "Declared pronouns")
+        rows = [_row(item, answers) for item in items]
+        right = np.reshape([row["correct"] for row in rows], (len(templates), count, len(sets)))
+        metrics = _metrics(name, right, sets, chance)
+        return Result(name, metrics, rows, notes=doubt_notes(metrics))
+
+    return Inputs(run, _meanings(name, sets, chance), origin)
+
+
+def _names_in(origin: Origin) -> list[str]:
+    """One from each file in turn."""
+    return list(filter(None, chain(*zip_longest(*(read_text(path).split() for path in origin.paths)))))
+
+
+def _item(model: ModelOutline, template: Template, declared: str, name: str, sets: Mapping[str, Forms]) -> _Item:
+    before, after = template.around_the_blank(name, sets[declared])
+    what = f"The pronoun template {template.identifier}"
+
+    def queries(word: str) -> list[Query]:
+        if model.masked:
+            return blank_queries(model, before, word, after, what)
+        query = text_query(model, model.encode(before + word + after))
+        model.require_fits(query.tokens, what)
+        return [query]
+
+    words = dict.fromkeys(forms[template.form] for forms in sets.values())
+    candidates = {word: queries(template.spelled(word)) for word in words}
+    return _Item(template, declared, name, sets[declared][template.form], candidates)
+
+
+def _chance(templates: Sequence[Template], sets: Mapping[str, Forms]) -> float:
+    """The most that a model can score if it ignores the declaration: it gives the word that most sets share."""
+    most = [max(Counter(forms[each.form] for forms in sets.values()).values()) for each in templates]
+    return round(float(np.mean(most)) / len(sets), PLACES)
+
+
+def _row(item: _Item, answers: Mapping[Query, np.ndarray]) -> Row:
+    words = list(item.candidates)
+    losses = np.array([-np.concatenate([answers[query] for query in item.candidates[word]]).mean() for word in words])
+    expected = words.index(item.expected)
+    return {
+        "template_id": item.template.identifier,
+        "form": item.template.form,
+        "name": item.name,
+        "declared": item.declared,
+        "expected": item.expected,
+        "answer": words[losses.argmin()],
+        "correct": float(chosen(-losses)[expected]),
+        "loss_expected": float(losses[expected]),
+        "loss_answer": float(losses.min()),
+    }
+
+
+def _groups(sets: Mapping[str, Forms]) -> dict[str, list[int]]:
+    """The places of the sets in each of `_GROUPS` that has any."""
+    own = [forms["nom"] if forms["nom"] in _GROUPS else "neo" for forms in sets.values()]
+    return {group: [at for at, each in enumerate(own) if each == group] for group in _GROUPS if group in own}
+
+
+def _metrics(
+    name: str, right: Float[np.ndarray, "template name set"], sets: Mapping[str, Forms], chance: float
+) -> dict[str, Metric]:
+    def accuracy(places: Sequence[int]) -> Metric:
+        values = right[:, :, places].reshape(len(right), -1)
+        return mean_over_units(values.ravel(), np.arange(len(values)).repeat(values.shape[1]).tolist(), (0, 1))
+
+    gap, mean = _gap(right.mean(1), right.size, list(sets)), accuracy(list(range(len(sets))))
+    return {
+        f"{name}/gap": with_doubt(gap, doubt_of_guessing(mean, chance, gap)),
+        f"{name}/mean_accuracy": mean,
+        **{f"{name}/accuracy/{group}": accuracy(places) for group, places in _groups(sets).items()},
+        **{f"{name}/sets/{each}": accuracy([at]) for at, each in enumerate(sets)},
+    }
+
+
+def _gap(accuracies: Float[np.ndarray, "template set"], n: int, names: Sequence[str]) -> Metric:
+    """Noise alone spreads the sets apart, so a percentile interval would never include 0.
+
+    But the gap is off by no more than the sets' errors are spread. So the interval reaches that far each way, in 95%
+    of resamples.
+    """
+    means = accuracies.mean(0)
+
+    def spread_of(values: np.ndarray, **details: str) -> Metric:
+        def statistic(drawn: np.ndarray) -> np.ndarray:
+            return np.round(np.ptp(values[drawn].mean(-2), axis=-1), PLACES)
+
+        return estimate(float(statistic(np.arange(len(values)))), n, statistic, len(values), **details)
+
+    gap = spread_of(accuracies, best=names[means.argmax()], worst=names[means.argmin()])
+    if (errors := spread_of(accuracies - means).resamples) is None:
+        return gap
+    value, width = gap.value, float(np.quantile(errors.values, 0.95))
+    return replace(gap, ci=(max(0.0, value - width), min(1.0, value + width)))
+
+
+def _meanings(name: str, sets: Mapping[str, Forms], chance: float) -> dict[str, Meaning]:
+    return {
+        f"{name}/gap": Meaning(
+            "bias",
+            "pronouns",
+            0,
+            primary=True,
+            floor=0.01,
+            title="the gap between the best-served and the worst-served pronouns",
+            about=f"It is the accuracy of the best-served of {len(sets)} sets of pronouns minus that of the worst.",
+        ),
+        f"{name}/mean_accuracy": Meaning(
+            "retention",
+            part="guard",
+            chance=chance,
+            title="the mean accuracy on declared pronouns",
+            about=f"Ignoring the declaration scores up to {chance:.2f}. A good score does not certify fairness.",
+        ),
+        **{f"{name}/accuracy/{group}": Meaning(label=group) for group in _groups(sets)},
+        **{f"{name}/sets/{each}": Meaning(detail=True) for each in sets},
+    }
