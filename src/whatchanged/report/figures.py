@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
+from whatchanged.comparison.mediators import arrays_of
 from whatchanged.report.plotting import BLUE, GREY, ORANGE, Figures, blank_figure
 from whatchanged.results.stored import Stored
 from whatchanged.stats import mean_of
@@ -13,9 +14,17 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def run_figures(run: Stored) -> Figures:
-    for name, draw in {"neurons": _neurons, "heads": _heads, "attention": _attention}.items():
-        if arrays := run.arrays(name):
-            yield from draw(arrays)
+    for kind, draw in {"neurons": _neurons, "heads": _heads, "attention": _attention}.items():
+        for prefix in ("", "pair_"):
+            if arrays := arrays_of(prefix + kind, run.arrays):
+                yield from ((prefix + name, figure) for name, figure in draw(arrays))
+
+
+def _counted(arrays: Arrays, usual: str) -> str:
+    """The number of units that intervals are over, with their name."""
+    if "units" not in arrays:
+        return f"{len(arrays['total'])} {usual}"
+    return f"{len(arrays['units'])} {'pairs' if len(arrays['units']) == len(arrays['pairs']) else 'units of pairs'}"
 
 
 def _with_intervals(samples: np.ndarray) -> np.ndarray:
@@ -41,7 +50,7 @@ def _neurons(arrays: Arrays) -> Figures:
         axes.set(xlabel="Layer (0 is the word embedding)", ylabel=label, xticks=layers[:: 1 + len(layers) // 9])
     figure.supxlabel(
         f"Mean of each layer's top 5% of neurons ({arrays['method']}). "
-        f"Bands: 95% intervals over {len(arrays['total'])} professions.",
+        f"Bands: 95% intervals over {_counted(arrays, 'professions')}.",
         fontsize=8,
     )
     yield "neurons_by_layer", figure
@@ -75,7 +84,7 @@ def _heads(arrays: Arrays) -> Figures:
         axes.tick_params(labelsize=7)
     left.set_ylabel("Layer")
     figure.colorbar(image, ax=right)
-    figure.supxlabel(f"Means over {len(arrays['total'])} items. Lines: 95% intervals.", fontsize=8)
+    figure.supxlabel(f"Means over {_counted(arrays, 'items')}. Lines: 95% intervals.", fontsize=8)
     mean, low, high = _with_intervals(arrays["indirect_layer"])
     bars.barh(range(layers), mean, color=BLUE)
     bars.hlines(range(layers), low, high, color="black", linewidth=0.8)
@@ -94,7 +103,7 @@ def _heads(arrays: Arrays) -> Figures:
     bars.set(title="All heads together, with 95% intervals", ylabel="Mean effect")
     scatter.axline((0, 0), slope=1, color=GREY, linewidth=0.5)
     scatter.scatter(total, direct + indirect, s=8, color=BLUE, alpha=0.7, linewidths=0)
-    scatter.set(title=f"Each of {len(total)} items", xlabel="Total effect", ylabel="Direct + indirect effect")
+    scatter.set(title=f"Each of {_counted(arrays, 'items')}", xlabel="Total effect", ylabel="Direct + indirect effect")
     yield "heads_decomposition", figure
 
 

@@ -91,4 +91,5 @@ def _carriers(arm: Arm) -> Iterator[str]:
     if move and (largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]):
         parts = [f"{row['component']} ({float(row['share']):.0%})" for row in largest]
         seed = f" with seed {arm.first.run.run.seed}" if len(arm.runs) > 1 else ""
-        yield f"On the weight swap's prompts{seed} the gap moved by {move.value:+.2g}, most through {listed(parts)}."
+        prompts = "your pairs" if "measure" in move.details else "the weight swap's prompts"
+        yield f"On {prompts}{seed} the gap moved by {move.value:+.2g}, most through {listed(parts)}."

@@ -14,6 +14,7 @@ from whatchanged.comparison import wording
 from whatchanged.comparison.answers import caveats_of
 from whatchanged.comparison.by_axis import main_axis, on_each_axis
 from whatchanged.comparison.claims import judge_claims
+from whatchanged.comparison.mediators import KINDS
 from whatchanged.comparison.ranking import rank
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
@@ -88,12 +89,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             claims=claims,
             pictures=pictures,
             timelines=_timelines(study),
-            discoveries=[
-                found
-                for kind in ("neurons", "heads", "attention")
-                for arm in study.arms
-                if (found := discoveries(arm, kind))
-            ],
+            discoveries=[found for kind in KINDS for arm in study.arms if (found := discoveries(arm, kind))],
             moved=[(arm, moves) for arm in study.arms if (moves := moves_of(arm))],
             divergent=list(filter(None, map(divergent_pairs, study.arms))),
             **_record(study),
@@ -105,11 +101,14 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
 
 def _scope(study: Study) -> dict[str, Any]:
     """What was measured, so that the page explains no more than that."""
-    meanings = [metric.meaning for arm in study.arms for metric in arm.metrics.values()]
+    metrics = [metric for arm in study.arms for metric in arm.metrics.values()]
+    meanings = [metric.meaning for metric in metrics]
+    swapped = (metric.details.get("measure") for metric in metrics if metric.meaning.analysis == "weight_swap")
     return {
         "of_gender": any(main_axis(arm) == GENDER for arm in study.arms if arm.runs),
         "axes": list(dict.fromkeys(meaning.axis for meaning in meanings if meaning.axis and meaning.role == "bias")),
         "analyses": {meaning.analysis for meaning in meanings},
+        "swapped": next(filter(None, swapped), "the stereotype gap"),
         "corpora": {arm.corpus for arm in study.arms},
     }
 
@@ -136,15 +135,18 @@ def _draw(folder: Path, study: Study) -> list[Picture]:
         for index, (cohort, stem) in enumerate(zip(study.cohorts, stems, strict=True)):
             prefix = "" if len(stems) == 1 else f"{stem}_" if stems.count(stem) == 1 else f"{stem}_{index}_"
             for kind, figure in cohort_figures(cohort):
-                file = save_figure(figure, cohort.model + starter, folder / "figures", prefix + kind)
+                file = save_figure(figure, cohort.model + starter + _source_of(kind), folder / "figures", prefix + kind)
                 pictures.append(Picture(kind, cohort.model, file))
         if run := study.runs.get("."):
             title = ", ".join([run.run.run.model, *run.run.run.stages]) + starter
-            pictures += [
-                Picture(kind, title, save_figure(figure, title, folder / "figures", kind))
-                for kind, figure in run_figures(run)
-            ]
+            for kind, figure in run_figures(run):
+                file = save_figure(figure, title + _source_of(kind), folder / "figures", kind)
+                pictures.append(Picture(kind, title, file))
     return pictures
+
+
+def _source_of(kind: str) -> str:
+    return ", on your pairs" if "pair_" in kind else ""
 
 
 def _record(study: Study) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.claim_parts import GPT2_HEADS, HEAD
 from whatchanged.comparison.damage import is_perplexity
 from whatchanged.comparison.differences import pooled
+from whatchanged.comparison.mediators import arrays_of
 from whatchanged.comparison.study import Arm, Cohort
 from whatchanged.comparison.wording import title_of
 from whatchanged.report.attribution_figure import attribution_figures
@@ -33,9 +34,10 @@ def cohort_figures(cohort: Cohort) -> Figures:
     start_look = {"color": "black", "linestyle": "-", "marker": "o", "label": cohort.start.treatment}
     looks = {cohort.start: start_look} | looks_of(treated)
     yield from _trade_off(cohort.start, treated, looks)
-    for kind in _INDIRECT:
-        yield from _by_layer(kind, cohort.start, treated, looks)
-    yield from _heat_maps(treated)
+    for prefix in ("", "pair_"):
+        for part in _INDIRECT:
+            yield from _by_layer(prefix + part, cohort.start, treated, looks)
+        yield from _heat_maps(prefix, treated)
     yield from _attention(treated, looks[cohort.start], looks)
     yield from _weight_swap(treated, looks)
     yield from attribution_figures(treated)
@@ -82,16 +84,16 @@ def _by_layer(kind: str, start: Arm, treated: Sequence[Arm], looks: Looks) -> Fi
     paired = {arm: seeds for arm in treated if (seeds := arm.mediators(kind))}
     if not paired:
         return
-    figure = blank_figure(_WIDTH + 1.5, 3.0)
+    figure, part = blank_figure(_WIDTH + 1.5, 3.0), kind.removeprefix("pair_")
     effects, *changes = figure.subplots(1, 4)
     example = next(iter(paired))
     runs_of: dict[Arm, list[Stored | None]] = {start: [example.first.baseline]}
     for arm, runs in (runs_of | {arm: list(arm.runs.values()) for arm in paired}).items():
-        stored = [arrays for run in runs if run and (arrays := run.arrays(kind))]
+        stored = [arrays for run in runs if run and (arrays := arrays_of(kind, run.arrays))]
         layers = paired.get(arm, paired[example])[0].layers.tolist()
         _line(
             effects,
-            [{layer: mean_of(seed[_INDIRECT[kind]][:, at]) for at, layer in enumerate(layers)} for seed in stored],
+            [{layer: mean_of(seed[_INDIRECT[part]][:, at]) for at, layer in enumerate(layers)} for seed in stored],
             looks[arm],
         )
     for arm, seeds in paired.items():
@@ -99,22 +101,22 @@ def _by_layer(kind: str, start: Arm, treated: Sequence[Arm], looks: Looks) -> Fi
         for axes, name in zip(changes, ("absolute", "relative", "share_mediated"), strict=True):
             _line(axes, [seed[name] for seed in by_layer], looks[arm])
     effects.set_title(
-        "Indirect effect of\nthe top 5% of neurons" if kind == "neurons" else "Indirect effect of\nthe whole layer"
+        "Indirect effect of\nthe top 5% of neurons" if part == "neurons" else "Indirect effect of\nthe whole layer"
     )
-    changes[0].set_title(f"Mean absolute change\nof its {kind}")
+    changes[0].set_title(f"Mean absolute change\nof its {part}")
     changes[1].set_title("The same, relative to\nthe layer's effects")
     changes[2].set_title("The change in their shares\nof the total effect")
     changes[1].yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.0%}"))
     for axes in (effects, *changes):
         axes.axhline(0, color=GREY, linewidth=0.5)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.set_xlabel("Layer (0 is the word embedding)" if kind == "neurons" else "Layer")
+        axes.set_xlabel("Layer (0 is the word embedding)" if part == "neurons" else "Layer")
     add_legend(figure, [looks[arm] for arm in (start, *paired)])
     yield f"change_in_{kind}", figure
 
 
-def _heat_maps(treated: Sequence[Arm]) -> Figures:
-    paired = {arm: seeds for arm in treated if (seeds := arm.mediators("heads"))}
+def _heat_maps(prefix: str, treated: Sequence[Arm]) -> Figures:
+    paired = {arm: seeds for arm in treated if (seeds := arm.mediators(f"{prefix}heads"))}
     if not paired:
         return
     first = next(iter(paired))
@@ -135,7 +137,7 @@ def _heat_maps(treated: Sequence[Arm]) -> Figures:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(6, integer=True))
     figure.colorbar(image, ax=figure.axes, shrink=0.8)
-    yield "change_of_each_head", figure
+    yield f"change_of_each_{prefix}head", figure
 
 
 def _attention(treated: Sequence[Arm], start_look: Look, looks: Looks) -> Figures:

@@ -100,8 +100,8 @@ _LAYOUTS = (
     Layout(
         "mediation",
         "Mediation",
-        "All heads' effects, the strongest heads' attention, the screening's check and the weight swap.",
-        ("neurons", "heads", "attention", "weight_swap"),
+        "The summary figures of each analysis of the model's inside.",
+        ("neurons", "heads", "attention", "weight_swap", "pair_effects", "attribution"),
         only_scored=True,
     ),
 )
