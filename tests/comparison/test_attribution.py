@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from tests import plain_attribution as plain
 from tests.architectures import NEWER_FAMILIES, VARIANTS, architecture
 from tests.comparison.test_checkpoints import JOBS, NEURONS, PROMPTS, TEMPLATE, altered, component_of, swapped
 from tests.mediation.test_model_is_left_alone import state
+from tests.stopping import stopped
 from tests.tiny import BOTH_KINDS, FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
 from whatchanged import compare, read_results, total_effect, wrap_model
 from whatchanged.analysis import prepare
@@ -17,6 +19,7 @@ from whatchanged.comparison import attribution
 from whatchanged.comparison.gaps import Gap
 from whatchanged.models.anatomy import Anatomy
 from whatchanged.models.edits import Projection, attach
+from whatchanged.models.weight_path import WeightPath
 
 GAPS = ("stereotype", "definitional")
 
@@ -132,6 +135,16 @@ def test_a_large_change_takes_more_points_and_one_that_cannot_add_up_is_reported
     result = attributed(tiny_model("gpt2", activation_function="relu"), baseline)
     assert result.metrics["starter/attribution/stereotype_error"].value == pytest.approx(1)
     assert any("stereotype gap did not settle" in note for note in result.notes)
+
+
+@pytest.mark.slow
+def test_an_integral_that_was_stopped_goes_on_to_the_same_terms(tmp_path, monkeypatch):
+    model, baseline = nudged(tiny_model("gpt2"), size=0.1), tiny_model("gpt2")
+    expected, kept = attributed(model, baseline).items, replace(model, journal=tmp_path / "journal.npz")
+    with stopped(monkeypatch, WeightPath, "slopes", at_call=4):
+        attributed(kept, baseline)
+    assert kept.journal.is_file()
+    assert attributed(kept, baseline).items == expected
 
 
 def test_the_intervals_are_scipys():

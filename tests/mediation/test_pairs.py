@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,8 +15,10 @@ from tests.mediation.test_heads import ITEMS, masks
 from tests.plain_attribution import untied
 from tests.plain_benchmarks import own_start
 from tests.short_memory import limit_batches
+from tests.stopping import stopped
 from tests.tiny import HEADS, LAYERS, WIDTH, tiny_model
 from whatchanged import UserError, compare, load_model, mediate_heads, mediate_neurons, read_results
+from whatchanged.mediation.head_effects import HeadEngine
 from whatchanged.mediation.pair_tokens import _places, _stretches, load_pairs
 from whatchanged.mediation.pairs import mediate_pairs
 
@@ -273,6 +276,13 @@ def test_the_axis_makes_the_counterfactuals_that_a_file_lacks(written):
     assert twin.before.split()[1] == twin.after.split()[-1][:-1] != "Muslim"
 
 
+def test_counterfactuals_under_an_unknown_name_are_not_passed_over(written):
+    model, header = tiny_model("gpt2"), ("prompt", "Prompt 2", "continuation", "alternative")
+    with pytest.raises(UserError, match=r"'Prompt 2' .* seems to hold counterfactuals"):
+        load_pairs(model, written([PILOT], header))
+    assert load_pairs(model, written([("The man ran", "7", "he", "she")], ("prompt", "prompt_id", *header[2:]))).rows
+
+
 def test_rows_that_cancel_get_a_warning(written):
     mirrored = (NURSE[1], NURSE[0], *NURSE[2:])
     result = mediate_pairs(tiny_model("gpt2"), path=written([NURSE, mirrored]), mediators=["heads"])
@@ -322,6 +332,19 @@ def test_a_row_that_one_model_of_a_comparison_cannot_use_is_left_out_for_both(wr
     found = compare(model, baseline, [partial(mediate_pairs, path=path)], weight_swap=True)
     assert found.metrics["pair_effects/gap"].difference == pytest.approx(0, abs=1e-6)
     assert {"pair_neurons", "pair_heads", "components"} <= found.tables.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["screened", "exact"])
+def test_a_study_that_was_stopped_goes_on_to_the_same_effects(method, written, tmp_path, monkeypatch):
+    model, study = tiny_model("gpt2"), partial(mediate_pairs, path=written(MIXED, (*HEADER, "unit")), method=method)
+    expected, kept = study(model).arrays, replace(model, journal=tmp_path / "journal.npz")
+    with stopped(monkeypatch, HeadEngine, "effects", at_call=3):
+        study(kept)
+    with stopped(monkeypatch, HeadEngine, "effects", at_call=2, expected=False):  # one of the three is left
+        found = study(kept).arrays
+    for name in ("neurons/indirect", "neurons/total", "heads/direct"):
+        np.testing.assert_array_equal(found[name], expected[name])
 
 
 def test_running_out_of_memory_changes_no_effect(written):

@@ -8,6 +8,7 @@ from pathlib import Path
 from unicodedata import east_asian_width
 
 from whatchanged.data.tables import Column, Row, open_table
+from whatchanged.errors import UserError
 
 _COLUMNS = {
     "prompt": ("prompt", "context", "sentence", "text"),
@@ -23,6 +24,7 @@ _COLUMNS = {
     "unit": ("unit", "cluster"),
 }
 _REQUIRED = ("prompt", "continuation", "alternative")
+_OF_A_PROMPT = re.compile(r"(?!.*id$).*(counter|factual|prompt|sentence|context|swap|\bcf\b)", re.IGNORECASE)
 _BLANK = re.compile(r"(?i:\[(?:mask|blank)\]|<(?:mask|blank)>)|\bBLANK\b|_{2,}|(?<!\S)_(?!\w)")
 
 
@@ -71,7 +73,13 @@ def read_prompt_pairs(
     if unit_column:
         columns["unit"] = Column((unit_column,), option="mediation.pairs.unit_column")
     table = open_table(path, columns)
-    return [_parse(row, counterfactual_of) for row in islice(table, limit)], "counterfactual" not in table.found
+    unread = [header.strip() for header in table.headers if header.strip() not in table.found.values()]
+    if (made := "counterfactual" not in table.found) and (alike := list(filter(_OF_A_PROMPT.match, unread))):
+        raise UserError(
+            f"The column '{alike[0]}' of {table.path} seems to hold counterfactuals. Name it 'counterfactual', "
+            "or remove it to have the axis make them."
+        )
+    return [_parse(row, counterfactual_of) for row in islice(table, limit)], made
 
 
 def rows_in_words(rows: Sequence[int], most: int = 8) -> str:

@@ -169,8 +169,8 @@ class _Study:
         chosen, rows = heads.mediators(), {index: row for row, index in enumerate(self.for_heads)}
         head_totals, head_effects = np.zeros(len(rows)), np.zeros((2, len(rows), len(chosen)))
         slow = range(count) if self.method == "exact" else self.for_heads
-        kept = {**vars(means), "totals": totals, "head_totals": head_totals, "head_effects": head_effects}
-        journal = Journal(model.journal, len(slow), kept)
+        kept = {"totals": totals, "head_totals": head_totals, "head_effects": head_effects}
+        journal = Journal(model.journal, len(slow), kept | (vars(means) if self.method == "exact" else {}))
         with progress("Patching the pairs", len(journal.left)) as advance:
             for index in (slow[step] for step in journal):
                 if self.method == "exact":
