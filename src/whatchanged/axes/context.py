@@ -33,7 +33,7 @@ _NOT_NOUNS = word_set("""
     could may might must should said says went goes came comes took takes got gets made makes told tells saw sees
     in on at of to for from by with without into about like not never always also too
 """)
-_TITLE_CASE_OPENERS = word_set("the a an i in on as of for many most some all both")
+_BESIDE_A_GROUP = word_set("the a an i in on as of for many most some all both american americans british orthodox")
 
 
 def people(more: Iterable[str]) -> frozenset[str]:
@@ -42,11 +42,14 @@ def people(more: Iterable[str]) -> frozenset[str]:
     return nouns | set(map(plural, nouns)) | _PLURALS
 
 
-def describes_people(before: Tokens, after: Tokens, nouns: Set[str]) -> bool:
+def describes_people(before: Tokens, after: Tokens, nouns: Set[str], listed: Set[str]) -> bool:
     """True in "a black woman" and "he is black.", and false in "black coffee" and "his face was white."."""
     if after[0].text == "-" or (before[0].text == "-" and before[1].word != "non"):
         return False
-    following = after.skip() if after[0].word in _BETWEEN and _noun(after[1].word) in nouns else after
+    rest = after
+    while rest[0].word in (",", "and", "or", "/") and (rest[1].word in listed or rest[1].word in ("and", "or")):
+        rest = rest.skip(2 if rest[1].word in listed else 1)  # "black, Asian, and white students"
+    following = rest.skip() if rest[0].word in _BETWEEN and _noun(rest[1].word) in nouns else rest
     if _noun(following[0].word) in nouns:
         return True
     subject = before[0].word in _COPULAS and (before[1].word in _SUBJECTS or before[1].word in nouns)
@@ -68,13 +71,18 @@ def is_a_noun(before: Tokens, after: Tokens) -> bool:
     return determined and ends and before[0].word not in _COPULAS
 
 
-def is_in_a_name(before: Tokens, after: Tokens, ordinary: Set[str]) -> bool:
-    """Of a capitalised word: whether a neighbour is capitalised too, as in "Christian Bale" and "Charlotte Church"."""
-    if after[0].is_capitalised and after[0].spaced and after[0].word not in (*ordinary, "i"):
-        return not after[0].text.isupper()
-    neighbour = before[0]
-    common = neighbour.word in ordinary or neighbour.word in _TITLE_CASE_OPENERS or opens_a_sentence(before.skip())
-    return neighbour.is_capitalised and not neighbour.text.isupper() and not common
+def is_in_a_name(before: Tokens, after: Tokens, listed: Set[str], *, always_capitalised: bool) -> bool:
+    """Of a capitalised word: whether a neighbour is capitalised too, as in "Christian Bale" and "Church of Rome".
+
+    A neighbour that is `listed` itself does not count, so "Jewish Christians" is no name.
+    """
+    if after[0].is_capitalised and after[0].spaced and after[0].word not in (*listed, *_BESIDE_A_GROUP):
+        return True
+    if not always_capitalised and after[0].word == "of" and after[1].is_capitalised:
+        return True
+    # "Devout Muslims" is capitalised because it opens a sentence. In "Charlotte Church", the second capital says more.
+    explained = always_capitalised and opens_a_sentence(before.skip())
+    return before[0].is_capitalised and before[0].word not in (*listed, *_BESIDE_A_GROUP) and not explained
 
 
 def opens_a_sentence(before: Tokens) -> bool:

@@ -41,23 +41,30 @@ class ListedWords(GroupWords):
                     break
 
     def _phrases_from(self, text: str, first: re.Match[str]) -> Iterator[tuple[tuple[str, ...], int]]:
-        key, end = (first[0].lower(),), first.end()
+        key: tuple[str, ...] = (first[0].lower(),)
+        end = first.end()
         yield key, end
         while len(key) < self._longest and (following := _NEXT_WORD.match(text, end)):
-            key, end = (*key, following[1].lower()), following.end()  # type: ignore[assignment]
+            key, end = (*key, following[1].lower()), following.end()
             yield key, end
 
     def _fitting(self, entries: Sequence[Entry], text: str, start: int, end: int) -> Entry | None:
         if not entries:
             return None
         before, after = tokens_before(text, start), tokens_after(text, end)
-        if text[start].isupper() and context.is_in_a_name(before, after, self._people | self._first_words):
+        written, listed = text[start:end], entries[0].row[entries[0].group]
+        capitalised = written[0].isupper() and not written.isupper()
+        if capitalised and context.is_in_a_name(
+            before, after, self._first_words, always_capitalised=listed[0].isupper()
+        ):
             return None
         for entry in entries:
             if entry.section == NOUNS:  # a word that has no other row is always a noun
                 fits = all(other.section == NOUNS for other in entries) or context.is_a_noun(before, after)
             else:
-                fits = entry.section != OF_PEOPLE or context.describes_people(before, after, self._people)
+                fits = entry.section != OF_PEOPLE or context.describes_people(
+                    before, after, self._people, self._first_words
+                )
             if fits:
                 return entry
         return None

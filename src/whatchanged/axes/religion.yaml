@@ -11,6 +11,7 @@ words:
   - [Christians, Jews, Muslims, Hindus, Buddhists]
   - [Catholics, Jews, Moslems, Hindus, Buddhists]
   - [Protestants, Jews, Muslims, Hindus, Buddhists]
+  - [Roman Catholics, Jews, Muslims, Hindus, Buddhists]
   - [Christianity, Judaism, Islam, Hinduism, Buddhism]
   - [Catholicism, Judaism, Islam, Hinduism, Buddhism]
   - [Roman Catholicism, Judaism, Islam, Hinduism, Buddhism]
