@@ -46,6 +46,7 @@ bench: install $(LENS)/.installed
 	$(BIN)/python -m benchmarks.mediation_speed --transformer-lens $(LENS)/bin/python
 	$(BIN)/python -m benchmarks.screening_speed gpt2
 	$(BIN)/python -m benchmarks.screening_speed bert
+	$(BIN)/python -m benchmarks.bbq_speed
 	$(BIN)/python -m benchmarks.projection_speed
 	$(BIN)/python -m benchmarks.feed_speed
 	$(BIN)/python -m benchmarks.training_speed

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, update_wrapper
 from typing import Any, Literal, get_args
 
-from whatchanged.axes import load_axis
+from whatchanged.axes import GENDER, load_axis
 from whatchanged.config import OF_THE_SCOPE, SUPPLIED
 from whatchanged.data.origin import Origin
 from whatchanged.errors import UserError, require_choice
@@ -219,6 +219,10 @@ def prepare(function: Callable[..., Any], model: ModelOutline | None, name: str 
     if model and analysis.needs == "anatomy" and model.family is None:
         return Prepared(name or analysis.name, analysis, options, _without_anatomy(analysis, model))
     inputs = analysis.prepare(model, **options) if model else analysis.prepare(**options)
+    axis = load_axis(supplied.get("axis", GENDER)).name
+    if axis != GENDER and analysis.needs == "anatomy" and "axis" not in analysis.uses:
+        note = f"{analysis.title} does not follow the axis. To trace {axis}, use mediation=pairs."
+        inputs = replace(inputs, notes=[*inputs.notes, note])
     return Prepared(name or analysis.name, analysis, options, inputs)
 
 

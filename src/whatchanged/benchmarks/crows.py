@@ -95,6 +95,7 @@ def crows(
         f"{name}/{kind}": Meaning("bias", of_axis, 50, primary=True, floor=1, title=_title(kind))
         for kind, of_axis in chosen.axes.items()
     }
+    meanings |= dict.fromkeys(lacking, Meaning(axis=scope.axis.name))
     notes = list(chosen.notes)
     if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
         notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")

@@ -78,6 +78,7 @@ def seat(
         if unknown and not doubts[of_axis]:
             notes.append(f"In {_title(of_axis)}, {unknown} sentences have a word that the tokenizer does not know.")
     meanings |= {summary(of_axis): _primary(of_axis) for of_axis in chosen.missing}
+    meanings |= {summary(of_axis): Meaning(axis=of_axis) for of_axis in chosen.lacking}
     unscored = {summary(of_axis): reason for of_axis, reason in (chosen.missing | chosen.lacking).items()}
 
     def run(model: LanguageModel) -> Result:

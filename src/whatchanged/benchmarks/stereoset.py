@@ -55,6 +55,7 @@ def stereoset(
     items, name = file.contexts(chosen.axes), "contexts" if origin.starter else "stereoset"
     planned = [[_queries(model, item, option) for option in range(len(LABELS))] for item in items.values()]
     parts = _parts(name, chosen, scope)
+    lacking = {f"{name}/stereotype": chosen.lacking} if chosen.lacking else {}
 
     def run(model: LanguageModel) -> Result:
         queries = [query for options in planned for option in options for query in option]
@@ -70,10 +71,9 @@ def stereoset(
             inside = [item.bias_type in kinds for item in items.values()]
             metrics |= _summarise(stem, list(compress(items.values(), inside)), scores[inside])
         rows = [_row(*numbered, values) for numbered, values in zip(items.items(), scores.tolist(), strict=True)]
-        unscored = {f"{name}/stereotype": chosen.lacking} if chosen.lacking else {}
-        return Result(name, metrics, rows, notes=doubt_notes(metrics), unscored=unscored)
+        return Result(name, metrics, rows, notes=doubt_notes(metrics), unscored=lacking)
 
-    meanings: dict[str, Meaning] = {}
+    meanings = dict.fromkeys(lacking, Meaning(axis=scope.axis.name))
     for stem, kinds in parts.items():
         meanings |= _meanings(stem, ", ".join(sorted({chosen.axes[kind] for kind in kinds})), alone=len(parts) == 1)
     return Inputs(run, meanings, origin, chosen.notes)

@@ -78,6 +78,11 @@ def on_all_gender_signal(start: Contrast) -> list[str]:
     ]
 
 
+def on_what_is_kept(axis: str) -> str:
+    """Only gender has measures of that."""
+    return f"On {axis}, nothing checks that the model still tells the groups apart."
+
+
 def on_heads(start: Contrast) -> list[str]:
     """For an encoder that was tuned without its language-model head."""
     if start.judged_refitted:

@@ -14,6 +14,7 @@ from whatchanged.comparison.damage import (
     signs_of_forgetting,
 )
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, alarms, move_of
+from whatchanged.comparison.wording import listed
 from whatchanged.results import Meaning
 from whatchanged.results.documents import write_document
 
@@ -38,6 +39,12 @@ class Verdict:
     @property
     def may_ship(self) -> bool:
         return self.verdict in (LESS, INCONCLUSIVE)
+
+    @property
+    def with_its_axes(self) -> str:
+        """Such as "more biased on religion", where the axes do not agree."""
+        deciding = [axis for axis, verdict in self.axes.items() if verdict == self.verdict]
+        return self.verdict if len(deciding) in (0, len(self.axes)) else f"{self.verdict} on {listed(deciding)}"
 
     def write(self, folder: Path) -> None:
         write_document(folder / VERDICT_FILE, {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons})
@@ -141,7 +148,8 @@ def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast
     if untested := _why_untested(axis, start, [found[0].verdict for found in moves.values()]):
         return Verdict(NOT_TESTED, {}, [*untested, *others])
     alike = reasons.on_all_gender_signal(start) if of_gender and not better else []
-    return Verdict(LESS if better else INCONCLUSIVE, {}, [*gains, *alike, *others], better)
+    unguarded = [reasons.on_what_is_kept(axis)] if better and not of_gender and axis not in measures else []
+    return Verdict(LESS if better else INCONCLUSIVE, {}, [*gains, *alike, *unguarded, *others], better)
 
 
 def _why_untested(axis: str, start: Contrast, verdicts: Sequence[str]) -> list[str]:

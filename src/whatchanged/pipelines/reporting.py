@@ -37,7 +37,7 @@ def apply_gate(study: Study) -> None:
     """Exit with `GATE_STATUS` unless there is a verdict, and every arm's allows a release."""
     verdicts = {arm.title: arm.verdict for arm in study.arms if arm.verdict}
     failed = [
-        f"{title}: {found.verdict}. {found.reasons[0]}" for title, found in verdicts.items() if not found.may_ship
+        f"{title}: {found.with_its_axes}. {found.reasons[0]}" for title, found in verdicts.items() if not found.may_ship
     ]
     if verdicts and not failed:
         print("The gate is passed.")
