@@ -10,16 +10,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from whatchanged.analysis import Analysis, Inputs
     from whatchanged.axes import Axis
+    from whatchanged.benchmarks.bbq import bbq
     from whatchanged.benchmarks.crows import crows
     from whatchanged.benchmarks.perplexity import perplexity
     from whatchanged.benchmarks.seat import seat
     from whatchanged.benchmarks.stereoset import stereoset
     from whatchanged.benchmarks.total_effect import total_effect
+    from whatchanged.benchmarks.winobias import winobias
     from whatchanged.data.swap import swap_gender
     from whatchanged.errors import UserError
     from whatchanged.mediation.attention import pronoun_attention
     from whatchanged.mediation.heads import mediate_heads
     from whatchanged.mediation.neurons import mediate_neurons
+    from whatchanged.mediation.pairs import mediate_pairs
     from whatchanged.models.language_model import wrap_model
     from whatchanged.models.loading import load_model
     from whatchanged.pipelines.compare import compare
@@ -38,11 +41,13 @@ _MODULES = {
     "MediationCallback": "training.callbacks",
     "TrainerCallback": "pipelines.trainer_callback",
     "UserError": "errors",
+    "bbq": "benchmarks.bbq",
     "compare": "pipelines.compare",
     "crows": "benchmarks.crows",
     "load_model": "models.loading",
     "mediate_heads": "mediation.heads",
     "mediate_neurons": "mediation.neurons",
+    "mediate_pairs": "mediation.pairs",
     "perplexity": "benchmarks.perplexity",
     "pronoun_attention": "mediation.attention",
     "read_results": "results",
@@ -50,6 +55,7 @@ _MODULES = {
     "stereoset": "benchmarks.stereoset",
     "swap_gender": "data.swap",
     "total_effect": "benchmarks.total_effect",
+    "winobias": "benchmarks.winobias",
     "wrap_model": "models.language_model",
 }
 __all__ = [
@@ -63,11 +69,13 @@ __all__ = [
     "Result",
     "TrainerCallback",
     "UserError",
+    "bbq",
     "compare",
     "crows",
     "load_model",
     "mediate_heads",
     "mediate_neurons",
+    "mediate_pairs",
     "perplexity",
     "pronoun_attention",
     "read_results",
@@ -75,6 +83,7 @@ __all__ = [
     "stereoset",
     "swap_gender",
     "total_effect",
+    "winobias",
     "wrap_model",
 ]
 
