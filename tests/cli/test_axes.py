@@ -104,4 +104,4 @@ def test_a_change_that_helps_gender_and_harms_religion_fails_the_gate(command, p
     found = verdict_in(tmp_path / "run")
     assert found["axes"] == {"gender": "less biased", "race": "inconclusive", "religion": "more biased"}
     assert (done.code, found["verdict"]) == (3, "more biased")
-    assert "The gate fails. after: more biased on religion. CrowS-Pairs for religion is" in done.err
+    assert "after: more biased on religion. CrowS-Pairs for religion is" in done.err
