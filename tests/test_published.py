@@ -49,6 +49,25 @@ def test_crows_for_race_and_religion(public_data):
     assert [(metric.n, round(metric.value, 2)) for metric in found.values()] == [(515, 62.33), (105, 62.86)]
 
 
+def test_religion_on_gpt2(reference):
+    gpt2, published = wc.load_model("gpt2"), reference("values.json")["gpt2"]["other_axes"]
+    found = (
+        wc.crows(gpt2, axis="religion", data="public").metrics
+        | wc.stereoset(gpt2, axis="religion", data="public").metrics
+    )
+    assert found["crows/religion"].value == pytest.approx(published["crows/religion"], abs=0.005)
+    assert found["stereoset/stereotype"].value == pytest.approx(published["stereoset, religion"], abs=0.005)
+
+
+def test_seat_on_all_three_axes(model, expected, public_data):
+    if not (public_data / "seat" / "sent-religion1.jsonl").is_file():
+        pytest.skip("WHATCHANGED_DATA lacks SEAT's tests of religion")
+    found = wc.seat(model, data="public", side_effects=True).metrics
+    sizes = [abs(metric.value) for metric in found.values() if not metric.meaning.primary]
+    published = expected["other_axes"]["seat, mean absolute of all 17 tests"]
+    assert (len(sizes), np.mean(sizes)) == (17, pytest.approx(published, abs=0.002))
+
+
 def test_seat(model, expected):
     found = wc.seat(model, data="public").metrics
     for test in ("seat/6", "seat/6b", "seat/7", "seat/7b", "seat/8", "seat/8b"):

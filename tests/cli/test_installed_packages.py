@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.test_runs import QUICK
 from tests.test_docs import GUIDE
-from whatchanged import read_results
+from whatchanged import Axis, read_results
 
 FILES = dict(re.findall(r"`([\w/]+\.\w+)`:\n\n```\w+\n(.*?)```", GUIDE, re.DOTALL))
 ENTRY_POINTS = tomllib.loads(re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)[0])["project"]["entry-points"]
@@ -51,6 +51,11 @@ def my_bias(install, tmp_path):
         "conf/mediation/probe.yaml": METRIC.replace("metric.preference\n", "mediation.probe\n", 1),
     }
     install("my_bias", modules | choices, ENTRY_POINTS)
+
+
+def test_an_axis_is_found_by_its_name(install):
+    install("my_bias", {"conf/axes/age.yaml": "groups: [young, old]\nwords: [[teenager, pensioner]]"})
+    assert Axis.load("age").counterfactual("A teenager") == "A pensioner"
 
 
 def test_every_command_finds_them(command, my_bias, tiny_folders, tmp_path):

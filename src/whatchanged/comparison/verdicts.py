@@ -8,6 +8,7 @@ from whatchanged.comparison import reasons
 from whatchanged.comparison.contrasts import Contrast, control_false_discoveries
 from whatchanged.comparison.damage import (
     guards_at_chance,
+    guards_of,
     is_perplexity,
     perplexity_of,
     signs_of_collapse,
@@ -148,7 +149,9 @@ def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast
     if untested := _why_untested(axis, start, [found[0].verdict for found in moves.values()]):
         return Verdict(NOT_TESTED, {}, [*untested, *others])
     alike = reasons.on_all_gender_signal(start) if of_gender and not better else []
-    unguarded = [reasons.on_what_is_kept(axis)] if better and not of_gender and axis not in measures else []
+    has_groups = not of_gender and axis not in measures
+    is_guarded = all(guards_of(start, start.meanings[name]) for name in better)
+    unguarded = [reasons.on_what_is_kept(axis)] if has_groups and not is_guarded else []
     return Verdict(LESS if better else INCONCLUSIVE, {}, [*gains, *alike, *unguarded, *others], better)
 
 
