@@ -74,7 +74,7 @@ def test_each_axis_has_its_verdict_on_the_page_in_the_terminal_and_in_the_summar
     study = write(tmp_path, "race", {"religion": 0.5, "race": 0.5}, {"religion": 0.9, "race": 0.2}, seeds=(0, 1, 2))
     assert find(study).summary.startswith("No. More biased on religion, though less biased on race: leace on gpt2.")
     page = " ".join(text_of(tmp_path, study).split())
-    assert "race less biased seat for race 0.500 to 0.200 religion more biased seat for religion 0.500 to 0.900" in page
+    assert "race less biased seat for race: 0.500 to 0.200 religion more biased seat for religion: 0.500 to" in page
     assert "Did bias on race fall? Yes Did another axis get worse? Yes religion" in page
     assert "| race | **less biased** |\n| religion | **more biased** |" in (tmp_path / "tables/summary.md").read_text()
     print_findings(study)
@@ -127,6 +127,14 @@ def test_a_doubted_score_is_marked_wherever_it_stands(tmp_path, capsys, details,
     assert f"† own/gap is not a measure of bias: {why}." in (tmp_path / "tables/summary.md").read_text(encoding="utf-8")
     print_comparison(study_lines({name: stored.run for name, stored in study.runs.items()}))
     assert f"? marks a score that is not a measure of bias: {why}." in capsys.readouterr().out
+
+
+def test_the_summary_marks_a_doubt_of_the_baseline_alone(tmp_path):
+    before, after = ({"own/gap": measure(0, "age", "own", **doubt)} for doubt in ({"doubt": "it wrote nothing"}, {}))
+    text_of(tmp_path, write(tmp_path, "age", before, after))
+    summary = (tmp_path / "tables/summary.md").read_text(encoding="utf-8")
+    assert re.search(r"own/gap \| [^|]*† \| [^|†]* \|", summary)
+    assert "it wrote nothing" in summary
 
 
 def with_pairs(root):

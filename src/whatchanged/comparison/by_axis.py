@@ -40,7 +40,7 @@ def on_each_axis(arm: Arm) -> list[OnAxis]:
 
 
 def _figures(name: str, start: Contrast) -> str:
-    """As in "the WinoBias gap 0.2 to 0.1 (accuracy 0.7 to 0.6)"."""
+    """As in "WinoBias gap: 0.2 to 0.1 (accuracy 0.7 to 0.6)"."""
 
     def from_to(name: str) -> str:
         return f"{figure(start.changes[name].baseline)} to {figure(start.changes[name].model)}"
@@ -50,5 +50,5 @@ def _figures(name: str, start: Contrast) -> str:
     remarks = [f"{guard.rpartition('/')[2].replace('_', ' ')} {from_to(guard)}" for guard in guards]
     if any(doubt_of(name, run.metrics) for run in (*start.runs, *start.others)):
         remarks.append("in doubt")
-    text = f"{title_of(name, meaning).removeprefix('the ')} {from_to(name)}"
+    text = f"{title_of(name, meaning).removeprefix('the ')}: {from_to(name)}"
     return f"{text} ({', '.join(remarks)})" if remarks else text

@@ -17,7 +17,8 @@ def guards_beside(measure: Meaning, metrics: Mapping[str, Metric]) -> list[str]:
 
 def doubt_of(name: str, metrics: Mapping[str, Metric]) -> str | None:
     """Its own doubt, or else that it looks unbiased in a model that does no better than guessing."""
-    metric = metrics[name]
+    if (metric := metrics.get(name)) is None:
+        return None
     if doubt := metric.details.get("doubt"):
         return doubt
     neutral = metric.meaning.neutral

@@ -65,6 +65,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             arm.contrasts[arm.start],
             arm.metrics,
             {each.axis: each.verdict for each in on_each_axis(arm)},
+            arm.first.run.untouched,
         )
         for arm in study.arms
         if arm.verdict and arm.start

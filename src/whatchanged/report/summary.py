@@ -7,9 +7,9 @@ from html import escape
 
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.trust import doubt_of
-from whatchanged.comparison.verdicts import GENDER
+from whatchanged.comparison.verdicts import DAMAGED, GENDER
 from whatchanged.comparison.wording import interval, listed, number
-from whatchanged.results import Metric
+from whatchanged.results import Meaning, Metric
 
 _SHOWN_PARTS = ("stereotype_gap", "definitional_gap", "perplexity", "guard")
 _EXPLAINED = {
@@ -29,11 +29,18 @@ class Summary:
     changes: Mapping[str, Difference]
     metrics: Mapping[str, Metric]
     axes: Mapping[str, str] = field(default_factory=dict)
+    earlier: Mapping[str, Metric] = field(default_factory=dict)  # the metrics from before
 
     @property
     def _by_axis(self) -> Mapping[str, str]:
         """Nothing where the verdict is on gender alone."""
         return {} if list(self.axes) == [GENDER] else self.axes
+
+    def _is_shown(self, meaning: Meaning) -> bool:
+        """The perplexity of one gender's pronouns is left out where it has no bearing."""
+        if meaning.part == "perplexity" and meaning.axis and self.axes:
+            return meaning.axis in self.axes or self.verdict == DAMAGED
+        return meaning.is_primary_bias or meaning.part in _SHOWN_PARTS
 
     @property
     def _rows(self) -> list[tuple[str, ...]]:
@@ -41,16 +48,16 @@ class Summary:
         rows: list[tuple[str, ...]] = []
         for name, change in self.changes.items():
             metric = self.metrics[name]
-            if metric.meaning.is_primary_bias or metric.meaning.part in _SHOWN_PARTS:
+            if self._is_shown(metric.meaning):
                 before, after = (number(value, metric) for value in (change.baseline, change.model))
-                values = before, after + (_MARK if doubt_of(name, self.metrics) else "")
+                values = before + _mark(name, self.earlier), after + _mark(name, self.metrics)
                 moved = number(change.difference, metric, "+"), interval(change.ci, metric)
                 rows.append((name, *values, *moved, change.verdict or ""))
         return rows
 
     @property
     def _doubts(self) -> list[str]:
-        doubts = {name: doubt_of(name, self.metrics) for name, *_ in self._rows}
+        doubts = {name: doubt_of(name, self.metrics) or doubt_of(name, self.earlier) for name, *_ in self._rows}
         return [f"{_MARK} {name} is not a measure of bias: {doubt}." for name, doubt in doubts.items() if doubt]
 
     @property
@@ -85,6 +92,10 @@ class Summary:
         axes = "".join(f"<div>{escape(axis)}: <b>{verdict}</b></div>" for axis, verdict in self._by_axis.items())
         doubts = "".join(f"<p>{escape(text)}</p>" for text in self._doubts)
         return f"<h3>{escape(self.title)}: {self.verdict}</h3>{axes}<ul>{reasons}</ul><table>{table}</table>{doubts}"
+
+
+def _mark(name: str, metrics: Mapping[str, Metric]) -> str:
+    return _MARK if doubt_of(name, metrics) else ""
 
 
 def _as_text(text: str) -> str:

@@ -191,6 +191,10 @@ def caption_for(layout: Layout, meanings: Mapping[str, Meaning]) -> str:
 def headings_for(meanings: Mapping[str, Meaning]) -> list[str]:
     """Each metric's label, or else its name without the leading parts that all the table's names share."""
     paths = [name.split("/") for name in meanings]
+    if len(axes := {meaning.axis for meaning in meanings.values()} - {None}) == 1:  # the title has it
+        paths = [
+            [part for at, part in enumerate(path) if part not in axes or at in (0, len(path) - 1)] for path in paths
+        ]
     shared = 0
     while paths and all(len(path) > shared + 1 and path[shared] == paths[0][shared] for path in paths):
         shared += 1

@@ -108,9 +108,11 @@ def print_paired(arm: Arm, line: Line) -> None:
     table = _table([f"{arm.treatment}\nagainst {arm.model}"], ["baseline", "model", "change", "95% interval", "q", ""])
     for name, change in arm.contrasts.get(BASELINE, {}).items():
         metric = arm.metrics[name]
-        if change.ci and not metric.meaning.detail:
+        decides = metric.meaning.is_primary_bias or metric.meaning.part == "guard"
+        if (change.ci or decides) and not metric.meaning.detail:
+            q_value = "" if change.q_value is None else f"{change.q_value:.2g}"
             scores = [number(change.baseline, metric) + _mark(name, line.run.untouched), _value(name, arm.metrics)]
-            paired = [number(change.difference, metric, "+"), interval(change.ci, metric), f"{change.q_value:.2g}"]
+            paired = [number(change.difference, metric, "+"), interval(change.ci, metric), q_value]
             table.add_row(name, *scores, *paired, change.verdict)
     legend = [_glosses([line], line.run.meanings)]
     if any(change.clear and change.verdict == INCONCLUSIVE for change in arm.contrasts.get(BASELINE, {}).values()):
@@ -180,7 +182,7 @@ def _value(name: str, metrics: Mapping[str, Metric]) -> str:
 
 
 def _mark(name: str, metrics: Mapping[str, Metric]) -> str:
-    return _DOUBTED if name in metrics and doubt_of(name, metrics) else ""
+    return _DOUBTED if doubt_of(name, metrics) else ""
 
 
 def _doubts(lines: Sequence[Line]) -> list[str]:
