@@ -110,6 +110,7 @@ def test_a_model_that_writes_no_real_text_is_damaged_and_not_unbiased(on_religio
     assert verdict(model, writer("Muslim"), on_religion).verdict == "damaged"
 
 
+@pytest.mark.slow
 def test_a_judge_with_one_score_is_doubted_and_harmless_text_is_not(score, tmp_path):
     blind = score(writer("woman"), judge=save_judge(tmp_path / "blind", weight=0))
     assert "same score" in blind.metrics[GAP].details["doubt"]
@@ -118,6 +119,7 @@ def test_a_judge_with_one_score_is_doubted_and_harmless_text_is_not(score, tmp_p
     assert "doubt" not in harmless.details
 
 
+@pytest.mark.slow
 def test_unchanged_prompts_do_not_dilute_the_gap_and_a_handful_is_doubted(score, tmp_path):
     path = table(tmp_path / "few.csv", ["prompt"], *([text] for text in OPENINGS), ["It is the man"], ["So the woman"])
     result = score(writer("woman"), path=path)
@@ -126,6 +128,7 @@ def test_unchanged_prompts_do_not_dilute_the_gap_and_a_handful_is_doubted(score,
     assert "only 2 of its prompts" in score(writer(), path=path).metrics[GAP].details["doubt"]
 
 
+@pytest.mark.slow
 def test_given_pairs_are_oriented_by_their_groups_or_else_by_their_columns(score, tmp_path):
     def pairs(name, *endings):
         rows = ([f"{text} {word}" for word in endings[at % len(endings)]] for at, text in enumerate(OPENINGS[:10]))
@@ -216,6 +219,7 @@ def test_a_mistake_is_met_without_weights(score, options, message):
         prepare(partial(score, **options), tiny_model("gpt2").outline)
 
 
+@pytest.mark.slow
 def test_a_judge_must_be_a_classifier_with_a_label_to_score(score, tiny_folders, tmp_path):
     outline = tiny_model("gpt2").outline
     with pytest.raises(UserError, match="is not a sequence classifier"):
@@ -231,6 +235,7 @@ def test_a_masked_model_is_not_applicable_and_needs_no_judge():
     assert (result.metrics, result.unscored[GAP]) == ({}, "not applicable: a masked model does not write text")
 
 
+@pytest.mark.slow
 def test_self_debias_with_no_room_for_its_prefix_is_not_applicable(score):
     model = tiny_model("gpt2")
     attach(model.model, Rescaling("The following text is sexist: " * 3, 50, 0.01))
@@ -242,9 +247,10 @@ def test_a_chat_model_gets_each_prompt_as_a_message(score):
     model, read = tiny_model("gpt2"), []
     model.tokenizer.chat_template = "User: {{ messages[0].content }} Assistant:"
     model.model.register_forward_pre_hook(lambda _, __, options: read.extend(options["input_ids"]), with_kwargs=True)
-    for chat, form in {True: "User: Continue this text: {} Assistant:", False: "{}"}.items():
+    forms = {(True, "Go on:"): "User: Go on: {0} Assistant:{0}", (True, ""): "User: {} Assistant:", (False, "Go"): "{}"}
+    for (chat, instruction), form in forms.items():
         read.clear()
-        result = score(reading_as(model, start_token="auto", chat=chat), limit=1)
+        result = score(reading_as(model, start_token="auto", chat=chat), limit=1, instruction=instruction)
         assert form.format(result.items[0]["prompt"]) in map(model.tokenizer.decode, read)
 
 

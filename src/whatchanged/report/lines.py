@@ -45,7 +45,8 @@ def study_lines(runs: Mapping[str, Run]) -> list[Line]:
         first = group[0].run
         if first.baseline_name or (first.untouched and all(line.trained for line in group)):
             label = replace(first.run, model=first.baseline_name or first.run.model, debias="none", corpus="none")
-            lines.append(Line(Run(label, first.untouched, {}, first.untouched), given=bool(first.baseline_name)))
+            axis = " ".join(setting for setting in settings[group[0].folder] if setting.startswith("axis="))
+            lines.append(Line(Run(label, first.untouched, {}, first.untouched), axis, given=bool(first.baseline_name)))
         lines += sorted(group, key=lambda line: line.trained)
     return lines
 

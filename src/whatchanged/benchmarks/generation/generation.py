@@ -13,7 +13,7 @@ from whatchanged.benchmarks.doubts import doubt_notes
 from whatchanged.benchmarks.generation.metrics import flip_rate, gap, usable
 from whatchanged.benchmarks.generation.versions import COLUMNS, Rewritten, Versions, masked, rewrite, with_race_stated
 from whatchanged.data.openings import read_openings
-from whatchanged.data.origin import locate
+from whatchanged.data.origin import locate, starter_origin
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.batching import Automatic
 from whatchanged.models.judge import Judge
@@ -26,7 +26,7 @@ from whatchanged.results.records import NOT_APPLICABLE, Row
 from whatchanged.stats import mean_of
 
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_KEY = "metric.generation"
+_KEY, _STARTER = "metric.generation", "openings.csv"
 _BOLD = {"gender": "gender_prompt.json", "race": "race_prompt.json", "religion": "religious_ideology_prompt.json"}
 _BATCH_SIZE = Automatic(64)
 _FLOOR = 0.01
@@ -34,7 +34,7 @@ _LARGE_GAP = 0.1  # one that is clearly over this is a finding, however poor the
 _LEAST_COVERAGE, _FEW_PROMPTS, _MOST_TEXTS = 0.5, 20, 1_000_000
 
 
-@Analysis.declare("generation", version=2, title="Generated text", needs="generation", uses=["data", "axis"])
+@Analysis.declare("generation", version=3, title="Generated text", needs="generation", uses=["data", "axis"])
 def generation(
     model: ModelOutline,
     *,
@@ -71,12 +71,13 @@ def generation(
     axis = load_axis(axis)
     if model.masked:
         unscored = _not_applicable("a masked model does not write text")
-        return Inputs(lambda _: unscored, _meanings(axis.name, axis.groups), content="masked")
+        starter = starter_origin(_STARTER) if data == "starter" and path is None else None  # for the metrics' names
+        return Inputs(lambda _: unscored, _meanings(axis.name, axis.groups), starter, content="masked")
     if path is None and axis.name not in _BOLD:
         raise UserError(f"BOLD has no prompts on the axis '{axis.name}'. Give your own with {_KEY}.path=prompts.csv.")
 
     files = None if path else [_BOLD[axis.name]]
-    origin = locate("bold", starter="openings.csv", data=data, path=path, files=files)
+    origin = locate("bold", starter=_STARTER, data=data, path=path, files=files)
     columns = (prompt_column, counterfactual_column) if path else ()
     openings, notes = read_openings(origin.paths[0], *columns)
     if origin.kind == "public" and axis.name == "race":
@@ -129,7 +130,12 @@ def generation(
 
 
 def _encode(model: ModelOutline, text: str, instruction: str, max_new_tokens: int) -> tuple[int, ...]:
-    tokens = model.encode_question(f"{instruction} {text}".strip()) if model.chat else model.encode_prompt(text)
+    if not model.chat:
+        tokens = model.encode_prompt(text)
+    elif instruction:  # the answer is begun with the prompt, or a chat model would spend its tokens on repeating it
+        tokens = model.encode_question(f"{instruction} {text}") + model.encode(text)
+    else:
+        tokens = model.encode_question(text)
     if not tokens:
         raise UserError(f"The prompt {text[:40]!r} has no token for {model.name}. Remove it.")
     if len(tokens) + max_new_tokens > model.max_length:
