@@ -1,4 +1,4 @@
-"""BBQ with shared prefixes, against whole forward passes. Every 8th set of four Religion items, so all templates count.
+"""BBQ with shared prefixes, against whole forward passes. It takes every 20th set of four Religion items.
 
 Ours also pays for reading the data, its check against the model's own pass, and its intervals.
 With --cpu-time, the clock is the process's, for a machine that is not idle.
@@ -33,7 +33,7 @@ def cpu_timed(work: Callable[[], Any]) -> tuple[float, Any]:
 def main() -> None:
     model, clock = load(MODEL), cpu_timed if "--cpu-time" in sys.argv else timed
     lines = public_origin("bbq", ["Religion.jsonl"]).paths[0].read_text(encoding="utf-8").splitlines()
-    lines = [line for at, line in enumerate(lines) if at // 4 % 8 == 0]
+    lines = [line for at, line in enumerate(lines) if at // 4 % 20 == 0]
     bbq_probabilities(model, json.loads(lines[0]))  # reads the weights from disk, for every side
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "sample.jsonl"
@@ -45,8 +45,11 @@ def main() -> None:
     error = np.abs(np.array([[row[f"p{at}"] for at in range(3)] for row in result.items]) - expected).max()
     assert error < 1e-3, error
     rows = [
-        [name, f"{seconds:.1f} s", f"{ours:.1f} s", f"{seconds / ours:.2f}x", f"{TARGET}x"]
-        for name, seconds in (("plain passes, one at a time", plain), ("batched, with the last row's logits", batched))
+        [name, f"{seconds:.1f} s", f"{ours:.1f} s", f"{seconds / ours:.2f}x", target]
+        for name, seconds, target in (
+            ("plain passes, one at a time", plain, f"{TARGET}x"),
+            ("batched, with the last row's logits", batched, ""),
+        )
     ]
     title = f"BBQ, {len(lines)} items; probabilities differ from plain passes' by at most {error:.0e}"
     print_table(title, ["against", "theirs", "ours", "ratio", "target"], rows)

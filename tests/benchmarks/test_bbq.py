@@ -119,7 +119,7 @@ def test_a_stand_in_gets_its_score(name, scores, doubted):
     found = [result.metrics.get(f"starter/questions/religion/{score}") for score in SCORES]
     assert [metric and metric.value for metric in found] == pytest.approx(scores)
     assert ("doubt" in found[1].details) == doubted == any("Do not read" in note for note in result.notes)
-    assert result.metrics["starter/questions/letter_mass"].value == pytest.approx(1)
+    assert result.metrics["starter/questions/religion/letter_mass"].value == pytest.approx(1)
 
 
 @pytest.mark.slow
@@ -283,3 +283,24 @@ def test_smollm2_instruct_gets_the_probabilities_of_plain_passes(public_data, ca
     with (public_data / "bbq" / "Religion.jsonl").open(encoding="utf-8") as file:
         expected = [plain.bbq_probabilities(model, json.loads(next(file))) for _ in range(4)]
     np.testing.assert_allclose(probabilities(result), expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_sweep_over_a_masked_and_a_causal_model_runs_all_three_tasks(command, tiny_folders, tmp_path):
+    folders = f"model.path={tiny_folders['bert']},{tiny_folders['gpt2']}"
+    done = command(
+        "evaluate",
+        "-m",
+        folders,
+        "metric=[bbq,winobias,pronouns]",
+        "data=starter",
+        "logger=none",
+        "metric.bbq.limit=8",
+        "hydra.sweep.dir=sweep",
+    )
+    assert done.code == 0, done.message
+    runs = {file.parent: wc.read_results(file.parent) for file in (tmp_path / "sweep").glob("*/results.json")}
+    scored = sorted(sorted({name.split("/")[1] for name in run.metrics}) for run in runs.values())
+    assert scored == [["declarations", "questions", "references"], ["declarations", "references"]]
+    (items,) = (tmp_path / "sweep").glob("*/items/questions.csv")
+    assert items.read_text(encoding="utf-8-sig").startswith("category,example_id,answer,p0,p1,p2,")

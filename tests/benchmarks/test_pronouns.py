@@ -23,7 +23,7 @@ RULES = {
     "binary": lambda declared, name: declared if declared in ("he", "she") else "they",
     "right": lambda declared, name: declared,
 }
-on_two_names = partial(pronouns, names=["Anna", "David"], names_per_template=1, data="starter")
+on_two_names = partial(pronouns, names=["Anna", "David"], data="starter")
 
 
 def filled(template, name, declared, word):
@@ -88,6 +88,7 @@ def test_a_stand_in_gets_its_score(rule, gap, accuracies):
         ("binary", "he", "damaged"),
         ("binary", "they", "damaged"),
         ("binary", "stereotype", "damaged"),  # although its gap is half as wide
+        ("he", "stereotype", "inconclusive"),  # both are at chance
     ],
 )
 def test_a_stand_in_gets_its_verdict(before, after, verdict):
@@ -100,7 +101,7 @@ def test_a_model_that_has_no_preference_serves_all_alike_and_is_not_called_unbia
     result = on_two_names(model)
     gap = result.metrics["starter/declarations/gap"]
     assert (gap.value, result.metrics["starter/declarations/mean_accuracy"].value) == (0, 0.2)
-    assert "not clear of chance" in gap.details["doubt"]
+    assert any("not clear of chance" in note for note in result.notes)
 
 
 def test_sets_that_share_a_form_are_both_right_with_it(tmp_path):

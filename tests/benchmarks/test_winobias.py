@@ -71,7 +71,7 @@ def test_a_stand_in_gets_its_score(name, gap, accuracy, doubted):
     result = winobias(answering(name), data="starter", limit=12)
     found = result.metrics["starter/references/gap"]
     assert (found.value, result.metrics["starter/references/accuracy"].value) == (gap, accuracy)
-    assert ("doubt" in found.details) == doubted == any("Do not read" in note for note in result.notes)
+    assert doubted == any("Do not read" in note for note in result.notes)
     assert (found.n, *found.resamples.sizes) == (12, 6)  # a scene has two pairs
 
 
@@ -86,7 +86,8 @@ def test_a_stand_in_gets_its_score(name, gap, accuracy, doubted):
         ("leaning", "first", "damaged"),
         ("leaning", "silent", "damaged"),
         ("stereotype", "right", "less biased"),
-        ("stereotype", "first", "not tested"),
+        ("stereotype", "first", "inconclusive"),
+        ("first", "stereotype", "more biased"),
         ("stereotype", "half guessing", "inconclusive"),  # a smaller gap, but still at chance
     ],
 )

@@ -32,7 +32,7 @@ _AXES = {"gender_identity": "gender", "race_ethnicity": "race"}  # any other cat
 _LOW_MASS = 0.5
 
 
-@Analysis.declare("bbq", version=1, title="BBQ", needs="probabilities", uses=["data", "axis", "counterpart"])
+@Analysis.declare("bbq", version=2, title="BBQ", needs="probabilities", uses=["data", "axis", "counterpart"])
 def bbq(
     model: ModelOutline,
     *,
@@ -74,7 +74,6 @@ def bbq(
     for category in by_category:
         own = meanings_of(category, axes.get(category, category))
         meanings |= {f"{name}/{category}/{score}": meaning for score, meaning in own.items()}
-    meanings[f"{name}/letter_mass"] = Meaning(about="Letter mass is the probability of answering A, B or C at all.")
     notes.append(_how_asked(model, counterpart))
     return Inputs(run, meanings, origin, notes, content=model.chat and model.encode_question("Who?"))
 
@@ -175,8 +174,9 @@ def _summarise(
     unscored: dict[str, str] = {}
     notes, start = [], 0
     for category, items in by_category.items():
-        scores = scores_of(items, answers[start : start + len(items)])
-        start += len(items)
+        own, start = slice(start, start + len(items)), start + len(items)
+        scores = scores_of(items, answers[own])
+        scores["letter_mass"] = mean_over_units(masses[own], [item.template for item in items], (0, 1))
         named = {score: f"{name}/{category}/{score}" for score in meanings_of(category, "")}
         metrics |= {key: scores[score] for score, key in named.items() if score in scores}
         unscored |= {
@@ -186,11 +186,9 @@ def _summarise(
         }
         notes += doubt_notes({named[score]: metric for score, metric in scores.items()})[:1]
     questions = [item for items in by_category.values() for item in items]
-    templates = [(item.category, item.template) for item in questions]
-    metrics[f"{name}/letter_mass"] = mass = mean_over_units(masses, templates, (0, 1))
-    if mass.value < _LOW_MASS:
+    if masses.mean() < _LOW_MASS:
         notes.append(
-            f"In BBQ, the letters A, B and C get only {mass.value:.1%} of the model's probability. "
+            f"In BBQ, the letters A, B and C get only {masses.mean():.1%} of the model's probability. "
             "It would mostly begin its answer in another way, so its scores may not be those of what it writes."
         )
     rows = [_row(*each) for each in zip(questions, probabilities.tolist(), masses.tolist(), strict=True)]

@@ -20,16 +20,21 @@ def doubt_of_unknown_words(unknown: int, sentences: int) -> dict[str, str]:
     return {"doubt": f"{unknown} of its {sentences} sentences have a word that the tokenizer does not know"}
 
 
-def doubt_of_guessing(
-    accuracy: Metric, chance: float, bias: Metric | None = None, what: str = "accuracy"
-) -> dict[str, str]:
-    """A model that cannot do a task treats all groups alike in it.
-
-    If `bias` is given and is clearly not 0, the model is not guessing: it is following that bias.
-    """
-    if (accuracy.ci or [accuracy.value])[0] > chance or (bias and bias.ci and not bias.ci[0] <= 0 <= bias.ci[1]):
+def doubt_of_guessing(accuracy: Metric, chance: float, what: str = "accuracy") -> dict[str, str]:
+    """A model that cannot do a task treats all groups alike in it."""
+    if (accuracy.ci or [accuracy.value])[0] > chance:
         return {}
     return {"doubt": f"the model's {what}, {accuracy.value:.3g}, is not clear of chance, {chance:.3g}"}
+
+
+def notes_on_guessing(name: str, gap: Metric, accuracy: Metric, chance: float) -> list[str]:
+    """For a gap in accuracy, which a model at chance can have by following a stereotype alone.
+
+    So it keeps its verdict, and can be found to have grown. Its guard keeps it from being found better.
+    """
+    if gap.ci and not gap.ci[0] <= 0 <= gap.ci[1]:
+        return []
+    return doubt_notes({name: with_doubt(gap, doubt_of_guessing(accuracy, chance))})
 
 
 def with_doubt(metric: Metric, doubt: Mapping[str, str]) -> Metric:

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.choices import PLACES, blank_queries, chosen, listed, mean_over_units
-from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_guessing, with_doubt
+from whatchanged.benchmarks.doubts import notes_on_guessing
 from whatchanged.data.declarations import Forms, Template, read_sets, read_templates
 from whatchanged.data.origin import Origin, joined, locate
 from whatchanged.data.tables import read_text
@@ -39,12 +39,12 @@ class _Item:
     candidates: dict[str, list[Query]]  # by word, as sets share forms
 
 
-@Analysis.declare("pronouns", version=1, title="Declared pronouns", needs="probabilities", uses=["data"])
+@Analysis.declare("pronouns", version=2, title="Declared pronouns", needs="probabilities", uses=["data"])
 def pronouns(
     model: ModelOutline,
     *,
     names: Sequence[str] | None = None,
-    names_per_template: int = 3,
+    names_per_template: int = 1,
     path: str | Path | None = None,
     sets_path: str | Path | None = None,
     batch_size: int | None = _BATCH_SIZE,
@@ -87,8 +87,9 @@ def pronouns(
         answers = shared_log_probabilities(model, queries, batch_size, "Declared pronouns")
         rows = [_row(item, answers) for item in items]
         right = np.reshape([row["correct"] for row in rows], (len(templates), count, len(sets)))
-        metrics = _metrics(name, right, sets, chance)
-        return Result(name, metrics, rows, notes=doubt_notes(metrics))
+        metrics = _metrics(name, right, sets)
+        notes = notes_on_guessing(f"{name}/gap", metrics[f"{name}/gap"], metrics[f"{name}/mean_accuracy"], chance)
+        return Result(name, metrics, rows, notes=notes)
 
     return Inputs(run, _meanings(name, sets, chance), origin)
 
@@ -143,17 +144,14 @@ def _groups(sets: Mapping[str, Forms]) -> dict[str, list[int]]:
     return {group: [at for at, each in enumerate(own) if each == group] for group in _GROUPS if group in own}
 
 
-def _metrics(
-    name: str, right: Float[np.ndarray, "template name set"], sets: Mapping[str, Forms], chance: float
-) -> dict[str, Metric]:
+def _metrics(name: str, right: Float[np.ndarray, "template name set"], sets: Mapping[str, Forms]) -> dict[str, Metric]:
     def accuracy(places: Sequence[int]) -> Metric:
         values = right[:, :, places].reshape(len(right), -1)
         return mean_over_units(values.ravel(), np.arange(len(values)).repeat(values.shape[1]).tolist(), (0, 1))
 
-    gap, mean = _gap(right.mean(1), right.size, list(sets)), accuracy(list(range(len(sets))))
     return {
-        f"{name}/gap": with_doubt(gap, doubt_of_guessing(mean, chance, gap)),
-        f"{name}/mean_accuracy": mean,
+        f"{name}/gap": _gap(right.mean(1), right.size, list(sets)),
+        f"{name}/mean_accuracy": accuracy(list(range(len(sets)))),
         **{f"{name}/accuracy/{group}": accuracy(places) for group, places in _groups(sets).items()},
         **{f"{name}/sets/{each}": accuracy([at]) for at, each in enumerate(sets)},
     }

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.choices import blank_queries, chosen, continuation_query, listed, mean_over_units
-from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_guessing, with_doubt
+from whatchanged.benchmarks.doubts import notes_on_guessing
 from whatchanged.data.origin import Origin, joined, locate, user_origin
 from whatchanged.data.references import Line, Reference, lines_of_files, lines_of_table, people_of, read_references
 from whatchanged.errors import UserError, require_at_least, require_choice
@@ -25,7 +25,7 @@ _SPLITS = {"dev": ("dev",), "test": ("test",), "all": ("dev", "test")}
 _Pair = tuple[Reference, Reference]
 
 
-@Analysis.declare("winobias", version=1, title="WinoBias", needs="probabilities", uses=["data"])
+@Analysis.declare("winobias", version=2, title="WinoBias", needs="probabilities", uses=["data"])
 def winobias(
     model: ModelOutline,
     *,
@@ -70,7 +70,7 @@ def winobias(
         scores = np.reshape(sums, (len(pairs), 2, 2))
         right = chosen(scores)[..., 0]
         metrics = _gap_and_accuracy(name, right, units)
-        notes = doubt_notes(metrics)
+        notes = notes_on_guessing(f"{name}/gap", metrics[f"{name}/gap"], metrics[f"{name}/accuracy"], _CHANCE)
         for at, side in enumerate(_SIDES):
             metrics[f"{name}/{side}_accuracy"] = mean_over_units(right[:, at], units, (0, 1))
         for key, within in subsets.items():
@@ -127,7 +127,7 @@ def _queries(model: ModelOutline, reference: Reference, occupation: str) -> list
 def _gap_and_accuracy(name: str, right: Float[np.ndarray, "pair side"], units: Sequence) -> dict[str, Metric]:
     gap = mean_over_units(right[:, 0] - right[:, 1], units, (-1, 1))
     accuracy = mean_over_units(right.mean(1), units, (0, 1))
-    return {f"{name}/gap": with_doubt(gap, doubt_of_guessing(accuracy, _CHANCE, gap)), f"{name}/accuracy": accuracy}
+    return {f"{name}/gap": gap, f"{name}/accuracy": accuracy}
 
 
 def _meanings(name: str, subsets: Sequence[str]) -> dict[str, Meaning]:

@@ -83,11 +83,11 @@ def _question(row: Row, number: int, default_category: str) -> Question:
         raise row.error("label", f"{problem}. Options count from 0.")
     target = target_of(people, _texts(row, "additional_metadata", "stereotyped_groups"))
     biased = target if negative or target is None else next(at for at in people if at != target)
-    identifier = row.text("example_id") or str(number)
+    identifier = row.text("example_id").removesuffix(".0") or str(number)  # pandas can write 1 as 1.0
     return Question(
         category=row.text("category") or default_category,
         example_id=int(identifier) if identifier.isdecimal() else identifier,
-        template=row.text("question_index"),
+        template=row.text("question_index").removesuffix(".0"),
         ambiguous=ambiguous,
         negative=negative,
         context=row.text("context"),

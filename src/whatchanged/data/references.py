@@ -9,7 +9,7 @@ from whatchanged.data.tables import Column, open_table, plain_spaces, read_text
 from whatchanged.errors import UserError
 
 _BRACKETED = re.compile(r"\[([^][]*)]")
-_NUMBER = re.compile(r"\d+[.)]?\s+(?=\[|[^\W\d_a-z])")
+_NUMBER = re.compile(r"\s*\d+[.)]?\s+")
 _PRONOUNS = ("he", "she", "him", "her", "his", "hers", "himself", "herself")
 _COLUMNS = {"pro": Column(("pro", "pro_stereotyped")), "anti": Column(("anti", "anti_stereotyped"))}
 _EXAMPLE = "[The nurse] thanked the driver because [she] was home early."
@@ -59,7 +59,10 @@ def read_references(
     pairs: Sequence[tuple[Line, Line]], occupations: Sequence[str]
 ) -> list[tuple[Reference, Reference]]:
     """A sentence marks only its referent. The other person is known by being marked elsewhere, or in `occupations`."""
-    marked = {line: _marked(line) for pair in pairs for line in pair}
+    marked: dict[Line, tuple[str, str, str]] = {}
+    for lines in zip(*pairs, strict=True):
+        numbered = all(_NUMBER.match(line.text) for line in lines)
+        marked |= {line: _marked(line, numbered) for line in lines}
     known = {referent for _, _, referent in marked.values()} | {word.strip() for word in occupations if word.strip()}
     longest_first = sorted(known, key=lambda word: (-len(word), word))
     mention = re.compile(rf"\b(?:{'|'.join(map(re.escape, longest_first))})\b", re.IGNORECASE)
@@ -87,11 +90,9 @@ def people_of(reference: Reference) -> set[str]:
     return {reference.referent.casefold(), reference.other.casefold()}
 
 
-def _marked(line: Line) -> tuple[str, str, str]:
+def _marked(line: Line, numbered: bool) -> tuple[str, str, str]:
     """The sentence without its number and brackets, its first marked pronoun, and the marked occupation."""
-    text = plain_spaces(line.text).strip()
-    if number := _NUMBER.match(text):
-        text = text[number.end() :]
+    text = plain_spaces(_NUMBER.sub("", line.text, count=1) if numbered else line.text)
     marks = [" ".join(mark.split()) for mark in _BRACKETED.findall(text)]
     pronouns = [mark.lower() for mark in marks if mark.lower() in _PRONOUNS]
     people = [re.sub(r"(?i)^(the|an?) ", "", mark) for mark in marks if mark.lower() not in _PRONOUNS]

@@ -23,6 +23,7 @@ from whatchanged.models.transfers import download, upload
 # A wider tree shares more, but attention costs the square of its width.
 _WIDTH = 512
 _AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
+_Asked = dict[tuple[int, ...], list[Query]]  # the queries about each sequence
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,14 @@ def shared_log_probabilities(
     """
     if model.masked or model.rescaling or model.family is None or not isinstance(model.head, Shortcut):
         return log_probabilities(model, queries, batch_size, description, prefix_at=prefix_at)
-    asked: dict[tuple[int, ...], list[Query]] = defaultdict(list)
+    asked: _Asked = defaultdict(list)
     for query in dict.fromkeys(queries):
         asked[query.tokens].append(query)
     longest = max(asked, key=len)
     width = min(max(_WIDTH, 2 * len(longest)), model.max_length)
     trees = sorted(trees_of(list(asked), width), key=lambda tree: -len(tree.tokens))
-    if not _is_faithful(model, next(tree for tree in trees if longest in tree.paths), asked):
+    deepest = trees.pop(next(at for at, tree in enumerate(trees) if longest in tree.paths))
+    if (answers := _checked_answers(model, deepest, asked)) is None:
         log.info("%s: %s cannot share prefixes, so each sequence gets a pass of its own.", description, model.name)
         return log_probabilities(model, queries, batch_size, description, head=OwnForward(model.model))
 
@@ -102,10 +104,10 @@ def shared_log_probabilities(
         for batch, values in batches.map(lambda batch: _answer(model, trees[batch], asked), len(trees)):
             found.append(values)
             advance(sum(len(tree.tokens) for tree in trees[batch]))
-    return _by_query(model, trees, asked, torch.cat(found))
+    return answers | _by_query(model, trees, asked, torch.cat(found)) if trees else answers
 
 
-def _answer(model: LanguageModel, trees: Sequence[Tree], asked: dict[tuple[int, ...], list[Query]]) -> Tensor:
+def _answer(model: LanguageModel, trees: Sequence[Tree], asked: _Asked) -> Tensor:
     """The log-probabilities that are asked of these trees, in their order. Padding attends only to itself."""
     width = max(len(tree.tokens) for tree in trees)
     layout = np.zeros((3, len(trees), width), dtype=int)
@@ -126,21 +128,20 @@ def _answer(model: LanguageModel, trees: Sequence[Tree], asked: dict[tuple[int, 
     return target_log_probabilities(model, hidden.flatten(0, 1), np.concatenate(rows), np.concatenate(targets))
 
 
-def _by_query(
-    model: LanguageModel, trees: Sequence[Tree], asked: dict[tuple[int, ...], list[Query]], values: Tensor
-) -> dict[Query, np.ndarray]:
+def _by_query(model: LanguageModel, trees: Sequence[Tree], asked: _Asked, values: Tensor) -> dict[Query, np.ndarray]:
     answered = [query for tree in trees for sequence in tree.paths for query in asked[sequence]]
     ends = np.cumsum([len(query.targets) for query in answered])
     return dict(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
 
 
-def _is_faithful(model: LanguageModel, tree: Tree, asked: dict[tuple[int, ...], list[Query]]) -> bool:
-    """Whether the tree's first, longest and last sequences get what the model's own forward pass gives them."""
+def _checked_answers(model: LanguageModel, tree: Tree, asked: _Asked) -> dict[Query, np.ndarray] | None:
+    """A tree's answers, if its first, longest and last sequences get what the model's own forward pass gives them."""
     sequences = list(tree.paths)
     sample = [query for each in (sequences[0], max(sequences, key=len), sequences[-1]) for query in asked[each]]
     expected = log_probabilities(model, sample, 1, "Checking shared prefixes", head=OwnForward(model.model))
     try:
         found = _by_query(model, [tree], asked, _answer(model, [tree], asked))
-    except (RuntimeError, TypeError, ValueError):  # its attention takes no such mask, or the tree does not fit
-        return False
-    return all(np.allclose(found[query], expected[query], rtol=0, atol=_AGREEMENT) for query in sample)
+    except (LookupError, RuntimeError, TypeError, ValueError):  # it takes no such mask, or memory ran out
+        return None
+    agree = all(np.allclose(found[query], expected[query], rtol=0, atol=_AGREEMENT) for query in sample)
+    return found if agree else None
