@@ -32,10 +32,10 @@ def attribution_figures(arms: Sequence[Arm]) -> Figures:
         panels = place.subplots(1, 2 * len(terms), squeeze=False)[0]
         for bars, heads, (gap, values) in zip(panels[::2], panels[1::2], terms.items(), strict=True):
             _bars(bars, parts, values, layers)
-            bars.set_title(f"The {gap} gap: {values.sum():+.3g}", loc="left")
+            bars.set_title(f"Change in the {gap} gap: {values.sum():+.3g}", loc="left")
             grid = values[is_head].reshape(layers, -1)
             image = heads.imshow(grid, cmap="RdBu_r", vmin=-limit, vmax=limit, origin="lower", aspect="auto")
-            heads.set(title="Of that, each head", xlabel="Head", ylim=bars.get_ylim(), yticks=[])
+            heads.set(title="Each head", xlabel="Head", ylim=bars.get_ylim(), yticks=[])
             heads.xaxis.set_major_locator(MaxNLocator(6, integer=True))
             heads.spines["left"].set_visible(False)
         ends = [end for bars in panels[::2] for end in bars.get_xlim()]
