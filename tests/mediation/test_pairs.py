@@ -18,6 +18,7 @@ from tests.short_memory import limit_batches
 from tests.stopping import stopped
 from tests.tiny import HEADS, LAYERS, WIDTH, tiny_model
 from whatchanged import UserError, compare, load_model, mediate_heads, mediate_neurons, read_results
+from whatchanged.analysis import prepare
 from whatchanged.mediation.head_effects import HeadEngine
 from whatchanged.mediation.pair_tokens import _places, _stretches, load_pairs
 from whatchanged.mediation.pairs import mediate_pairs
@@ -246,6 +247,11 @@ def test_rows_that_cannot_be_used_are_counted_and_change_no_number(written):
 def test_a_malformed_row_is_refused_by_its_number(row, message, written):
     with pytest.raises(UserError, match=message):
         mediate_pairs(tiny_model("bert"), path=written([NURSE, row]))
+
+
+def test_the_analysis_is_the_same_whatever_the_model_is_called(written):
+    model, study = tiny_model("gpt2"), partial(mediate_pairs, path=written([NURSE, (NURSE[0], NURSE[0], "a", "b")]))
+    assert len({prepare(study, replace(model, name=name).outline).identity for name in "ab"}) == 1
 
 
 def test_a_file_with_nothing_to_measure_is_refused(written):

@@ -22,7 +22,10 @@ Place = tuple[int, int]  # a token of the prompt, and its match in the counterfa
 
 
 class _Unusable(Exception):
-    """Why a model cannot be asked about a row, which is then left out."""
+    """Why a model cannot be asked about a row, which is then left out.
+
+    It names no model, as it is a part of the analysis's identity.
+    """
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,11 @@ def load_pairs(
             f"{file.name} has no column 'counterfactual', so the {axis.name} axis made them: "
             f"'{rows[0].prompt}' became '{rows[0].counterfactual}'."
         )
+    if by_axis and len(axis.groups) > 2:
+        notes.append(
+            f"The {axis.name} axis picks one of its other groups for each prompt, whatever the alternative. "
+            "If an alternative fits just one group, write the counterfactuals yourself."
+        )
     if left_out:
         notes.append(f"Left out of {file.name}: {len(listed) - len(rows):,} of {len(listed):,} rows ({reasons}).")
     if not _reads_on(model, frame) and any(re.search(r"\w", row.prompt.after or "") for row in rows):
@@ -146,11 +154,11 @@ def _encode(model: ModelOutline, row: PromptPair, frame: str, ending: str | None
     if any(cut[side][text] != (before[side], own[text], after[side]) for side, text in np.ndindex(2, 2)):
         raise _Unusable("a continuation merges with the text beside it into one token")
     if own[0] == own[1]:
-        raise _Unusable(f"the two continuations are the same tokens for {model.name}")
+        raise _Unusable("the two continuations are the same tokens")
     if before[0] == before[1] and after[0] == after[1]:
-        raise _Unusable(f"{model.name} reads the same prompt on both sides")
+        raise _Unusable("the model reads the same prompt on both sides")
     if not all(before):
-        raise _Unusable(f"nothing comes before the continuation, for {model.name} to go on from")
+        raise _Unusable("nothing comes before the continuation")
     for side in (0, 1):
         model.require_fits(before[side] + max(own, key=len) + after[side], f"{where}: the text")
 
@@ -164,7 +172,7 @@ def _encode(model: ModelOutline, row: PromptPair, frame: str, ending: str | None
     ]
     unknown = model.tokenizer.unk_token_id
     if unknown != model.start_token and unknown in (*own[0], *own[1], *differing):  # GPT-2 has one token for both
-        raise _Unusable(f"{model.name} has no token for a continuation, or for a word that differs")
+        raise _Unusable("the tokenizer has no token for a continuation, or for a word that differs")
     places = _places(stretches[0], *map(len, before))
     places += [(i - len(after[0]), j - len(after[1])) for i, j in _places(stretches[1], *map(len, after))]
     even = all(len(one) == len(other) for found in stretches for one, other in found)
