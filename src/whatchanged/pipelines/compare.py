@@ -63,7 +63,7 @@ class ComparedModels(Comparison):
         run = self._after.run
         title = f"{run.run.model} against {run.baseline_name}"
         reasons = [*self.reasons, *run.limits]
-        return Summary(title, self.verdict, reasons, self.metrics, run.metrics, self.axes).as_html()
+        return Summary(title, self.verdict, reasons, self.metrics, run.metrics, self.axes, run.untouched).as_html()
 
 
 def compare(

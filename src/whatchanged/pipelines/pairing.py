@@ -112,8 +112,8 @@ def _on_the_same_tokens(
     """An analysis of the weights gives one model's tokens to both. None if they would not be the other's too."""
     options = analysis.keywords
     if analysis.func is weight_swap_on_pairs:
-        own = load_pairs(outlines[0], **options)
-        theirs = partial(load_pairs, **options)(outlines[1], counterpart=outlines[0])
+        mirrored: dict[str, Any] = options | {"counterpart": outlines[0]}
+        own, theirs = load_pairs(outlines[0], **options), load_pairs(outlines[1], **mirrored)
         return analysis if own.encoded == theirs.encoded else None
     options = options | _shared(outlines, options, data)
     prompts = [_prompts(outline, options, data) for outline in outlines]
