@@ -81,8 +81,10 @@ def agendas_for(
     if not pairing.share_a_vocabulary:
         limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
     if outlines[0].chat:
+        limits.append("Of the built-in benchmarks, only BBQ and generation use the model's chat template.")
+    if len({outline.chat and outline.tokenizer.chat_template for outline in outlines}) > 1:
         limits.append(
-            "Only benchmarks that ask a question, such as BBQ, use the chat template. The others score plain text."
+            "The models do not share a chat template. In BBQ and generation, model.chat=false asks both alike."
         )
     return Agendas(model, baseline, replace(blank, benchmarks=[], mediation=of_weights) if of_weights else None, limits)
 
