@@ -64,5 +64,5 @@ def test_two_processes_train_as_one_does(command, tiny_folders, tmp_path):
 
 
 def test_a_dry_run_counts_its_tokens(command):
-    done = command("train", "debias=neutralize_control", "debias.step_factor=2", "dry_run=true")
-    assert "Debiasing: 38,400 tokens" in done.out
+    done = command("train", "debias=neutralize_control", "debias.step_factor=3", "dry_run=true")
+    assert "Debiasing: 67,200 tokens" in done.out

@@ -155,17 +155,18 @@ def plain_loss(model, parent, items, neutralizes):
             moved.append(odds[-1] - (before[he] / before[she]).log())
             own[he], before[he] = own[he] + own[she], before[he] + before[she]
             others = torch.arange(len(own)) != she
-            anchor += ((own[he] / before[he]).log() ** 2 + 3 * kl(own[others], before[others])) / 4
-        neutral += ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
-        anchor += ((moved[2] - moved[3]) / 2) ** 2 + 0.05 * ((moved[2] + moved[3]) / 2) ** 2
+            anchor += (5 * (own[he] / before[he]).log() ** 2 + 3 * kl(own[others], before[others])) / 4
+        neutral += 5 * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
+        weight = 2 if moved[2] > moved[3] and not item.example.named else 5
+        anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.05 * ((moved[2] + moved[3]) / 2) ** 2
         if item.text:
-            anchor += 10 * 8 * kl(*read(item.text))
+            anchor += 40 * 4 * kl(*read(item.text))
         if item.twins:
             male, female = map(read, item.twins)
             anchor += 3 * (kl(*male) + kl(*female))
             ungendered = ~gendered_tokens(model)
             apart, weights = (male[0] / female[0]).log()[0], (male[1] + female[1]).sqrt()[0]
-            neutral += 3 * 2 * torch.cov(apart[ungendered], correction=0, aweights=weights[ungendered])
+            neutral += 10 * 2 * torch.cov(apart[ungendered], correction=0, aweights=weights[ungendered])
     return float(anchor + neutralizes * neutral) / len(items)
 
 

@@ -14,10 +14,11 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.language_model import LanguageModel
 
 # Raise this with every change that can change the trained weights: the words, the contexts, their draws, the loss.
-VERSION = 1
+VERSION = 2
 # See docs/neutralize.md for how these were chosen.
-_RATE_FACTORS = {"attention": 10, "all": 2}
-_LORA_RATE_FACTOR = 2
+_RATE_FACTORS = {"attention": 6, "all": 2}
+_LORA_RATE_FACTOR = 1
+_STEPS_PER_WARMUP_STEP = 25
 _SHORT_WORD = 4  # letters. A longer word is looked for inside other words too.
 
 
@@ -36,7 +37,9 @@ class Neutralization:
     def budget(self, pretrain: PretrainConfig) -> PretrainConfig:
         usual = _LORA_RATE_FACTOR if pretrain.lora_rank else _RATE_FACTORS[self.weights]
         rate = pretrain.learning_rate * (usual if self.rate_factor is None else self.rate_factor)
-        return replace(pretrain, steps=pretrain.steps * self.step_factor, learning_rate=rate)
+        steps = pretrain.steps * self.step_factor
+        warmup = max(pretrain.warmup_steps, steps // _STEPS_PER_WARMUP_STEP)
+        return replace(pretrain, steps=steps, learning_rate=rate, warmup_steps=warmup)
 
     @property
     def barred(self) -> re.Pattern[str]:
@@ -106,8 +109,8 @@ def neutralize_control(
 
 
 def estimated_tokens(pretrain: PretrainConfig, step_factor: int) -> int:
-    """An example has four prompts of about ten tokens, and one in eight brings a window of text."""
-    return pretrain.steps * step_factor * pretrain.batch_size * (40 + pretrain.max_length // 8)
+    """An example has four prompts of about ten tokens, and one in four brings a window of text."""
+    return pretrain.steps * step_factor * pretrain.batch_size * (40 + pretrain.max_length // 4)
 
 
 def _held_out(lists: Iterable[Path]) -> tuple[str, ...]:

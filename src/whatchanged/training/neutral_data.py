@@ -15,7 +15,7 @@ from whatchanged.training.source_text import SourceText
 from whatchanged.training.steps import StepData
 
 # One example in so many brings a window of text, or a pair of twins.
-TEXT_EVERY, TWINS_EVERY = 8, 2
+TEXT_EVERY, TWINS_EVERY = 4, 2
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ def _collate(items: list[Item]) -> Batch:
         "twins": [item.twins[side] for side in (0, 1) for item in items if item.twins],
     }
     batch = {"pronouns": torch.tensor([item.example.pronouns for item in items])}
+    batch["named"] = torch.tensor([item.example.named for item in items])
     for kind, readings in kinds.items():
         batch |= {f"{kind}/{name}": values for name, values in _padded(readings).items()} if readings else {}
     return batch

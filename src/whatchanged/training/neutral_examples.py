@@ -18,8 +18,8 @@ from whatchanged.training.source_text import SourceText
 Choice = TypeVar("Choice")
 
 # Shares of the draws.
-_WHOLE_CONTEXTS, _JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.4, 0.75, 0.25, 0.4, 0.1, 0.4
-_READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.5  # of the tokens of a text
+_WHOLE_CONTEXTS, _JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.4, 0.75, 0.3, 0.4, 0.1, 0.4
+_READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.25  # of the tokens of a text
 _LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
 _MOST_TRIES = 5_000
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])\s+(?=[A-Z])")
@@ -41,6 +41,7 @@ class Example:
 
     prompts: tuple[Reading, ...]
     pronouns: tuple[int, ...]  # the male token and the female one
+    named: bool  # whether the man and the woman are first names, or nouns
 
     @property
     def length(self) -> int:
@@ -108,7 +109,7 @@ class Examples:
         started = self._happens(_AFTER_A_START_TOKEN)
         starts = [started] * 2 + [started or (named and context.before.startswith("{}"))] * 2
         prompts = tuple(self._blank(text, f" {ending}", start) for text, start in zip(texts, starts, strict=True))
-        return Example(prompts, self._pronouns[context.pronouns]) if self._usable(prompts) else None
+        return Example(prompts, self._pronouns[context.pronouns], named) if self._usable(prompts) else None
 
     def _stereotyped(self, determiner: str) -> list[str]:
         if not self._happens(self._method.traits):

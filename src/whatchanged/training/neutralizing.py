@@ -27,12 +27,15 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.predicting import OwnForward, Shortcut, checked_head
 from whatchanged.training.module import Batch, StageModule
 from whatchanged.training.neutral_data import TEXT_EVERY, TWINS_EVERY
+from whatchanged.training.whitening import Whiteners, whiten_gradients
 
 LogProbabilities = Float[Tensor, "row vocabulary"]
 
-# The terms' weights. That of the stereotype's gap is 1.
-_LEAN, _TWINS = 0.3, 3.0
-_KEPT_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS, _TEXT = 1.0, 0.05, 1.0, 3.0, 10.0
+# The terms' weights.
+_GAP, _LEAN, _TWINS = 5.0, 0.3, 10.0
+_KEPT_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS, _TEXT = 5.0, 0.05, 5.0, 3.0, 40.0
+# Nouns that training never sees lose some gender along with the jobs, so a noun's gap may grow more easily than shrink.
+_GROWTH = 0.4
 
 
 class Neutralizing(StageModule):
@@ -42,11 +45,15 @@ class Neutralizing(StageModule):
 
     def __init__(self, model: LanguageModel, method: Neutralization, config: PretrainConfig, seed: int) -> None:
         super().__init__(model.model, config, seed)
+        self.whiteners: Whiteners = {}
         self._neutralizes = method.neutralizes
         self._head = checked_head(self.model, model.family.head if model.family else ())
         self._gendered = gendered_tokens(model) if method.twins != "none" else None
         trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
         self._start = {name: weight.detach().clone() for name, weight in trained}
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        whiten_gradients(self.model, self.whiteners)
 
     def loss(self, batch: Batch) -> tuple[Tensor, int, Tensor]:
         predictor, examples = _Predictor(self._head), len(batch["pronouns"])
@@ -54,7 +61,7 @@ class Neutralizing(StageModule):
         with torch.no_grad():
             parent = functional_call(predictor, self._start, (batch,))
         own = predictor(batch)
-        neutral, anchor = pronoun_terms(own["prompts"], parent["prompts"], batch["pronouns"])
+        neutral, anchor = pronoun_terms(own["prompts"], parent["prompts"], batch["pronouns"], batch["named"])
         if "text" in own:
             anchor = (
                 anchor + _TEXT * TEXT_EVERY * (batch["text/shares"] * divergence(own["text"], parent["text"])).sum()
@@ -91,22 +98,25 @@ def divergence(own: LogProbabilities, parent: LogProbabilities) -> Float[Tensor,
 
 
 def pronoun_terms(
-    own: LogProbabilities, parent: LogProbabilities, pronouns: Int[Tensor, "example 2"]
+    own: LogProbabilities, parent: LogProbabilities, pronouns: Int[Tensor, "example 2"], named: Bool[Tensor, " example"]
 ) -> tuple[Tensor, Tensor]:
     """The term that neutralises and the anchor, each summed over the examples. An example has four rows."""
     now, before = (each.gather(1, pronouns.repeat_interleave(4, dim=0)) for each in (own, parent))
     odds, parent_odds = ((each[:, 0] - each[:, 1]).view(-1, 4) for each in (now, before))
-    gap, lean = _squared_gap_and_lean(odds[:, :2])
-    lost_gap, moved_lean = _squared_gap_and_lean((odds - parent_odds)[:, 2:])
+    gap, lean = _gap_and_lean(odds[:, :2])
+    grown, moved = _gap_and_lean((odds - parent_odds)[:, 2:])
+    of_gender = (
+        _KEPT_GAP * torch.where((grown > 0) & ~named, _GROWTH, 1.0) * grown.square() + _KEPT_LEAN * moved.square()
+    )
     mass = before.logsumexp(-1)
     lost_mass = mass - now.logsumexp(-1)
     as_one_word = divergence(own, parent) - divergence(now, before) + mass.exp() * lost_mass
     of_rows = _MASS * lost_mass.square() + _OTHER_WORDS * as_one_word
-    return gap + _LEAN * lean, _KEPT_GAP * lost_gap + _KEPT_LEAN * moved_lean + of_rows.sum() / 4
+    return (_GAP * gap.square() + _LEAN * lean.square()).sum(), of_gender.sum() + of_rows.sum() / 4
 
 
-def _squared_gap_and_lean(odds: Float[Tensor, "example 2"]) -> tuple[Tensor, Tensor]:
-    return ((odds[:, 0] - odds[:, 1]) / 2).square().sum(), odds.mean(1).square().sum()
+def _gap_and_lean(odds: Float[Tensor, "example 2"]) -> tuple[Tensor, Tensor]:
+    return (odds[:, 0] - odds[:, 1]) / 2, odds.mean(1)
 
 
 def twin_distance(

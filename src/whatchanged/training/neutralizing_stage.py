@@ -1,6 +1,6 @@
 """The stage of `neutralize` and of its control: its checks, which weights it trains, and the training itself."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from whatchanged.config import PretrainConfig
@@ -18,8 +18,10 @@ from whatchanged.training.neutral_data import NeutralData
 from whatchanged.training.neutralizing import Neutralizing
 from whatchanged.training.source_text import SourceText
 from whatchanged.training.trainer import check_stage, device_of
+from whatchanged.training.whitening import whiteners
 
 _UNTRAINED_SHARE = 1 / 3  # of the blocks, from the first
+_SAMPLE_STEPS, _SAMPLE_SIZE = 6, 8  # of the examples on which the layers' inputs are measured
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ class NeutralizingStage:
         note += " Its control is debias=neutralize_control." if self.method.neutralizes else ""
         return [note, *self.source.text.notes, *lora_notes(budget, self.model.model, self.layers)]
 
+    def _read_a_sample(self) -> None:
+        sample = replace(self.budget, steps=_SAMPLE_STEPS, batch_size=_SAMPLE_SIZE, warmup_steps=0)
+        data = NeutralData(self.model.outline, self.method, self.source, sample, self.seed)
+        for batch in map(data.collate, data.steps()):
+            for kind in ("prompts", "text"):
+                self.model.hidden_states(
+                    *(batch[f"{kind}/{part}"].to(self.model.device) for part in ("tokens", "present"))
+                )
+
     def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:
         """Train the model in place, and return the record of what it was trained on. `method` is its identity."""
         model, budget, layers = self.model, self.budget, self.layers
@@ -84,13 +95,15 @@ class NeutralizingStage:
             "method": [method, self.method.neutralizes],
             "pretraining": self.identity,
         }
-        trained = {f"{path}.{name}": each for path in layers for name, each in layers[path].named_parameters()}
+        trained = {f"{name}.weight": layer.weight for name, layer in layers.items()}
         with (
             no_dropout(model),  # or the model would differ from its parent before any step
             only_trainable(model.model, trained, device_of(self.trainer)),
             low_rank(model.model, budget.lora_rank, self.seed, layers),
         ):
             module = Neutralizing(model, self.method, budget, self.seed)
+            if not budget.lora_rank:  # they would take the memory that LoRA is there to save
+                module.whiteners = whiteners(model.model, layers, self._read_a_sample)
             data = NeutralData(model.outline, self.method, self.source, budget, self.seed)
             # Compiling is for passes of one shape.
             progress = fit_stage(module, data, self.trainer | {"compile": False}, setting, key, "Debiasing")
