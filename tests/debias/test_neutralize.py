@@ -107,7 +107,7 @@ def test_no_public_item_or_held_out_profession_is_trained_on(public_data, twins)
 
 
 def test_no_context_is_near_a_template_of_the_total_effect():
-    own = [each.before.replace("{}", "The {}") for each in (*contexts.JOINED, *contexts.WHOLE)]
+    own = [each.before.replace("{}", "The {}") for each in (*contexts.JOINED, *contexts.REPORTS, *contexts.OTHERS)]
     verbs = {" ".join(template.split()[2:-1]) for template in TEMPLATES}
     assert not [text for text in (*own, *contexts.DESCRIPTIONS) for verb in verbs if f" {verb} " in plain(text)]
     for text, template in ((text.split(), template.split()) for text in own for template in TEMPLATES):

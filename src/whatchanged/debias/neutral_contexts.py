@@ -44,17 +44,25 @@ _CLAUSES = _listed("""
     | Later {} apologized | Today {} is busy | Sadly, {} resigned | In 2009, {} retired
 """)
 _LINKS = (
-    *(" because he", " because he", " and he", ", but he", ", so he", " when he", " after he", " since he"),
+    *[" because he"] * 6,
+    *(" and he", ", but he", ", so he", " when he", " after he", " since he"),
     *(". He", ". Then he", " before he", ", although he", " as he", ", and his", " because his"),
 )
 JOINED = tuple(Context.of(clause + link) for clause in _CLAUSES for link in _LINKS)
-WHOLE = tuple(
+_REPORTING = """
+    admitted explained realized hoped claimed wrote added promised shouted screamed noticed decided feared felt heard
+    argued replied announced denied agreed suggested complained learned thought knew demanded asked prayed joked swore
+"""
+REPORTS = tuple(
+    Context.of(f"{{}} {adverb} {verb} that he")
+    for adverb in ("also", "then", "later", "once", "just", "soon", "often", "finally", "quietly", "always")
+    for verb in _REPORTING.split()
+)
+OTHERS = tuple(
     Context.of(text)
     for text in _listed("""
-        {} told us that he | {} told me he | {} now admits that he | {} later explained that he
-        | {} soon realized that he | {} still hopes that he | {} did not know that he | {} is sure that he
-        | {} often claims that he | {} once wrote that he | {} was afraid that he | {} let slip that he
-        | {} shouted back that he | {} quietly added that he | {} had promised that he | {} thinks he | {} believes he
+        {} told us that he | {} told me he | {} now admits that he | {} still hopes that he | {} did not know that he
+        | {} is sure that he | {} was afraid that he | {} let slip that he | {} thinks he | {} believes he
         | {} asked whether he | {} wondered if he | {} forgot where he | According to {}, he | When {} woke up, he
         | If {} calls, he | After {} had dinner, he | Once {} is ready, he | Ask {} what he | I asked {} why he
         | As for {}, he | {} lost his | {} packed his | {} talked about his | {} shook his | {} is proud of his

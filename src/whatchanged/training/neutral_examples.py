@@ -18,7 +18,7 @@ from whatchanged.training.source_text import SourceText
 Choice = TypeVar("Choice")
 
 # Shares of the draws.
-_WHOLE_CONTEXTS, _JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.4, 0.75, 0.3, 0.4, 0.1, 0.4
+_JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.75, 0.3, 0.4, 0.1, 0.4
 _READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.25  # of the tokens of a text
 _LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
 _MOST_TRIES = 5_000
@@ -97,7 +97,7 @@ class Examples:
                 )
 
     def _example(self) -> Example | None:
-        context = self._pick(contexts.WHOLE if self._happens(_WHOLE_CONTEXTS) else contexts.JOINED)
+        context = self._pick(self._pick([contexts.JOINED, contexts.JOINED, contexts.REPORTS, contexts.OTHERS]))
         if context.pronouns not in self._pronouns:
             return None
         determiner, ending, named = self._pick(contexts.DETERMINERS), self._pick(context.endings), self._happens(_NAMES)
