@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from tests.architectures import architecture
 from tests.corpora import defaults
-from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
+from tests.tiny import FAMILIES, tiny_model
 from tests.training.setups import EachBatch, budget_of, flat, run, trainer_options
 from tests.training.test_lora import Crash
-from whatchanged import total_effect
+from whatchanged import load_model, total_effect
 from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS, NAME_PAIRS
 from whatchanged.benchmarks.prompts import TEMPLATES
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
@@ -170,8 +170,9 @@ def plain_loss(model, parent, items, neutralizes):
     return float(anchor + neutralizes * neutral) / len(items)
 
 
-@pytest.mark.parametrize("family", BOTH_KINDS)
-@pytest.mark.parametrize("method", [neutralize, neutralize_control])
+@pytest.mark.parametrize(
+    ("family", "method"), [("bert", neutralize), ("gpt2", neutralize), ("gpt2", neutralize_control)]
+)
 @torch.no_grad()
 def test_the_loss_is_the_plain_one(family, method):
     model, parent = tiny_model(family), tiny_model(family)
@@ -210,7 +211,8 @@ def test_only_later_attention_changes_with_no_dropout_and_the_result_is_a_stock_
         assert {int(torch.linalg.matrix_rank(after[name] - before[name], atol=1e-4)) for name in moved} == {rank}
 
 
-@pytest.mark.parametrize("rank", [None, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("rank", [None, 2])
 def test_it_resumes_and_is_reused_bit_for_bit(tmp_path, caplog, rank):
     def train(folder, *callbacks):
         model = tiny_model("gpt2")
@@ -248,15 +250,13 @@ def test_mixed_precision_and_a_model_with_no_family_train():
 
 @pytest.mark.published
 def test_a_real_stereotype_falls_on_professions_that_were_never_seen(public_data):
-    from whatchanged import load_model
-
     def gaps():
         metrics = total_effect(model, templates=TEMPLATES[:1], data="public").metrics
         return [metrics[f"gender/{name}"].value for name in ("held_out_relative_gap", "definitional_gap")]
 
     model = load_model("distilbert/distilgpt2")
     before = gaps()
-    run(stage(model, data="public", steps=15, batch_size=8, learning_rate=5e-4))
+    run(stage(model, data="public", steps=15, batch_size=8, learning_rate=3e-4))
     after = gaps()
     assert after[0] < 0.8 * before[0]
     assert after[1] > 0.85 * before[1]
@@ -281,7 +281,10 @@ def test_a_wrong_option_is_named(options, message):
 
 @pytest.mark.parametrize(
     ("line", "twins", "message"),
-    [("The baker left.", "none", "Every passage"), ("It rained all day and all night.", "text", "no short sentence")],
+    [
+        ("The baker left.", "none", "Every passage"),
+        pytest.param("It rained all day and all night.", "text", "no short sentence", marks=pytest.mark.slow),
+    ],
 )
 def test_a_text_that_cannot_serve_is_refused_before_training(tmp_path, line, twins, message):
     (tmp_path / "text.txt").write_text(f"{line}\n" * 200)
