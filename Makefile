@@ -47,6 +47,7 @@ bench: install $(LENS)/.installed
 	$(BIN)/python -m benchmarks.screening_speed gpt2
 	$(BIN)/python -m benchmarks.screening_speed bert
 	$(BIN)/python -m benchmarks.bbq_speed
+	$(BIN)/python -m benchmarks.attribution_speed gpt2
 	$(BIN)/python -m benchmarks.projection_speed
 	$(BIN)/python -m benchmarks.feed_speed
 	$(BIN)/python -m benchmarks.training_speed
