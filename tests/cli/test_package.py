@@ -9,7 +9,7 @@ import yaml
 from hydra.utils import get_method
 
 import whatchanged
-from whatchanged.config import PLUGIN_GROUPS, config_folder
+from whatchanged.config import OF_THE_SCOPE, PLUGIN_GROUPS, config_folder
 from whatchanged.models.batching import Automatic
 
 ROOT = Path(__file__).parents[2]
@@ -37,7 +37,15 @@ def test_every_exported_name_loads():
 def test_python_and_the_command_line_have_the_same_options_and_defaults(file):
     options = yaml.safe_load(file.read_bytes())
     parameters = inspect.signature(get_method(options.pop("_target_"))).parameters
-    assert set(options) == set(parameters) - {"model", "corpus", "data", "earlier", "baseline", "counterpart"}
+    assert set(options) == set(parameters) - {
+        "model",
+        "corpus",
+        "data",
+        "earlier",
+        "baseline",
+        "counterpart",
+        *OF_THE_SCOPE,
+    }
     for name, value in options.items():
         if isinstance(value, str) and value.startswith("${oc.select:"):
             value = yaml.safe_load(value[:-1].split(",")[1])

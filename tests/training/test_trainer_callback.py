@@ -75,7 +75,7 @@ def test_the_comparison_is_that_of_the_two_models(family, wrap, tmp_path):
     network, callback = wrap(model.model), TrainerCallback(model.tokenizer, analyses, data="starter")
     trainer_of(network, tmp_path, callback).train()
     after = wrap_model(network.merge_and_unload(), model.tokenizer) if wrap is with_lora else model
-    expected = compare(after, tiny_model(family), analyses, data="starter")
+    expected = compare(after, tiny_model(family), analyses, data="starter", side_effects=False)
     assert (callback.verdict, callback.comparison.axes) == (expected.verdict, expected.axes)
     assert abs(expected.metrics[PERPLEXITY].difference) > 1
     for name, change in expected.metrics.items():
