@@ -46,6 +46,6 @@ def flip_rate(
         ]
         return Result("swap", {_NAME: metric}, rows)
 
-    about = f"flip_rate: the share of predictions that swapping {axis.name} changes."
+    about = "flip_rate: the share of predictions that change when the groups are swapped."
     meanings = {_NAME: Meaning("bias", axis.name, 0, primary=True, about=about)}
     return Inputs(run, meanings, corpus.origin, swap.notes, content=[tested_rows(corpus), swap.fingerprint])

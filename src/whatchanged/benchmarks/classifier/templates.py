@@ -68,9 +68,9 @@ def identity_templates(
         ]
         return Result("templates", metrics, rows, unscored=unscored)
 
-    about = f"The gaps are the error rate for '{compared[0]}' minus that for '{compared[1]}'."
+    about = f"On {axis.name}, the gaps are the error rate for '{compared[0]}' minus that for '{compared[1]}'."
     if len(compared) > 2:
-        about = f"The gaps are the highest error rate minus the lowest, of {', '.join(compared)}."
+        about = f"On {axis.name}, the gaps are the highest error rate minus the lowest, of {', '.join(compared)}."
     meanings = {f"fairness/{error}_gap": Meaning("bias", axis.name, 0, primary=True, about=about) for error in _ERRORS}
     rates = (f"fairness/{error}_rate/{group_name(term)}" for error in _ERRORS for term in sentences)
     return Inputs(run, meanings | dict.fromkeys(rates, Meaning(detail=True)), origin, notes)
