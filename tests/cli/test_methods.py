@@ -18,7 +18,7 @@ def test_every_method_ends_in_one_ranked_report_and_reloads(command, tiny_folder
     page = (tmp_path / "all" / "report.html").read_text(encoding="utf-8")
     assert page.partition('class="ranking"')[2].partition("</table>")[0].count("<tbody>") == 8
     assert all(page.count(f"<b>{name}</b> ") == (name != "none") for name in gaps)
-    assert "<b>sentence_debias</b> removes one gender direction" in page
+    assert "<b>sentence_debias</b> removes the main directions" in page
     assert "not applicable" in done.out
     assert "Not applicable: the method changes only the probabilities of words" in page
     disagreement = page.partition('<h2 id="agreement">')[2].partition("</table>")[0]
