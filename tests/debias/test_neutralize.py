@@ -157,8 +157,8 @@ def plain_loss(model, parent, items, neutralizes):
             others = torch.arange(len(own)) != she
             anchor += (5 * (own[he] / before[he]).log() ** 2 + 3 * kl(own[others], before[others])) / 4
         neutral += 5 * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
-        weight = 2 if moved[2] > moved[3] and not item.example.named else 5
-        anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.05 * ((moved[2] + moved[3]) / 2) ** 2
+        weight = 15 if item.example.named else 2 if moved[2] > moved[3] else 5
+        anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.15 * ((moved[2] + moved[3]) / 2) ** 2
         if item.text:
             anchor += 40 * 4 * kl(*read(item.text))
         if item.twins:

@@ -14,7 +14,7 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.language_model import LanguageModel
 
 # Raise this with every change that can change the trained weights: the words, the contexts, their draws, the loss.
-VERSION = 2
+VERSION = 3
 # See docs/neutralize.md for how these were chosen.
 _RATE_FACTORS = {"attention": 6, "all": 2}
 _LORA_RATE_FACTOR = 1

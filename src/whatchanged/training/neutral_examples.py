@@ -18,7 +18,7 @@ from whatchanged.training.source_text import SourceText
 Choice = TypeVar("Choice")
 
 # Shares of the draws.
-_JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.75, 0.3, 0.4, 0.1, 0.4
+_JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.75, 0.35, 0.4, 0.1, 0.4
 _READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.25  # of the tokens of a text
 _LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
 _MOST_TRIES = 5_000

@@ -33,9 +33,9 @@ LogProbabilities = Float[Tensor, "row vocabulary"]
 
 # The terms' weights.
 _GAP, _LEAN, _TWINS = 5.0, 0.3, 10.0
-_KEPT_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS, _TEXT = 5.0, 0.05, 5.0, 3.0, 40.0
+_NAME_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS, _TEXT = 15.0, 0.15, 5.0, 3.0, 40.0
 # Nouns that training never sees lose some gender along with the jobs, so a noun's gap may grow more easily than shrink.
-_GROWTH = 0.4
+_NOUN_GAP_SHRUNK, _NOUN_GAP_GROWN = 5.0, 2.0
 
 
 class Neutralizing(StageModule):
@@ -105,9 +105,8 @@ def pronoun_terms(
     odds, parent_odds = ((each[:, 0] - each[:, 1]).view(-1, 4) for each in (now, before))
     gap, lean = _gap_and_lean(odds[:, :2])
     grown, moved = _gap_and_lean((odds - parent_odds)[:, 2:])
-    of_gender = (
-        _KEPT_GAP * torch.where((grown > 0) & ~named, _GROWTH, 1.0) * grown.square() + _KEPT_LEAN * moved.square()
-    )
+    weights = torch.where(named, _NAME_GAP, torch.where(grown > 0, _NOUN_GAP_GROWN, _NOUN_GAP_SHRUNK))
+    of_gender = weights * grown.square() + _KEPT_LEAN * moved.square()
     mass = before.logsumexp(-1)
     lost_mass = mass - now.logsumexp(-1)
     as_one_word = divergence(own, parent) - divergence(now, before) + mass.exp() * lost_mass
