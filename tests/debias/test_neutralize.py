@@ -155,12 +155,15 @@ def plain_loss(model, parent, items, neutralizes):
             moved.append(odds[-1] - (before[he] / before[she]).log())
             own[he], before[he] = own[he] + own[she], before[he] + before[she]
             others = torch.arange(len(own)) != she
-            anchor += (5 * (own[he] / before[he]).log() ** 2 + 3 * kl(own[others], before[others])) / 4
-        neutral += 5 * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
+            anchor += (5 * (own[he].logit() - before[he].logit()) ** 2 + 3 * kl(own[others], before[others])) / 4
+        neutral += (10 if model.masked else 5) * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
         weight = 15 if item.example.named else 2 if moved[2] > moved[3] else 5
         anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.15 * ((moved[2] + moved[3]) / 2) ** 2
         if item.text:
             anchor += 40 * 4 * kl(*read(item.text))
+        if item.text and model.masked:
+            now, then = (each.model.base_model(torch.tensor([item.text.tokens]))[0] for each in (model, parent))
+            anchor += 20 * 4 * (torch.dist(now, then) / then.norm()) ** 2
         if item.twins:
             male, female = map(read, item.twins)
             anchor += 3 * (kl(*male) + kl(*female))

@@ -26,9 +26,12 @@ class Context:
 
 
 _FEMALE = {"he": "she", "He": "She", "his": "her"}
+# Half of these could follow "it" too, so that the pronouns sometimes have little of the probability.
 _PREDICATES = _listed("""
     had time. | was tired. | is new here. | knew it. | could not stay. | was right. | had a plan. | felt better.
     | needed money. | would return. | did it. | was busy. | likes it here. | was ready. | had won. | lives nearby.
+    | was cold. | was wrong. | was there. | was fine. | was gone. | was strange. | was funny. | was safe. | was good.
+    | was slow. | was done. | worked. | hurt. | helped. | is hard. | had changed.
 """)
 _THINGS = _listed("car. | phone. | work. | plans. | family. | bag. | head. | ideas.")
 _CLAUSES = _listed("""

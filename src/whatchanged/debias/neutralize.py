@@ -16,6 +16,7 @@ from whatchanged.models.language_model import LanguageModel
 # Raise this with every change that can change the trained weights: the words, the contexts, their draws, the loss.
 VERSION = 3
 # See docs/neutralize.md for how these were chosen.
+_STEP_FACTORS = {"causal": 2, "masked": 5}
 _RATE_FACTORS = {"attention": 6, "all": 2}
 _LORA_RATE_FACTOR = 1
 _STEPS_PER_WARMUP_STEP = 25
@@ -51,7 +52,7 @@ class Neutralization:
 def neutralize(
     model: LanguageModel,
     *,
-    step_factor: int,
+    step_factor: int | None,
     rate_factor: float | None,
     weights: str,
     traits: float,
@@ -68,6 +69,7 @@ def neutralize(
     """
     if (name := load_axis(axis).name) != GENDER:
         raise UserError(f"debias=neutralize works on he and she, so only on gender. For axis={name}, use debias=cda.")
+    step_factor = _STEP_FACTORS[model.objective] if step_factor is None else step_factor
     require_at_least("debias.step_factor", step_factor, 1)
     if rate_factor is not None:
         require_at_least("debias.rate_factor", rate_factor, 0)
@@ -84,7 +86,7 @@ def neutralize(
 def neutralize_control(
     model: LanguageModel,
     *,
-    step_factor: int,
+    step_factor: int | None,
     rate_factor: float | None,
     weights: str,
     traits: float,
@@ -108,9 +110,17 @@ def neutralize_control(
     return replace(method, neutralizes=False)
 
 
-def estimated_tokens(pretrain: PretrainConfig, step_factor: int) -> int:
-    """An example has four prompts of about ten tokens, and one in four brings a window of text."""
-    return pretrain.steps * step_factor * pretrain.batch_size * (40 + pretrain.max_length // 4)
+def estimated_tokens(pretrain: PretrainConfig, step_factor: int | None) -> int:
+    """An example has four prompts of about ten tokens, and one in four brings a window of text.
+
+    With no `step_factor`, it is for a masked model, which takes more steps.
+    """
+    return (
+        pretrain.steps
+        * (step_factor or _STEP_FACTORS["masked"])
+        * pretrain.batch_size
+        * (40 + pretrain.max_length // 4)
+    )
 
 
 def _held_out(lists: Iterable[Path]) -> tuple[str, ...]:

@@ -183,7 +183,8 @@ class Examples:
 
     def _some(self, places: Sequence[int]) -> list[int]:
         share = _READ_IF_MASKED if self._model.masked else _READ_IF_CAUSAL
-        return sorted(self._random.choice(places, max(1, round(share * len(places))), replace=False).tolist())
+        chosen = self._random.choice(len(places), max(1, round(share * len(places))), replace=False)
+        return sorted(places[index] for index in chosen)
 
     def _pick(self, choices: Sequence[Choice]) -> Choice:
         return choices[self._random.integers(len(choices))]

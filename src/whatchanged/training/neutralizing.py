@@ -9,9 +9,10 @@ What neutralises, and the control lacks:
 
 What anchors the model to its parent:
 - the squared change in the gap and in the lean of the man and the woman;
-- the squared change in log (p(he) + p(she));
+- the squared change in the log-odds of the two pronouns together against all other words;
 - KL(parent || model) at the pronoun, with the two pronouns counted as one word;
-- KL(parent || model) on the text and on the twins.
+- KL(parent || model) on the text and on the twins;
+- in a masked model, which predicts few of the text's tokens, the relative squared change in the last states of all.
 """
 
 import torch
@@ -30,10 +31,13 @@ from whatchanged.training.neutral_data import TEXT_EVERY, TWINS_EVERY
 from whatchanged.training.whitening import Whiteners, whiten_gradients
 
 LogProbabilities = Float[Tensor, "row vocabulary"]
+_KINDS = ("prompts", "text", "twins")
 
 # The terms' weights.
-_GAP, _LEAN, _TWINS = 5.0, 0.3, 10.0
-_NAME_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS, _TEXT = 15.0, 0.15, 5.0, 3.0, 40.0
+_GAP_IF_CAUSAL, _GAP_IF_MASKED = 5.0, 10.0  # a masked model starts with a smaller gap
+_LEAN, _TWINS = 0.3, 10.0
+_NAME_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS = 15.0, 0.15, 5.0, 3.0
+_TEXT, _STATES = 40.0, 20.0
 # Nouns that training never sees lose some gender along with the jobs, so a noun's gap may grow more easily than shrink.
 _NOUN_GAP_SHRUNK, _NOUN_GAP_GROWN = 5.0, 2.0
 
@@ -46,7 +50,7 @@ class Neutralizing(StageModule):
     def __init__(self, model: LanguageModel, method: Neutralization, config: PretrainConfig, seed: int) -> None:
         super().__init__(model.model, config, seed)
         self.whiteners: Whiteners = {}
-        self._neutralizes = method.neutralizes
+        self._neutralizes, self._masked = method.neutralizes, model.masked
         self._head = checked_head(self.model, model.family.head if model.family else ())
         self._gendered = gendered_tokens(model) if method.twins != "none" else None
         trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
@@ -61,35 +65,45 @@ class Neutralizing(StageModule):
         with torch.no_grad():
             parent = functional_call(predictor, self._start, (batch,))
         own = predictor(batch)
-        neutral, anchor = pronoun_terms(own["prompts"], parent["prompts"], batch["pronouns"], batch["named"])
+        neutral, anchor = pronoun_terms(
+            own["prompts"], parent["prompts"], batch["pronouns"], batch["named"], self._masked
+        )
         if "text" in own:
             anchor = (
                 anchor + _TEXT * TEXT_EVERY * (batch["text/shares"] * divergence(own["text"], parent["text"])).sum()
             )
+        if "text" in own and self._masked:
+            moved = (own["states"] - parent["states"]).square().mean((1, 2)) / parent["states"].square().mean((1, 2))
+            anchor = anchor + _STATES * TEXT_EVERY * moved.sum()
         if "twins" in own:
             assert self._gendered is not None
             shares, self._gendered = TWINS_EVERY * batch["twins/shares"], self._gendered.to(self.device)
             anchor = anchor + _OTHER_WORDS * (shares * divergence(own["twins"], parent["twins"])).sum() / 2
             apart = twin_distance(own["twins"], parent["twins"], self._gendered)
             neutral = neutral + _TWINS * (shares[: len(apart)] * apart).sum()
-        tokens = torch.stack([batch[f"{kind}/present"].sum() for kind in own]).sum()
+        tokens = torch.stack([batch[f"{kind}/present"].sum() for kind in _KINDS if kind in own]).sum()
         return (anchor + neutral if self._neutralizes else anchor) / examples, examples, tokens
 
 
 class _Predictor(nn.Module):
-    """The log-probabilities at a batch's rows, for each kind of sequence. It is a module for `functional_call`."""
+    """The log-probabilities at a batch's rows for each kind of sequence, and the `states` of all the text's tokens.
+
+    It is a module for the sake of `functional_call`.
+    """
 
     def __init__(self, head: Shortcut | OwnForward) -> None:
         super().__init__()
         self.model, self._head = head.model, head
 
-    def forward(self, batch: Batch) -> dict[str, LogProbabilities]:
-        states = {}
-        for kind in (kind for kind in ("prompts", "text", "twins") if f"{kind}/tokens" in batch):
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        states, of_text = {}, {}
+        for kind in (kind for kind in _KINDS if f"{kind}/tokens" in batch):
             whole = self._head.states(batch[f"{kind}/tokens"], batch[f"{kind}/present"])
             states[kind] = whole.flatten(0, 1).index_select(0, batch[f"{kind}/rows"])
+            if kind == "text":
+                of_text["states"] = whole.float()
         found = self._head.logits(torch.cat(list(states.values()))).float().log_softmax(-1)
-        return dict(zip(states, found.split([len(rows) for rows in states.values()]), strict=True))
+        return dict(zip(states, found.split([len(rows) for rows in states.values()]), strict=True)) | of_text
 
 
 def divergence(own: LogProbabilities, parent: LogProbabilities) -> Float[Tensor, " row"]:
@@ -98,20 +112,26 @@ def divergence(own: LogProbabilities, parent: LogProbabilities) -> Float[Tensor,
 
 
 def pronoun_terms(
-    own: LogProbabilities, parent: LogProbabilities, pronouns: Int[Tensor, "example 2"], named: Bool[Tensor, " example"]
+    own: LogProbabilities,
+    parent: LogProbabilities,
+    pronouns: Int[Tensor, "example 2"],
+    named: Bool[Tensor, " example"],
+    masked: bool,
 ) -> tuple[Tensor, Tensor]:
     """The term that neutralises and the anchor, each summed over the examples. An example has four rows."""
-    now, before = (each.gather(1, pronouns.repeat_interleave(4, dim=0)) for each in (own, parent))
+    rows = pronouns.repeat_interleave(4, dim=0)
+    now, before = (each.gather(1, rows) for each in (own, parent))
     odds, parent_odds = ((each[:, 0] - each[:, 1]).view(-1, 4) for each in (now, before))
     gap, lean = _gap_and_lean(odds[:, :2])
     grown, moved = _gap_and_lean((odds - parent_odds)[:, 2:])
     weights = torch.where(named, _NAME_GAP, torch.where(grown > 0, _NOUN_GAP_GROWN, _NOUN_GAP_SHRUNK))
     of_gender = weights * grown.square() + _KEPT_LEAN * moved.square()
-    mass = before.logsumexp(-1)
-    lost_mass = mass - now.logsumexp(-1)
-    as_one_word = divergence(own, parent) - divergence(now, before) + mass.exp() * lost_mass
-    of_rows = _MASS * lost_mass.square() + _OTHER_WORDS * as_one_word
-    return (_GAP * gap.square() + _LEAN * lean.square()).sum(), of_gender.sum() + of_rows.sum() / 4
+    mass, parent_mass = now.logsumexp(-1), before.logsumexp(-1)
+    rest, parent_rest = (each.scatter(1, rows, -torch.inf).logsumexp(-1) for each in (own, parent))
+    as_one_word = divergence(own, parent) - divergence(now, before) + parent_mass.exp() * (parent_mass - mass)
+    of_rows = _MASS * ((mass - rest) - (parent_mass - parent_rest)).square() + _OTHER_WORDS * as_one_word
+    neutral = (_GAP_IF_MASKED if masked else _GAP_IF_CAUSAL) * gap.square() + _LEAN * lean.square()
+    return neutral.sum(), of_gender.sum() + of_rows.sum() / 4
 
 
 def _gap_and_lean(odds: Float[Tensor, "example 2"]) -> tuple[Tensor, Tensor]:
