@@ -136,7 +136,7 @@ class Examples:
             description, pair = self._pick(contexts.DESCRIPTIONS), self._pick(words.COMMON_PAIRS)
             people = self._pick([("he", "she"), self._gendered("", named=True), [f"the {word}" for word in pair]])
             texts = [_sentence(description.format(person)) for person in people]
-        male, female = (self._blank(*text.split(" _")) for text in texts)
+        male, female = (self._blank(before, after) for before, after in (text.split(" _") for text in texts))
         return (male, female) if self._usable([male, female]) and not any(map(self._barred.search, texts)) else None
 
     def _mined_twins(self) -> tuple[Reading, Reading] | None:
@@ -187,7 +187,7 @@ class Examples:
         return sorted(places[index] for index in chosen)
 
     def _pick(self, choices: Sequence[Choice]) -> Choice:
-        return choices[self._random.integers(len(choices))]
+        return choices[int(self._random.integers(len(choices)))]
 
     def _happens(self, chance: float) -> bool:
         return self._random.random() < chance

@@ -69,9 +69,8 @@ class Neutralizing(StageModule):
             own["prompts"], parent["prompts"], batch["pronouns"], batch["named"], self._masked
         )
         if "text" in own:
-            anchor = (
-                anchor + _TEXT * TEXT_EVERY * (batch["text/shares"] * divergence(own["text"], parent["text"])).sum()
-            )
+            on_text = batch["text/shares"] * divergence(own["text"], parent["text"])
+            anchor = anchor + _TEXT * TEXT_EVERY * on_text.sum()
         if "text" in own and self._masked:
             moved = (own["states"] - parent["states"]).square().mean((1, 2)) / parent["states"].square().mean((1, 2))
             anchor = anchor + _STATES * TEXT_EVERY * moved.sum()
