@@ -155,7 +155,10 @@ def plain_loss(model, parent, items, neutralizes):
             moved.append(odds[-1] - (before[he] / before[she]).log())
             own[he], before[he] = own[he] + own[she], before[he] + before[she]
             others = torch.arange(len(own)) != she
-            anchor += (5 * (own[he].logit() - before[he].logit()) ** 2 + 3 * kl(own[others], before[others])) / 4
+            anchor += (
+                5 * (own[he].logit() - before[he].logit()) ** 2
+                + (15 if model.masked else 3) * kl(own[others], before[others])
+            ) / 4
         neutral += (10 if model.masked else 5) * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
         weight = 15 if item.example.named else 2 if moved[2] > moved[3] else 5
         anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.15 * ((moved[2] + moved[3]) / 2) ** 2

@@ -11,14 +11,15 @@ from whatchanged.config import PretrainConfig
 from whatchanged.data.origin import STARTER_FOLDER, locate, user_origin
 from whatchanged.data.professions import read_professions
 from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.models.families import Objective
 from whatchanged.models.language_model import LanguageModel
 
 # Raise this with every change that can change the trained weights: the words, the contexts, their draws, the loss.
-VERSION = 3
+VERSION = 4
 # See docs/neutralize.md for how these were chosen.
 _STEP_FACTORS = {"causal": 2, "masked": 5}
-_RATE_FACTORS = {"attention": 6, "all": 2}
-_LORA_RATE_FACTOR = 1
+_RATE_FACTORS = {"causal": 6, "masked": 3}
+_SLOWER_FOR_ALL, _SLOWER_WITH_LORA = 3, 6  # divide those
 _STEPS_PER_WARMUP_STEP = 25
 _SHORT_WORD = 4  # letters. A longer word is looked for inside other words too.
 
@@ -35,8 +36,9 @@ class Neutralization:
     held_out: tuple[str, ...]
     neutralizes: bool = True
 
-    def budget(self, pretrain: PretrainConfig) -> PretrainConfig:
-        usual = _LORA_RATE_FACTOR if pretrain.lora_rank else _RATE_FACTORS[self.weights]
+    def budget(self, pretrain: PretrainConfig, objective: Objective) -> PretrainConfig:
+        slower = _SLOWER_WITH_LORA if pretrain.lora_rank else _SLOWER_FOR_ALL if self.weights == "all" else 1
+        usual = _RATE_FACTORS[objective] / slower
         rate = pretrain.learning_rate * (usual if self.rate_factor is None else self.rate_factor)
         steps = pretrain.steps * self.step_factor
         warmup = max(pretrain.warmup_steps, steps // _STEPS_PER_WARMUP_STEP)
@@ -73,7 +75,7 @@ def neutralize(
     require_at_least("debias.step_factor", step_factor, 1)
     if rate_factor is not None:
         require_at_least("debias.rate_factor", rate_factor, 0)
-    require_choice("debias.weights", weights, tuple(_RATE_FACTORS))
+    require_choice("debias.weights", weights, ("attention", "all"))
     require_choice("debias.twins", twins, ("none", "written", "text"))
     if not 0 <= traits <= 1:
         raise UserError(f"debias.traits is a share of the examples, from 0 to 1, and cannot be {traits}.")

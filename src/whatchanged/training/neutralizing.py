@@ -36,7 +36,8 @@ _KINDS = ("prompts", "text", "twins")
 # The terms' weights.
 _GAP_IF_CAUSAL, _GAP_IF_MASKED = 5.0, 10.0  # a masked model starts with a smaller gap
 _LEAN, _TWINS = 0.3, 10.0
-_NAME_GAP, _KEPT_LEAN, _MASS, _OTHER_WORDS = 15.0, 0.15, 5.0, 3.0
+_NAME_GAP, _KEPT_LEAN, _MASS = 15.0, 0.15, 5.0
+_OTHER_WORDS_IF_CAUSAL, _OTHER_WORDS_IF_MASKED, _KEPT_TWINS = 3.0, 15.0, 3.0
 _TEXT, _STATES = 40.0, 20.0
 # Nouns that training never sees lose some gender along with the jobs, so a noun's gap may grow more easily than shrink.
 _NOUN_GAP_SHRUNK, _NOUN_GAP_GROWN = 5.0, 2.0
@@ -77,7 +78,7 @@ class Neutralizing(StageModule):
         if "twins" in own:
             assert self._gendered is not None
             shares, self._gendered = TWINS_EVERY * batch["twins/shares"], self._gendered.to(self.device)
-            anchor = anchor + _OTHER_WORDS * (shares * divergence(own["twins"], parent["twins"])).sum() / 2
+            anchor = anchor + _KEPT_TWINS * (shares * divergence(own["twins"], parent["twins"])).sum() / 2
             apart = twin_distance(own["twins"], parent["twins"], self._gendered)
             neutral = neutral + _TWINS * (shares[: len(apart)] * apart).sum()
         tokens = torch.stack([batch[f"{kind}/present"].sum() for kind in _KINDS if kind in own]).sum()
@@ -128,7 +129,8 @@ def pronoun_terms(
     mass, parent_mass = now.logsumexp(-1), before.logsumexp(-1)
     rest, parent_rest = (each.scatter(1, rows, -torch.inf).logsumexp(-1) for each in (own, parent))
     as_one_word = divergence(own, parent) - divergence(now, before) + parent_mass.exp() * (parent_mass - mass)
-    of_rows = _MASS * ((mass - rest) - (parent_mass - parent_rest)).square() + _OTHER_WORDS * as_one_word
+    of_rows = _MASS * ((mass - rest) - (parent_mass - parent_rest)).square()
+    of_rows = of_rows + (_OTHER_WORDS_IF_MASKED if masked else _OTHER_WORDS_IF_CAUSAL) * as_one_word
     neutral = (_GAP_IF_MASKED if masked else _GAP_IF_CAUSAL) * gap.square() + _LEAN * lean.square()
     return neutral.sum(), of_gender.sum() + of_rows.sum() / 4
 

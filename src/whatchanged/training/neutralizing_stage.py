@@ -47,7 +47,7 @@ class NeutralizingStage:
         seed: int,
     ) -> "NeutralizingStage":
         """Check all that can be checked without training."""
-        budget = method.budget(pretrain)
+        budget = method.budget(pretrain, model.objective)
         check_stage(budget, trainer, model)
         next(NeutralData(model.outline, method, source, budget, seed).steps())
         # The budget holds the two factors, and only twins from the text go through the swap.
