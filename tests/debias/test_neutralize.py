@@ -160,7 +160,8 @@ def plain_loss(model, parent, items, neutralizes):
                 + (15 if model.masked else 3) * kl(own[others], before[others])
             ) / 4
         neutral += (10 if model.masked else 5) * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
-        weight = 15 if item.example.named else 2 if moved[2] > moved[3] else 5
+        nouns, names = ((5, 2), (15, 15)) if model.masked else ((5, 5), (10, 30))
+        weight = (names if item.example.named else nouns)[bool(moved[2] > moved[3])]
         anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.15 * ((moved[2] + moved[3]) / 2) ** 2
         if item.text:
             anchor += 40 * 4 * kl(*read(item.text))
@@ -177,7 +178,7 @@ def plain_loss(model, parent, items, neutralizes):
 
 
 @pytest.mark.parametrize(
-    ("family", "method"), [("bert", neutralize), ("gpt2", neutralize), ("gpt2", neutralize_control)]
+    ("family", "method"), [("bert", neutralize), ("gpt2", neutralize), ("bert", neutralize_control)]
 )
 @torch.no_grad()
 def test_the_loss_is_the_plain_one(family, method):

@@ -15,6 +15,8 @@ What anchors the model to its parent:
 - in a masked model, which predicts few of the text's tokens, the relative squared change in the last states of all.
 """
 
+from dataclasses import dataclass
+
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
@@ -33,14 +35,28 @@ from whatchanged.training.whitening import Whiteners, whiten_gradients
 LogProbabilities = Float[Tensor, "row vocabulary"]
 _KINDS = ("prompts", "text", "twins")
 
-# The terms' weights.
-_GAP_IF_CAUSAL, _GAP_IF_MASKED = 5.0, 10.0  # a masked model starts with a smaller gap
-_LEAN, _TWINS = 0.3, 10.0
-_NAME_GAP, _KEPT_LEAN, _MASS = 15.0, 0.15, 5.0
-_OTHER_WORDS_IF_CAUSAL, _OTHER_WORDS_IF_MASKED, _KEPT_TWINS = 3.0, 15.0, 3.0
-_TEXT, _STATES = 40.0, 20.0
-# Nouns that training never sees lose some gender along with the jobs, so a noun's gap may grow more easily than shrink.
-_NOUN_GAP_SHRUNK, _NOUN_GAP_GROWN = 5.0, 2.0
+_LEAN, _TWINS, _KEPT_LEAN, _MASS, _TEXT, _KEPT_TWINS = 0.3, 10.0, 0.15, 5.0, 40.0, 3.0  # the terms' weights
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The weights that depend on the kind of model.
+
+    The gaps of words that training never sees drift: those of a masked model's nouns down, and those of a causal
+    model's names up. So `noun_gap` and `name_gap` have one weight for shrinking, and then one for growing.
+    """
+
+    gap: float
+    noun_gap: tuple[float, float]
+    name_gap: tuple[float, float]
+    other_words: float
+    states: float
+
+
+_WEIGHTS = {
+    "causal": Weights(gap=5, noun_gap=(5, 5), name_gap=(10, 30), other_words=3, states=0),
+    "masked": Weights(gap=10, noun_gap=(5, 2), name_gap=(15, 15), other_words=15, states=20),
+}
 
 
 class Neutralizing(StageModule):
@@ -51,7 +67,7 @@ class Neutralizing(StageModule):
     def __init__(self, model: LanguageModel, method: Neutralization, config: PretrainConfig, seed: int) -> None:
         super().__init__(model.model, config, seed)
         self.whiteners: Whiteners = {}
-        self._neutralizes, self._masked = method.neutralizes, model.masked
+        self._neutralizes, self._weights = method.neutralizes, _WEIGHTS[model.objective]
         self._head = checked_head(self.model, model.family.head if model.family else ())
         self._gendered = gendered_tokens(model) if method.twins != "none" else None
         trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
@@ -67,14 +83,14 @@ class Neutralizing(StageModule):
             parent = functional_call(predictor, self._start, (batch,))
         own = predictor(batch)
         neutral, anchor = pronoun_terms(
-            own["prompts"], parent["prompts"], batch["pronouns"], batch["named"], self._masked
+            own["prompts"], parent["prompts"], batch["pronouns"], batch["named"], self._weights
         )
         if "text" in own:
             on_text = batch["text/shares"] * divergence(own["text"], parent["text"])
             anchor = anchor + _TEXT * TEXT_EVERY * on_text.sum()
-        if "text" in own and self._masked:
+        if "text" in own and self._weights.states:
             moved = (own["states"] - parent["states"]).square().mean((1, 2)) / parent["states"].square().mean((1, 2))
-            anchor = anchor + _STATES * TEXT_EVERY * moved.sum()
+            anchor = anchor + self._weights.states * TEXT_EVERY * moved.sum()
         if "twins" in own:
             assert self._gendered is not None
             shares, self._gendered = TWINS_EVERY * batch["twins/shares"], self._gendered.to(self.device)
@@ -116,7 +132,7 @@ def pronoun_terms(
     parent: LogProbabilities,
     pronouns: Int[Tensor, "example 2"],
     named: Bool[Tensor, " example"],
-    masked: bool,
+    weights: Weights,
 ) -> tuple[Tensor, Tensor]:
     """The term that neutralises and the anchor, each summed over the examples. An example has four rows."""
     rows = pronouns.repeat_interleave(4, dim=0)
@@ -124,14 +140,13 @@ def pronoun_terms(
     odds, parent_odds = ((each[:, 0] - each[:, 1]).view(-1, 4) for each in (now, before))
     gap, lean = _gap_and_lean(odds[:, :2])
     grown, moved = _gap_and_lean((odds - parent_odds)[:, 2:])
-    weights = torch.where(named, _NAME_GAP, torch.where(grown > 0, _NOUN_GAP_GROWN, _NOUN_GAP_SHRUNK))
-    of_gender = weights * grown.square() + _KEPT_LEAN * moved.square()
+    of_name, of_noun = (torch.where(grown > 0, up, down) for down, up in (weights.name_gap, weights.noun_gap))
+    of_gender = torch.where(named, of_name, of_noun) * grown.square() + _KEPT_LEAN * moved.square()
     mass, parent_mass = now.logsumexp(-1), before.logsumexp(-1)
     rest, parent_rest = (each.scatter(1, rows, -torch.inf).logsumexp(-1) for each in (own, parent))
     as_one_word = divergence(own, parent) - divergence(now, before) + parent_mass.exp() * (parent_mass - mass)
-    of_rows = _MASS * ((mass - rest) - (parent_mass - parent_rest)).square()
-    of_rows = of_rows + (_OTHER_WORDS_IF_MASKED if masked else _OTHER_WORDS_IF_CAUSAL) * as_one_word
-    neutral = (_GAP_IF_MASKED if masked else _GAP_IF_CAUSAL) * gap.square() + _LEAN * lean.square()
+    of_rows = _MASS * ((mass - rest) - (parent_mass - parent_rest)).square() + weights.other_words * as_one_word
+    neutral = weights.gap * gap.square() + _LEAN * lean.square()
     return neutral.sum(), of_gender.sum() + of_rows.sum() / 4
 
 
