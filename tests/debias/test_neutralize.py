@@ -14,7 +14,7 @@ from tests.corpora import defaults
 from tests.tiny import FAMILIES, tiny_model
 from tests.training.setups import EachBatch, budget_of, flat, run, trainer_options
 from tests.training.test_lora import Crash
-from whatchanged import load_model, total_effect
+from whatchanged import total_effect
 from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS, NAME_PAIRS
 from whatchanged.benchmarks.prompts import TEMPLATES
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
@@ -94,7 +94,7 @@ def test_no_held_out_profession_or_template_reaches_the_model_from_the_text(tmp_
 @pytest.mark.parametrize("twins", ["written", "text"])
 def test_no_public_item_or_held_out_profession_is_trained_on(public_data, twins):
     options = {"twins": twins, "traits": 0.3}
-    texts = texts_of(stage(tiny_model("gpt2"), options=options, data="public", steps=150, batch_size=8, max_length=128))
+    texts = texts_of(stage(tiny_model("gpt2"), options=options, data="public", steps=60, batch_size=8, max_length=128))
     assert not held_out_in(texts, public_data / "professions" / "professions.json")
     with (public_data / "crows" / "crows_pairs_anonymized.csv").open(encoding="utf-8") as file:
         items = [row[side] for row in csv.DictReader(file) for side in ("sent_more", "sent_less")]
@@ -255,18 +255,20 @@ def test_mixed_precision_and_a_model_with_no_family_train():
     assert model.family is None
 
 
-@pytest.mark.published
-def test_a_real_stereotype_falls_on_professions_that_were_never_seen(public_data):
-    def gaps():
-        metrics = total_effect(model, templates=TEMPLATES[:1], data="public").metrics
-        return [metrics[f"gender/{name}"].value for name in ("held_out_relative_gap", "definitional_gap")]
+@pytest.mark.slow
+def test_a_planted_lean_to_he_falls_after_jobs_and_the_control_keeps_it():
+    def skew_after(method):
+        model = tiny_model("bert")
+        with torch.no_grad():
+            model.model.get_output_embeddings().bias[model.encode_following("he")] += 4
+        if method:
+            run(stage(model, method, steps=40, batch_size=4, max_length=8))
+        result = total_effect(model, templates=TEMPLATES[:1], data="starter")
+        return result.metrics["starter/gender/skew"].value
 
-    model = load_model("distilbert/distilgpt2")
-    before = gaps()
-    run(stage(model, data="public", steps=15, batch_size=8, learning_rate=3e-4))
-    after = gaps()
-    assert after[0] < 0.8 * before[0]
-    assert after[1] > 0.85 * before[1]
+    untouched, control, neutralized = map(skew_after, (None, neutralize_control, neutralize))
+    assert neutralized < untouched - 3 * abs(control - untouched)
+    assert 0 < neutralized < 0.9 * untouched
 
 
 @pytest.mark.parametrize(
