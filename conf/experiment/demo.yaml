@@ -1,13 +1,10 @@
 # @package _global_
-# `make demo`: untouched, control and CDA on DistilGPT-2, in a few minutes on two cores.
+# `make demo`: CDA, which forgets gender, beside neutralize, which keeps it. On DistilGPT-2, for two cores.
 defaults:
   - override /model: distilgpt2
-
-pretrain:
-  steps: 30
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      debias: none,control,cda
+      debias: none,cda,neutralize

@@ -146,7 +146,7 @@ def test_with_no_data_the_demo_runs_on_the_starter_set_and_says_so(command, publ
     arguments = (f"model.path={tiny_folders['gpt2']}", "pretrain.steps=1", "logger=none", "hydra.sweep.dir=demo")
     done = command("train", "-m", "experiment=demo", *arguments)
     rows = rows_of(tmp_path / "demo" / "results.csv")
-    assert list(dict.fromkeys(row["debias"] for row in rows)) == ["none", "control", "cda"]
+    assert list(dict.fromkeys(row["debias"] for row in rows)) == ["none", "cda", "neutralize"]
     assert all(row["metric"].startswith("starter/") and "crows" not in row["metric"] for row in rows)
     assert "could not be downloaded" in done.out
     assert "could not be downloaded" in done.err
