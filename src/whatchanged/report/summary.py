@@ -7,7 +7,7 @@ from html import escape
 
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.trust import doubt_of
-from whatchanged.comparison.verdicts import DAMAGED, GENDER
+from whatchanged.comparison.verdicts import DAMAGED, GENDER, Verdict
 from whatchanged.comparison.wording import interval, listed, number
 from whatchanged.results import Meaning, Metric
 
@@ -35,6 +35,10 @@ class Summary:
     def _by_axis(self) -> Mapping[str, str]:
         """Nothing where the verdict is on gender alone."""
         return {} if list(self.axes) == [GENDER] else self.axes
+
+    @property
+    def _heading(self) -> str:
+        return Verdict(self.verdict, dict(self.axes), []).with_its_axes
 
     def _is_shown(self, meaning: Meaning) -> bool:
         """The perplexity of one gender's pronouns is left out where it has no bearing."""
@@ -76,7 +80,7 @@ class Summary:
 
     def as_markdown(self) -> str:
         table = [_COLUMNS, ("---",) * len(_COLUMNS), *((_as_text(name), *cells) for name, *cells in self._rows)]
-        lines = [f"### {_as_text(self.title)}: {self.verdict}", ""]
+        lines = [f"### {_as_text(self.title)}: {_as_text(self._heading)}", ""]
         if self._by_axis:
             rows = (f"| {_as_text(axis)} | **{verdict}** |" for axis, verdict in self._by_axis.items())
             lines += ["| axis | verdict |", "| --- | --- |", *rows, ""]
