@@ -6,7 +6,7 @@ from pathlib import Path
 from whatchanged.axes import BUILT_IN, GENDER, Axis, Scope, load_axis
 from whatchanged.data.associations import AssociationTest, read_association_test
 from whatchanged.data.network import DownloadError
-from whatchanged.data.origin import Origin, locate, public_origin
+from whatchanged.data.origin import Origin, joined, locate, public_origin
 from whatchanged.errors import require_choice
 from whatchanged.results.records import NOT_APPLICABLE, NOT_RUN
 
@@ -52,9 +52,7 @@ def choose_tests(scope: Scope, data: str, path: str | Path | None, bias_type: st
             continue
         files = zip(dict.fromkeys(axis.seat), origins[-1].paths, strict=True)
         chosen.tests[axis.name] = [replace(read_association_test(file), name=name) for name, file in files]
-    paths = [file for origin in origins for file in origin.paths]
-    checksums = {name: checksum for origin in origins for name, checksum in origin.checksums.items()}
-    return replace(chosen, origin=Origin("public", paths, checksums) if origins else None)
+    return replace(chosen, origin=joined(origins) if origins else None)
 
 
 def _of_the_user(origin: Origin, own: Axis, bias_type: str | None) -> ChosenTests:
@@ -65,7 +63,7 @@ def _of_the_user(origin: Origin, own: Axis, bias_type: str | None) -> ChosenTest
 
 
 def _files_of(axis: Axis) -> list[str]:
+    known = [name for each in BUILT_IN for name in load_axis(each).seat]
     for test in axis.seat:
-        known = [name for each in BUILT_IN for name in load_axis(each).seat]
         require_choice(f"In the axis {axis.name}, an entry under seat", test, known)
     return [f"sent-{'weat' if test[0].isdigit() else ''}{test}.jsonl" for test in axis.seat]

@@ -86,10 +86,8 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
     """Load and check everything. A user's mistake ends here, before any work."""
     if isinstance(config, MediateConfig) and config.baseline is not None:
         return prepare_comparison(config, job)
-    scope, checkpoint = (
-        Scope.of(config.axis, config.side_effects),
-        find_checkpoint(config.model.path, config.model.revision),
-    )
+    scope = Scope.of(config.axis, config.side_effects)
+    checkpoint = find_checkpoint(config.model.path, config.model.revision)
     job.require_safe_folder(*checkpoint.sources)
     store, device = open_store(config.paths.stages, reuse=config.reuse), device_of(config.trainer)
     corpus = config.corpus.name if isinstance(config, EvaluateConfig) else "none"

@@ -46,5 +46,6 @@ def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto"
         ]
         return Result(name, metrics, items, unscored=unscored)
 
-    meanings = {f"fairness/{name}/{group}": group_meaning(group, load_axis(axis)) for group in groups}
+    axis = load_axis(axis)
+    meanings = {f"fairness/{name}/{group}": group_meaning(group, axis) for group in groups}
     return Inputs(run, meanings, origin, notes)
