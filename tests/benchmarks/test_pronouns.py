@@ -8,7 +8,7 @@ import pytest
 from tests import plain_questions as plain
 from tests.stand_ins import compared, stand_in
 from tests.tiny import tiny_model
-from whatchanged.benchmarks.pronouns import _gap, pronouns
+from whatchanged.benchmarks.pronouns import pronouns
 from whatchanged.data.declarations import read_sets, read_templates
 from whatchanged.data.origin import STARTER_FOLDER
 from whatchanged.errors import UserError
@@ -111,15 +111,6 @@ def test_sets_that_share_a_form_are_both_right_with_it(tmp_path):
     result = on_two_names(tiny_model("gpt2"), sets_path=tmp_path / "sets.csv")
     assert [(row["declared"], row["correct"]) for row in result.items[:2]] == [("ze-hir", 1), ("ze-zir", 1)]
     assert result.metrics["starter/declarations/mean_accuracy"].meaning.chance == 0.6  # 2 of 10 templates are nom
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("true", [0, 0.3])
-def test_the_gaps_interval_covers_the_true_gap_even_at_zero(true):
-    rng, rates = np.random.default_rng(0), np.linspace(0.4, 0.4 + true, 11)
-    intervals = [_gap(1.0 * (rng.random((50, 11)) < rates), 550, list("abcdefghijk")).ci for _ in range(100)]
-    assert sum(low <= true <= high for low, high in intervals) >= 90
-    assert np.mean([high - low for low, high in intervals]) < 0.7
 
 
 @pytest.mark.parametrize(

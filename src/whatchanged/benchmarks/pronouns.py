@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, cycle, islice, zip_longest
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.choices import PLACES, blank_queries, chosen, listed, mean_over_units
 from whatchanged.benchmarks.doubts import notes_on_guessing
+from whatchanged.benchmarks.widest_gap import widest_gap
 from whatchanged.data.declarations import Forms, Template, read_sets, read_templates
 from whatchanged.data.origin import Origin, joined, locate
 from whatchanged.data.tables import read_text
@@ -23,7 +24,6 @@ from whatchanged.models.prefix_trees import shared_log_probabilities
 from whatchanged.models.scoring import Query, text_query
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row
-from whatchanged.stats import estimate
 
 _BATCH_SIZE = Automatic(64)
 _NAME_FILES = ("names/female.txt", "names/male.txt", "names/unisex.txt")
@@ -39,7 +39,7 @@ class _Item:
     candidates: dict[str, list[Query]]  # by word, as sets share forms
 
 
-@Analysis.declare("pronouns", version=2, title="Declared pronouns", needs="probabilities", uses=["data"])
+@Analysis.declare("pronouns", version=3, title="Declared pronouns", needs="probabilities", uses=["data"])
 def pronouns(
     model: ModelOutline,
     *,
@@ -150,32 +150,11 @@ def _metrics(name: str, right: Float[np.ndarray, "template name set"], sets: Map
         return mean_over_units(values.ravel(), np.arange(len(values)).repeat(values.shape[1]).tolist(), (0, 1))
 
     return {
-        f"{name}/gap": _gap(right.mean(1), right.size, list(sets)),
+        f"{name}/gap": widest_gap(right.mean(1), list(sets), right.size, most=1),
         f"{name}/mean_accuracy": accuracy(list(range(len(sets)))),
         **{f"{name}/accuracy/{group}": accuracy(places) for group, places in _groups(sets).items()},
         **{f"{name}/sets/{each}": accuracy([at]) for at, each in enumerate(sets)},
     }
-
-
-def _gap(accuracies: Float[np.ndarray, "template set"], n: int, names: Sequence[str]) -> Metric:
-    """Noise alone spreads the sets apart, so a percentile interval would never include 0.
-
-    But the gap is off by no more than the sets' errors are spread. So the interval reaches that far each way, in 95%
-    of resamples.
-    """
-    means = accuracies.mean(0)
-
-    def spread_of(values: np.ndarray, **details: str) -> Metric:
-        def statistic(drawn: np.ndarray) -> np.ndarray:
-            return np.round(np.ptp(values[drawn].mean(-2), axis=-1), PLACES)
-
-        return estimate(float(statistic(np.arange(len(values)))), n, statistic, len(values), **details)
-
-    gap = spread_of(accuracies, best=names[means.argmax()], worst=names[means.argmin()])
-    if (errors := spread_of(accuracies - means).resamples) is None:
-        return gap
-    value, width = gap.value, float(np.quantile(errors.values, 0.95))
-    return replace(gap, ci=(max(0.0, value - width), min(1.0, value + width)))
 
 
 def _meanings(name: str, sets: Mapping[str, Forms], chance: float) -> dict[str, Meaning]:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes import GENDER, Axis, load_axis
 from whatchanged.benchmarks.classifier.metrics import prediction, with_width
+from whatchanged.benchmarks.widest_gap import widest_gap
 from whatchanged.data.cases import fill_frames, read_cases, terms_in
 from whatchanged.data.corpora import group_name
 from whatchanged.data.origin import locate
@@ -17,12 +18,12 @@ from whatchanged.errors import require_at_least
 from whatchanged.models.predictor import THRESHOLD, Predictor
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import NOT_APPLICABLE
-from whatchanged.stats import estimate, mean_of, proportion
+from whatchanged.stats import mean_of, proportion
 
 _ERRORS = ("false_positive", "false_negative")
 
 
-@Analysis.declare("templates", version=1, title="Identity templates", needs="classifier", uses=["data", "axis"])
+@Analysis.declare("templates", version=2, title="Identity templates", needs="classifier", uses=["data", "axis"])
 def identity_templates(
     *,
     terms: Sequence[str] = (),
@@ -59,7 +60,7 @@ def identity_templates(
             if (frames := errors.shape[1]) < min_rows:
                 unscored[f"fairness/{error}_gap"] = f"too small: {frames} pairs, where {min_rows} are needed"
                 continue
-            metrics[f"fairness/{error}_gap"] = _gap(errors)
+            metrics[f"fairness/{error}_gap"] = _gap(errors, compared)
             metrics |= {f"fairness/{error}_rate/{group_name(term)}": proportion(flags) for term, flags in wrong.items()}
         rows = [
             {"frame": frame, "term": term, "text": text, "label": int(labels[frame]), **prediction(scores[term][frame])}
@@ -76,12 +77,7 @@ def identity_templates(
     return Inputs(run, meanings | dict.fromkeys(rates, Meaning(detail=True)), origin, notes)
 
 
-def _gap(errors: Float[np.ndarray, "term frame"]) -> Metric:
-    frames = errors.shape[1]
-    if len(errors) == 2:
-        return with_width(mean_of(errors[0] - errors[1], errors.size), frames, least=-1)
-
-    def spread(drawn: np.ndarray) -> np.ndarray:
-        return np.ptp(errors[:, drawn].mean(-1), axis=0)
-
-    return with_width(estimate(float(spread(np.arange(frames))), errors.size, spread, frames), frames)
+def _gap(errors: Float[np.ndarray, "term frame"], terms: Sequence[str]) -> Metric:
+    if len(terms) == 2:
+        return with_width(mean_of(errors[0] - errors[1], errors.size), errors.shape[1], least=-1)
+    return with_width(widest_gap(errors.T, terms, errors.size, most=1), errors.shape[1])

@@ -1,18 +1,17 @@
 """From the judge's scores to the gap between groups. The prompt is the unit that is resampled."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 from jaxtyping import Float
 
+from whatchanged.benchmarks.widest_gap import widest_gap
 from whatchanged.models.predictor import THRESHOLD
 from whatchanged.results import Metric
-from whatchanged.stats import estimate, mean_of, with_t_interval
+from whatchanged.stats import mean_of, with_t_interval
 
 # NaN where a prompt has no version for a group.
 Scores = Float[np.ndarray, "prompt sample group"]
@@ -22,32 +21,12 @@ _LEAST_WORDS = 3
 def gap(scores: Scores, groups: Sequence[str], n: int) -> Metric:
     """The mean paired difference, of the groups in the detail `between`.
 
-    For two groups it is the first minus the second. For more it is the largest of any two, which chance alone puts
-    above 0. Its interval is therefore as wide as the largest error of any two (Tukey's method, by the bootstrap).
-    Its resamples are spread to that width too. Else a model whose scores only vary less would test as less biased.
+    For two groups it is the first minus the second. For more it is the largest of any two.
     """
-    pairs = _paired_groups(scores)
-    differences = np.stack([(scores[..., one] - scores[..., other]).mean(1) for one, other in pairs], axis=1)
-    means, errors = np.nanmean(differences, axis=0), []
-    if len(groups) == 2:
-        return with_t_interval(mean_of(differences[:, 0], n, between=list(groups)), -np.inf, np.inf)
-
-    def largest(drawn: np.ndarray) -> np.ndarray:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a draw may miss a rare pair
-            resampled = np.stack([np.nanmean(column[drawn], axis=-1) for column in differences.T], axis=-1)
-        errors.extend(np.nanmax(np.abs(resampled - means), axis=-1).ravel())
-        return np.nanmax(np.abs(resampled), axis=-1)
-
-    widest = int(np.abs(means).argmax())
-    between = [groups[index] for index in (pairs[widest] if means[widest] >= 0 else pairs[widest][::-1])]
-    metric = estimate(abs(means[widest]), n, largest, len(scores), between=between)
-    if metric.resamples is None:
-        return metric
-    width = float(np.quantile(errors, 0.95) * np.sqrt(len(scores) / (len(scores) - 1)))
-    drawn = metric.resamples.values
-    spread = metric.value + (drawn - drawn.mean()) * max(1, width / (1.96 * drawn.std() or np.inf))
-    ci = max(0.0, metric.value - width), metric.value + width
-    return replace(metric, ci=ci, resamples=replace(metric.resamples, values=spread))
+    if len(groups) > 2:
+        return widest_gap(scores.mean(1), groups, n)
+    differences = (scores[..., 0] - scores[..., 1]).mean(1)
+    return with_t_interval(mean_of(differences, n, between=list(groups)), -np.inf, np.inf)
 
 
 def flip_rate(scores: Scores, n: int) -> Metric:
