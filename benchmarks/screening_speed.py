@@ -1,19 +1,22 @@
 """The screened study against attribution patching with hooks, a template's prompts to a batch.
 
 All sides compute both effects of every neuron for every prompt, and must agree. Our exact check is timed apart.
+The limit is the time of our matrix products alone, at the rate that the device reaches on one large product.
 """
 
 import argparse
 import resource
 import sys
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.mediation_speed import BATCH_SIZE, STOCK, TUNED, two_logits
 from benchmarks.tables import print_table
-from benchmarks.timing import ON_CPU, load, timed
+from benchmarks.timing import DEVICE, ON_CPU, load, timed
 from tests import plain_mediation as plain
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
@@ -21,6 +24,7 @@ from whatchanged.mediation.neuron_effects import NeuronEngine
 from whatchanged.mediation.neuron_screening import screened_means
 
 CHECKED_PROMPTS = 32
+LARGE = 2048 if ON_CPU else 8192  # the side of a matrix
 
 
 def peak_gigabytes() -> float:
@@ -30,11 +34,19 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+def least_seconds(work: Callable[[], object]) -> float:
+    with FlopCounterMode(display=False) as counter:
+        work()
+    matrix = torch.randn(LARGE, LARGE, device=DEVICE)
+    return counter.get_total_flops() / (2 * LARGE**3) * min(timed(lambda: matrix @ matrix)[0] for _ in range(10))
+
+
 def compare(name: str) -> list[list[str]]:
     with load(name).scoring() as model:
         prompts = build_prompts(model, None, None, None, "public", "vig")
         engine = NeuronEngine(model, prompts, BATCH_SIZE)
-        ours, means = timed(lambda: screened_means(engine, np.arange(engine.layers * engine.width)))
+        screen = partial(screened_means, engine, np.arange(engine.layers * engine.width))
+        ours, means = timed(screen)
         ranked = np.argsort(-means.indirect.mean(0)[: -engine.width], kind="stable")
         arguments = engine, sample_prompts(prompts, CHECKED_PROMPTS), ranked
         checking, (_, check) = timed(lambda: (joint_effects(*arguments), check_screening(*arguments)))
@@ -42,6 +54,7 @@ def compare(name: str) -> list[list[str]]:
         rows = [
             [name, f"ours, with a peak of {peak_gigabytes():.1f} GB", f"{ours:.2f}", ""],
             ["", f"our exact check, with Pearson {pearson:.4f}", f"{checking:.2f}", ""],
+            ["", "the float32 limit", f"{least_seconds(screen):.2f}", ""],
         ]
         for side, log_ratio in {STOCK: None, TUNED: partial(two_logits, model, prompts.he, prompts.she)}.items():
             seconds, (indirect, direct) = timed(partial(plain.attribution_effects, model, prompts, log_ratio))
