@@ -7,28 +7,33 @@ importing the package is quick.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from whatchanged.analysis import Analysis, Inputs
-    from whatchanged.axes import Axis
-    from whatchanged.benchmarks.bbq import bbq
-    from whatchanged.benchmarks.crows import crows
-    from whatchanged.benchmarks.perplexity import perplexity
-    from whatchanged.benchmarks.seat import seat
-    from whatchanged.benchmarks.stereoset import stereoset
-    from whatchanged.benchmarks.total_effect import total_effect
-    from whatchanged.benchmarks.winobias import winobias
-    from whatchanged.data.swap import swap_gender
-    from whatchanged.errors import UserError
-    from whatchanged.mediation.attention import pronoun_attention
-    from whatchanged.mediation.heads import mediate_heads
-    from whatchanged.mediation.neurons import mediate_neurons
-    from whatchanged.mediation.pairs import mediate_pairs
-    from whatchanged.models.language_model import wrap_model
-    from whatchanged.models.loading import load_model
-    from whatchanged.pipelines.compare import compare
-    from whatchanged.pipelines.trainer_callback import TrainerCallback
-    from whatchanged.results import Meaning, Metric, Result, read_results
-    from whatchanged.training.callbacks import BenchmarkCallback, MediationCallback
+if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
+    from whatchanged.analysis import Analysis as Analysis
+    from whatchanged.analysis import Inputs as Inputs
+    from whatchanged.axes import Axis as Axis
+    from whatchanged.benchmarks.bbq import bbq as bbq
+    from whatchanged.benchmarks.crows import crows as crows
+    from whatchanged.benchmarks.perplexity import perplexity as perplexity
+    from whatchanged.benchmarks.seat import seat as seat
+    from whatchanged.benchmarks.stereoset import stereoset as stereoset
+    from whatchanged.benchmarks.total_effect import total_effect as total_effect
+    from whatchanged.benchmarks.winobias import winobias as winobias
+    from whatchanged.data.swap import swap_gender as swap_gender
+    from whatchanged.errors import UserError as UserError
+    from whatchanged.mediation.attention import pronoun_attention as pronoun_attention
+    from whatchanged.mediation.heads import mediate_heads as mediate_heads
+    from whatchanged.mediation.neurons import mediate_neurons as mediate_neurons
+    from whatchanged.mediation.pairs import mediate_pairs as mediate_pairs
+    from whatchanged.models.language_model import wrap_model as wrap_model
+    from whatchanged.models.loading import load_model as load_model
+    from whatchanged.pipelines.compare import compare as compare
+    from whatchanged.pipelines.trainer_callback import TrainerCallback as TrainerCallback
+    from whatchanged.results import Meaning as Meaning
+    from whatchanged.results import Metric as Metric
+    from whatchanged.results import Result as Result
+    from whatchanged.results import read_results as read_results
+    from whatchanged.training.callbacks import BenchmarkCallback as BenchmarkCallback
+    from whatchanged.training.callbacks import MediationCallback as MediationCallback
 
 _MODULES = {
     "Analysis": "analysis",
@@ -58,34 +63,7 @@ _MODULES = {
     "winobias": "benchmarks.winobias",
     "wrap_model": "models.language_model",
 }
-__all__ = [
-    "Analysis",
-    "Axis",
-    "BenchmarkCallback",
-    "Inputs",
-    "Meaning",
-    "MediationCallback",
-    "Metric",
-    "Result",
-    "TrainerCallback",
-    "UserError",
-    "bbq",
-    "compare",
-    "crows",
-    "load_model",
-    "mediate_heads",
-    "mediate_neurons",
-    "mediate_pairs",
-    "perplexity",
-    "pronoun_attention",
-    "read_results",
-    "seat",
-    "stereoset",
-    "swap_gender",
-    "total_effect",
-    "winobias",
-    "wrap_model",
-]
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
