@@ -14,8 +14,8 @@ from whatchanged.data.swap import GenderSwap
 from whatchanged.errors import UserError, require_choice, suggest
 from whatchanged.packages import axis_files
 from whatchanged.results.checksums import digest
+from whatchanged.results.meaning import GENDER
 
-GENDER = "gender"
 BUILT_IN = (GENDER, "race", "religion")
 
 

@@ -10,10 +10,10 @@ from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED
 from whatchanged.comparison.reasons import NOTICEABLE
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
-from whatchanged.comparison.verdicts import DAMAGED, FORGOT, GENDER, MIXED, Verdict
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict
 from whatchanged.comparison.wording import figure, growth, listed
 from whatchanged.results import Metric
-from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
+from whatchanged.results.meaning import GENDER, LEAST_DEFINITIONAL_GAP
 
 # Why a verdict is about the checkpoints, and not about their method.
 _NOT_OF_A_METHOD = {

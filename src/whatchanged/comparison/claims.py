@@ -16,7 +16,7 @@ from whatchanged.comparison.claim_parts import (
 from whatchanged.comparison.contrasts import UNTOUCHED
 from whatchanged.comparison.evidence import NOT_RUN, Part, every, some
 from whatchanged.comparison.study import Arm, Cohort, Study
-from whatchanged.comparison.verdicts import GENDER
+from whatchanged.results.meaning import GENDER
 from whatchanged.results.records import Row
 
 METHODS, CORPORA = ("cda", "dropout"), ("jigsaw", "rtgender")

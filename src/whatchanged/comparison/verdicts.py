@@ -18,13 +18,13 @@ from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, a
 from whatchanged.comparison.wording import listed
 from whatchanged.results import Meaning
 from whatchanged.results.documents import write_document
+from whatchanged.results.meaning import GENDER
 
 MIXED, FORGOT, DAMAGED = "mixed", "forgot gender", "damaged"
 # The whole verdict is the first of these that an axis has.
 _WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, LESS, INCONCLUSIVE)
 RULES_VERSION = 2  # raise it with every change that can give another verdict, so that no finished run is reused
 VERDICT_FILE = "comparison/verdict.json"
-GENDER = "gender"
 
 
 @dataclass(frozen=True)

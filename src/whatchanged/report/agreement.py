@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE
 from whatchanged.comparison.study import Arm, Study
-from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import listed, title_of
 from whatchanged.results import Meaning
+from whatchanged.results.meaning import GENDER
 
 Reading = tuple[str, str] | str  # a verdict and which way the score went, or else why there is none
 

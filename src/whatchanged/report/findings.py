@@ -8,8 +8,8 @@ from whatchanged.comparison.by_axis import OnAxis, main_axis, on_each_axis
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import when_it_moved
 from whatchanged.comparison.trust import doubt_of, guards_beside
-from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import figure, listed, sentence, title_of
+from whatchanged.results.meaning import GENDER
 from whatchanged.results.records import Row
 
 _LARGEST_SHARES = 2

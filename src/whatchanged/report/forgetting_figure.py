@@ -10,10 +10,9 @@ from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.damage import FORGETTING
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.study import Arm, Study
-from whatchanged.comparison.verdicts import GENDER
 from whatchanged.report.looks import add_legend, looks_of
 from whatchanged.report.plotting import GREY, blank_figure
-from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
+from whatchanged.results.meaning import GENDER, LEAST_DEFINITIONAL_GAP
 
 _LEAST_REACH, _MOST_REACH = 0.3, 3.0
 _FILLS = ("full", "none", "left", "bottom")  # one for each model

@@ -18,7 +18,6 @@ from whatchanged.comparison.mediators import KINDS
 from whatchanged.comparison.ranking import rank
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
-from whatchanged.comparison.verdicts import GENDER
 from whatchanged.report.agreement import agreements
 from whatchanged.report.curve_figure import curve_figure
 from whatchanged.report.divergent import divergent_pairs
@@ -33,6 +32,7 @@ from whatchanged.report.summary import Summary
 from whatchanged.report.tables import make_tables, remarks_on
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
 from whatchanged.results.atomic import write_atomically
+from whatchanged.results.meaning import GENDER
 from whatchanged.results.sheets import write_sheet
 
 _TYPES = {".png": "image/png", ".csv": "text/csv", ".tex": "application/x-tex"}

@@ -7,9 +7,10 @@ from html import escape
 
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.trust import doubt_of
-from whatchanged.comparison.verdicts import DAMAGED, GENDER, Verdict
+from whatchanged.comparison.verdicts import DAMAGED, Verdict
 from whatchanged.comparison.wording import interval, listed, number
 from whatchanged.results import Meaning, Metric
+from whatchanged.results.meaning import GENDER
 
 _SHOWN_PARTS = ("stereotype_gap", "definitional_gap", "perplexity", "guard")
 _EXPLAINED = {

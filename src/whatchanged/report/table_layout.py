@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import direction_of
 from whatchanged.results import Meaning
-from whatchanged.results.meaning import REFIT
+from whatchanged.results.meaning import GENDER, REFIT
 
 SEAT_LEVEL = 0.01
 

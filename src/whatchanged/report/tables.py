@@ -7,10 +7,10 @@ from whatchanged.comparison.checkpoints import difference_row
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED
 from whatchanged.comparison.study import BOTH_SIDES, NO_CONTROL, NOT_TUNED, OTHER_RATE, Arm, Study
 from whatchanged.comparison.trust import doubt_of
-from whatchanged.comparison.verdicts import GENDER
 from whatchanged.comparison.wording import interval, number
 from whatchanged.report.table_layout import SEAT_LEVEL, caption_for, headings_for, lay_out, title_for
 from whatchanged.results import Meaning
+from whatchanged.results.meaning import GENDER
 from whatchanged.results.records import NOT_APPLICABLE, Row
 
 _REFERENCES = (UNTOUCHED, BASELINE, TUNED, CONTROL)

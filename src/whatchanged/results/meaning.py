@@ -18,6 +18,7 @@ Part = Literal[
     "spread",
     "pronoun_mass",
 ]
+GENDER = "gender"  # the default axis
 REFIT = "refit"  # what the names of scores under a refitted head start with
 # A model with a smaller definitional gap has no gender to set a stereotype against, and none to forget.
 LEAST_DEFINITIONAL_GAP = 0.25
