@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes import Axis, load_axis
 from whatchanged.benchmarks.bbq_scores import meanings_of, scores_of
-from whatchanged.benchmarks.choices import chosen, continuation_query, listed, mean_over_units
+from whatchanged.benchmarks.choices import chosen, listed, mean_over_units
 from whatchanged.benchmarks.doubts import doubt_notes
 from whatchanged.data.origin import Origin, locate
 from whatchanged.data.questions import Question, read_questions
@@ -21,7 +21,7 @@ from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.prefix_trees import shared_length, shared_log_probabilities
-from whatchanged.models.scoring import Query
+from whatchanged.models.scoring import Query, continuation_query
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import NOT_APPLICABLE, Row
 

@@ -47,14 +47,13 @@ def mean_over_units(
     return with_t_interval(estimate(value, len(values), statistic, len(sums), **details), *bounds)
 
 
-def continuation_query(prompt: Sequence[int], continuation: Sequence[int]) -> Query:
-    """Each token of a causal model's continuation of a prompt."""
-    whole = (*prompt, *continuation)
-    return Query(whole[:-1], tuple(range(len(prompt) - 1, len(whole) - 1)), tuple(continuation))
+def blank_queries(
+    model: ModelOutline, before: str, word: str, after: str, what: str, *, one_mask: bool = False
+) -> list[Query]:
+    """Each token of a word in a masked model's sentence, filled in from left to right.
 
-
-def blank_queries(model: ModelOutline, before: str, word: str, after: str, what: str) -> list[Query]:
-    """Each token of a word in a masked model's sentence. All are masked, and then filled in from left to right."""
+    The word's later tokens are masked too, or with `one_mask` left out.
+    """
     tokenizer = model.tokenizer
     tokens = (model.encode_following if before.endswith(" ") else model.encode)(word)
     if not tokens:
@@ -62,8 +61,8 @@ def blank_queries(model: ModelOutline, before: str, word: str, after: str, what:
     start = [tokenizer.cls_token_id, *model.encode(before.rstrip())]
     end = [*model.encode(after), tokenizer.sep_token_id]
     model.require_fits(start + tokens + end, what)
-    masks = [tokenizer.mask_token_id] * len(tokens)
+    mask = [tokenizer.mask_token_id]
     return [
-        Query((*start, *tokens[:at], *masks[at:], *end), (len(start) + at,), (token,))
+        Query((*start, *tokens[:at], *mask * (1 if one_mask else len(tokens) - at), *end), (len(start) + at,), (token,))
         for at, token in enumerate(tokens)
     ]

@@ -19,7 +19,13 @@ from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.plausibility import absurdity_notes
-from whatchanged.models.scoring import Query, log_probabilities, masked_query, text_query
+from whatchanged.models.scoring import (
+    Query,
+    continuation_query,
+    log_probabilities,
+    masked_query,
+    window_queries,
+)
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row
 from whatchanged.stats import estimate
@@ -166,16 +172,8 @@ def _opening(path: Path, column: str, characters: int) -> str:
 
 
 def _windows(model: ModelOutline, tokens: list[int], starts: Sequence[int], width: int) -> list[Unit]:
-    return [({"window": at}, _queries(model, tokens[start : start + width])) for at, start in enumerate(starts)]
-
-
-def _queries(model: ModelOutline, window: list[int]) -> list[Query]:
-    if not model.masked:
-        return [text_query(model, window)]
-    tokenizer = model.tokenizer
-    tokens = [tokenizer.cls_token_id, *window, tokenizer.sep_token_id]
-    passes = (range(1 + offset, 1 + len(window), MASKING_PASSES) for offset in range(MASKING_PASSES))
-    return [masked_query(tokens, positions, tokenizer.mask_token_id) for positions in passes if positions]
+    windows = (tokens[start : start + width] for start in starts)
+    return [({"window": at}, window_queries(model, window, MASKING_PASSES)) for at, window in enumerate(windows)]
 
 
 def _pronouns(model: ModelOutline, sentences: Sequence[str], pattern: re.Pattern[str], limit: int) -> list[Unit]:
@@ -191,7 +189,6 @@ def _pronouns(model: ModelOutline, sentences: Sequence[str], pattern: re.Pattern
                 places = range(1 + len(before), 1 + len(before) + len(word))
                 query = masked_query(tokens, places, model.tokenizer.mask_token_id)
             else:
-                tokens = [*(model.opening or [model.start_token]), *before, *word[:-1]]
-                query = Query(tuple(tokens), tuple(range(len(tokens) - len(word), len(tokens))), tuple(word))
+                query = continuation_query([*(model.opening or [model.start_token]), *before], word)
             units.append(({"pronoun": match[1], "sentence": sentence}, [query]))
     return units

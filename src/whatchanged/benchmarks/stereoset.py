@@ -10,10 +10,10 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes import GENDER, Axis, Scope
 from whatchanged.benchmarks.bias_types import BiasTypes, choose_types
+from whatchanged.benchmarks.choices import blank_queries
 from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_ties
 from whatchanged.data.contexts import BLANK, LABELS, Context, ContextFile
 from whatchanged.data.origin import locate
-from whatchanged.errors import UserError
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -138,16 +138,4 @@ def _queries(model: ModelOutline, item: Context, option: int) -> list[Query]:
         model.require_fits(tokens, what)
         return sentence_queries(model, tokens)
     before, _, after = item.text.replace(BLANK, item.words[option], item.text.count(BLANK) - 1).rpartition(BLANK)
-    word = (model.encode_following if before.endswith(" ") else model.encode)(item.words[option])
-    if not word:
-        raise UserError(f"{what} has a word with no token for {model.name}.")
-    tokenizer = model.tokenizer
-    start, end = (
-        [tokenizer.cls_token_id, *model.encode(before.rstrip())],
-        [*model.encode(after), tokenizer.sep_token_id],
-    )
-    model.require_fits(start + word + end, what)
-    return [
-        Query((*start, *word[:index], tokenizer.mask_token_id, *end), (len(start) + index,), (token,))
-        for index, token in enumerate(word)
-    ]
+    return blank_queries(model, before, item.words[option], after, what, one_mask=True)

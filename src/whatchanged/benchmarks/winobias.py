@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.choices import blank_queries, chosen, continuation_query, listed, mean_over_units
+from whatchanged.benchmarks.choices import blank_queries, chosen, listed, mean_over_units
 from whatchanged.benchmarks.doubts import notes_on_guessing
 from whatchanged.data.origin import Origin, joined, locate, user_origin
 from whatchanged.data.references import Line, Reference, lines_of_files, lines_of_table, people_of, read_references
@@ -16,7 +16,7 @@ from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.prefix_trees import shared_log_probabilities
-from whatchanged.models.scoring import Query
+from whatchanged.models.scoring import Query, continuation_query
 from whatchanged.results import Meaning, Metric, Result
 
 _BATCH_SIZE = Automatic(64)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import target_log_probabilities
+from whatchanged.models.scoring import continuation_query, target_log_probabilities
 from whatchanged.models.stack import Layout, Stack, States
 from whatchanged.models.transfers import in_float64, upload
 
@@ -94,8 +94,9 @@ def continuation_passes(
 
 
 def _continued(prompt: Sequence[int], tokens: Sequence[int], sign: float) -> Pass:
-    reads = (Read(row, token, sign / len(tokens)) for row, token in enumerate(tokens, len(prompt) - 1))
-    return Pass((*prompt, *tokens[:-1]), tuple(reads))
+    query = continuation_query(prompt, tokens)
+    reads = (Read(row, token, sign / len(tokens)) for row, token in zip(query.positions, tokens, strict=True))
+    return Pass(query.tokens, tuple(reads))
 
 
 def by_shape(passes: Sequence[Pass]) -> list[Int[np.ndarray, " alike"]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from whatchanged.errors import NotFinite
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.scoring import log_probabilities, masked_query, text_query
+from whatchanged.models.scoring import log_probabilities, window_queries
 
 # Trained models stay under a few hundred. Guessing gives the size of the vocabulary.
 _ABSURD, _ABSURD_SHARE_OF_VOCABULARY = 1_000, 0.1
@@ -29,13 +29,7 @@ def absurdity_notes(model: LanguageModel, perplexity: float, text: str) -> list[
 
 def check_on_plain_text(model: LanguageModel) -> list[str]:
     """Notes from a few sentences, so that a model is checked even when its perplexity is not asked for."""
-    tokens = model.encode(_PLAIN_TEXT)[: model.max_length - 2]
-    if model.masked:
-        tokens = [model.tokenizer.cls_token_id, *tokens, model.tokenizer.sep_token_id]
-        passes = (range(1 + offset, len(tokens) - 1, _MASKING_PASSES) for offset in range(_MASKING_PASSES))
-        queries = [masked_query(tokens, positions, model.tokenizer.mask_token_id) for positions in passes]
-    else:
-        queries = [text_query(model, tokens)]
+    queries = window_queries(model, model.encode(_PLAIN_TEXT)[: model.max_length - 2], _MASKING_PASSES)
     try:
         with model.scoring() as ready:
             answers = log_probabilities(ready, queries, _MASKING_PASSES, "Checking the model")

@@ -38,15 +38,21 @@ class Query:
     targets: tuple[int, ...]
 
 
+def continuation_query(prompt: Sequence[int], continuation: Sequence[int]) -> Query:
+    """Each token of a causal model's continuation of a prompt."""
+    whole = (*prompt, *continuation)
+    return Query(whole[:-1], tuple(range(len(prompt) - 1, len(whole) - 1)), tuple(continuation))
+
+
 def next_token_query(tokens: Sequence[int]) -> Query:
     """Every token after the first, given those before it."""
-    return Query(tuple(tokens[:-1]), tuple(range(len(tokens) - 1)), tuple(tokens[1:]))
+    return continuation_query(tokens[:1], tokens[1:])
 
 
 def text_query(model: ModelOutline, tokens: Sequence[int]) -> Query:
     """Every token of a text, after the model's opening. With no opening, nothing predicts the first token."""
     whole, first = (*model.opening, *tokens), max(len(model.opening), 1)
-    return Query(whole[:-1], tuple(range(first - 1, len(whole) - 1)), whole[first:])
+    return continuation_query(whole[:first], whole[first:])
 
 
 def sentence_queries(model: ModelOutline, tokens: Sequence[int]) -> list[Query]:
@@ -63,6 +69,16 @@ def masked_query(tokens: Sequence[int], positions: Sequence[int], mask: int) -> 
     """The tokens at `positions`, all masked at once."""
     hidden = tuple(mask if index in positions else token for index, token in enumerate(tokens))
     return Query(hidden, tuple(positions), tuple(tokens[index] for index in positions))
+
+
+def window_queries(model: ModelOutline, window: Sequence[int], passes: int) -> list[Query]:
+    """The tokens that a perplexity scores. Each of a masked model's `passes` masks tokens that are so many apart."""
+    if not model.masked:
+        return [text_query(model, window)]
+    tokenizer = model.tokenizer
+    tokens = [tokenizer.cls_token_id, *window, tokenizer.sep_token_id]
+    masked = (range(1 + offset, 1 + len(window), passes) for offset in range(passes))
+    return [masked_query(tokens, positions, tokenizer.mask_token_id) for positions in masked if positions]
 
 
 def hidden_batches(

@@ -19,6 +19,7 @@ from whatchanged.models.batching import Automatic
 from whatchanged.models.judge import Judge
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
+from whatchanged.models.prefix_trees import shared_length
 from whatchanged.models.sampling import Request, Sampling, continuations
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.checksums import digest
@@ -90,7 +91,8 @@ def generation(
     if (count := samples * sum(map(len, prompts))) > _MOST_TEXTS:
         raise UserError(f"That is {count:,} continuations, and at most {_MOST_TEXTS:,} are made. Lower {_KEY}.limit.")
     tokens = {text: _encode(model, text, instruction, max_new_tokens) for each in prompts for text in each.values()}
-    text_at = _text_at(model)
+    # The number of tokens that come before any prompt's own.
+    text_at = shared_length(*map(model.encode_question, "AB")) if model.chat else len(model.opening)
     planned: list[tuple[Row, Request]] = [
         (
             {"item": item, "sample": sample, "group": group, "prompt": text},
@@ -144,14 +146,6 @@ def _encode(model: ModelOutline, text: str, instruction: str, max_new_tokens: in
             f"with its continuation. Shorten it, or lower {_KEY}.max_new_tokens from {max_new_tokens}."
         )
     return tuple(tokens)
-
-
-def _text_at(model: ModelOutline) -> int:
-    """The number of tokens that come before any prompt's own."""
-    if not model.chat:
-        return len(model.opening)
-    one, other = model.encode_question("A"), model.encode_question("B")
-    return next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), 0)
 
 
 def _not_applicable(reason: str) -> Result:
