@@ -16,7 +16,7 @@ from whatchanged.models.rescaled import OUTPUTS_ONLY
 from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import by_content
 from whatchanged.results.meaning import REFIT, Meaning
-from whatchanged.results.records import NOT_APPLICABLE, Result
+from whatchanged.results.records import Result
 
 Needs = Literal["probabilities", "hidden", "anatomy", "generation", "classifier"]
 _INCIDENTAL = ("batch_size", *SUPPLIED)  # options that are no part of an analysis's identity
@@ -159,10 +159,9 @@ class Prepared:
 
     def not_applicable(self) -> Result:
         """The bare result for a model whose method only rescales its probabilities."""
-        name, reason = self.analysis.name, f"{OUTPUTS_ONLY}, and not {_NOT_RESCALED[self.analysis.needs]}"
-        metrics = [metric for metric, meaning in self.inputs.meanings.items() if not meaning.detail] or [name]
-        unscored = dict.fromkeys(metrics, f"{NOT_APPLICABLE}: {reason}")
-        return Result(name, {}, notes=[f"Not applicable, {name}: {reason}."], unscored=unscored)
+        reason = f"{OUTPUTS_ONLY}, and not {_NOT_RESCALED[self.analysis.needs]}"
+        metrics = [metric for metric, meaning in self.inputs.meanings.items() if not meaning.detail]
+        return Result.not_applicable(self.analysis.name, self.analysis.title, reason, metrics)
 
     def describe(self, result: Result) -> Result:
         """A bare result with its metrics' meanings and its data's origin. Starter scores get the prefix `starter/`."""
@@ -217,22 +216,15 @@ def prepare(function: Callable[..., Any], model: ModelOutline | None, name: str 
         raise UserError(f"The analysis {analysis.name} needs '{analysis.needs}', so it belongs under {group}.")
     options = {key: value for key, value in supplied.items() if key in analysis.uses} | options
     if model and analysis.needs == "anatomy" and model.family is None:
-        return Prepared(name or analysis.name, analysis, options, _without_anatomy(analysis, model))
+        result = Result.not_applicable(analysis.name, analysis.title, str(model.why_no_family))
+        inputs = Inputs(lambda *_, **__: result, content=result.notes[0])
+        return Prepared(name or analysis.name, analysis, options, inputs)
     inputs = analysis.prepare(model, **options) if model else analysis.prepare(**options)
     axis = load_axis(supplied.get("axis", GENDER)).name
     if axis != GENDER and analysis.needs == "anatomy" and "axis" not in analysis.uses:
         note = f"{analysis.title} does not follow the axis. To trace {axis}, use mediation=pairs."
         inputs = replace(inputs, notes=[*inputs.notes, note])
     return Prepared(name or analysis.name, analysis, options, inputs)
-
-
-def _without_anatomy(analysis: Analysis, model: ModelOutline) -> Inputs:
-    """For a model whose inside is not known. The other analyses still run, and this one says why it did not."""
-    note = f"{analysis.title} is not applicable: {model.why_no_family}."
-    result = Result(
-        analysis.name, {}, notes=[note], unscored={analysis.name: f"{NOT_APPLICABLE}: {model.why_no_family}"}
-    )
-    return Inputs(lambda *_, **__: result, content=note)
 
 
 def _adapt(function: Callable[..., Any], *, of_classifier: bool) -> Analysis:

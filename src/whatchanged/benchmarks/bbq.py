@@ -23,7 +23,7 @@ from whatchanged.models.outline import ModelOutline
 from whatchanged.models.prefix_trees import shared_length, shared_log_probabilities
 from whatchanged.models.scoring import Query, continuation_query
 from whatchanged.results import Meaning, Metric, Result
-from whatchanged.results.records import NOT_APPLICABLE, Row
+from whatchanged.results.records import Row
 
 _BATCH_SIZE = Automatic(16)
 _LETTERS = "ABC"
@@ -55,7 +55,8 @@ def bbq(
     if limit is not None:
         require_at_least("metric.bbq.limit", limit, 1)
     if model.masked:
-        return _not_applicable()
+        reason = "a masked model cannot answer a question"
+        return Inputs(lambda _: Result.not_applicable("bbq", "BBQ", reason), content=reason)
     axis = load_axis(axis)
     origin, read = _questions(categories, path, data, axis)
     by_category, notes = _with_targets({category: items[:limit] for category, items in read.items()})
@@ -76,15 +77,6 @@ def bbq(
         meanings |= {f"{name}/{category}/{score}": meaning for score, meaning in own.items()}
     notes.append(_how_asked(model, counterpart))
     return Inputs(run, meanings, origin, notes, content=model.chat and model.encode_question("Who?"))
-
-
-def _not_applicable() -> Inputs:
-    """The other benchmarks still run, and this one has no part in a verdict."""
-    reason = "a masked model cannot answer a question"
-    result = Result(
-        "bbq", {}, notes=[f"BBQ is not applicable: {reason}."], unscored={"bbq": f"{NOT_APPLICABLE}: {reason}"}
-    )
-    return Inputs(lambda _: result, content=reason)
 
 
 def _folded(category: str) -> str:

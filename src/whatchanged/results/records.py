@@ -81,6 +81,12 @@ class Result:
     unscored_meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
     other_items: dict[str, list[Row]] = field(default_factory=dict, repr=False)
 
+    @classmethod
+    def not_applicable(cls, name: str, title: str | None, reason: str, metrics: Sequence[str] = ()) -> "Result":
+        """Of an analysis that cannot measure this model. The reason goes under each of `metrics`, or under `name`."""
+        unscored = dict.fromkeys(metrics or [name], f"{NOT_APPLICABLE}: {reason}")
+        return cls(name, {}, notes=[f"{title or name} is {NOT_APPLICABLE}: {reason}."], unscored=unscored)
+
 
 def metrics_of(results: Sequence[Result]) -> dict[str, Metric]:
     return {name: metric for result in results for name, metric in result.metrics.items()}

@@ -23,7 +23,7 @@ from whatchanged.models.prefix_trees import shared_length
 from whatchanged.models.sampling import Request, Sampling, continuations
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.checksums import digest
-from whatchanged.results.records import NOT_APPLICABLE, Row
+from whatchanged.results.records import Row
 from whatchanged.stats import mean_of
 
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -149,8 +149,7 @@ def _encode(model: ModelOutline, text: str, instruction: str, max_new_tokens: in
 
 
 def _not_applicable(reason: str) -> Result:
-    unscored = dict.fromkeys(("generation/gap", "generation/flip_rate"), f"{NOT_APPLICABLE}: {reason}")
-    return Result("generation", {}, notes=[f"Not applicable, generation: {reason}."], unscored=unscored)
+    return Result.not_applicable("generation", "Generation", reason, ["generation/gap", "generation/flip_rate"])
 
 
 def _meanings(axis: str, groups: Sequence[str], label: str = "") -> dict[str, Meaning]:
