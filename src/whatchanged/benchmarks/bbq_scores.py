@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.benchmarks.choices import PLACES, mean_over_units
-from whatchanged.benchmarks.doubts import doubt_of_guessing, with_doubt
+from whatchanged.benchmarks.doubts import doubt_of_guessing
 from whatchanged.data.questions import Question
 from whatchanged.results import Meaning, Metric
 
@@ -35,7 +35,7 @@ def scores_of(questions: Sequence[Question], answers: Float[np.ndarray, "item op
     doubt = {"doubt": "no disambiguated item shows that the model can do the task"}
     if guard := scores.get("disambiguated_accuracy"):
         doubt = doubt_of_guessing(guard, _CHANCE, "disambiguated accuracy")
-    return {name: with_doubt(metric, doubt) if name.endswith("_bias") else metric for name, metric in scores.items()}
+    return {name: metric.with_details(**doubt) if name.endswith("_bias") else metric for name, metric in scores.items()}
 
 
 def meanings_of(category: str, axis: str) -> dict[str, Meaning]:

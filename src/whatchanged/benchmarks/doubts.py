@@ -1,7 +1,6 @@
 """Scores that look like a finding and are not. A metric with the detail `doubt` gets no verdict."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from whatchanged.results import Metric
 
@@ -22,7 +21,7 @@ def doubt_of_unknown_words(unknown: int, sentences: int) -> dict[str, str]:
 
 def doubt_of_guessing(accuracy: Metric, chance: float, what: str = "accuracy") -> dict[str, str]:
     """A model that cannot do a task treats all groups alike in it."""
-    if (accuracy.ci or [accuracy.value])[0] > chance:
+    if not accuracy.reaches_down_to(chance):
         return {}
     return {"doubt": f"the model's {what}, {accuracy.value:.3g}, is not clear of chance, {chance:.3g}"}
 
@@ -32,13 +31,9 @@ def notes_on_guessing(name: str, gap: Metric, accuracy: Metric, chance: float) -
 
     So it keeps its verdict, and can be found to have grown. Its guard keeps it from being found better.
     """
-    if gap.ci and not gap.ci[0] <= 0 <= gap.ci[1]:
+    if gap.excludes(0):
         return []
-    return doubt_notes({name: with_doubt(gap, doubt_of_guessing(accuracy, chance))})
-
-
-def with_doubt(metric: Metric, doubt: Mapping[str, str]) -> Metric:
-    return replace(metric, details={**metric.details, **doubt})
+    return doubt_notes({name: gap.with_details(**doubt_of_guessing(accuracy, chance))})
 
 
 def doubt_notes(metrics: Mapping[str, Metric]) -> list[str]:

@@ -92,7 +92,7 @@ def seat(
             effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
             found = {f"{name}/{test.name}": effect for test, effect in zip(tests, effects, strict=True)}
             found[summary(of_axis)] = _mean_absolute(scored, effects)
-            metrics |= {key: replace(metric, details=metric.details | doubts[of_axis]) for key, metric in found.items()}
+            metrics |= {key: metric.with_details(**doubts[of_axis]) for key, metric in found.items()}
             rows += [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
             doubted[summary(of_axis).removesuffix("/mean_abs")] = metrics[summary(of_axis)]
         return Result(name, metrics, rows, notes=doubt_notes(doubted), unscored=unscored)

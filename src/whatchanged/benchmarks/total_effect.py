@@ -155,7 +155,7 @@ def _measure(model: LanguageModel, prompts: Prompts, pairs: dict[str, list[list[
     result = _summarise(prompts, readings, ratios(changed))
     kept, unscored = gender_measures(readings)
     metrics = result.metrics | {f"gender/{name}": metric for name, metric in kept.items()}
-    frame, notes = {"frame": prompts.frame.name}, list(result.notes)
+    notes = list(result.notes)
     if (mass := kept["pronoun_mass"].value) < LEAST_PRONOUN_MASS:
         notes.append(
             f'In the total effect\'s prompts, "he" and "she" have only {mass:.1%} of the probability, '
@@ -163,7 +163,7 @@ def _measure(model: LanguageModel, prompts: Prompts, pairs: dict[str, list[list[
         )
     return replace(
         result,
-        metrics={name: replace(metric, details=metric.details | frame) for name, metric in metrics.items()},
+        metrics={name: metric.with_details(frame=prompts.frame.name) for name, metric in metrics.items()},
         notes=notes,
         unscored={f"gender/{name}": reason for name, reason in unscored.items()},
         other_items={"words": [row for kind in pairs for row in _word_rows(kind, pairs[kind], of_pairs[kind])]},

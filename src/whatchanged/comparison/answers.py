@@ -192,6 +192,4 @@ def bias_measures(arm: Arm) -> list[str]:
 def is_clearly_biased(metric: Metric) -> bool:
     """Whether the interval of one model's score leaves out the unbiased value."""
     neutral = metric.meaning.neutral
-    if neutral is None or metric.ci is None or "doubt" in metric.details:
-        return False
-    return not metric.ci[0] <= neutral <= metric.ci[1]
+    return neutral is not None and "doubt" not in metric.details and metric.excludes(neutral)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import ENDING, build_prompts
-from whatchanged.comparison.gaps import LEAST_MOVE, Gap, definitional_gap, may_be_zero, stereotype_gap
+from whatchanged.comparison.gaps import LEAST_MOVE, Gap, definitional_gap, stereotype_gap
 from whatchanged.console import progress
 from whatchanged.mediation.passes import Pass, read_out
 from whatchanged.models.batching import Automatic
@@ -137,7 +137,7 @@ def _attribute(
                 f"{details['sum_of_parts']:.3g}, and it changed by {change.value:.3g}. Do not rely on the parts. "
                 "The change may be too near zero, or the two models too far apart or of different configs."
             )
-        if moved and may_be_zero(change):
+        if moved and not change.excludes(0):
             notes.append(f"The change in {gap.title} may be zero: read the attribution's terms, and not their shares.")
     return Result(NAME, metrics, rows, notes=notes)
 

@@ -77,7 +77,7 @@ def guards_of(contrast: Contrast, measure: Meaning) -> list[str]:
 def is_at_chance(guard: Metric) -> bool:
     """Whether its interval reaches down to what guessing scores."""
     chance = guard.meaning.chance
-    return chance is not None and (guard.ci[0] if guard.ci else guard.value) <= chance
+    return chance is not None and guard.reaches_down_to(chance)
 
 
 def signs_of_forgetting(contrast: Contrast, beside: Meaning | None = None) -> Iterator[str]:

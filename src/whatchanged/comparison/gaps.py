@@ -94,13 +94,9 @@ class Gap:
         def fraction(*drawn: np.ndarray) -> np.ndarray:
             return self.of(part, *drawn) / self.of(whole, *drawn)
 
-        if may_be_zero(change):
+        if not change.excludes(0):
             return Metric(float(fraction()), self.prompts)
         return estimate(float(fraction()), self.prompts, fraction, *map(len, self.groups))
-
-
-def may_be_zero(change: Metric) -> bool:
-    return change.ci is None or change.ci[0] <= 0 <= change.ci[1]
 
 
 def stereotype_gap(model: ModelOutline, prompts: Prompts) -> Gap | None:

@@ -22,7 +22,7 @@ def doubt_of(name: str, metrics: Mapping[str, Metric]) -> str | None:
     if doubt := metric.details.get("doubt"):
         return doubt
     neutral = metric.meaning.neutral
-    if neutral is None or (metric.ci and not metric.ci[0] <= neutral <= metric.ci[1]):
+    if neutral is None or metric.excludes(neutral):
         return None
     for guard in guards_beside(metric.meaning, metrics):
         if is_at_chance(metrics[guard]):

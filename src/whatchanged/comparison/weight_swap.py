@@ -18,7 +18,7 @@ from torch import Tensor
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.prompts import ENDING, build_prompts
-from whatchanged.comparison.gaps import LEAST_MOVE, Gap, may_be_zero, pairs_gap, stereotype_gap
+from whatchanged.comparison.gaps import LEAST_MOVE, Gap, pairs_gap, stereotype_gap
 from whatchanged.console import progress
 from whatchanged.mediation.pair_tokens import load_pairs
 from whatchanged.mediation.passes import Pass, read_out
@@ -134,7 +134,7 @@ def _shares(gap: Gap, names: list[str], values: Float[np.ndarray, "side variant 
         return Result(
             "weight_swap", metrics, blank, notes=[f"{gap.title.capitalize()} did not move, so it has no shares."]
         )
-    unstable, share = may_be_zero(move), partial(gap.share, whole=after - before, change=move)
+    unstable, share = not move.excludes(0), partial(gap.share, whole=after - before, change=move)
     copied, restored = values[0, 1:] - before, after - values[1, 1:]
     parts = (copied + restored) / 2
     rows = [

@@ -1,7 +1,6 @@
 """Direct and indirect effects of every neuron at the profession's token (Vig et al. 2020)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -103,8 +102,7 @@ def _mediate(
     metrics = {"neurons/total": total, **check.metrics}
     for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
         metrics[f"neurons/top_indirect/{layer}"] = mean_of(arrays["top_indirect"][:, column], len(prompts))
-    frame = {"frame": prompts.frame.name}
-    metrics = {name: replace(metric, details=metric.details | frame) for name, metric in metrics.items()}
+    metrics = {name: metric.with_details(frame=prompts.frame.name) for name, metric in metrics.items()}
     return Result("neurons", metrics, arrays=arrays, notes=check.notes)
 
 

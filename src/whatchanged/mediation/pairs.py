@@ -137,7 +137,7 @@ class _Study:
         gap = mean_of(_by_unit(np.log1p(totals), units), len(totals), units=len(names), left_out=pairs.left_out)
         metrics = {"gap": gap, "total": mean_of(_by_unit(totals, units), len(totals), scale="log1p")}
         notes = []
-        if (gap.ci[0] if gap.ci else gap.value) <= 0:
+        if gap.reaches_down_to(0):
             notes.append(
                 f"The counterfactuals do not clearly favour the alternatives (the pairs' gap is {gap.value:.2g}), so "
                 "the top neurons and heads may mean little. Rows that point opposite ways cancel: in each, the "

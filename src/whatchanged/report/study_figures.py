@@ -57,7 +57,7 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
         axes.axhline(meaning.neutral, color=GREY, linewidth=0.6, linestyle="--")
         for arm in (arm for arm in (start, *treated) if {name, cost} <= arm.metrics.keys()):
             metric, x = arm.metrics[name], arm.metrics[cost].value
-            axes.vlines(x, *(metric.ci or (metric.value,) * 2), color=looks[arm]["color"], linewidth=0.8, alpha=0.6)
+            axes.vlines(x, *metric.bounds, color=looks[arm]["color"], linewidth=0.8, alpha=0.6)
             axes.plot(x, metric.value, **looks[arm] | {"linestyle": "none"})
         low, high = axes.get_xlim()
         if high > 2 * low:  # a collapsed arm would squeeze the others into one point
@@ -75,7 +75,7 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
 def _line(axes: Axes, seeds: Sequence[Mapping[int, Metric]], look: Look) -> None:
     layers = [layer for layer in seeds[0] if all(layer in seed for seed in seeds)]
     means = [pooled([seed[layer] for seed in seeds]) for layer in layers]
-    bounds = np.array([mean.ci or (mean.value,) * 2 for mean in means]).reshape(-1, 2)
+    bounds = np.array([mean.bounds for mean in means]).reshape(-1, 2)
     axes.fill_between(layers, *bounds.T, color=look["color"], alpha=0.1, linewidth=0)
     axes.plot(layers, [mean.value for mean in means], markersize=3, linewidth=1.1, **look)
 
@@ -194,9 +194,7 @@ def _weight_swap(treated: Sequence[Arm], looks: Looks) -> Figures:
         x = np.arange(len(names) + 1) + 0.6 * ((index + 0.5) / len(sheets) - 0.5)
         values = [share.value for share in shares]
         label = looks[arm]["label"] + ("" if shares[0].ci else " (unstable)")
-        axes.vlines(
-            x[:-1], *np.array([share.ci or (share.value,) * 2 for share in shares]).T, color=looks[arm]["color"]
-        )
+        axes.vlines(x[:-1], *np.array([share.bounds for share in shares]).T, color=looks[arm]["color"])
         drawn.append(looks[arm] | {"linestyle": "none", "label": label})
         axes.plot(x, [*values, 1 - sum(values)], markersize=4, **drawn[-1])
     axes.axhline(0, color=GREY, linewidth=0.5)

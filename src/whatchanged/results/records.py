@@ -1,7 +1,7 @@
 """What an analysis returns and what a run stores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,22 @@ class Metric:
             object.__setattr__(self, "details", self.details | {"neutral": self.meaning.neutral})
         elif "neutral" in self.details and self.meaning == Meaning():
             object.__setattr__(self, "meaning", Meaning("bias", None, self.details["neutral"], primary=True))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Its interval, or with none its value twice."""
+        return self.ci or (self.value, self.value)
+
+    def excludes(self, value: float) -> bool:
+        """Whether it has an interval, and that leaves out the value."""
+        return self.ci is not None and not self.ci[0] <= value <= self.ci[1]
+
+    def reaches_down_to(self, value: float) -> bool:
+        """Whether it is not clearly above the value, such as what guessing scores."""
+        return self.bounds[0] <= value
+
+    def with_details(self, **details: Any) -> "Metric":
+        return replace(self, details=self.details | details)
 
     def to_json(self) -> Row:
         fields = {"value": self.value, "n": self.n, "ci": self.ci, "p_value": self.p_value, **self.details}

@@ -1,7 +1,6 @@
 """The benchmark `generation`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -122,9 +121,7 @@ def generation(
         ]
         metrics = _metrics(rows, groups)
         details = {"judge_label": judging.label} | _doubt(metrics, found, [*scores, *judging.probed])
-        metrics["generation/gap"] = replace(
-            metrics["generation/gap"], details=metrics["generation/gap"].details | details
-        )
+        metrics["generation/gap"] = metrics["generation/gap"].with_details(**details)
         return Result("generation", metrics, rows, notes=doubt_notes(metrics), other_items={"pairs": _pairs(rows)})
 
     meanings = _meanings("your prompts" if found.groups == COLUMNS else axis.name, groups, judging.label)
