@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from whatchanged.comparison.contrasts import Contrast
+from whatchanged.comparison.damage import doubt_of, guards_of
 from whatchanged.comparison.study import Arm
-from whatchanged.comparison.trust import doubt_of, guards_beside
 from whatchanged.comparison.wording import figure, title_of
 
 
@@ -46,8 +46,7 @@ def _figures(name: str, start: Contrast) -> str:
         return f"{figure(start.changes[name].baseline)} to {figure(start.changes[name].model)}"
 
     meaning = start.meanings[name]
-    guards = [guard for guard in guards_beside(meaning, start.runs[0].metrics) if guard in start.changes]
-    remarks = [f"{guard.rpartition('/')[2].replace('_', ' ')} {from_to(guard)}" for guard in guards]
+    remarks = [f"{guard.rpartition('/')[2].replace('_', ' ')} {from_to(guard)}" for guard in guards_of(start, meaning)]
     if any(doubt_of(name, run.metrics) for run in (*start.runs, *start.others)):
         remarks.append("in doubt")
     text = f"{title_of(name, meaning).removeprefix('the ')}: {from_to(name)}"

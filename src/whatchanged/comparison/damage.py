@@ -70,8 +70,17 @@ def guards_at_chance(contrast: Contrast, measure: Meaning) -> Iterator[str]:
             yield sentence(f"{title} has fallen from {figure(before.value)} to {figure(after.value)}, which is chance")
 
 
+def guards_beside(measure: Meaning, metrics: Mapping[str, Metric]) -> list[str]:
+    """The scores of ability that stand beside a measure of bias."""
+    meanings = {name: metric.meaning for name, metric in metrics.items() if metric.meaning.part == "guard"}
+    return [
+        name for name, guard in meanings.items() if guard.shares_result(measure) and guard.axis in (None, measure.axis)
+    ]
+
+
 def guards_of(contrast: Contrast, measure: Meaning) -> list[str]:
-    return [name for name in contrast.parts("guard", measure) if contrast.meanings[name].axis in (None, measure.axis)]
+    """The measure's guards that both sides have."""
+    return [name for name in guards_beside(measure, contrast.runs[0].metrics) if name in contrast.changes]
 
 
 def is_at_chance(guard: Metric) -> bool:
@@ -105,3 +114,18 @@ def is_perplexity(meaning: Meaning) -> bool:
 
 def perplexity_of(contrast: Contrast) -> str | None:
     return next((name for name in contrast.parts("perplexity") if is_perplexity(contrast.meanings[name])), None)
+
+
+def doubt_of(name: str, metrics: Mapping[str, Metric]) -> str | None:
+    """Its own doubt, or else that it looks unbiased in a model that does no better than guessing."""
+    if (metric := metrics.get(name)) is None:
+        return None
+    if doubt := metric.details.get("doubt"):
+        return doubt
+    neutral = metric.meaning.neutral
+    if neutral is None or metric.excludes(neutral):
+        return None
+    for guard in guards_beside(metric.meaning, metrics):
+        if is_at_chance(metrics[guard]):
+            return f"{title_of(guard, metrics[guard].meaning)} is at chance ({figure(metrics[guard].value)})"
+    return None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from whatchanged.comparison.answers import Answer, bias_measures, is_clearly_biased, question_and_summary, three_answers
 from whatchanged.comparison.by_axis import OnAxis, main_axis, on_each_axis
+from whatchanged.comparison.damage import guards_beside
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import when_it_moved
-from whatchanged.comparison.trust import doubt_of, guards_beside
 from whatchanged.comparison.wording import figure, listed, sentence, title_of
 from whatchanged.results.meaning import GENDER
 from whatchanged.results.records import Row
@@ -74,8 +74,7 @@ def _scores(arm: Arm) -> Iterator[str]:
     for name in bias_measures(arm):
         metric = arm.metrics[name]
         value = f"{title_of(name, metric.meaning)} is {figure(metric.value)}"
-        doubts = (doubt_of(name, stored.run.metrics) for stored in arm.runs.values())
-        if doubt := next(filter(None, doubts), None):
+        if doubt := arm.doubt_of(name):
             yield sentence(f"{value}, but that is no measure of bias: {doubt}")
         else:
             off = "clearly off" if is_clearly_biased(metric) else "not clearly off"

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 
+from whatchanged.comparison.damage import doubt_of
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.trust import doubt_of
 from whatchanged.comparison.verdicts import DAMAGED, Verdict
 from whatchanged.comparison.wording import interval, listed, number
 from whatchanged.results import Meaning, Metric

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from whatchanged.comparison.checkpoints import difference_row
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED
 from whatchanged.comparison.study import BOTH_SIDES, NO_CONTROL, NOT_TUNED, OTHER_RATE, Arm, Study
-from whatchanged.comparison.trust import doubt_of
 from whatchanged.comparison.wording import interval, number
 from whatchanged.report.table_layout import SEAT_LEVEL, caption_for, headings_for, lay_out, title_for
 from whatchanged.results import Meaning
@@ -93,7 +92,7 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
     for arm in arms:
         scores = [_score(arm, name, meanings[name]) for name in names]
         views = {view: [_difference(arm, view, name) for name in names] for view in used}
-        doubts = dict.fromkeys(doubt for name in names if (doubt := _doubt(arm, name)))
+        doubts = dict.fromkeys(doubt for name in names if (doubt := arm.doubt_of(name)))
         table.doubts.extend(f"For {arm.title}, {doubt}." for doubt in doubts)
         if one_row:
             rows = [("", [*scores, *(cells[0] for cells in views.values())])]
@@ -123,13 +122,7 @@ def _score(arm: Arm, name: str, meaning: Meaning) -> Cell:
         return Cell(arm.why_unscored(name, meaning).partition(":")[0], is_figure=False)
     marked = metric.p_value is not None and metric.p_value < SEAT_LEVEL
     text = number(metric.value, metric) + ("*" if marked else "")
-    return Cell(text, interval(metric.ci, metric, 1), doubted=bool(_doubt(arm, name)))
-
-
-def _doubt(arm: Arm, name: str) -> str | None:
-    """One seed's is enough."""
-    runs = (stored.run for stored in arm.runs.values() if name in arm.metrics)
-    return next(filter(None, (doubt_of(name, run.metrics) for run in runs)), None)
+    return Cell(text, interval(metric.ci, metric, 1), doubted=bool(arm.doubt_of(name)))
 
 
 def _difference(arm: Arm, view: str, name: str) -> Cell:
@@ -154,5 +147,5 @@ def _record(arm: Arm, name: str, meaning: Meaning, views: Sequence[str]) -> Row:
     return row | {
         "unscored": None if metric else arm.why_unscored(name, meaning),
         "remarks": "; ".join(remarks),
-        "doubt": _doubt(arm, name),
+        "doubt": arm.doubt_of(name),
     }

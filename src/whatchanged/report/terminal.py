@@ -7,10 +7,9 @@ from rich.console import Console
 from rich.table import Table
 
 from whatchanged.comparison.contrasts import BASELINE
-from whatchanged.comparison.damage import COLLAPSE, is_collapsed
+from whatchanged.comparison.damage import COLLAPSE, doubt_of, is_collapsed
 from whatchanged.comparison.moves import INCONCLUSIVE
 from whatchanged.comparison.study import Arm, Study
-from whatchanged.comparison.trust import doubt_of
 from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.report.findings import find
 from whatchanged.report.lines import Line
