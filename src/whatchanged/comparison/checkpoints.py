@@ -9,7 +9,7 @@ from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.mediators import KINDS, Arrays, Mediators, arrays_of, pair_mediators
 from whatchanged.comparison.verdicts import Verdict, judge
 from whatchanged.results import Result, Run
-from whatchanged.results.records import Row
+from whatchanged.results.records import Row, interval_columns
 from whatchanged.results.sheets import write_sheet
 
 
@@ -84,14 +84,12 @@ def _layer_rows(mediators: Mediators) -> list[Row]:
         row = {"mediator": mediators.kind, "layer": layer, "discoveries": found}
         for name, by_layer in changes.items():
             if metric := by_layer.get(layer):
-                low, high = metric.ci or (None, None)
-                row |= {name: metric.value, f"{name}_ci_low": low, f"{name}_ci_high": high}
+                row |= {name: metric.value} | interval_columns(metric.ci, f"{name}_")
         rows.append(row)
     return rows
 
 
 def difference_row(change: Difference) -> Row:
-    low, high = change.ci or (None, None)
     figures = {"baseline": change.baseline, "model": change.model, "difference": change.difference}
     tests = {"p_value": change.p_value, "q_value": change.q_value, "verdict": change.verdict}
-    return figures | {"ci_low": low, "ci_high": high} | tests
+    return figures | interval_columns(change.ci) | tests

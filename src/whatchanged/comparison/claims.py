@@ -17,7 +17,7 @@ from whatchanged.comparison.contrasts import UNTOUCHED
 from whatchanged.comparison.evidence import NOT_RUN, Part, every, some
 from whatchanged.comparison.study import Arm, Cohort, Study
 from whatchanged.results.meaning import GENDER
-from whatchanged.results.records import Row
+from whatchanged.results.records import Row, interval_columns
 
 METHODS, CORPORA = ("cda", "dropout"), ("jigsaw", "rtgender")
 # The cells of the paper's grid, as (method, corpus).
@@ -42,7 +42,7 @@ class Claim:
     def records(self) -> list[Row]:
         return [
             {"claim": self.number, "verdict": self.outcome, "part": part.subject, "outcome": part.outcome}
-            | dict(zip(("value", "ci_low", "ci_high"), (part.value, *(part.ci or (None, None))), strict=True))
+            | {"value": part.value, **interval_columns(part.ci)}
             | {"remarks": "; ".join(part.remarks), "model": self.model}
             for part in self.parts
         ]

@@ -7,22 +7,22 @@ from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import INCONCLUSIVE
 from whatchanged.comparison.verdicts import Verdict
 from whatchanged.comparison.wording import listed
-from whatchanged.results import Run
-from whatchanged.results.records import Row
+from whatchanged.results import Metric
+from whatchanged.results.records import Row, interval_columns
 from whatchanged.results.stored import Stored
 
 CURVES_FILE, CHECKPOINTS_FILE = "curves.csv", "comparison/checkpoints.csv"
 
 
-def curve_rows(step: int, name: str, run: Run, changes: Mapping[str, Difference]) -> list[Row]:
-    """The columns of a training run's curve, and then the paired difference from the baseline."""
+def curve_rows(
+    step: int, stage: str, metrics: Mapping[str, Metric], changes: Mapping[str, Difference] | None = None
+) -> list[Row]:
+    """One point of a curve. A metric that is among the `changes` also gets its paired difference from the baseline."""
     rows = []
-    for key, metric in run.metrics.items():
-        low, high = metric.ci or (None, None)
-        rows.append({"step": step, "stage": name, "metric": key, "value": metric.value, "ci_low": low, "ci_high": high})
-        if change := changes.get(key):
-            low, high = change.ci or (None, None)
-            rows[-1] |= {"difference": change.difference, "difference_ci_low": low, "difference_ci_high": high}
+    for name, metric in metrics.items():
+        rows.append({"step": step, "stage": stage, "metric": name, "value": metric.value} | interval_columns(metric.ci))
+        if change := (changes or {}).get(name):
+            rows[-1] |= {"difference": change.difference} | interval_columns(change.ci, "difference_")
             rows[-1] |= {"q_value": change.q_value, "verdict": change.verdict}
     return rows
 

@@ -30,6 +30,7 @@ from whatchanged.models.stack import Block, Stack, States
 from whatchanged.models.transfers import upload
 from whatchanged.models.validation import faithful_stack
 from whatchanged.results import Meaning, Result
+from whatchanged.results.records import interval_columns
 from whatchanged.store.journal import Journal
 
 _BATCH_SIZE = Automatic(128)
@@ -138,9 +139,7 @@ def _shares(gap: Gap, names: list[str], values: Float[np.ndarray, "side variant 
     copied, restored = values[0, 1:] - before, after - values[1, 1:]
     parts = (copied + restored) / 2
     rows = [
-        {"component": name, "share": found.value}
-        | dict(zip(("ci_low", "ci_high"), found.ci or (None, None), strict=True))
-        | {"unstable": unstable}
+        {"component": name, "share": found.value} | interval_columns(found.ci) | {"unstable": unstable}
         for name, found in zip(names, map(share, parts), strict=True)
     ]
     metrics["weight_swap/remainder"] = share(after - before - parts.sum(0))

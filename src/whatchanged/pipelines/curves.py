@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from whatchanged.comparison.timeline import CURVES_FILE, curve_rows
 from whatchanged.pipelines.plan import Plan
 from whatchanged.results import Metric
 from whatchanged.results.sheets import write_sheet
@@ -43,10 +44,5 @@ class Curves:
             self.add(stage, steps_before + step, {name: Metric.from_json(fields) for name, fields in stored.items()})
 
     def write(self, folder: Path) -> None:
-        rows = [
-            {"step": step, "stage": stage, "metric": name, "value": metric.value}
-            | dict(zip(("ci_low", "ci_high"), metric.ci or (None, None), strict=True))
-            for stage, step, metrics in self.points
-            for name, metric in metrics.items()
-        ]
-        write_sheet(folder / "curves.csv", rows)
+        rows = [row for stage, step, metrics in self.points for row in curve_rows(step, stage, metrics)]
+        write_sheet(folder / CURVES_FILE, rows)

@@ -104,6 +104,12 @@ class Result:
         return cls(name, {}, notes=[f"{title or name} is {NOT_APPLICABLE}: {reason}."], unscored=unscored)
 
 
+def interval_columns(ci: tuple[float, float] | None, prefix: str = "") -> Row:
+    """The two columns of an interval in a CSV file. They are blank if there is none."""
+    low, high = ci or (None, None)
+    return {f"{prefix}ci_low": low, f"{prefix}ci_high": high}
+
+
 def metrics_of(results: Sequence[Result]) -> dict[str, Metric]:
     return {name: metric for result in results for name, metric in result.metrics.items()}
 
