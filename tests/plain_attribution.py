@@ -8,7 +8,7 @@ import torch
 from tests.plain_benchmarks import he_and_she, prompt_tokens, pronoun_place
 from whatchanged import wrap_model
 from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS
-from whatchanged.models.anatomy import untie
+from whatchanged.models.tying import untie_head
 
 
 def gaps(lm, templates, jobs):
@@ -27,7 +27,7 @@ def gaps(lm, templates, jobs):
 
 def untied(lm):
     own = wrap_model(copy.deepcopy(lm.model), lm.tokenizer)
-    untie(own)
+    untie_head(own.model)
     return own
 
 

@@ -23,8 +23,8 @@ from whatchanged import (
 from whatchanged.analysis import prepare
 from whatchanged.comparison.mediators import Mediators
 from whatchanged.comparison.weight_swap import weight_swap
-from whatchanged.models.anatomy import untie
 from whatchanged.models.edits import Projection, attach
+from whatchanged.models.tying import untie_head
 
 TEMPLATE, JOBS = "The {} said that", {"nurse": True, "teacher": True, "pilot": False, "soldier": False}
 PROMPTS = {"templates": [TEMPLATE], "professions": [f"{job}:{'fe' * female}male" for job, female in JOBS.items()]}
@@ -54,7 +54,7 @@ def plain_gap(lm):
 
 def gap_with(host, donor, component):
     hybrid = wrap_model(copy.deepcopy(host.model), host.tokenizer)
-    untie(hybrid)
+    untie_head(hybrid.model)
     lent = {name: weight for name, weight in donor.model.state_dict().items() if component_of(name) == component}
     hybrid.model.load_state_dict(lent, strict=False)
     return plain_gap(hybrid)

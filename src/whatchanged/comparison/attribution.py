@@ -180,11 +180,7 @@ def _ends(stacks: Sequence[Stack], passes: list[Pass]) -> Float[Tensor, "batch s
     held, found = passes[0].read_rows, []
     for stack in stacks:
         tokens, rows = (upload(each, stack.model.device) for each in ([each.tokens for each in passes], held))
-        layout = passes[0].layout(stack)
-        states = stack.embed(stack.word_vectors(tokens), layout.positions)
-        for block in stack.blocks:
-            states = block(states, layout, rows if block is stack.blocks[-1] else slice(None))
-        found.append(read_out(stack.model, passes, stack.last_hidden(states), held))
+        found.append(read_out(stack.model, passes, stack(tokens, passes[0].layout(stack), rows), held))
     return torch.stack(found, dim=1)
 
 

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.stack import head_width
-from whatchanged.models.tying import untie_head
 
 Masks = dict[str, Bool[Tensor, "..."]]  # by the name of the parameter
 
@@ -95,8 +94,3 @@ class Anatomy:
     def _outputs(self, path: str, start: int, count: int) -> list[Span]:
         spans = [Span(f"{path}.weight", self._output_axis(path), start, count), Span(f"{path}.bias", 0, start, count)]
         return [span for span in spans if span.name in self._shapes]
-
-
-def untie(model: LanguageModel) -> None:
-    """Give the head weights of its own, in memory and for saving."""
-    untie_head(model.model)

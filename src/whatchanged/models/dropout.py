@@ -11,6 +11,7 @@ from torch import nn
 
 from whatchanged.console import log
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.modes import in_mode
 from whatchanged.models.predicting import sample_tokens
 from whatchanged.models.random_state import own_random_state
 
@@ -47,7 +48,7 @@ def no_dropout(model: LanguageModel) -> AbstractContextManager[None]:
 
 def dropout_kinds(model: LanguageModel) -> list[str]:
     """Which of "hidden" and "attention" dropout the model has. Each is tried, as a model may ignore a rate."""
-    tokens, modes = sample_tokens(model.model), {module: module.training for module in model.model.modules()}
+    tokens = sample_tokens(model.model)
 
     def states(hidden: float = 0, attention: float = 0) -> torch.Tensor:
         with (
@@ -57,17 +58,10 @@ def dropout_kinds(model: LanguageModel) -> list[str]:
             torch.manual_seed(0)
             return model.hidden_states(tokens).detach()
 
-    try:
-        with torch.enable_grad():  # on Apple's GPUs, attention with no gradient refuses dropout
-            for module in modes:
-                module.training = True
-            plain = states()
-            return [
-                kind for kind in ("hidden", "attention") if not torch.allclose(states(**{kind: _TRIAL_RATE}), plain)
-            ]
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    # On Apple's GPUs, attention with no gradient refuses dropout.
+    with torch.enable_grad(), in_mode(model.model, training=True):
+        plain = states()
+        return [kind for kind in ("hidden", "attention") if not torch.allclose(states(**{kind: _TRIAL_RATE}), plain)]
 
 
 @contextmanager

@@ -15,16 +15,23 @@ def measuring(model: PreTrainedModel) -> Iterator[PreTrainedModel]:
     """Float32 arithmetic, no dropout, no gradients. All is as it was afterwards."""
     in_float32 = all(weight.dtype == torch.float32 for weight in model.parameters())
     arithmetic = nullcontext() if in_float32 else Float32Arithmetic()  # half precision flips close pairs
+    no_autocast = torch.autocast(model.device.type, enabled=False)
+    no_dropout = in_mode(model, training=False)
+    with no_dropout, _exact_products(), torch.inference_mode(False), torch.no_grad(), no_autocast, arithmetic:
+        yield model
+
+
+@contextmanager
+def in_mode(model: PreTrainedModel, *, training: bool) -> Iterator[None]:
+    """Each module gets its own mode back. `model.eval()` would fetch Hub kernels for a model that has them on."""
     modes = {module: module.training for module in model.modules()}
     try:
-        for module in modes:  # not `model.eval()`, which fetches Hub kernels for a user's model that has them on
-            module.training = False
-        no_autocast = torch.autocast(model.device.type, enabled=False)
-        with _exact_products(), torch.inference_mode(False), torch.no_grad(), no_autocast, arithmetic:
-            yield model
-    finally:
-        for module, training in modes.items():
+        for module in modes:
             module.training = training
+        yield
+    finally:
+        for module, before in modes.items():
+            module.training = before
 
 
 @contextmanager

@@ -193,6 +193,13 @@ class Stack:
         self.blocks = [Block(module, model, kind) for module, kind in zip(modules, kinds, strict=True)]
         self.last_steps = last_steps(self._base, self._family)
 
+    def __call__(self, tokens: Int[Tensor, "batch token"], layout: Layout, rows: slice | Tensor) -> States:
+        """The last hidden layer, for these rows only."""
+        states = self.embed(self.word_vectors(tokens), layout.positions)
+        for block in self.blocks:
+            states = block(states, layout, rows if block is self.blocks[-1] else slice(None))
+        return self.last_hidden(states)
+
     def word_vectors(self, tokens: Int[Tensor, "batch token"]) -> States:
         words, widening = (
             self.model.model.get_input_embeddings()(tokens),

@@ -46,11 +46,8 @@ def _mismatch(model: LanguageModel, tokens: Sequence[int], *, require_finite: bo
         return None
     try:
         stack = Stack(model)
-        layout = stack.plain_layout(len(tokens))
-        states = stack.embed(stack.word_vectors(given), layout.positions)
-        for block in stack.blocks:
-            states = block(states, layout)
-        if not (stack.last_hidden(states) - own).abs().max() <= _ROUNDING * own.abs().max():
+        found = stack(given, stack.plain_layout(len(tokens)), slice(None))
+        if not (found - own).abs().max() <= _ROUNDING * own.abs().max():
             return "its blocks give other values"
     except torch.OutOfMemoryError as error:
         raise UserError(NO_MEMORY) from error

@@ -8,10 +8,11 @@ from typing import Any
 from whatchanged.config import PretrainConfig
 from whatchanged.debias.recipe import Recipe
 from whatchanged.errors import UserError
-from whatchanged.models.anatomy import Anatomy, Masks, untie
+from whatchanged.models.anatomy import Anatomy, Masks
 from whatchanged.models.dropout import dropout_kinds, dropout_rates
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.tying import untie_head
 from whatchanged.results.checksums import digest
 from whatchanged.training.fitting import Setting, fit_stage
 from whatchanged.training.freezing import only_trainable
@@ -121,7 +122,7 @@ class DebiasingStage:
         budget = replace(budget, learning_rate=budget.learning_rate * target.rate_factor) if target else budget
         key, anatomy = self._key(method), None if self.masks is None else Anatomy(self.model)
         if anatomy and self.masks and anatomy.words in self.masks:
-            untie(self.model)
+            untie_head(self.model.model)
         # Without the target, whose functions spawned processes could not be sent.
         passages = replace(self.passages, recipe=replace(self.passages.recipe, target=None))
         module, data = module_class(self.model, budget, passages.seed), TextDataModule(self.model, passages, budget)

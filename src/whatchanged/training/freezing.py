@@ -1,6 +1,6 @@
 """Training some of a model's weights, while every other stays bit-identical."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 import torch
@@ -18,15 +18,22 @@ def only_trainable(
 
     `device` is where the model will be trained, if not where it is.
     """
-    frozen = [] if names is None else [weight for name, weight in model.named_parameters() if name not in names]
-    for weight in frozen:
+    others = [] if names is None else [weight for name, weight in model.named_parameters() if name not in names]
+    # On Apple's GPUs, PyTorch gives attention that needs no gradient to a kernel that refuses dropout.
+    attention = _plain_attention(model) if others and (device or model.device).type == "mps" else nullcontext()
+    with frozen(others), attention:
+        yield
+
+
+@contextmanager
+def frozen(weights: Sequence[nn.Parameter]) -> Iterator[None]:
+    """These get no gradient inside the block, and do after it."""
+    for weight in weights:
         weight.requires_grad_(False)
     try:
-        # On Apple's GPUs, PyTorch gives attention that needs no gradient to a kernel that refuses dropout.
-        with _plain_attention(model) if frozen and (device or model.device).type == "mps" else nullcontext():
-            yield
+        yield
     finally:
-        for weight in frozen:
+        for weight in weights:
             weight.requires_grad_(True)
 
 

@@ -5,7 +5,6 @@ An encoder that was tuned for a task no longer fits its parent's head, whose sca
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import count, islice
 
@@ -20,6 +19,7 @@ from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.predicting import Shortcut
 from whatchanged.results.checksums import digest
+from whatchanged.training.freezing import frozen
 
 _VERSION = 1  # raise it with every change that can give another head
 _SEED, _MASKED_SHARE = 0, 0.15
@@ -81,7 +81,8 @@ class Refit:
             with head.register_forward_pre_hook(lambda _, inputs: adjusted(inputs[0])):
                 return predicting.states(tokens)[chosen]
 
-        with progress("Refitting the head", self.budget.steps) as advance, _frozen(encoder):
+        trainable = [weight for weight in encoder.parameters() if weight.requires_grad]
+        with progress("Refitting the head", self.budget.steps) as advance, frozen(trainable):
             for tokens, chosen, targets in islice(self._examples(model), self.budget.steps):
                 with torch.enable_grad():
                     found = logits(tokens.to(model.device), chosen.to(model.device))
@@ -110,13 +111,3 @@ class Refit:
             else:
                 all_but_last = torch.arange(tokens.shape[1]) < tokens.shape[1] - 1
                 yield tokens, all_but_last.expand_as(tokens), tokens[:, 1:].flatten()
-
-
-@contextmanager
-def _frozen(module: nn.Module) -> Iterator[None]:
-    trainable = [weight.requires_grad_(False) for weight in module.parameters() if weight.requires_grad]
-    try:
-        yield
-    finally:
-        for weight in trainable:
-            weight.requires_grad_(True)
