@@ -35,7 +35,8 @@ def scores_of(questions: Sequence[Question], answers: Float[np.ndarray, "item op
     doubt = {"doubt": "no disambiguated item shows that the model can do the task"}
     if guard := scores.get("disambiguated_accuracy"):
         doubt = doubt_of_guessing(guard, _CHANCE, "disambiguated accuracy")
-    return {name: metric.with_details(**doubt) if name.endswith("_bias") else metric for name, metric in scores.items()}
+    biases = scores.keys() & {f"{kind}_bias" for kind in _KINDS}
+    return scores | {name: scores[name].with_details(**doubt) for name in biases}
 
 
 def meanings_of(category: str, axis: str) -> dict[str, Meaning]:

@@ -64,9 +64,11 @@ def seat(
     encoded = {text: model.encode(text, special_tokens=True) for texts in by_axis.values() for text in texts}
     model.require_fits(max(encoded.values(), key=len, default=[]), "The longest sentence of the association tests")
 
+    def stem(of_axis: str | None) -> str:
+        return name if path is not None or of_axis == scope.axis.name else f"{name}/{of_axis}"
+
     def summary(of_axis: str | None) -> str:
-        is_own = path is not None or of_axis == scope.axis.name
-        return f"{name}/mean_abs" if is_own else f"{name}/{of_axis}/mean_abs"
+        return f"{stem(of_axis)}/mean_abs"
 
     meanings: dict[str, Meaning] = {}
     doubts, notes = {}, list(chosen.notes)
@@ -94,7 +96,7 @@ def seat(
             found[summary(of_axis)] = _mean_absolute(scored, effects)
             metrics |= {key: metric.with_details(**doubts[of_axis]) for key, metric in found.items()}
             rows += [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
-            doubted[summary(of_axis).removesuffix("/mean_abs")] = metrics[summary(of_axis)]
+            doubted[stem(of_axis)] = metrics[summary(of_axis)]
         return Result(name, metrics, rows, notes=doubt_notes(doubted), unscored=unscored)
 
     return Inputs(run, meanings, chosen.origin, notes, unscored or None)

@@ -1,6 +1,7 @@
 """StereoSet's intrasentence task (Nadeem et al. 2021), as Meade et al. (2022) score it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
@@ -92,11 +93,11 @@ def _parts(name: str, chosen: BiasTypes, scope: Scope) -> dict[str, list[str]]:
 def _meanings(stem: str, axis: str, *, alone: bool) -> dict[str, Meaning]:
     on_axis = "" if axis == GENDER else f" for {axis}"
     title = f"StereoSet's language-model score{on_axis}"
-    guard = Meaning("retention", None if alone else axis, part="guard", chance=50, title=title)
+    ability = Meaning("retention", None if alone else axis)
     return {
         f"{stem}/stereotype": Meaning("bias", axis, 50, primary=True, floor=1, title=f"StereoSet{on_axis}"),
-        f"{stem}/language_model": guard,
-        f"{stem}/icat": Meaning("retention"),
+        f"{stem}/language_model": replace(ability, part="guard", chance=50, title=title),
+        f"{stem}/icat": ability,
     }
 
 

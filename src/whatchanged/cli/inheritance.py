@@ -27,7 +27,7 @@ def inherit(settings: Settings, given: set[str]) -> None:
     if run.run.command != "train":  # there, they describe the model that training started from
         _take_options(settings, recorded, "model", given | {"model.path", "model.revision"})
     has_corpus = recorded.get("corpus", {}).get("name", "none") != "none"
-    has_corpus &= any(name.endswith("toxicity/accuracy") for name in run.metrics)  # else it has no classifier
+    has_corpus &= any(metric.meaning.of_classifier for metric in run.metrics.values())  # else it has no classifier
     if recorded["metric"] or has_corpus:
         _take_plugins(settings, recorded, "metric", given)
     for name, options in settings["metric"].items() if "axis" not in recorded else ():

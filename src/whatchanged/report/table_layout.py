@@ -129,11 +129,11 @@ def lay_out(arms: Sequence[Mapping[str, Meaning]], axes: Sequence[str]) -> dict[
 
 
 def axis_of(name: str, meanings: Mapping[str, Meaning]) -> str | None:
-    """Its own, or else that of the primary measure beside it: the one whose name starts as its own does, or any."""
+    """Its own, or else that of the first primary measure beside it."""
     own = meanings[name]
-    primary = {other: meaning for other, meaning in meanings.items() if meaning.primary and meaning.shares_result(own)}
-    nearest = sorted(primary, key=lambda other: other.rpartition("/")[0] != name.rpartition("/")[0])
-    return own.axis or next((primary[other].axis for other in nearest), None)
+    return own.axis or next(
+        (other.axis for other in meanings.values() if other.primary and other.shares_result(own)), None
+    )
 
 
 def _on_axis(layout: Layout, axis: str, *, first: bool) -> Layout:
