@@ -9,8 +9,8 @@ import pytest
 
 from tests.browser import opened
 from tests.report.studies import scores, study_in
+from whatchanged.comparison.agreement import agreements
 from whatchanged.comparison.ranking import rank
-from whatchanged.report.agreement import agreements
 from whatchanged.report.findings import find
 from whatchanged.report.latex import as_latex
 from whatchanged.report.lines import study_lines

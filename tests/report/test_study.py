@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tests.report.studies import study_in, study_of, write_run
+from whatchanged.comparison.agreement import agreement
 from whatchanged.comparison.ranking import rank
-from whatchanged.report.agreement import agreement
 from whatchanged.report.findings import find
 from whatchanged.report.latex import as_latex
 from whatchanged.report.tables import make_tables

@@ -1,17 +1,17 @@
 """The short answers at the top of a report: to the study's question, and to three questions about each arm."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
-from whatchanged.comparison.damage import perplexity_of, signs_of_collapse, signs_of_forgetting
+from whatchanged.comparison.damage import guards_beside, perplexity_of, signs_of_collapse, signs_of_forgetting
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED
 from whatchanged.comparison.reasons import NOTICEABLE
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict
-from whatchanged.comparison.wording import figure, growth, listed
+from whatchanged.comparison.wording import figure, growth, listed, sentence, title_of
 from whatchanged.results import Metric
 from whatchanged.results.meaning import GENDER, LEAST_DEFINITIONAL_GAP
 
@@ -22,6 +22,7 @@ _NOT_OF_A_METHOD = {
     NOT_TUNED: "With no run that was only fine-tuned, a change may come from the fine-tuning.",
     STARTER: "Training used the small model-written starter set.",
 }
+_LARGEST_SHARES = 2
 _DID_IT_FALL = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", INCONCLUSIVE: "Not clearly"}
 _IN_A_SUMMARY = {
     DAMAGED: "Damaged",
@@ -193,3 +194,29 @@ def is_clearly_biased(metric: Metric) -> bool:
     """Whether the interval of one model's score leaves out the unbiased value."""
     neutral = metric.meaning.neutral
     return neutral is not None and "doubt" not in metric.details and metric.excludes(neutral)
+
+
+def how_biased(arm: Arm) -> Iterator[str]:
+    """A sentence on each measure, for a model that has nothing to be compared with."""
+    for name in bias_measures(arm):
+        metric = arm.metrics[name]
+        value = f"{title_of(name, metric.meaning)} is {figure(metric.value)}"
+        if doubt := arm.doubt_of(name):
+            yield sentence(f"{value}, but that is no measure of bias: {doubt}")
+        else:
+            off = "clearly off" if is_clearly_biased(metric) else "not clearly off"
+            guards = {guard: arm.metrics[guard] for guard in guards_beside(metric.meaning, arm.metrics)}
+            beside = "".join(f"; {title_of(key, one.meaning)} is {figure(one.value)}" for key, one in guards.items())
+            yield sentence(f"{value}, {off} the unbiased {metric.meaning.neutral:g}{beside}")
+
+
+def what_carried_it(arm: Arm) -> Iterator[str]:
+    """A sentence on the largest of the weight swap's shares that are clearly above zero, if there are any."""
+    shares = [row for row in arm.first.sheet("comparison/components") if float(row["ci_low"] or 0) > 0]
+    of_swap = (metric for metric in arm.first.metrics.values() if metric.meaning.analysis == "weight_swap")
+    move = next((metric for metric in of_swap if metric.meaning.primary), None)
+    if move and (largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]):
+        parts = [f"{row['component']} ({float(row['share']):.0%})" for row in largest]
+        seed = f" with seed {arm.first.run.run.seed}" if len(arm.runs) > 1 else ""
+        prompts = "your pairs" if "measure" in move.details else "the weight swap's prompts"
+        yield f"On {prompts}{seed} the gap moved by {move.value:+.2g}, most through {listed(parts)}."

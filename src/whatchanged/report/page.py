@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from whatchanged.comparison import wording
+from whatchanged.comparison.agreement import agreements
 from whatchanged.comparison.answers import caveats_of
 from whatchanged.comparison.by_axis import main_axis, on_each_axis
 from whatchanged.comparison.claims import judge_claims
@@ -18,7 +19,6 @@ from whatchanged.comparison.mediators import KINDS
 from whatchanged.comparison.ranking import rank
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
-from whatchanged.report.agreement import agreements
 from whatchanged.report.curve_figure import curve_figure
 from whatchanged.report.divergent import divergent_pairs
 from whatchanged.report.figures import run_figures

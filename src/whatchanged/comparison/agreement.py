@@ -1,4 +1,4 @@
-"""The table of where the measures of bias disagree."""
+"""Where the measures of bias disagree."""
 
 from dataclasses import dataclass
 
