@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -27,6 +28,25 @@ def show_notices() -> None:
     if not any(isinstance(handler, _Notices) for handler in log.handlers):
         log.addHandler(_Notices())
     log.setLevel(logging.INFO)
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    """Inside the block, notices also go to this file. So does the traceback of a failure."""
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield
+    except Exception as error:
+        record = log.makeRecord(
+            log.name, logging.ERROR, "", 0, "Failed.", (), (type(error), error, error.__traceback__)
+        )
+        handler.handle(record)  # to the file alone: the terminal gets one line
+        raise
+    finally:
+        log.removeHandler(handler)
+        handler.close()
 
 
 @contextmanager

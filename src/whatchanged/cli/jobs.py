@@ -1,8 +1,7 @@
 """Checking and running one job that Hydra has composed."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from omegaconf import DictConfig
 from whatchanged.cli.grid import apply_only, place_of
 from whatchanged.cli.messages import describe_failure
 from whatchanged.cli.settings import plain_settings, typed_config
-from whatchanged.console import log
+from whatchanged.console import log, logging_to
 from whatchanged.errors import UserError
 from whatchanged.results import LOG_FILE, Run, RunLabel, write_failure
 from whatchanged.results.files import clear_failure
@@ -53,7 +52,7 @@ class Request:
         self._call("prepare")
 
     def run(self) -> Run:
-        with exclusively(self.folder / ".whatchanged.lock", str(self.folder)), _log_file(self.folder / LOG_FILE):
+        with exclusively(self.folder / ".whatchanged.lock", str(self.folder)), logging_to(self.folder / LOG_FILE):
             run = self._call("run")
         clear_failure(self.folder)
         return run
@@ -75,21 +74,3 @@ class Request:
 
         pipeline = train if self.command == "train" else measure
         return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group))
-
-
-@contextmanager
-def _log_file(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log.addHandler(handler)
-    try:
-        yield
-    except Exception as error:
-        record = log.makeRecord(
-            log.name, logging.ERROR, "", 0, "Failed.", (), (type(error), error, error.__traceback__)
-        )
-        handler.handle(record)  # to the file alone: the terminal gets one line
-        raise
-    finally:
-        log.removeHandler(handler)
-        handler.close()

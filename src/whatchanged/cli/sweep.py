@@ -15,13 +15,14 @@ from hydra.core.override_parser.types import Override
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, read_write
 
-from whatchanged.cli.dry_run import list_jobs
 from whatchanged.cli.jobs import Request
 from whatchanged.cli.launchers import as_checked_here, launcher_of, require_launcher, submitted_jobs, wait_for_jobs
 from whatchanged.cli.messages import Stop
+from whatchanged.cli.settings import typed_config
 from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import UserError
+from whatchanged.pipelines.dry_run import list_jobs
 from whatchanged.pipelines.sweep import begin_sweep, end_sweep
 
 
@@ -45,7 +46,7 @@ def _stop_if_dry(jobs: Sequence[Request]) -> None:
     if not any(job.wanted for job in jobs):
         raise UserError("`only.corpus` leaves no job. Choose another method or corpus, or set only.corpus=null.")
     if any(job.dry_run for job in jobs):
-        list_jobs(jobs)
+        list_jobs([(job.label, typed_config(job.command, job.settings), job.settings) for job in jobs])
         sys.exit(0)
 
 

@@ -2,25 +2,24 @@
 
 import json
 from collections.abc import Sequence
-from typing import get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from rich.console import Console
 from rich.table import Column, Table
 
-from whatchanged.cli.jobs import Request
-from whatchanged.cli.settings import typed_config
-from whatchanged.config import Plugin, PretrainConfig
+from whatchanged.config import Plugin, PretrainConfig, TrainConfig
+from whatchanged.results import RunLabel
 
 
-def list_jobs(jobs: Sequence[Request]) -> None:
+def list_jobs(jobs: Sequence[tuple[RunLabel, TrainConfig, dict[str, Any]]]) -> None:
+    """Each job is its label, its typed config, and the same as plain data."""
     figures = (Column(name, justify="right") for name in ("seed", "debiasing tokens", "fine-tuning tokens, at most"))
     table = Table("model", "debias", "corpus", *figures, "mediation", box=None, pad_edge=False)
     debiasing, finetuning = {}, 0
-    for job in jobs:
-        config, label = typed_config(job.command, job.settings), job.label
+    for label, config, settings in jobs:
         tokens = _debiasing_tokens(config.debias, config.pretrain)
         tuned = config.finetune.tokens if label.corpus != "none" else 0
-        stage = [job.settings[key] for key in ("model", "debias", "text", "swap", "pretrain", "trainer", "seed")]
+        stage = [settings[key] for key in ("model", "debias", "text", "swap", "pretrain", "trainer", "seed")]
         debiasing[json.dumps(stage)], finetuning = tokens, finetuning + tuned
         of_weights = {"weight swap": config.weight_swap, "attribution": config.attribution} if label.stages else {}
         analyses = ", ".join([*config.mediation, *(name for name, wanted in of_weights.items() if wanted)])
