@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -61,6 +61,12 @@ def model_label(path: str) -> str:
         if folder.name in ("model", "classifier") and not (folder / "model").is_dir()
         else folder.name
     )
+
+
+def leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value of nested settings, after its dotted key."""
+    for key, value in settings.items():
+        yield from leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
 
 
 @dataclass(frozen=True)

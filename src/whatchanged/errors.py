@@ -1,6 +1,6 @@
 """The exceptions for mistakes that the user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -48,3 +48,9 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+def first_few(items: Sequence[object], most: int) -> str:
+    """As in "a, b and 5 more"."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more

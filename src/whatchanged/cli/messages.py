@@ -8,7 +8,7 @@ import yaml
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
-from whatchanged.config import PLUGIN_GROUPS, config_folder
+from whatchanged.config import PLUGIN_GROUPS, config_folder, leaves
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.packages import config_choices
 
@@ -73,20 +73,17 @@ def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
     primary = {**_read("shared.yaml"), **_read(f"{command}.yaml")}
     entries = [*_read("shared.yaml")["defaults"], *primary.pop("defaults")]
     if "task" in entries:
-        yield from ((key, None) for key in _paths(_read("task.yaml")))
+        yield from ((key, None) for key, _ in leaves(_read("task.yaml")))
     primary.pop("hydra", None)
-    yield from ((key, None) for key in _paths(primary))
+    yield from ((key, None) for key, _ in leaves(primary))
     for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):
         yield group, None
         for choice, file in config_choices(group).items():
             prefix = f"{group}.{choice}." if group in PLUGIN_GROUPS else f"{group}."
-            yield from ((key, f"{group}={choice}") for key in _paths(yaml.safe_load(file.read_bytes()) or {}, prefix))
+            yield from (
+                (key, f"{group}={choice}") for key, _ in leaves(yaml.safe_load(file.read_bytes()) or {}, prefix)
+            )
 
 
 def _read(name: str) -> dict[str, Any]:
     return yaml.safe_load((config_folder() / name).read_bytes())
-
-
-def _paths(node: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in node.items():
-        yield from _paths(value, f"{prefix}{key}.") if isinstance(value, dict) else [f"{prefix}{key}"]

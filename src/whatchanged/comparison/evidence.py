@@ -46,15 +46,16 @@ def judge(value: float, ci: Interval | None, direction: int, least: float) -> st
 
 def every(outcomes: Sequence[str]) -> str:
     """Of a claim that needs all its parts. It cannot be supported while one of them was not run."""
-    found = set(outcomes) or {NOT_RUN}
-    if len(found) == 1:
-        return found.pop()
-    return next((outcome for outcome in (CONTRADICTED, NOT_SEEN) if outcome in found), INCONCLUSIVE)
+    return _combined(outcomes, CONTRADICTED)
 
 
 def some(outcomes: Sequence[str]) -> str:
     """Of a claim that needs one of its parts. One that was not run might have been that one."""
+    return _combined(outcomes, SUPPORTED)
+
+
+def _combined(outcomes: Sequence[str], decisive: str) -> str:
     found = set(outcomes) or {NOT_RUN}
     if len(found) == 1:
         return found.pop()
-    return next((outcome for outcome in (SUPPORTED, NOT_SEEN) if outcome in found), INCONCLUSIVE)
+    return next((outcome for outcome in (decisive, NOT_SEEN) if outcome in found), INCONCLUSIVE)

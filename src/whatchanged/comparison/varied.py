@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
+from whatchanged.config import leaves
 from whatchanged.results import Run
 
 # Keys that are in the label, or that change no score.
@@ -53,17 +53,10 @@ def varied_settings(runs: Mapping[str, Run]) -> dict[str, tuple[str, ...]]:
 def _settings(run: Run) -> dict[str, str]:
     """A model that was trained earlier is known by how it was trained, and not by its folder."""
     config, trained = run.provenance.get("config", {}), run.training.get("settings")
-    if run.run.command == "train" or not trained or run.baseline_name:
-        return dict(_flatten(config))
-    return {key: value for key, value in _flatten(config | trained) if key != "model.path"}
-
-
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+    found = dict(leaves(config))
+    if run.run.command != "train" and trained and not run.baseline_name:
+        found = {key: value for key, value in leaves(config | trained) if key != "model.path"}
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in found.items()}
 
 
 def _scored_elsewhere(run: Run, corpus: str) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from unicodedata import east_asian_width
 
 from whatchanged.data.tables import Column, Row, open_table
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, first_few
 
 _COLUMNS = {
     "prompt": ("prompt", "context", "sentence", "text"),
@@ -82,9 +82,8 @@ def read_prompt_pairs(
     return [_parse(row, counterfactual_of) for row in islice(table, limit)], made
 
 
-def rows_in_words(rows: Sequence[int], most: int = 8) -> str:
-    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
-    return f"row{'s' if len(rows) > 1 else ''} {', '.join(map(str, rows[:most]))}{more}"
+def rows_in_words(rows: Sequence[int]) -> str:
+    return f"row{'s' if len(rows) > 1 else ''} {first_few(rows, 8)}"
 
 
 def _parse(row: Row, counterfactual_of: Callable[[str], str]) -> PromptPair:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, first_few
 from whatchanged.models.adapters import ADAPTER_CONFIG
 
 # Tensors that take no part in the predictions that are read.
@@ -26,13 +26,14 @@ _SHOWN = 3
 
 def require_all_tensors_used(source: str, unexpected: Iterable[str], *, has_language_head: bool) -> None:
     """`unexpected` are the tensors for which the model's class had no place."""
-    dropped = [name for name in unexpected if not _HARMLESS.search(name)]
+    dropped = [name for name in sorted(unexpected) if not _HARMLESS.search(name)]
     if not has_language_head:
         dropped = [name for name in dropped if not _LANGUAGE_HEAD.match(name)]
     if dropped:
         raise UserError(
-            f"{source} holds {len(dropped)} weights that its architecture has no place for: {_some(dropped)}. "
-            "Without them it is another model. Merge them into the usual weights, or correct its config.json."
+            f"{source} holds {len(dropped)} weights that its architecture has no place for: "
+            f"{first_few(dropped, _SHOWN)}. Without them it is another model. Merge them into the usual weights, or "
+            "correct its config.json."
         )
 
 
@@ -53,7 +54,8 @@ def unread_files(folder: Path, *, weights: bool, adapter: bool) -> list[str]:
         left = _without_first_match(left, *(kind.format(ending) for kind in kinds for ending in ("", shards)))
     inner = (file.parent.name for file in sorted(folder.glob(f"*/{ADAPTER_CONFIG}")))
     left += [f"{name}/" for name in inner if not name.startswith("checkpoint-")]
-    return [f"{folder} also holds {_some(left)}, which the scored model does not use."] if left else []
+    some = first_few(sorted(left), _SHOWN)
+    return [f"{folder} also holds {some}, which the scored model does not use."] if left else []
 
 
 def _without_first_match(names: list[str], *patterns: str) -> list[str]:
@@ -62,8 +64,3 @@ def _without_first_match(names: list[str], *patterns: str) -> list[str]:
         if len(rest := [name for name in names if not re.fullmatch(pattern, name)]) < len(names):
             return rest
     return names
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return ", ".join(sorted(names)[:_SHOWN]) + more

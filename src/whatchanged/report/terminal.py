@@ -11,6 +11,7 @@ from whatchanged.comparison.damage import COLLAPSE, doubt_of, is_collapsed
 from whatchanged.comparison.moves import INCONCLUSIVE
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.wording import direction_of, interval, number
+from whatchanged.errors import first_few
 from whatchanged.report.findings import find
 from whatchanged.report.lines import Line
 from whatchanged.report.table_layout import axis_of
@@ -163,8 +164,7 @@ def _notes(lines: Sequence[Line]) -> Iterator[str]:
     runs = [line for line in lines if line.folder]
     for note in dict.fromkeys(note for line in runs for note in line.run.notes):
         owners = [line.folder for line in runs if note in line.run.notes]
-        more = f" and {len(owners) - _NAMED_RUNS} more" if len(owners) > _NAMED_RUNS else ""
-        yield note if len(owners) == len(runs) else f"{note} [{', '.join(owners[:_NAMED_RUNS])}{more}]"
+        yield note if len(owners) == len(runs) else f"{note} [{first_few(owners, _NAMED_RUNS)}]"
 
 
 def _cell(line: Line, name: str, meaning: Meaning) -> str:
