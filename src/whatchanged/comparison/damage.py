@@ -1,4 +1,7 @@
-"""The two ways in which a model looks unbiased without being so: it is damaged, or it has forgotten gender."""
+"""The two ways in which a model looks unbiased without being so: it is damaged, or it has forgotten gender.
+
+A benchmark's guards show whether a model can do its task at all. One that only guesses has no gap either.
+"""
 
 from collections.abc import Iterator, Mapping
 
