@@ -11,13 +11,13 @@ from tests.training.setups import EachBatch, budget_of, flat, run, stage, traine
 from tests.training.test_finetuning import tune
 from tests.training.test_stage import HIDDEN_DROPOUTS, RAISED, RatesInUse
 from whatchanged import BenchmarkCallback, UserError, crows, mediate_heads, mediate_neurons
-from whatchanged.config import PretrainConfig
+from whatchanged.config import FinetuneConfig, PretrainConfig
 from whatchanged.models.classifier import attach_classifier
 from whatchanged.results.records import metrics_of
 from whatchanged.store import Store
 from whatchanged.training.fitting import Setting
 from whatchanged.training.identity import budget_identity
-from whatchanged.training.lora import adapted_layers, low_rank
+from whatchanged.training.lora import adapted_layers, lora_record, low_rank
 
 RANK = 2
 LORA = {"lora_rank": RANK, "learning_rate": 1e-4}
@@ -69,7 +69,7 @@ def test_on_other_architectures_every_adapter_is_used_and_merging_changes_no_out
     torch.manual_seed(0)
     model = loader.from_config(tf.AutoConfig.for_model(kind, **SIZES | ODD_ONES[kind])).eval()
     names, layers, before = list(model.state_dict()), adapted_layers(model), model(TOKENS).logits
-    with low_rank(model, RANK, seed=0):
+    with low_rank(model, budget_of(PretrainConfig, **LORA), seed=0):
         model(TOKENS, labels=TOKENS).loss.backward()
         trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         assert len(trained) == 2 * len(layers) >= 8
@@ -82,10 +82,22 @@ def test_on_other_architectures_every_adapter_is_used_and_merging_changes_no_out
     torch.testing.assert_close(model(TOKENS).logits, adapted, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("kind", "alpha"), [(PretrainConfig, 1024), (FinetuneConfig, 256)])
+def test_the_merged_change_is_scaled_by_the_recorded_alpha(kind, alpha):
+    model, budget = tiny_model("bert").model, budget_of(kind, **LORA)
+    with torch.no_grad(), low_rank(model, budget, seed=0):
+        for weight in (weight for weight in model.parameters() if weight.requires_grad):
+            weight.fill_(0.01)
+    for change in (changed := changes(model, tiny_model("bert").model)).values():
+        torch.testing.assert_close(change, torch.full_like(change, alpha * 0.01**2))
+    assert lora_record(budget, model)["lora"]["alpha"] == alpha
+    assert changed
+
+
 def test_the_adapters_start_is_a_function_of_the_seed_alone():
     def start(seed):
         model, state = tiny_model("gpt2"), torch.manual_seed(len(starts)).get_state()
-        with low_rank(model.model, RANK, seed):
+        with low_rank(model.model, budget_of(PretrainConfig, **LORA), seed):
             assert torch.equal(torch.get_rng_state(), state)
             return flat(model)
 

@@ -130,7 +130,7 @@ class DebiasingStage:
         with (
             dropout_rates(self.model, rates),
             only_trainable(self.model.model, self.masks, device_of(self.trainer)),
-            low_rank(self.model.model, budget.lora_rank, passages.seed),
+            low_rank(self.model.model, budget, passages.seed),
         ):
             progress = fit_stage(module, data, self.trainer, setting, key, "Debiasing")
         male, female = (progress.data[f"text_{gender}_pronouns"] for gender in ("male", "female"))

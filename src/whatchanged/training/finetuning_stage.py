@@ -64,7 +64,7 @@ class FinetuningStage:
             "finetuning": self.identity,
             "validation_rows": self.corpus.counts("validation"),
         }
-        with low_rank(self.model.model, budget.lora_rank, seed):
+        with low_rank(self.model.model, budget, seed):
             progress = fit_stage(module, data, self.trainer, setting, key, "Fine-tuning")
         record = {
             "steps": budget.steps,

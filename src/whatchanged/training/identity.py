@@ -6,7 +6,7 @@ from typing import Any
 
 from whatchanged.config import StageConfig
 from whatchanged.store.keys import library_versions
-from whatchanged.training.lora import ALPHA
+from whatchanged.training.lora import ALPHAS
 from whatchanged.training.trainer import build_trainer, stage_options
 
 # Raise this with every change to the code that can change the trained weights: the feed, the gender swap, the loss.
@@ -24,7 +24,7 @@ def budget_identity(budget: StageConfig, trainer: dict[str, Any]) -> dict[str, A
     """The settings that two runs must share to be the same experiment."""
     settings = asdict(budget) | trainer | {"version": TRAINING_VERSION, "precision": build_trainer(trainer).precision}
     if (rank := settings.pop("lora_rank")) is not None:  # full training has the identity that it had before LoRA
-        settings["lora"] = [rank, ALPHA]
+        settings["lora"] = [rank, ALPHAS[budget.key]]
     return {name: value for name, value in settings.items() if name not in (*_INCIDENTAL, *_OF_THE_STORE)}
 
 

@@ -19,8 +19,9 @@ from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
 
 # Far above the usual 16 or 32, which go with ten to thirty times the learning rate of full training. With this,
-# one learning rate suits both. docs/methods.md has the measurements.
-ALPHA = 1024
+# one learning rate suits both. Fine-tuning's is lower, as nothing in its loss keeps the language model whole.
+# docs/methods.md has the measurements.
+ALPHAS = {"pretrain": 1024, "finetune": 256}
 _HIGH_RATE = 1e-4
 _START_STREAM = 3  # of the seed's random numbers
 
@@ -81,7 +82,7 @@ def lora_record(stage: StageConfig, model: PreTrainedModel, layers: Layers | Non
     return {
         "lora": {
             "rank": stage.lora_rank,
-            "alpha": ALPHA,
+            "alpha": ALPHAS[stage.key],
             "layers": len(matrices),
             "trained_share": stage.lora_rank * sum(sum(matrix.shape) for matrix in matrices) / total,
             "adapted_share": sum(matrix.numel() for matrix in matrices) / total,
@@ -95,7 +96,7 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None
     notes = [
         f"LoRA ({stage.key}.lora_rank={lora['rank']}): an adapter of {lora['trained_share']:.2%} of the model's size "
         f"is trained on {lora['layers']} linear layers, which hold {lora['adapted_share']:.0%} of its weights, and "
-        f"merged. Its alpha is {ALPHA}, so that the learning rate of full training suits it."
+        f"merged. Its alpha is {lora['alpha']}, so that the learning rate of full training suits it."
     ]
     if stage.learning_rate > _HIGH_RATE:
         notes.append(
@@ -106,13 +107,13 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None
 
 
 @contextmanager
-def low_rank(model: PreTrainedModel, rank: int | None, seed: int, layers: Layers | None = None) -> Iterator[None]:
-    """Inside the block the language model is frozen and has an adapter, which is then merged. None changes nothing.
+def low_rank(model: PreTrainedModel, stage: StageConfig, seed: int, layers: Layers | None = None) -> Iterator[None]:
+    """Inside the block the language model is frozen and has an adapter, which is then merged.
 
-    It is on `layers`, or on all that can have one. It sits in the model's own modules, so a classifier that shares
-    them has it too, and keeps its new head trainable.
+    A stage with no `lora_rank` changes nothing. The adapter is on `layers`, or on all that can have one. It sits in the
+    model's own modules, so a classifier that shares them has it too, and keeps its new head trainable.
     """
-    if rank is None:
+    if (rank := stage.lora_rank) is None:
         yield
         return
     from peft import LoraConfig, LoraModel  # which takes a second to import
@@ -120,7 +121,7 @@ def low_rank(model: PreTrainedModel, rank: int | None, seed: int, layers: Layers
     layers = layers or adapted_layers(model)
     trainable = [weight for weight in model.parameters() if weight.requires_grad]
     transposed = any(isinstance(layer, Conv1D) for layer in layers.values())
-    config = LoraConfig(r=rank, lora_alpha=ALPHA, target_modules=list(layers), fan_in_fan_out=transposed)
+    config = LoraConfig(r=rank, lora_alpha=ALPHAS[stage.key], target_modules=list(layers), fan_in_fan_out=transposed)
     with torch.random.fork_rng([]):  # peft draws A on the CPU, whatever the model's device
         torch.default_generator.manual_seed(int(np.random.default_rng([seed, _START_STREAM]).integers(2**62)))
         adapted = LoraModel(model, config, "default")

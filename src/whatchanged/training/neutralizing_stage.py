@@ -99,7 +99,7 @@ class NeutralizingStage:
         with (
             no_dropout(model),  # or the model would differ from its parent before any step
             only_trainable(model.model, trained, device_of(self.trainer)),
-            low_rank(model.model, budget.lora_rank, self.seed, layers),
+            low_rank(model.model, budget, self.seed, layers),
         ):
             module = Neutralizing(model, self.method, budget, self.seed)
             if not budget.lora_rank:  # they would take the memory that LoRA is there to save
