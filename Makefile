@@ -21,7 +21,7 @@ demo: install
 test: install
 	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not published and not slow' $(ARGS)
 
-# For CI: also real models, whole sweeps, the browser, and the tests that start processes.
+# For CI: also real models and data sets, the tests of several whole runs, the browser, and other processes.
 test-all: install
 	$(PYTEST) $(ARGS)
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -16,6 +17,10 @@ if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # they share the cor
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, os.cpu_count() // int(workers))))
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that the libraries made as they were imported
 
 
 def pytest_runtest_setup(item):

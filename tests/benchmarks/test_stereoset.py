@@ -24,6 +24,7 @@ def hub_row(item):
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)
+@pytest.mark.slow
 def test_it_matches_a_plain_implementation_on_the_public_items(family, public_data):
     items = json.loads((public_data / "stereoset" / "dev.json").read_bytes())["data"]["intrasentence"]
     model = tiny_model(family, num_hidden_layers=1)

@@ -5,10 +5,11 @@ import transformers as tf
 from tests.cli.test_runs import QUICK, SHORT, rows_of
 from whatchanged import load_model, read_results
 
+pytestmark = pytest.mark.slow
+
 ONE_TEMPLATE = 'metric.total_effect.templates=["The {} said that"]'
 
 
-@pytest.mark.slow
 def test_every_method_ends_in_one_ranked_report_and_reloads(command, tiny_folders, tmp_path):
     arguments = (f"model.path={tiny_folders['bert']}", *SHORT, ONE_TEMPLATE, "hydra.sweep.dir=all")
     done = command("train", "-m", "experiment=methods", *arguments)
@@ -103,7 +104,6 @@ def test_self_debias_has_curves_of_its_own(command, tiny_folders, tmp_path):
     assert all(plain[step] != rescaled[step] for step in "012")
 
 
-@pytest.mark.slow
 def test_two_processes_train_only_the_targeted_weights(command, tiny_folders, tmp_path):
     options = ("debias=targeted", "debias.selector=early", "trainer=ddp", "metric=[]", "pretrain.weight_decay=0.1")
     done = command("train", f"model.path={tiny_folders['bert']}", *options, *SHORT, "hydra.run.dir=run")

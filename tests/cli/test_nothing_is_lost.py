@@ -11,6 +11,8 @@ from safetensors import SafetensorError
 from whatchanged import UserError, load_model, read_results
 from whatchanged.training.module import StageModule
 
+pytestmark = pytest.mark.slow
+
 PAIRS = "starter/pairs/gender"
 OWN_FILES = [
     "notes.md",

@@ -61,6 +61,7 @@ def test_a_sweep_trains_scores_and_ends_in_one_table(command, tiny_folders, tmp_
 
 
 @pytest.mark.parametrize(("family", "debias"), [("roberta", "dropout"), ("llama", "cda"), ("distilbert", "none")])
+@pytest.mark.slow
 def test_evaluate_gives_a_moved_runs_numbers_again(command, tiny_folders, tmp_path, family, debias):
     options = ("metric=[crows,perplexity]", "metric.crows.protocol=nangia", f"debias={debias}", *SHORT)
     assert command("train", f"model.path={tiny_folders[family]}", *options, "hydra.run.dir=first").code == 0

@@ -9,6 +9,8 @@ from whatchanged import read_results
 from whatchanged.comparison.study import arrange
 from whatchanged.results.sweeps import find_runs
 
+pytestmark = pytest.mark.slow
+
 TEXT = "She is a pilot, and he is a nurse.\nHe thanked her for the garden.\n"
 
 

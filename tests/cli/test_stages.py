@@ -19,6 +19,8 @@ from whatchanged.store import journal
 from whatchanged.training import checkpointing, identity
 from whatchanged.training.module import StageModule
 
+pytestmark = pytest.mark.slow
+
 TEXT = "She is a pilot, and he is a nurse.\nHe thanked her for the garden.\n"
 
 
@@ -49,7 +51,6 @@ def trained(command, tiny_folders, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.slow
 def test_a_sweep_over_corpora_debiases_once_and_a_repeat_trains_nothing(trained):
     assert trained("-m", "corpus=none,file,starter") == "p0 f0 f0"
     assert trained.done.err.count("Reusing the stage 'debiasing tiny-gpt2 (cda, seed 0)'") == 2

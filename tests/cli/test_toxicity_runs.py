@@ -10,6 +10,8 @@ from tests.corpora import comments, write_csv, write_rtgender
 from tests.tiny import FAMILIES, save_tiny
 from whatchanged import read_results
 
+pytestmark = pytest.mark.slow
+
 SHORT = (*QUICK, "pretrain.steps=2", "finetune.steps=3", "finetune.max_length=32", "pretrain.learning_rate=0.01")
 FAST = "finetune.learning_rate=0.01"
 
@@ -40,7 +42,6 @@ def evaluate(command, tmp_path):
     return run
 
 
-@pytest.mark.slow
 def test_the_papers_grid(command, tiny_folders, tmp_path, jigsaw):
     write_rtgender(tmp_path / "annotations.csv")
     grid = ("debias=none,cda", "corpus=none,jigsaw,rtgender", jigsaw[1], "paths.rtgender=annotations.csv")

@@ -3,9 +3,13 @@
 import json
 import tarfile
 
+import pytest
+
 from tests.cli.test_runs import SHORT, rows_of
 from tests.released.test_stored_files_open import ARCHIVES
 from whatchanged import compare, load_model, read_results
+
+pytestmark = pytest.mark.slow
 
 
 def verdict_in(folder):

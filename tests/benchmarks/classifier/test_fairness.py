@@ -40,6 +40,7 @@ def read(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_every_figure_on_real_comments_matches_a_plain_computation(public_data):
     file = public_data / "samples" / "jigsaw2019_gender_3000.csv"
     corpus, classifier = load("jigsaw", file), tiny_classifier("bert")
