@@ -1,22 +1,20 @@
 """The screened study against attribution patching with hooks, a template's prompts to a batch.
 
 All sides compute both effects of every neuron for every prompt, and must agree. Our exact check is timed apart.
-The limit is the time of our matrix products alone, at the rate that the device reaches on one large product.
+The limit is the time of our matrix products alone, at the rate that the device reaches on large products.
 """
 
 import argparse
 import resource
 import sys
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.mediation_speed import BATCH_SIZE, STOCK, TUNED, two_logits
+from benchmarks.mediation_speed import BATCH_SIZE, STOCK, TUNED, matrix_multiply_rate, operations, two_logits
 from benchmarks.tables import print_table
-from benchmarks.timing import DEVICE, ON_CPU, load, timed
+from benchmarks.timing import ON_CPU, load, timed
 from tests import plain_mediation as plain
 from whatchanged.benchmarks.prompts import build_prompts
 from whatchanged.mediation.neuron_checks import check_screening, joint_effects, sample_prompts
@@ -24,7 +22,6 @@ from whatchanged.mediation.neuron_effects import NeuronEngine
 from whatchanged.mediation.neuron_screening import screened_means
 
 CHECKED_PROMPTS = 32
-LARGE = 2048 if ON_CPU else 8192  # the side of a matrix
 
 
 def peak_gigabytes() -> float:
@@ -32,13 +29,6 @@ def peak_gigabytes() -> float:
     if not ON_CPU:
         return torch.accelerator.max_memory_allocated() / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
-def least_seconds(work: Callable[[], object]) -> float:
-    with FlopCounterMode(display=False) as counter:
-        work()
-    matrix = torch.randn(LARGE, LARGE, device=DEVICE)
-    return counter.get_total_flops() / (2 * LARGE**3) * min(timed(lambda: matrix @ matrix)[0] for _ in range(10))
 
 
 def compare(name: str) -> list[list[str]]:
@@ -54,7 +44,7 @@ def compare(name: str) -> list[list[str]]:
         rows = [
             [name, f"ours, with a peak of {peak_gigabytes():.1f} GB", f"{ours:.2f}", ""],
             ["", f"our exact check, with Pearson {pearson:.4f}", f"{checking:.2f}", ""],
-            ["", "the float32 limit", f"{least_seconds(screen):.2f}", ""],
+            ["", "the float32 limit", f"{operations(screen) / matrix_multiply_rate():.2f}", ""],
         ]
         for side, log_ratio in {STOCK: None, TUNED: partial(two_logits, model, prompts.he, prompts.she)}.items():
             seconds, (indirect, direct) = timed(partial(plain.attribution_effects, model, prompts, log_ratio))
