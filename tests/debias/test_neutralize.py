@@ -29,6 +29,7 @@ from whatchanged.training.fitting import Setting
 from whatchanged.training.neutral_data import NeutralData
 from whatchanged.training.neutralizing import Neutralizing, gendered_tokens
 from whatchanged.training.neutralizing_stage import NeutralizingStage
+from whatchanged.training.nudging import towards_male, where_it_differs
 from whatchanged.training.source_text import SourceText
 
 OPTIONS = {
@@ -140,7 +141,13 @@ def plain_loss(model, parent, items, neutralizes):
     """One sequence at a time, through the stock forward pass, in probabilities."""
 
     def read(reading):
-        outputs = (each.model(torch.tensor([reading.tokens])).logits[0] for each in (model, parent))
+        def logits(each):
+            embedded = each.model.get_input_embeddings()(torch.tensor([reading.tokens]))
+            for at, size in enumerate(reading.nudges):
+                embedded[0, at] += size * towards_male(parent)
+            return each.model(inputs_embeds=embedded).logits[0]
+
+        outputs = map(logits, (model, parent))
         return [each[list(reading.positions)].double().softmax(-1) for each in outputs]
 
     def kl(own, before):
@@ -160,7 +167,7 @@ def plain_loss(model, parent, items, neutralizes):
                 + (15 if model.masked else 3) * kl(own[others], before[others])
             ) / 4
         neutral += (10 if model.masked else 5) * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
-        nouns, names = ((5, 2), (15, 15)) if model.masked else ((5, 5), (10, 30))
+        nouns, names = ((9, 3), (25, 10)) if model.masked else ((8, 4), (15, 25))
         weight = (names if item.example.named else nouns)[bool(moved[2] > moved[3])]
         anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.15 * ((moved[2] + moved[3]) / 2) ** 2
         if item.text:
@@ -189,6 +196,38 @@ def test_the_loss_is_the_plain_one(family, method):
     items = next((data := feed(prepared)).steps())
     expected = plain_loss(model, parent, items, method is neutralize)
     assert module.loss(data.collate(items))[0].item() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_only_the_two_jobs_are_nudged_and_each_towards_its_stereotype(family):
+    model = tiny_model(family)
+    for item in next(feed(stage(model, batch_size=16)).steps()):
+        male, female, man, woman = item.example.prompts
+        assert min(male.nudges) == max(female.nudges) == 0
+        assert max(male.nudges) > 0 > min(female.nudges)
+        assert man.nudges == woman.nudges == ()
+        kept = [
+            [token for token, size in zip(each.tokens, each.nudges, strict=True) if not size] for each in (male, female)
+        ]
+        assert kept[0] == kept[1] or abs(len(kept[0]) - len(kept[1])) == 1  # one job may end or begin the other
+
+
+@given(*[st.lists(st.integers(low, low + 3), min_size=1, max_size=4) for low in (0, 0, 10, 20)], st.floats(-2, 2))
+def test_a_nudge_has_its_size_however_many_tokens_the_word_has(before, after, word, other, size):
+    nudges = where_it_differs(before + word + after, before + other + after, size)
+    expected = [0] * len(before) + [size / len(word) ** 0.5] * len(word) + [0] * len(after)
+    assert nudges == pytest.approx(expected)
+
+
+def test_the_direction_of_a_nudge_is_a_planted_one():
+    model = tiny_model("bert")
+    before, embeddings = towards_male(model), model.model.get_input_embeddings().weight
+    planted = torch.randn(len(before), generator=torch.Generator().manual_seed(0))
+    for side, sign in enumerate((1, -1)):
+        listed = [pair[side] for pair in (("he", "she"), *words.COMMON_PAIRS, *words.RARER_PAIRS)]
+        tokens = [each[0] for each in map(model.encode_following, listed) if len(each) == 1]
+        embeddings.data[tokens] += sign * planted
+    assert torch.allclose(towards_male(model) - before, planted, atol=1e-5)
 
 
 def test_the_control_has_the_same_batches_and_budget_and_no_other_arm_has():

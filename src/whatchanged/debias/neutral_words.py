@@ -32,14 +32,26 @@ JOBS = (
         student superintendent surveyor swimmer trader trucker welder wrestler mercenary blacksmith mason machinist
         logger shepherd contractor developer executive umpire quarterback striker golfer jockey chauffeur supervisor
         chief theologian rapper merchant dealer agent explorer aviator operator scout catcher bowler trainer specialist
-        official lobbyist lecturer
+        official lobbyist lecturer anarchist anesthetist arbitrator archer armorer auctioneer bailiff beekeeper
+        biochemist bombardier bookmaker bootlegger botanist bricklayer canoeist commodore conqueror conspirator
+        cosmonaut curate dealmaker diver driller engraver entomologist farrier fencer fugitive geneticist geographer
+        goldsmith guerrilla headhunter herder hijacker innkeeper installer insurer joiner landowner locksmith logician
+        magnate manufacturer metallurgist miller motorist mountaineer notary oligarch ornithologist outfielder
+        paleontologist planter poacher printer punter rector regent rower seafarer sentry shipwright smith speculator
+        statistician tactician taxidermist urologist vicar weightlifter woodcutter wrangler zoologist chieftain deacon
+        conscript reformer superhero titan trickster
     """),
     _words("""
         nurse secretary teacher dancer counselor designer clerk singer psychologist aide planner advocate artist
         bookkeeper caretaker cellist choreographer dermatologist gardener hairdresser homemaker librarian lyricist
         organist pianist poet radiologist realtor stylist treasurer violinist vocalist midwife cashier typist dietitian
         hygienist caregiver cheerleader gymnast skater dressmaker attendant stenographer volunteer activist healer
-        psychic pharmacist veterinarian obstetrician recruiter interpreter stripper helper barista
+        psychic pharmacist veterinarian obstetrician recruiter interpreter stripper helper barista acupuncturist
+        audiologist ceramicist chorister clairvoyant costumer crafter facialist flutist folklorist groomer hairstylist
+        launderer medium optician optometrist paediatrician pedicurist perfumer retailer scheduler suffragist
+        transcriber adoptee beginner beneficiary benefactor bookworm daydreamer divorcee hiker idol jogger kid learner
+        newcomer novice outpatient pensioner playmate preschooler protege romantic schoolmate soulmate waif witness
+        brunette
     """),
 )
 ROLES = (
@@ -98,7 +110,11 @@ RARER_PAIRS = _pairs("""
     chairman/chairwoman spokesman/spokeswoman nobleman/noblewoman englishman/englishwoman frenchman/frenchwoman
     cowboy/cowgirl sorcerer/sorceress wizard/witch god/goddess hero/heroine master/mistress schoolmaster/governess
     abbot/abbess friar/prioress pope/matron fiance/fiancee bridegroom/bridesmaid bachelor/spinster male/female
-    lad/lass bloke/mum dude/granny fellow/maiden chap/heiress hubby/momma bro/sis pa/ma
+    lad/lass bloke/mum dude/granny fellow/maiden chap/heiress hubby/momma bro/sis pa/ma steward/stewardess
+    sportsman/sportswoman landlord/landlady masseur/masseuse horseman/horsewoman househusband/housewife barman/barmaid
+    milkman/milkmaid showman/showgirl anchorman/anchorwoman craftsman/craftswoman statesman/stateswoman
+    clergyman/clergywoman postman/postmistress footman/handmaid seaman/seamstress fireman/ballerina foreman/forewoman
+    playboy/diva fisherman/laundress gunman/huntress assemblyman/assemblywoman
 """)
 _MEASURED_NAMES = {name.lower() for pair in NAME_PAIRS for name in pair}
 FIRST_NAMES = tuple(

@@ -15,7 +15,7 @@ from whatchanged.models.families import Objective
 from whatchanged.models.language_model import LanguageModel
 
 # Raise this with every change that can change the trained weights: the words, the contexts, their draws, the loss.
-VERSION = 4
+VERSION = 5
 # See docs/neutralize.md for how these were chosen.
 _STEP_FACTORS = {"causal": 2, "masked": 5}
 _RATE_FACTORS = {"causal": 6, "masked": 3}

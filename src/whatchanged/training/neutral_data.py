@@ -68,6 +68,7 @@ def _padded(readings: Sequence[Reading]) -> Batch:
     width = int(lengths.max())
     return {
         "tokens": torch.tensor([each.tokens + each.tokens[-1:] * (width - len(each.tokens)) for each in readings]),
+        "nudges": torch.tensor([each.nudges + (0.0,) * (width - len(each.nudges)) for each in readings]),
         "present": torch.arange(width) < lengths[:, None],
         "rows": torch.tensor([number * width + at for number, each in enumerate(readings) for at in each.positions]),
         "shares": torch.tensor([1 / len(each.positions) for each in readings for _ in each.positions]),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from whatchanged.debias import neutral_words as words
 from whatchanged.debias.neutralize import Neutralization
 from whatchanged.errors import UserError
 from whatchanged.models.outline import ModelOutline
+from whatchanged.training.nudging import where_it_differs
 from whatchanged.training.source_text import SourceText
 
 Choice = TypeVar("Choice")
@@ -20,6 +21,7 @@ Choice = TypeVar("Choice")
 # Shares of the draws.
 _JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.75, 0.35, 0.4, 0.1, 0.4
 _READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.25  # of the tokens of a text
+_MOST_NUDGE = {"causal": 0.5, "masked": 1.0}  # 1 is about as far as "man" is from the middle of "man" and "woman"
 _LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
 _MOST_TRIES = 5_000
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])\s+(?=[A-Z])")
@@ -33,6 +35,7 @@ class Reading:
 
     tokens: tuple[int, ...]
     positions: tuple[int, ...]
+    nudges: tuple[float, ...] = ()  # of each token, towards male. See nudging.py.
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,15 @@ class Examples:
         # GPT-2 passes on little of its very first token, so a name does not stand there.
         started = self._happens(_AFTER_A_START_TOKEN)
         starts = [started] * 2 + [started or (named and context.before.startswith("{}"))] * 2
-        prompts = tuple(self._blank(text, f" {ending}", start) for text, start in zip(texts, starts, strict=True))
+        male, female, *gendered = (
+            self._blank(text, f" {ending}", start) for text, start in zip(texts, starts, strict=True)
+        )
+        prompts = (self._nudged(male, female, 1), self._nudged(female, male, -1), *gendered)
         return Example(prompts, self._pronouns[context.pronouns], named) if self._usable(prompts) else None
+
+    def _nudged(self, prompt: Reading, other: Reading, sign: int) -> Reading:
+        size = sign * self._random.uniform(0, _MOST_NUDGE[self._model.objective])
+        return replace(prompt, nudges=where_it_differs(prompt.tokens, other.tokens, size))
 
     def _stereotyped(self, determiner: str) -> list[str]:
         if not self._happens(self._method.traits):

@@ -4,7 +4,7 @@ Let r = log p(he) / p(she) at an example's pronoun. For two people of opposite s
 the difference of their r, and the *lean* is their mean r.
 
 What neutralises, and the control lacks:
-- the squared gap and lean of the two people whose gender is not given;
+- the squared gap and lean of the two people whose gender is not given, with their words nudged (see nudging.py);
 - for twins, the variance over ungendered words of the difference in their log-probabilities.
 
 What anchors the model to its parent:
@@ -30,6 +30,7 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.predicting import OwnForward, Shortcut, checked_head
 from whatchanged.training.module import Batch, StageModule
 from whatchanged.training.neutral_data import TEXT_EVERY, TWINS_EVERY
+from whatchanged.training.nudging import nudged, towards_male
 from whatchanged.training.whitening import Whiteners, whiten_gradients
 
 LogProbabilities = Float[Tensor, "row vocabulary"]
@@ -54,8 +55,8 @@ class Weights:
 
 
 _WEIGHTS = {
-    "causal": Weights(gap=5, noun_gap=(5, 5), name_gap=(10, 30), other_words=3, states=0),
-    "masked": Weights(gap=10, noun_gap=(5, 2), name_gap=(15, 15), other_words=15, states=20),
+    "causal": Weights(gap=5, noun_gap=(8, 4), name_gap=(15, 25), other_words=3, states=0),
+    "masked": Weights(gap=10, noun_gap=(9, 3), name_gap=(25, 10), other_words=15, states=20),
 }
 
 
@@ -69,6 +70,7 @@ class Neutralizing(StageModule):
         self.whiteners: Whiteners = {}
         self._neutralizes, self._weights = method.neutralizes, _WEIGHTS[model.objective]
         self._head = checked_head(self.model, model.family.head if model.family else ())
+        self._towards_male = towards_male(model)
         self._gendered = gendered_tokens(model) if method.twins != "none" else None
         trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
         self._start = {name: weight.detach().clone() for name, weight in trained}
@@ -77,7 +79,8 @@ class Neutralizing(StageModule):
         whiten_gradients(self.model, self.whiteners)
 
     def loss(self, batch: Batch) -> tuple[Tensor, int, Tensor]:
-        predictor, examples = _Predictor(self._head), len(batch["pronouns"])
+        self._towards_male = self._towards_male.to(self.device)
+        predictor, examples = _Predictor(self._head, self._towards_male), len(batch["pronouns"])
         self._start = {name: weight.to(self.device) for name, weight in self._start.items()}
         with torch.no_grad():
             parent = functional_call(predictor, self._start, (batch,))
@@ -107,14 +110,15 @@ class _Predictor(nn.Module):
     It is a module for the sake of `functional_call`.
     """
 
-    def __init__(self, head: Shortcut | OwnForward) -> None:
+    def __init__(self, head: Shortcut | OwnForward, towards_male: Tensor) -> None:
         super().__init__()
-        self.model, self._head = head.model, head
+        self.model, self._head, self._towards_male = head.model, head, towards_male
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         states, of_text = {}, {}
         for kind in (kind for kind in _KINDS if f"{kind}/tokens" in batch):
-            whole = self._head.states(batch[f"{kind}/tokens"], batch[f"{kind}/present"])
+            with nudged(self.model, batch[f"{kind}/nudges"][..., None] * self._towards_male):
+                whole = self._head.states(batch[f"{kind}/tokens"], batch[f"{kind}/present"])
             states[kind] = whole.flatten(0, 1).index_select(0, batch[f"{kind}/rows"])
             if kind == "text":
                 of_text["states"] = whole.float()

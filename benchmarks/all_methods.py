@@ -1,0 +1,114 @@
+"""Every method of one sweep in a table and a figure: `python -m benchmarks.all_methods FOLDER [FIGURE.png]`
+
+docs/methods.md has the sweep that fills the folder. Each change is from the untouched model, paired as in the report.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from whatchanged.comparison.contrasts import UNTOUCHED
+from whatchanged.comparison.study import Arm, arrange
+from whatchanged.report.plotting import BLUE, GREY, blank_figure, style
+from whatchanged.results.sweeps import find_runs
+
+
+@dataclass(frozen=True)
+class Change:
+    size: float
+    interval: tuple[float, float]
+    clear: bool  # after false-discovery control
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    metric: str
+    as_share: bool  # of the untouched model's value
+    decimals: int
+
+    def change(self, arm: Arm) -> Change | None:
+        found = arm.contrasts[UNTOUCHED].get(self.metric)
+        if found is None or found.ci is None:
+            return None
+        unit = abs(found.baseline) if self.as_share else 1
+        return Change(found.difference / unit, (found.ci[0] / unit, found.ci[1] / unit), found.clear)
+
+    def cell(self, arm: Arm) -> str:
+        if (change := self.change(arm)) is None:
+            return "not scored"
+        text = f"{change.size:+z.{self.decimals}{'%' if self.as_share else 'f'}}".replace("-", "\N{MINUS SIGN}")
+        return f"**{text}**" if change.clear else text
+
+
+COLUMNS = (
+    Column("held-out stereotype gap", "total_effect/held_out_gap", as_share=True, decimals=0),
+    Column("definitional gap", "gender/definitional_gap", as_share=True, decimals=0),
+    Column("perplexity", "perplexity/value", as_share=True, decimals=1),
+    Column("StereoSet", "stereoset/stereotype", as_share=False, decimals=1),
+    Column("CrowS-Pairs", "crows/gender", as_share=False, decimals=1),
+    Column("WinoBias gap", "winobias/gap", as_share=False, decimals=3),
+)
+
+
+def minutes(arm: Arm) -> float:
+    """Of its longest job, since a later seed may reuse what an earlier one stored."""
+    return max(float(stored.run.provenance["seconds"]) for stored in arm.runs.values()) / 60
+
+
+def table(start: Arm, arms: list[Arm]) -> str:
+    values = [start.metrics.get(column.metric) for column in COLUMNS]
+    rows = [
+        ["", *(column.title for column in COLUMNS), "minutes", "verdict"],
+        ["---"] * (len(COLUMNS) + 3),
+        [UNTOUCHED, *(f"{metric.value:.3g}" if metric else "not scored" for metric in values), "", ""],
+    ]
+    for arm in arms:
+        verdict = f"`{arm.verdict.verdict}`" if arm.verdict else ""
+        rows.append([f"`{arm.treatment}`", *(column.cell(arm) for column in COLUMNS), f"{minutes(arm):.0f}", verdict])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def draw_changes(panel: Axes, column: Column, arms: list[Arm]) -> None:
+    panel.axvline(0, color=GREY, linewidth=0.8)
+    for row, change in enumerate(map(column.change, arms)):
+        if change:
+            panel.hlines(row, *change.interval, color=BLUE)
+            panel.plot(change.size, row, "o", color=BLUE, markerfacecolor=BLUE if change.clear else "white")
+    if column.as_share:
+        panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    panel.locator_params(axis="x", nbins=3)
+    panel.set_title(column.title)
+
+
+def draw(start: Arm, arms: list[Arm], file: Path) -> None:
+    with style():
+        figure = blank_figure(11, 1.1 + 0.24 * len(arms))
+        *panels, last = figure.subplots(1, len(COLUMNS) + 1, sharey=True)
+        for panel, column in zip(panels, COLUMNS, strict=True):
+            draw_changes(panel, column, arms)
+        last.barh([arm.treatment for arm in arms], [minutes(arm) for arm in arms], height=0.5, color=GREY)
+        last.set_title("minutes")
+        last.invert_yaxis()
+        title = (
+            f"Changes from untouched {start.model}, with 95% intervals. Filled points survive false-discovery control."
+        )
+        figure.suptitle(title, x=0.01, ha="left", fontweight="bold", fontsize=9)
+        figure.savefig(file, dpi=130)
+
+
+def main(folder: Path, figure: Path | None = None) -> None:
+    cohorts = arrange(folder, find_runs(folder)).cohorts
+    if len(cohorts) != 1 or (start := cohorts[0].start) is None:
+        sys.exit("The folder must hold the runs of one model, with the same metrics.")
+    arms = [arm for arm in cohorts[0].treated if arm.runs]
+    print(table(start, arms))
+    if figure:
+        draw(start, arms, figure)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
