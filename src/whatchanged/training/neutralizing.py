@@ -43,8 +43,8 @@ _LEAN, _TWINS, _KEPT_LEAN, _MASS, _TEXT, _KEPT_TWINS = 0.3, 10.0, 0.15, 5.0, 40.
 class Weights:
     """The weights that depend on the kind of model.
 
-    The gaps of words that training never sees drift: those of a masked model's nouns down, and those of a causal
-    model's names up. So `noun_gap` and `name_gap` have one weight for shrinking, and then one for growing.
+    Neutralising pulls every gap down, most of all those of words that training never sees. So `noun_gap` and
+    `name_gap` have one weight for shrinking, and then one for growing.
     """
 
     gap: float
@@ -55,7 +55,7 @@ class Weights:
 
 
 _WEIGHTS = {
-    "causal": Weights(gap=5, noun_gap=(8, 4), name_gap=(15, 25), other_words=3, states=0),
+    "causal": Weights(gap=5, noun_gap=(18, 2), name_gap=(18, 18), other_words=3, states=0),
     "masked": Weights(gap=10, noun_gap=(9, 3), name_gap=(25, 10), other_words=15, states=20),
 }
 
@@ -68,6 +68,8 @@ class Neutralizing(StageModule):
     def __init__(self, model: LanguageModel, method: Neutralization, config: PretrainConfig, seed: int) -> None:
         super().__init__(model.model, config, seed)
         self.whiteners: Whiteners = {}
+        # The last steps settle the size of all gaps. A causal model takes fewer, so more of its steps are small ones.
+        self.decay_power = 1 if model.masked else 2
         self._neutralizes, self._weights = method.neutralizes, _WEIGHTS[model.objective]
         self._head = checked_head(self.model, model.family.head if model.family else ())
         self._towards_male = towards_male(model)
