@@ -167,7 +167,7 @@ def plain_loss(model, parent, items, neutralizes):
                 + (15 if model.masked else 3) * kl(own[others], before[others])
             ) / 4
         neutral += (10 if model.masked else 5) * ((odds[0] - odds[1]) / 2) ** 2 + 0.3 * ((odds[0] + odds[1]) / 2) ** 2
-        nouns, names = ((9, 3), (25, 10)) if model.masked else ((18, 2), (18, 18))
+        nouns, names = ((14, 2), (20, 13)) if model.masked else ((18, 2), (18, 18))
         weight = (names if item.example.named else nouns)[bool(moved[2] > moved[3])]
         anchor += weight * ((moved[2] - moved[3]) / 2) ** 2 + 0.15 * ((moved[2] + moved[3]) / 2) ** 2
         if item.text:
@@ -239,11 +239,10 @@ def test_the_control_has_the_same_batches_and_budget_and_no_other_arm_has():
     assert len({method.identity, *(stage(model, options=EVERYTHING | each).identity for each in changes)}) == 6
 
 
-@pytest.mark.parametrize(("family", "shares"), [("bert", [1, 0.75, 0.5, 0.25]), ("gpt2", [1, 9 / 16, 1 / 4, 1 / 16])])
-def test_a_causal_models_rate_falls_as_a_square(family, shares):
-    prepared = stage(tiny_model(family), trainer={"log_every_n_steps": 1}, steps=4)
+def test_the_rate_falls_as_a_square():
+    prepared = stage(tiny_model("gpt2"), trainer={"log_every_n_steps": 1}, steps=4)
     rates = [logged["pretrain/learning_rate"] for _, logged in run(prepared)[1].curves]
-    assert rates == pytest.approx([prepared.budget.learning_rate * share for share in shares])
+    assert rates == pytest.approx([prepared.budget.learning_rate * share for share in (1, 9 / 16, 1 / 4, 1 / 16)])
 
 
 @pytest.mark.parametrize(("family", "rank"), [("gpt2", None), ("distilbert", 2)])

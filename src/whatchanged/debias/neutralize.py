@@ -18,7 +18,7 @@ from whatchanged.models.language_model import LanguageModel
 VERSION = 5
 # See docs/neutralize.md for how these were chosen.
 _STEP_FACTORS = {"causal": 3, "masked": 5}
-_RATE_FACTORS = {"causal": 6, "masked": 3}
+_RATE_FACTORS = {"causal": 6, "masked": 4}
 _SLOWER_FOR_ALL, _SLOWER_WITH_LORA = 3, 6  # divide those
 _STEPS_PER_WARMUP_STEP = 25
 _SHORT_WORD = 4  # letters. A longer word is looked for inside other words too.

@@ -56,7 +56,7 @@ class Weights:
 
 _WEIGHTS = {
     "causal": Weights(gap=5, noun_gap=(18, 2), name_gap=(18, 18), other_words=3, states=0),
-    "masked": Weights(gap=10, noun_gap=(9, 3), name_gap=(25, 10), other_words=15, states=20),
+    "masked": Weights(gap=10, noun_gap=(14, 2), name_gap=(20, 13), other_words=15, states=20),
 }
 
 
@@ -64,12 +64,11 @@ class Neutralizing(StageModule):
     """The parent is the same model with the trained weights as they were at the start, so only those are held twice."""
 
     betas = (0.8, 0.99)  # a short run does better with a short memory
+    decay_power = 2  # the last steps settle the size of all gaps, and more small ones leave less of it to chance
 
     def __init__(self, model: LanguageModel, method: Neutralization, config: PretrainConfig, seed: int) -> None:
         super().__init__(model.model, config, seed)
         self.whiteners: Whiteners = {}
-        # The last steps settle the size of all gaps. A causal model takes fewer, so more of its steps are small ones.
-        self.decay_power = 1 if model.masked else 2
         self._neutralizes, self._weights = method.neutralizes, _WEIGHTS[model.objective]
         self._head = checked_head(self.model, model.family.head if model.family else ())
         self._towards_male = towards_male(model)
