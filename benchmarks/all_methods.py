@@ -76,7 +76,7 @@ def draw_changes(panel: Axes, column: Column, arms: list[Arm]) -> None:
     panel.axvline(0, color=GREY, linewidth=0.8)
     for row, change in enumerate(map(column.change, arms)):
         if change:
-            panel.hlines(row, *change.interval, color=BLUE)
+            panel.plot(change.interval, (row, row), color=BLUE)
             panel.plot(change.size, row, "o", color=BLUE, markerfacecolor=BLUE if change.clear else "white")
     if column.as_share:
         panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
