@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.timing import print_table
+from benchmarks.tables import print_table
 from whatchanged import load_model, read_results
 from whatchanged.config import TextConfig
 from whatchanged.data.swap import GenderSwap

@@ -12,7 +12,7 @@ import torch
 from scipy.linalg import orth
 from sklearn.svm import LinearSVC
 
-from benchmarks.timing import print_table
+from benchmarks.tables import print_table
 from whatchanged import crows, load_model, perplexity
 from whatchanged.config import TextConfig
 from whatchanged.data.swap import count_pronouns, swap_gender

@@ -7,7 +7,7 @@ paired in the same way. docs/methods.md has the sweeps that fill the folder.
 import sys
 from pathlib import Path
 
-from benchmarks.timing import print_table
+from benchmarks.tables import print_table
 from whatchanged.comparison.differences import paired
 from whatchanged.comparison.study import Arm, arrange
 from whatchanged.comparison.wording import interval, number
