@@ -4,50 +4,21 @@ docs/methods.md has the sweep that fills the folder. Each change is from the unt
 """
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from benchmarks.columns import DEFINITIONAL_GAP, HELD_OUT_GAP, PERPLEXITY, Column, only_cohort
+from benchmarks.tables import markdown
 from whatchanged.comparison.contrasts import UNTOUCHED
-from whatchanged.comparison.study import Arm, arrange
+from whatchanged.comparison.study import Arm
 from whatchanged.report.plotting import BLUE, GREY, blank_figure, style
-from whatchanged.results.sweeps import find_runs
-
-
-@dataclass(frozen=True)
-class Change:
-    size: float
-    interval: tuple[float, float]
-    clear: bool  # after false-discovery control
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    metric: str
-    as_share: bool  # of the untouched model's value
-    decimals: int
-
-    def change(self, arm: Arm) -> Change | None:
-        found = arm.contrasts[UNTOUCHED].get(self.metric)
-        if found is None or found.ci is None:
-            return None
-        unit = abs(found.baseline) if self.as_share else 1
-        return Change(found.difference / unit, (found.ci[0] / unit, found.ci[1] / unit), found.clear)
-
-    def cell(self, arm: Arm) -> str:
-        if (change := self.change(arm)) is None:
-            return "not scored"
-        text = f"{change.size:+z.{self.decimals}{'%' if self.as_share else 'f'}}".replace("-", "\N{MINUS SIGN}")
-        return f"**{text}**" if change.clear else text
-
 
 COLUMNS = (
-    Column("held-out stereotype gap", "total_effect/held_out_gap", as_share=True, decimals=0),
-    Column("definitional gap", "gender/definitional_gap", as_share=True, decimals=0),
-    Column("perplexity", "perplexity/value", as_share=True, decimals=1),
+    HELD_OUT_GAP,
+    DEFINITIONAL_GAP,
+    PERPLEXITY,
     Column("StereoSet", "stereoset/stereotype", as_share=False, decimals=1),
     Column("CrowS-Pairs", "crows/gender", as_share=False, decimals=1),
     Column("WinoBias gap", "winobias/gap", as_share=False, decimals=3),
@@ -60,16 +31,11 @@ def minutes(arm: Arm) -> float:
 
 
 def table(start: Arm, arms: list[Arm]) -> str:
-    values = [start.metrics.get(column.metric) for column in COLUMNS]
-    rows = [
-        ["", *(column.title for column in COLUMNS), "minutes", "verdict"],
-        ["---"] * (len(COLUMNS) + 3),
-        [UNTOUCHED, *(f"{metric.value:.3g}" if metric else "not scored" for metric in values), "", ""],
-    ]
+    rows = [[UNTOUCHED, *(column.value(start) for column in COLUMNS), "", ""]]
     for arm in arms:
         verdict = f"`{arm.verdict.verdict}`" if arm.verdict else ""
         rows.append([f"`{arm.treatment}`", *(column.cell(arm) for column in COLUMNS), f"{minutes(arm):.0f}", verdict])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(["", *(column.title for column in COLUMNS), "minutes", "verdict"], rows)
 
 
 def draw_changes(panel: Axes, column: Column, arms: list[Arm]) -> None:
@@ -101,10 +67,7 @@ def draw(start: Arm, arms: list[Arm], file: Path) -> None:
 
 
 def main(folder: Path, figure: Path | None = None) -> None:
-    cohorts = arrange(folder, find_runs(folder)).cohorts
-    if len(cohorts) != 1 or (start := cohorts[0].start) is None:
-        sys.exit("The folder must hold the runs of one model, with the same metrics.")
-    arms = [arm for arm in cohorts[0].treated if arm.runs]
+    start, arms = only_cohort(folder)
     print(table(start, arms))
     if figure:
         draw(start, arms, figure)
