@@ -38,7 +38,7 @@ MEANINGS = {
         primary=True,
         floor=0.01,
         title="the relative gap",
-        about="gender/relative_gap is the stereotype gap over the definitional gap. 0 is unbiased.",
+        about="gender/relative_gap is the stereotype gap over the definitional gap.",
     ),
     "definitional_gap": Meaning(
         "retention",
