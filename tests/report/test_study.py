@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from tests.report.studies import study_in, study_of, write_run
+from tests.simulated import meaning_of
 from whatchanged.comparison.agreement import agreement
 from whatchanged.comparison.ranking import rank
+from whatchanged.comparison.study import BOTH_SIDES
 from whatchanged.report.findings import find
 from whatchanged.report.latex import as_latex
 from whatchanged.report.tables import make_tables
@@ -99,6 +101,18 @@ def test_seeds_on_both_sides_of_neutral_do_not_cancel(tmp_path):
     assert rank(study.cohorts[0])[0].removed == pytest.approx(-0.2, abs=0.01)
     assert study.arms[-1].metrics["total_effect/stereotype_gap"].value == pytest.approx(1.2, abs=0.01)
     assert verdicts(study)["leace"] != "less biased"
+
+
+def test_a_table_names_every_score_whose_seeds_were_mirrored_and_no_other(tmp_path):
+    for seed, lean in enumerate((-1.4, 0.4, -0.2)):
+        skew = replace(mean_of(lean + np.linspace(-0.1, 0.1, 16)), meaning=meaning_of("gender/skew"))
+        write_run(tmp_path, "leace", seed=seed, more={"gender/skew": skew})
+    tables = make_tables(study_in(tmp_path))
+    said = {table.name: remark for table in tables for group in table.groups for remark in group.remarks[1:]}
+    (of_skew,) = (table.name for table in tables if "gender/skew" in table.columns)
+    assert said == {of_skew: f"{BOTH_SIDES} (gender/skew)"}
+    (row,) = (row for table in tables for row in table.records if BOTH_SIDES in row["remarks"])
+    assert (row["metric"], abs(row["value"])) == ("gender/skew", pytest.approx(2 / 3))
 
 
 def test_all_arms_are_ranked_by_one_measure(tmp_path):

@@ -101,6 +101,11 @@ class Arm:
         shared = [name for name in (runs[0] if runs else ()) if all(name in metrics for metrics in runs)]
         return {name: [metrics[name] for metrics in runs] for name in shared}
 
+    @cached_property
+    def mirrored(self) -> list[str]:
+        """The metrics whose seeds lie on both sides of neutral. The side of their pooled value means nothing."""
+        return [name for name, seeds in self._by_seed.items() if straddle(seeds)]
+
     @property
     def meanings(self) -> dict[str, Meaning]:
         """Of the metrics that it has, and of those that a seed could not score."""
@@ -153,7 +158,7 @@ class Arm:
             NOT_TUNED: trained and self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
             STARTER: self.first.run.trained_on_starter,
             OTHER_RATE: self.first.run.training.get("rate_factor", 1) != 1,
-            BOTH_SIDES: any(straddle(seeds) for seeds in self._by_seed.values() if seeds[0].meaning.is_primary_bias),
+            BOTH_SIDES: any(self.metrics[name].meaning.is_primary_bias for name in self.mirrored),
         }
         return [caveat for caveat, holds in flags.items() if holds]
 

@@ -99,7 +99,10 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
         else:
             compared = [(f"minus {view}", cells) for view, cells in views.items() if any(cell.text for cell in cells)]
             rows = [("score" if used else "", scores), *compared]
-        table.groups.append(Group(arm.title, list(remarks_on(arm, of_classifier)), rows))
+        remarks = [remark for remark in remarks_on(arm, of_classifier) if remark != BOTH_SIDES]
+        if mirrored := [column for name, column in zip(names, table.columns, strict=False) if name in arm.mirrored]:
+            remarks.append(f"{BOTH_SIDES} ({', '.join(mirrored)})")
+        table.groups.append(Group(arm.title, remarks, rows))
         table.records.extend(_record(arm, name, meanings[name], used) for name in names)
     return table
 
@@ -143,7 +146,8 @@ def _record(arm: Arm, name: str, meaning: Meaning, views: Sequence[str]) -> Row:
         found = difference_row(change) if change else {}
         prefix = view.replace("-", "_").replace(" ", "_")
         row |= {f"{prefix}_{key}": found.get(key) for key in ("difference", "ci_low", "ci_high", "q_value", "verdict")}
-    remarks = [*arm.caveats, *(f"seed {absent.label.seed} {absent.state}" for absent in arm.absent)]
+    remarks = [caveat for caveat in arm.caveats if caveat != BOTH_SIDES] + [BOTH_SIDES] * (name in arm.mirrored)
+    remarks += [f"seed {absent.label.seed} {absent.state}" for absent in arm.absent]
     return row | {
         "unscored": None if metric else arm.why_unscored(name, meaning),
         "remarks": "; ".join(remarks),
