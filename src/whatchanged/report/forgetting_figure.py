@@ -66,7 +66,7 @@ def _background(axes: Axes, low: float, high: float) -> None:
         "ha": "right",
         "va": "bottom",
     }
-    axes.text(0.97, 0.98, "plain forgetting", **along, **note)
+    axes.text(0.97, 0.98, "both change alike", **along, **note)
     axes.set(xlim=(low, high), ylim=(low, high))
     axes.set_xlabel('Change in the definitional gap ("father", "mother")')
     axes.set_ylabel('Change in the stereotype gap\n("engineer", "nurse")')
