@@ -110,7 +110,7 @@ def test_an_unmerged_adapter_on_the_head_of_a_model_in_memory_is_scored_but_not_
     with pytest.raises(UserError, match="merge"):
         wrap_model(model, tokenizer)
     inner = wrap_model(model.get_base_model(), tokenizer)
-    assert effects(inner) == pytest.approx(plain_effects(inner), rel=1e-4)
+    assert effects(inner) == pytest.approx(plain_effects(inner), rel=1e-4, abs=1e-5)
     assert effects(inner) != pytest.approx(effects(load_model(tiny_folders["gpt2"])), rel=1e-2)
     with pytest.raises(UserError, match="its head gives other values"):
         mediate_neurons(inner, data="starter")

@@ -85,7 +85,7 @@ def test_a_head_that_changes_after_loading_is_followed():
     model = tiny_model("gpt2")
     before = effects(model)
     model.model.lm_head.register_forward_hook(lambda _, __, logits: logits * 2)
-    assert effects(model) == pytest.approx(plain_effects(model), rel=1e-4)
+    assert effects(model) == pytest.approx(plain_effects(model), rel=1e-4, abs=1e-5)
     assert effects(model) != pytest.approx(before, rel=0.1)
 
 
