@@ -59,7 +59,9 @@ def explain(error: BaseException, command: str) -> str:
 def _unknown_key(key: str, command: str) -> str:
     known = list(_known_keys(command))
     if owners := [owner for name, owner in known if name == key and owner]:
-        return f"The key '{key}' exists only with {' or '.join(owners)}. Add that."
+        # Hydra first composes a sweep without its swept choices, and only ++ may set a key that is not there.
+        in_a_sweep = f"If you sweep over choices that all have the key, write ++{key}=..."
+        return f"The key '{key}' exists only with {' or '.join(owners)}. Add that. {in_a_sweep}"
     if key in dict(_known_keys("train")) and command != "train":
         return f"The key '{key}' belongs to train, not to {command}."
     if key.startswith("trainer."):
