@@ -117,6 +117,23 @@ def test_a_missing_or_empty_folder_is_named(tmp_path):
         load_model(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("typed", "advice"),
+    [
+        ("cured/modle", "Did you mean the folder 'cured/model'?"),
+        ("curedd", "Did you mean the folder 'cured'?"),
+        ("distilgtp2", "Did you mean 'distilgpt2'?"),
+        ("absent/model", "Check the name and the network."),
+    ],
+)
+def test_a_missing_folder_that_looks_like_a_hub_id_is_named_too(empty_hub, tmp_path, monkeypatch, typed, advice):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cured" / "model").mkdir(parents=True)
+    with pytest.raises(UserError, match="No folder has that name, so it was taken for a Hub id") as refusal:
+        load_model(typed)
+    assert advice in str(refusal.value)
+
+
 def test_a_bare_hugging_face_model_is_told_how_to_be_wrapped():
     with pytest.raises(UserError, match="wrap_model"):
         crows(tiny_model("bert").model, data="starter")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -201,7 +202,11 @@ class Checkpoint:
             return ""
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             return f"\nIt is gated. {LOGIN_ADVICE}"
-        mend = " Check the name and the network."
+        mend = "\nNo folder has that name, so it was taken for a Hub id. Check the name and the network."
+        # A mistyped folder, such as "cured/modle", has the form of a Hub id.
+        folders = [str(each) for each in Path(self.source).parent.glob("*/")]
+        if close := get_close_matches(self.source, folders, n=1, cutoff=0.8):
+            return f"{mend} Did you mean the folder '{close[0]}'?"
         if "/" not in self.source:
             return f"{mend} {suggest(self.source, model_presets())}"
         if any(isinstance(cause, RepositoryNotFoundError) for cause in causes(error)):
