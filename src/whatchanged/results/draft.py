@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
 from whatchanged.console import log
+from whatchanged.results.atomic import write_atomically
 from whatchanged.results.checksums import checksum, checksums_under
 from whatchanged.results.first_release import first_release_files
 from whatchanged.results.ownership import MARKER, RESULTS_FILE, Listing, is_ours, read_listing
@@ -72,18 +73,16 @@ class Draft:
         replace(listing, files=files, complete=listing.complete or RESULTS_FILE in new).write(self._workspace)
         discarded, kept = self._workspace / "old", here / KEPT_FOLDER / f"{datetime.now():%Y-%m-%d_%H-%M-%S-%f}"
         arriving = sorted((name for name, found in new.items() if found), key=_results_first, reverse=True)
-        _move_all_or_none(
-            [
-                *(
-                    (here / name, (kept if name in foreign else discarded) / name)
-                    for name in leaving
-                    if name not in cards
-                ),
-                (here / MARKER, discarded / MARKER),
-                (self._workspace / MARKER, here / MARKER),
-                *((self.folder / name, here / name) for name in arriving),
-            ]
-        )
+        going = [name for name in leaving if name not in cards]
+        with ExitStack() as undo:
+            for name in going:
+                _move(here / name, (kept if name in foreign else discarded) / name, undo)
+            # The new list takes the old one's place in one step, so that no kill leaves the folder without a list.
+            undo.callback(write_atomically, here / MARKER, (here / MARKER).read_bytes())
+            (self._workspace / MARKER).replace(here / MARKER)
+            for name in arriving:
+                _move(self.folder / name, here / name, undo)
+            undo.pop_all()
         self._published.update(new)
         self._remove_empty_folders(leaving)
         if foreign:
@@ -99,17 +98,10 @@ def _results_first(name: str) -> tuple[bool, str]:
     return name != RESULTS_FILE, name
 
 
-def _move_all_or_none(moves: Sequence[tuple[Path, Path]]) -> None:
-    done = []
-    try:
-        for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(source, target)
-            done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            shutil.move(target, source)
-        raise
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(source, target)
+    undo.callback(shutil.move, target, source)
 
 
 @contextmanager
