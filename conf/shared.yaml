@@ -1,4 +1,4 @@
-# What train, evaluate and mediate have in common.
+# What train, compare, evaluate and mediate have in common.
 defaults:
   - _self_
 
@@ -43,7 +43,7 @@ hydra:
     template: |
       ${hydra.help.header}
       Choices (group=name):
-      $APP_CONFIG_GROUPS
+      ${whatchanged.choices:${hydra.job.config_name}}
       Keys and their defaults (key=value):
       $CONFIG
       Add -m to sweep over comma-separated values. Hydra's own flags: --hydra-help.

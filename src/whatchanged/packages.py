@@ -11,7 +11,8 @@ from pathlib import Path
 import yaml
 
 from whatchanged.config import config_folder
-from whatchanged.errors import first_line
+from whatchanged.errors import UserError, first_line
+from whatchanged.yaml_size import bounded_nodes
 
 ENTRY_POINT_GROUP = "whatchanged"
 
@@ -33,8 +34,10 @@ def installed_packages() -> Packages:
         package = _package_of(point)
         try:
             folder = _checked_folder(point.value)
-        except (ImportError, OSError, ValueError) as error:
-            problems.append(f"The package {package} is left out: {first_line(error)}. Mend it or uninstall it.")
+        except (ImportError, OSError, ValueError, UserError) as error:
+            problems.append(
+                f"The package {package} is left out: {first_line(error).rstrip('.')}. Mend it or uninstall it."
+            )
             continue
         if folder in folders:
             continue
@@ -79,7 +82,8 @@ def _checked_folder(dotted: str) -> Path:
         raise ValueError(f"its folder '{dotted}' has no file such as metric/NAME.yaml")
     for choice in _choices_in(folder):
         try:
-            content = yaml.safe_load((folder / choice).read_bytes())
+            bounded_nodes(written := (folder / choice).read_bytes(), folder / choice)
+            content = yaml.safe_load(written)
         except yaml.YAMLError as error:
             raise ValueError(f"its {choice} is not valid YAML ({first_line(error)})") from error
         if not isinstance(content, dict | None):

@@ -14,6 +14,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from whatchanged.cli.config_files import check_config_files
+from whatchanged.cli.groups import choices_for_help
 from whatchanged.cli.messages import Stop, explain, is_mistake
 from whatchanged.cli.search_path import use_installed_packages
 from whatchanged.config import config_folder, model_label
@@ -32,6 +34,7 @@ OmegaConf.register_new_resolver(
     "whatchanged.arm", lambda debias, corpus: debias if corpus == "none" else f"{debias}-{corpus}", replace=True
 )
 OmegaConf.register_new_resolver("whatchanged.pick", lambda key, cases, other: cases.get(key, other), replace=True)
+OmegaConf.register_new_resolver("whatchanged.choices", choices_for_help, replace=True)
 
 
 def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
@@ -45,6 +48,7 @@ def launch(command: str) -> None:
     show_notices()
     share_certificates()
     use_installed_packages()
+    check_config_files()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if command == "mediate":

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import yaml
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
-from whatchanged.config import PLUGIN_GROUPS, config_folder, leaves
+from whatchanged.cli.groups import groups_of, own_config
+from whatchanged.config import PLUGIN_GROUPS, leaves
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.packages import config_choices
 
@@ -72,20 +72,15 @@ def _unknown_key(key: str, command: str) -> str:
 
 def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:
     """Every key that the command can have, with the choice that brings it in."""
-    primary = {**_read("shared.yaml"), **_read(f"{command}.yaml")}
-    entries = [*_read("shared.yaml")["defaults"], *primary.pop("defaults")]
-    if "task" in entries:
-        yield from ((key, None) for key, _ in leaves(_read("task.yaml")))
+    primary = own_config("shared") | own_config(command)
+    if "task" in primary.pop("defaults"):
+        yield from ((key, None) for key, _ in leaves(own_config("task")))
     primary.pop("hydra", None)
     yield from ((key, None) for key, _ in leaves(primary))
-    for group in (name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name):
+    for group in groups_of(command):
         yield group, None
         for choice, file in config_choices(group).items():
             prefix = f"{group}.{choice}." if group in PLUGIN_GROUPS else f"{group}."
             yield from (
                 (key, f"{group}={choice}") for key, _ in leaves(yaml.safe_load(file.read_bytes()) or {}, prefix)
             )
-
-
-def _read(name: str) -> dict[str, Any]:
-    return yaml.safe_load((config_folder() / name).read_bytes())
