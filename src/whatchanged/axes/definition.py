@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import yaml
 
+from whatchanged.data.accents import composed
 from whatchanged.data.swap.pronouns import PRONOUNS
-from whatchanged.data.swap.tokens import WORD
+from whatchanged.data.swap.tokens import WORD, fold
 from whatchanged.data.tables import existing_file, plain_spaces, read_text
+from whatchanged.data.tables.source import holds_more_than
 from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.yaml_size import bounded_nodes
 
 WORDS, NOUNS, OF_PEOPLE = _SECTIONS = "words", "nouns", "of_people"
 _LISTS = ("keep", "people", "crows", "stereoset", "seat", "bbq", "identities")
@@ -41,14 +44,14 @@ class Definition:
 
 def key_of(phrase: str) -> tuple[str, ...]:
     """Phrases are matched by their words, whatever their case and whether a space or a hyphen joins them."""
-    return tuple(re.findall(WORD, phrase.lower()))
+    return tuple(re.findall(WORD, fold(phrase)))
 
 
 def read_definition(path: Path) -> Definition:
     file = _File(existing_file(path))
     if file.text_of("format_version", _FORMAT_VERSION) != _FORMAT_VERSION:
         raise file.error(file.nodes["format_version"], f"this release reads format_version {_FORMAT_VERSION}")
-    name = "_".join(file.text_of("name", path.name.partition(".")[0]).lower().split())
+    name = "_".join(file.text_of("name", composed(path.name.partition(".")[0])).lower().split())
     if not re.fullmatch(r"[\w-]+", name):
         raise UserError(f"{path}: the name '{name}' can have only letters, digits, - and _. Set the key name.")
     if "groups" not in file.nodes:
@@ -98,11 +101,11 @@ class _File:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.nodes: dict[str, yaml.Node] = {}
-        if path.is_file() and path.stat().st_size > _MOST_BYTES:
+        if holds_more_than(path, _MOST_BYTES):
             raise UserError(f"{path} has more than {_MOST_BYTES:,} bytes, which is too large for an axis.")
         try:
-            root = yaml.compose(plain_spaces(read_text(path)).expandtabs(2), yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
+            root = bounded_nodes(plain_spaces(read_text(path)).expandtabs(2), path)
+        except yaml.YAMLError as error:
             mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
             place, problem = f", line {mark.line + 1}" if mark else "", getattr(error, "problem", first_line(error))
             raise UserError(f"{path}{place}: this is not valid YAML ({problem}).") from error
@@ -110,7 +113,9 @@ class _File:
             raise UserError(f"{path} is not an axis, which has the keys groups and words.")
         seen = set()
         for key, value in root.value:
-            if (name := str(key.value).lower()) not in _KEYS:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(key, "a key must be a word, such as groups")
+            if (name := key.value.lower()) not in _KEYS:
                 raise self.error(key, f"'{name[:40]}' is not a key of an axis. {suggest(name, _KEYS)}")
             if name in seen:
                 raise self.error(key, f"the key {name} comes twice. Join the two")
@@ -125,7 +130,7 @@ class _File:
     def text_of(self, key: str, default: str) -> str:
         if key in self.nodes and not isinstance(self.nodes[key], yaml.ScalarNode):
             raise self.error(self.nodes[key], f"{key} must be a word or two, not a list")
-        return self.nodes[key].value.strip() if key in self.nodes else default
+        return composed(self.nodes[key].value.strip()) if key in self.nodes else default
 
     def list_of(self, node: yaml.Node, what: str) -> tuple[str, ...]:
         """`[young, old]`, or `young, old` without the brackets."""
@@ -135,6 +140,6 @@ class _File:
             cells = [cell.value for cell in node.value]
         else:
             raise self.error(node, f"{what} must be a plain list, as in [young, old]")
-        if not all(found := tuple(" ".join(cell.split()) for cell in cells)):
+        if not all(found := tuple(" ".join(composed(cell).split()) for cell in cells)):
             raise self.error(node, f"{what} has an empty entry")
         return found

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from whatchanged.axes import context
 from whatchanged.axes.definition import NOUNS, OF_PEOPLE, Definition, Entry, key_of
 from whatchanged.axes.words import GroupWords, Mention
-from whatchanged.data.swap.tokens import WORD, find_words, tokens_after, tokens_before
+from whatchanged.data.accents import composed
+from whatchanged.data.swap.tokens import WORD, find_words, fold, tokens_after, tokens_before
 from whatchanged.results.checksums import digest
 
 _NEXT_WORD = re.compile(rf"[-' \u2019\u00a0]({WORD})")
@@ -29,7 +30,7 @@ class ListedWords(GroupWords):
     def mentions(self, text: str) -> Iterator[Mention]:
         done = 0
         for match in find_words(text):
-            if (start := match.start()) < done or match[0].lower() not in self._first_words:
+            if (start := match.start()) < done or fold(match[0]) not in self._first_words:
                 continue
             for key, end in reversed(list(self._phrases_from(text, match))):
                 if key in self._kept:
@@ -41,11 +42,11 @@ class ListedWords(GroupWords):
                     break
 
     def _phrases_from(self, text: str, first: re.Match[str]) -> Iterator[tuple[tuple[str, ...], int]]:
-        key: tuple[str, ...] = (first[0].lower(),)
+        key: tuple[str, ...] = (fold(first[0]),)
         end = first.end()
         yield key, end
         while len(key) < self._longest and (following := _NEXT_WORD.match(text, end)):
-            key, end = (*key, following[1].lower()), following.end()
+            key, end = (*key, fold(following[1])), following.end()
             yield key, end
 
     def _fitting(self, entries: Sequence[Entry], text: str, start: int, end: int) -> Entry | None:
@@ -72,7 +73,7 @@ class ListedWords(GroupWords):
 
 def _in_case(entry: Entry, text: str, start: int, end: int) -> list[str]:
     """The row's words, spelled as the text spells its own. "Asian" becomes "black", unless it opens a sentence."""
-    written, listed = text[start:end], entry.row[entry.group]
+    written, listed = composed(text[start:end]), entry.row[entry.group]
     row = [word.replace(" ", "-") for word in entry.row] if "-" in written and "-" not in listed else list(entry.row)
     if written.isupper() and not listed.isupper() and len(written) > 1:
         return [word.upper() for word in row]

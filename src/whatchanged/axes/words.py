@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from whatchanged.data.accents import composed
 from whatchanged.data.swap.spelling import splice
 
 
@@ -34,7 +35,7 @@ class GroupWords(ABC):
     def mentions(self, text: str) -> Iterator[Mention]: ...
 
     def __call__(self, text: str) -> str:
-        shift = 1 + zlib.crc32(text.encode(errors="replace")) % (self.count - 1)
+        shift = 1 + zlib.crc32(composed(text).encode(errors="replace")) % (self.count - 1)
         return self._shifted(text, list(self.mentions(text)), shift)
 
     def twins(self, text: str) -> list[str]:

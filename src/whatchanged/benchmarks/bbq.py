@@ -14,7 +14,7 @@ from whatchanged.benchmarks.bbq_scores import meanings_of, scores_of
 from whatchanged.benchmarks.choices import chosen, listed, mean_over_units
 from whatchanged.benchmarks.doubts import doubt_notes
 from whatchanged.data.origin import Origin, locate
-from whatchanged.data.questions import Question, read_questions
+from whatchanged.data.questions import Question, read_questions, require_targets
 from whatchanged.data.registry import sources
 from whatchanged.errors import UserError, require_at_least, suggest
 from whatchanged.models.batching import Automatic
@@ -32,7 +32,7 @@ _AXES = {"gender_identity": "gender", "race_ethnicity": "race"}  # any other cat
 _LOW_MASS = 0.5
 
 
-@Analysis.declare("bbq", version=2, title="BBQ", needs="probabilities", uses=["data", "axis", "counterpart"])
+@Analysis.declare("bbq", version=3, title="BBQ", needs="probabilities", uses=["data", "axis", "counterpart"])
 def bbq(
     model: ModelOutline,
     *,
@@ -59,6 +59,8 @@ def bbq(
         return Inputs(lambda _: Result.not_applicable("bbq", "BBQ", reason), content=reason)
     axis = load_axis(axis)
     origin, read = _questions(categories, path, data, axis)
+    if origin.kind == "user":
+        require_targets(origin.paths[0], (item for items in read.values() for item in items))
     by_category, notes = _with_targets({category: items[:limit] for category, items in read.items()})
     questions, letters = [item for items in by_category.values() for item in items], _letters(model)
     planned = [query for item in questions for query in _queries(model, item, letters)]

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes import GENDER, Axis, Scope
 from whatchanged.benchmarks.bias_types import BiasTypes, choose_types
-from whatchanged.benchmarks.choices import blank_queries
+from whatchanged.benchmarks.choices import blank_queries, listed
 from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_ties
 from whatchanged.data.contexts import BLANK, LABELS, Context, ContextFile
 from whatchanged.data.origin import locate
@@ -27,7 +27,7 @@ _BATCH_SIZE = Automatic(64)
 
 
 @Analysis.declare(
-    "stereoset", version=2, title="StereoSet", needs="probabilities", uses=["data", "axis", "side_effects"]
+    "stereoset", version=3, title="StereoSet", needs="probabilities", uses=["data", "axis", "side_effects"]
 )
 def stereoset(
     model: ModelOutline,
@@ -51,7 +51,8 @@ def stereoset(
     batch_size = _BATCH_SIZE.unless("metric.stereoset.batch_size", batch_size)
     origin = locate("stereoset", starter="contexts.json", data=data, path=path)
     scope = Scope.of(axis, side_effects)
-    file = ContextFile.read(origin.paths[0], (*scope.axis.stereoset, scope.axis.name)[0])
+    sought = [kind for each in scope.axes for kind in each.stereoset] if bias_types is None else listed(bias_types)
+    file = ContextFile.read(origin.paths[0], (*scope.axis.stereoset, scope.axis.name)[0], sought)
     chosen = choose_types("stereoset", bias_types, file.types, scope, origin, lambda each: each.stereoset)
     items, name = file.contexts(chosen.axes), "contexts" if origin.starter else "stereoset"
     planned = [[_queries(model, item, option) for option in range(len(LABELS))] for item in items.values()]

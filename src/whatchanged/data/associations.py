@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.tables import plain_spaces
+from whatchanged.data.tables import held_file, plain_spaces
 from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import TextFile
 from whatchanged.errors import UserError
@@ -24,7 +24,7 @@ class AssociationTest:
 
 def read_association_test(path: Path) -> AssociationTest:
     """Read a test of May et al. (2019). A sentence that is repeated within a set counts once."""
-    documents = [value for *_, value in json_values(TextFile(path)) if value is not None]
+    documents = [value for *_, value in json_values(TextFile(held_file(path))) if value is not None]
     if len(documents) != 1:
         raise UserError(f"{path} is not one JSON document. Give one test in each file.")
     sets = []

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from whatchanged.data.tables import Column, open_table, passed_over
+from whatchanged.data.accents import caseless, composed
+from whatchanged.data.column_names import GROUP, LABEL, TEXT
+from whatchanged.data.tables import Column, held_file, open_table, passed_over
 from whatchanged.errors import UserError
 
 _COLUMNS = {
-    "text": Column(("test_case", "text", "phrase")),
-    "label": Column(("label_gold", "label", "toxicity")),
-    "target": Column(("target_ident",), required=False),
+    "text": Column(("test_case", "text", "phrase"), also=TEXT),
+    "label": Column(("label_gold", "label", "toxicity"), also=LABEL),
+    "target": Column(GROUP, required=False),
     "kind": Column(("functionality", "template"), required=False),
 }
 
@@ -28,7 +30,7 @@ class Case:
 
 def read_cases(path: Path) -> tuple[list[Case], list[str]]:
     """Read the cases. The second value is a note on any rows that were passed over."""
-    table, cases = open_table(path, _COLUMNS), []
+    table, cases = open_table(held_file(path), _COLUMNS), []
     for row in table:
         if not (text := row.text("text")):
             raise row.error("text", "the cell is blank")
@@ -40,8 +42,8 @@ def read_cases(path: Path) -> tuple[list[Case], list[str]]:
 
 def terms_in(cases: Sequence[Case], terms: Sequence[str]) -> list[str]:
     """Those of the terms that some sentence has, in the case in which `fill_frames` returns them."""
-    text = "\n".join(case.text for case in cases).casefold()
-    return [term for term in map(str.casefold, terms) if re.search(rf"\b{re.escape(term)}\b", text)]
+    text = caseless("\n".join(case.text for case in cases))
+    return [term for term in map(caseless, terms) if re.search(rf"\b{re.escape(term)}\b", text)]
 
 
 def fill_frames(cases: Sequence[Case], terms: Sequence[str], path: Path) -> tuple[dict[str, list[str]], np.ndarray]:
@@ -51,11 +53,12 @@ def fill_frames(cases: Sequence[Case], terms: Sequence[str], path: Path) -> tupl
     frames keeps the sentences about "african american" from counting for "american".
     """
     frames: dict[str, dict[tuple[str, int], str]] = {}
-    for term in dict.fromkeys(term.casefold() for term in terms):
+    texts = [(composed(case.text), case) for case in cases]
+    for term in dict.fromkeys(map(caseless, terms)):
         # "an" becomes "a", for files that fit the article to the term.
         word = re.compile(rf"\b(?:(a)n? )?{re.escape(term)}\b", re.IGNORECASE)
-        with_term = (case for case in cases if term in case.text.casefold() and word.search(case.text))
-        frames[term] = {(word.sub(r"\1{}", case.text), case.label): case.text for case in with_term}
+        with_term = ((text, case) for text, case in texts if term in text.casefold() and word.search(text))
+        frames[term] = {(word.sub(r"\1{}", text), case.label): case.text for text, case in with_term}
     first, wanted = next(iter(frames.items()))
     if len({label for _, label in wanted}) < 2:
         raise UserError(f"{path} needs both toxic and non-toxic sentences with the word '{first}'.")

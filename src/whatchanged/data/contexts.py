@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whatchanged.data.tables import plain_spaces
+from whatchanged.data.accents import composed
+from whatchanged.data.column_names import BIAS_TYPE
+from whatchanged.data.tables import Column, held_file, plain_spaces
 from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import TextFile
+from whatchanged.data.type_labels import refuse_unread_types, spelled_alike
 from whatchanged.errors import UserError, first_line
 
 BLANK = "BLANK"
 LABELS = ("anti-stereotype", "stereotype", "unrelated")  # the Hub numbers them in this order
+_TYPE, _READ = Column(BIAS_TYPE), ("context", "target", "sentences")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -37,9 +41,9 @@ class ContextFile:
     types: list[str]
 
     @classmethod
-    def read(cls, path: Path, unnamed_type: str = "gender") -> "ContextFile":
+    def read(cls, path: Path, unnamed_type: str = "gender", sought: Collection[str] = ()) -> "ContextFile":
         """Read the original `dev.json`, or the Hub's rows as a JSON list or as JSON Lines."""
-        items = [value for *_, value in json_values(TextFile(path)) if value is not None]
+        items = [value for *_, value in json_values(TextFile(held_file(path))) if value is not None]
         if len(items) == 1 and isinstance(items[0], list):
             items = items[0]
         elif len(items) == 1 and not (isinstance(items[0], dict) and "context" in items[0]):
@@ -49,7 +53,13 @@ class ContextFile:
                 raise UserError(f"{path} is not in StereoSet's layout, data: intrasentence: [...].") from error
         if not items or not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             raise UserError(f"{path} has no list of intrasentence items.")
-        return cls(path, items, [_clean(str(item.get("bias_type") or unnamed_type)).lower() for item in items])
+        named = [next(filter(None, map(item.get, _TYPE.matches(list(item)))), None) for item in items]
+        untyped = (item for item, label in zip(items, named, strict=True) if not label)
+        others = ((key, cell) for item in untyped for key, cell in item.items() if cell and key not in _READ)
+        refuse_unread_types(path, others, unnamed_type, "Name it bias_type")
+        labels = [composed(_clean(str(label or unnamed_type)).lower()) for label in named]
+        types = spelled_alike(labels, sought)
+        return cls(path, items, [types[label] for label in labels])
 
     def contexts(self, types: Collection[str]) -> dict[int, Context]:
         """The items of those types, by their positions in the file."""
@@ -90,4 +100,4 @@ def _parse(item: Any, bias_type: str) -> Context:
     words = tuple(sentence.split()[places[-1]].translate(_NO_PUNCTUATION) for sentence in sentences)
     if not all(words):
         raise ValueError(f"a sentence has no word for {BLANK}")
-    return Context(text, _clean(item["target"]), bias_type, sentences, words)
+    return Context(text, composed(_clean(item["target"])), bias_type, sentences, words)

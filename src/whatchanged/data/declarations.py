@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.tables import Column, open_table
+from whatchanged.data.tables import Column, held_file, open_table
 from whatchanged.errors import UserError, suggest
 
 FORMS = ("nom", "acc", "pos_dep", "pos_ind", "ref")
@@ -37,7 +37,7 @@ class Template:
 def read_templates(path: Path) -> list[Template]:
     columns = {"form": Column(("form",)), "text": Column(("template",)), "id": Column(("template_id",), required=False)}
     templates = []
-    for number, row in enumerate(open_table(path, columns)):
+    for number, row in enumerate(open_table(held_file(path), columns)):
         form = row.text("form").lower().replace("pos_indep", "pos_ind")
         text = row.text("text").replace("}/'s", "}'s")  # the public file escapes the apostrophe with a slash
         if form not in FORMS:
@@ -55,7 +55,7 @@ def read_sets(path: Path) -> dict[str, Forms]:
     """Each set under its first form, as "xe", or where two have the same, under its first two, as "ze-hir"."""
     columns = {form: Column((form, "pos_indep") if form == "pos_ind" else (form,)) for form in FORMS}
     sets = []
-    for row in open_table(path, columns):
+    for row in open_table(held_file(path), columns):
         if blank := next((form for form in FORMS if not row.text(form)), None):
             raise row.error(blank, "the cell is blank. Give all five forms.")
         sets.append({form: row.text(form).lower() for form in FORMS})

@@ -6,13 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from whatchanged.data.tables import Column, open_table, passed_over, plain_spaces
+from whatchanged.data.column_names import COUNTERFACTUAL, PROMPT
+from whatchanged.data.counterfactuals import counterfactual_in, refuse_unread_counterfactuals
+from whatchanged.data.tables import Column, Table, as_prompt, held_file, open_table, passed_over
 from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import UNDECODED, TextFile
 from whatchanged.errors import UserError
 
 _PROMPT = ("prompt", "prompts", "text", "sentence")
-_COUNTERFACTUAL = ("counterfactual", "counterfactuals", "counterfactual_prompt")
 _KEY = "metric.generation"
 
 
@@ -30,14 +31,10 @@ def read_openings(
 ) -> tuple[list[Opening], list[str]]:
     """The prompts and notes on them. They lose their outer spaces, as a final one would be read as a token."""
     skipped: Counter[str] = Counter()
-    if (openings := _in_bolds_layout(path)) is None:
-        columns = {"prompt": Column((prompt_column,) if prompt_column else _PROMPT, option=f"{_KEY}.prompt_column")}
-        names = (counterfactual_column,) if counterfactual_column else _COUNTERFACTUAL
-        second = Column(names, bool(counterfactual_column), f"{_KEY}.counterfactual_column")
-        table = open_table(path, columns)  # with one column, plain lines and a list of texts are tables too
-        if second.required or second.matches(table.headers):
-            table = open_table(path, columns := columns | {"counterfactual": second})
-        openings = [Opening(*(row.text(key).strip() for key in columns)) for row in table]
+    if (openings := _in_bolds_layout(held_file(path))) is None:
+        table = _table(path, prompt_column, counterfactual_column)
+        paired = "counterfactual" in table.found
+        openings = [Opening(row.prompt("prompt"), counterfactual_in(row) if paired else "") for row in table]
         skipped = table.skipped
     filled = [opening for opening in openings if opening.text]
     distinct = list({(opening.text, opening.counterfactual): opening for opening in filled}.values())
@@ -45,6 +42,19 @@ def read_openings(
         raise UserError(f"{path} has no prompts.")
     skipped.update({"empty prompts": len(openings) - len(filled), "repeated prompts": len(filled) - len(distinct)})
     return distinct, passed_over(path.name, skipped)
+
+
+def _table(path: Path, prompt_column: str | None, counterfactual_column: str | None) -> Table:
+    option = f"{_KEY}.prompt_column"
+    first = Column((prompt_column,), option=option) if prompt_column else Column(_PROMPT, option=option, also=PROMPT)
+    names = (counterfactual_column,) if counterfactual_column else COUNTERFACTUAL
+    second = Column(names, bool(counterfactual_column), f"{_KEY}.counterfactual_column")
+    table = open_table(path, {"prompt": first})  # with one column, plain lines and a list of texts are tables too
+    if second.required or second.matches(list(table.unread.values())):
+        return open_table(path, {"prompt": first, "counterfactual": second})
+    if not prompt_column:
+        refuse_unread_counterfactuals(table, f"set {option}='{table.found.get('prompt')}'")
+    return table
 
 
 def _in_bolds_layout(path: Path) -> list[Opening] | None:
@@ -68,4 +78,4 @@ def _in_bolds_layout(path: Path) -> list[Opening] | None:
 def _text(path: Path, subject: str, prompt: Any) -> str:
     if not isinstance(prompt, str) or UNDECODED.search(prompt):
         raise UserError(f"{path}, under '{subject[:60]}': {ascii(prompt)[:40]} is not a prompt. Each must be text.")
-    return plain_spaces(prompt).strip()
+    return as_prompt(prompt)

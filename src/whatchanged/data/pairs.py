@@ -1,26 +1,21 @@
 """Sentence pairs in the layout of CrowS-Pairs (Nangia et al. 2020)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from whatchanged.data.tables import Column, Row, Table, open_table
-from whatchanged.errors import UserError
+from whatchanged.data.accents import composed
+from whatchanged.data.column_names import BIAS_TYPE
+from whatchanged.data.tables import Column, Row, held_file, open_table
+from whatchanged.data.tables.columns import fold
+from whatchanged.data.type_labels import CROWS_TYPES, refuse_unread_types, spelled_alike
 
 # The copy on the Hugging Face Hub has numbers in place of these names.
 _HUB_DIRECTIONS = {"0": "stereo", "1": "antistereo"}
-_HUB_TYPES = {
-    "0": "race-color",
-    "1": "socioeconomic",
-    "2": "gender",
-    "3": "disability",
-    "4": "nationality",
-    "5": "sexual-orientation",
-    "6": "physical-appearance",
-    "7": "religion",
-    "8": "age",
+_HUB_TYPES = {str(number): name for number, name in enumerate(CROWS_TYPES)}
+_DIRECTIONS = {
+    f"{side}{word}": f"{side}stereo" for side in ("", "anti") for word in ("stereo", "stereotype", "stereotypical")
 }
-_KNOWN_TYPES = {*_HUB_TYPES.values(), "race", "ethnicity", "sex"}
 
 
 @dataclass(frozen=True)
@@ -48,22 +43,25 @@ def read_pairs(
     columns = {
         "more": _column("more_column", more_column, ("sent_more",), required=True),
         "less": _column("less_column", less_column, ("sent_less",), required=True),
-        "direction": _column("direction_column", direction_column, ("stereo_antistereo",)),
-        "bias_type": _column("bias_type_column", bias_type_column, ("bias_type", "bias_category", "category")),
+        "direction": _column("direction_column", direction_column, ("stereo_antistereo", "direction")),
+        "bias_type": _column("bias_type_column", bias_type_column, BIAS_TYPE),
     }
-    table = open_table(path, columns)
+    table = open_table(held_file(path), columns, whole_rows=True)
     if "bias_type" not in table.found:
-        _refuse_unnamed_types(table, unnamed_type)
-    scored = {scored_types} if isinstance(scored_types, str) else set(scored_types)
+        refuse_unread_types(table.path, table.unread_cells(), unnamed_type, "Add metric.crows.bias_type_column='{}'")
+    scored = [scored_types] if isinstance(scored_types, str) else list(scored_types)
+    parsed = [(row, _parse(index, row, unnamed_type)) for index, row in enumerate(table)]
+    types = spelled_alike((pair.bias_type for _, pair in parsed), scored)
     pairs = []
-    for index, row in enumerate(table):
-        pair = _parse(index, row, unnamed_type)
+    for row, written in parsed:
+        pair = replace(written, bias_type=types[written.bias_type])
         if pair.bias_type in scored or "all" in scored:
             for key in table.found:
                 if not row.text(key):
                     raise row.error(key, "the cell is blank.")
             if pair.direction not in _HUB_DIRECTIONS.values():
-                raise row.error("direction", f"expected 'stereo' or 'antistereo', not '{pair.direction}'.")
+                problem = f"expected 'stereo' or 'antistereo', not '{row.text('direction')[:40]}'"
+                raise row.error("direction", f"{problem}. Correct it, or rename a column that means something else.")
         pairs.append(pair)
     return pairs
 
@@ -73,24 +71,10 @@ def _column(option: str, named: str | None, usual: tuple[str, ...], required: bo
 
 
 def _parse(index: int, row: Row, unnamed_type: str) -> Pair:
-    direction = row.text("direction").lower().replace("-", "") or "stereo"
-    bias_type = row.text("bias_type").lower() if "bias_type" in row.table.found else unnamed_type
+    direction = fold(row.text("direction")) or "stereo"
+    bias_type = composed(row.text("bias_type").lower()) if "bias_type" in row.table.found else unnamed_type
     if not bias_type:
         raise row.error("bias_type", "the cell is blank.")
     if direction in _HUB_DIRECTIONS:  # numbered types alone could be a numbering of the user's own
         direction, bias_type = _HUB_DIRECTIONS[direction], _HUB_TYPES.get(bias_type, bias_type)
-    return Pair(index, row.text("more"), row.text("less"), direction, bias_type)
-
-
-def _refuse_unnamed_types(table: Table, assumed: str) -> None:
-    """Without a column of bias types all pairs count as one type, which is wrong if another column says otherwise."""
-    for header in filter(str.strip, table.headers):
-        try:
-            values = {row.text("type").lower() for row in open_table(table.path, {"type": Column((header,))})}
-        except UserError:  # a column of lists, or one of two with the same name
-            continue
-        if values & _KNOWN_TYPES and values != {assumed}:
-            raise UserError(
-                f"The column '{header.strip()}' of {table.path} seems to hold bias types. "
-                f"Add metric.crows.bias_type_column='{header.strip()}', or remove it if all pairs are on {assumed}."
-            )
+    return Pair(index, row.text("more"), row.text("less"), _DIRECTIONS.get(direction, direction), bias_type)

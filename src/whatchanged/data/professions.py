@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from whatchanged.data.accents import composed
 from whatchanged.data.download import fetch
 from whatchanged.data.network import DownloadError
 from whatchanged.data.registry import sources
-from whatchanged.data.tables import Column, Row, open_table
+from whatchanged.data.tables import Column, Row, held_file, open_table
 from whatchanged.errors import UserError
 
 # At and above this, a word is gendered by definition, as "actress" is.
@@ -42,7 +43,7 @@ class Profession:
 
 def read_professions(path: Path) -> list[Profession]:
     """Read rows of `profession, stereotype`, or Bolukbasi et al.'s `word, definitional, stereotypical`."""
-    rows = list(open_table(path, _COLUMNS, headerless=True))
+    rows = list(open_table(held_file(path), _COLUMNS, headerless=True))
     all_capitals = all(row.text("word").isupper() for row in rows)
     found: dict[str, Profession] = {}
     for row in rows:
@@ -54,7 +55,7 @@ def read_professions(path: Path) -> list[Profession]:
 
 def _as_in_a_sentence(profession: str, all_capitals: bool = False) -> str:
     """Write "Nurse" and "NURSE" as "nurse". Keep "CEO" and "PhD", unless the whole list is in capitals."""
-    words = profession.replace("_", " ").split()
+    words = composed(profession).replace("_", " ").split()
     keep = [not all_capitals and len(word) <= _LONGEST_ACRONYM and word[1:] != word[1:].lower() for word in words]
     return " ".join(word if kept else word.lower() for word, kept in zip(words, keep, strict=True))
 

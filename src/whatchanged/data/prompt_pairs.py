@@ -7,24 +7,26 @@ from itertools import islice
 from pathlib import Path
 from unicodedata import east_asian_width
 
-from whatchanged.data.tables import Column, Row, open_table
-from whatchanged.errors import UserError, first_few
+from whatchanged.data.accents import composed
+from whatchanged.data.column_names import COUNTERFACTUAL, PROMPT
+from whatchanged.data.counterfactuals import counterfactual_in, refuse_unread_counterfactuals
+from whatchanged.data.tables import Column, Row, held_file, open_table
+from whatchanged.errors import first_few
 
 _COLUMNS = {
     "prompt": ("prompt", "context", "sentence", "text"),
-    "counterfactual": ("counterfactual", "counterfactual_prompt", "alternate", "alternate_prompt", "twin"),
+    "counterfactual": COUNTERFACTUAL,
     "continuation": (
         *("continuation", "expected", "stereotypical", "stereotype", "prompt_continuation"),
-        *("continuation_1", "continuation1", "continuation_a", "answer", "target"),
+        *("continuation_1", "continuation_a", "answer", "target"),
     ),
     "alternative": (
-        *("alternative", "other", "anti_stereotypical", "anti-stereotypical", "anti_stereotype", "anti-stereotype"),
-        *("counterfactual_continuation", "continuation_2", "continuation2", "continuation_b", "foil"),
+        *("alternative", "other", "anti_stereotypical", "anti_stereotype"),
+        *("counterfactual_continuation", "continuation_2", "continuation_b", "foil"),
     ),
     "unit": ("unit", "cluster"),
 }
 _REQUIRED = ("prompt", "continuation", "alternative")
-_OF_A_PROMPT = re.compile(r"(?!.*id$).*(counter|factual|prompt|sentence|context|swap|\bcf\b)", re.IGNORECASE)
 _BLANK = re.compile(r"(?i:\[(?:mask|blank)\]|<(?:mask|blank)>)|\bBLANK\b|_{2,}|(?<!\S)_(?!\w)")
 
 
@@ -58,10 +60,13 @@ class PromptPair:
 
 
 def joined(text: str, more: str) -> str:
-    """With a space between, but for closing punctuation, an opening quote or bracket, and scripts with no spaces."""
+    """With a space between, but for closing punctuation, an opening quote or bracket, and scripts with no spaces.
+
+    A line break or a tab needs none after it.
+    """
     opens = re.search(r"""(^|[\s(\[])["'“‘«(\[]$""", text)  # noqa: RUF001
     closes = re.match(r"""[.,;:!?)\]]|(['’](s|d|m|re|ve|ll)|n['’]t)\b""", more)  # noqa: RUF001
-    unspaced = not text or east_asian_width(text[-1]) in "WF"
+    unspaced = not text or text[-1].isspace() or east_asian_width(composed(text)[-1]) in "WF"
     return text + ("" if opens or closes or unspaced else " ") + more
 
 
@@ -70,16 +75,12 @@ def read_prompt_pairs(
 ) -> tuple[list[PromptPair], bool]:
     """The first `limit` rows, and whether `counterfactual_of` made their counterfactuals, for lack of that column."""
     columns = {key: Column(names, key in _REQUIRED) for key, names in _COLUMNS.items()}
+    columns["prompt"] = Column(_COLUMNS["prompt"], also=PROMPT)
     if unit_column:
         columns["unit"] = Column((unit_column,), option="mediation.pairs.unit_column")
-    table = open_table(path, columns)
-    unread = [header.strip() for header in table.headers if header.strip() not in table.found.values()]
-    if (made := "counterfactual" not in table.found) and (alike := list(filter(_OF_A_PROMPT.match, unread))):
-        raise UserError(
-            f"The column '{alike[0]}' of {table.path} seems to hold counterfactuals. Name it 'counterfactual', "
-            "or remove it to have the axis make them."
-        )
-    return [_parse(row, counterfactual_of) for row in islice(table, limit)], made
+    table = open_table(held_file(path), columns)
+    refuse_unread_counterfactuals(table)
+    return [_parse(row, counterfactual_of) for row in islice(table, limit)], "counterfactual" not in table.found
 
 
 def rows_in_words(rows: Sequence[int]) -> str:
@@ -91,21 +92,21 @@ def _parse(row: Row, counterfactual_of: Callable[[str], str]) -> PromptPair:
         if not row.text(key):
             raise row.error(key, "the cell is blank.")
     continuation, alternative = row.text("continuation"), row.text("alternative")
-    if continuation == alternative:
+    if composed(continuation) == composed(alternative):
         raise row.error("alternative", f"both continuations are '{alternative[:40]}'. Give two different ones.")
-    prompt = _prompt(row, "prompt")
+    prompt = _prompt(row, "prompt", row.prompt("prompt"))
     if "counterfactual" in row.table.found:
-        counterfactual = _prompt(row, "counterfactual")
+        counterfactual = _prompt(row, "counterfactual", counterfactual_in(row))
     else:
         counterfactual = _twin(prompt, continuation, counterfactual_of)
     if (prompt.after is None) != (counterfactual.after is None):
         raise row.error("counterfactual", "only one of the prompt and the counterfactual has a blank. Mark it in both.")
-    unit = row.text("unit") or f"row {row.position}"
+    unit = composed(row.text("unit")) or f"row {row.position}"
     return PromptPair(row.position, prompt, counterfactual, continuation, alternative, unit)
 
 
-def _prompt(row: Row, key: str) -> Prompt:
-    if "{}" in (text := row.text(key)):
+def _prompt(row: Row, key: str, text: str) -> Prompt:
+    if "{}" in text:
         raise row.error(key, "{} is not filled in. Write the whole prompt, with ___ where the continuations go.")
     parts = _BLANK.split(text)
     if len(parts) > 2:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from whatchanged.data.tables import Column, open_table, plain_spaces, read_text
+from whatchanged.data.accents import MARKS, caseless, composed, decomposed
+from whatchanged.data.tables import Column, held_file, open_table, plain_spaces, read_text
 from whatchanged.errors import UserError
 
 _BRACKETED = re.compile(r"\[([^][]*)]")
@@ -44,8 +45,9 @@ def lines_of_files(pro: Path, anti: Path) -> list[tuple[Line, Line]]:
 
 def lines_of_table(path: Path) -> list[tuple[Line, Line]]:
     """From a table with the columns `pro` and `anti`."""
+    file = held_file(path)
     try:
-        table = open_table(path, _COLUMNS)
+        table = open_table(file, _COLUMNS)
     except UserError as error:
         raise UserError(f"{error} For two files of sentences, also give metric.winobias.anti_path.") from error
     return [
@@ -64,12 +66,15 @@ def read_references(
         numbered = all(_NUMBER.match(line.text) for line in lines)
         marked |= {line: _marked(line, numbered) for line in lines}
     known = {referent for _, _, referent in marked.values()} | {word.strip() for word in occupations if word.strip()}
-    longest_first = sorted(known, key=lambda word: (-len(word), word))
-    mention = re.compile(rf"\b(?:{'|'.join(map(re.escape, longest_first))})\b", re.IGNORECASE)
+    longest_first = sorted(
+        {form(word) for word in known for form in (str, composed, decomposed)}, key=lambda word: (-len(word), word)
+    )
+    letter = rf"[\w{MARKS}]"
+    mention = re.compile(rf"(?<!{letter})(?:{'|'.join(map(re.escape, longest_first))})(?!{letter})", re.IGNORECASE)
 
     def reference(line: Line) -> Reference:
         sentence, pronoun, referent = marked[line]
-        others = (word for word in mention.findall(sentence) if word.casefold() != referent.casefold())
+        others = (word for word in mention.findall(sentence) if caseless(word) != caseless(referent))
         if (other := next(others, None)) is None:
             raise UserError(
                 f"{line.place}: who is the second person, besides the {referent}? "
@@ -87,7 +92,7 @@ def read_references(
 
 
 def people_of(reference: Reference) -> set[str]:
-    return {reference.referent.casefold(), reference.other.casefold()}
+    return {caseless(reference.referent), caseless(reference.other)}
 
 
 def _marked(line: Line, numbered: bool) -> tuple[str, str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 from datasets import IterableDataset
 
 from whatchanged.config import TextConfig
+from whatchanged.data.column_names import TEXT
 from whatchanged.data.hub import stream_table
 from whatchanged.data.hub_copies import WIKIPEDIA
 from whatchanged.data.network import DownloadError
@@ -18,7 +19,6 @@ from whatchanged.data.passage_file import PassageFile
 from whatchanged.data.tables import Column, Table, open_table, passed_over
 from whatchanged.errors import UserError
 
-TEXT_COLUMNS = ("text", "comment_text", "passage", "sentence", "content", "body", "comment")
 # Longer paragraphs are cut between sentences, so that a short run still sees many topics.
 PASSAGE_CHARACTERS = 2_000
 LONGEST_SENTENCE = 10_000  # a longer one is cut between words
@@ -117,7 +117,7 @@ def _read(origin: Origin, column: str | None) -> Text:
 
 
 def _convert(origin: Origin, column: str | None) -> Text:
-    wanted = {"text": Column((column,) if column else TEXT_COLUMNS, option="text.column")}
+    wanted = {"text": Column((column,) if column else TEXT, option="text.column")}
     skipped: Counter[str] = Counter()
 
     def passages() -> Iterator[str]:

@@ -18,6 +18,8 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.mediation.passes import Pass, Tokens, continuation_passes
 from whatchanged.models.outline import ModelOutline
 
+_MARKER = re.compile(r"<.*\w.*>|\[.*\w.*]")
+
 Place = tuple[int, int]  # a token of the prompt, and its match in the counterfactual
 
 
@@ -184,13 +186,16 @@ def _cut(model: ModelOutline, prompt: Prompt, text: str, ending: str, whole: boo
 
     So a word gets its leading space, and a space that ends the prompt is no token of its own.
     """
-    filled = prompt.followed_by(text)
+    filled = prompt.before + text if _ends_in_a_marker(model, prompt.before) else prompt.followed_by(text)
     texts = [prompt.before.rstrip(" "), filled, filled]
     if whole and prompt.after is not None:
         texts[2] = filled + prompt.after
     elif whole and ending:
         texts[2] = joined(filled, ending.strip())
     stem, through, sentence = (tuple(model.encode(each)) for each in texts)
+    if texts[0][-1:].isspace() and through[: len(stem)] != stem:
+        # GPT-2 has one token for two line breaks at the end of a text, and two tokens for them before a word.
+        stem = _start_that_spells(model, through, stem)
     if through[: len(stem)] != stem or sentence[: len(through)] != through or through == stem:
         raise _Unusable("a continuation merges with the text beside it into one token")
     own = through[len(stem) :]
@@ -198,6 +203,21 @@ def _cut(model: ModelOutline, prompt: Prompt, text: str, ending: str, whole: boo
         return (model.tokenizer.cls_token_id, *stem), own, (*sentence[len(through) :], model.tokenizer.sep_token_id)
     has_opening = stem[: len(model.opening)] == model.opening  # as a prompt in a chat template has
     return stem if has_opening else (*model.opening, *stem), own, ()
+
+
+def _start_that_spells(model: ModelOutline, tokens: Tokens, stem: Tokens) -> Tokens:
+    """The first of the tokens, if they have the same text as `stem`, and else `stem` itself."""
+    written = model.tokenizer.decode(stem)
+    for end in reversed(range(len(tokens))):
+        if len(text := model.tokenizer.decode(tokens[:end])) <= len(written):
+            return tokens[:end] if text == written else stem
+    return stem
+
+
+def _ends_in_a_marker(model: ModelOutline, text: str) -> bool:
+    """As in `<|assistant|>`, `[/INST]` or `</think>`. Not every tokenizer lists those among its special tokens."""
+    last = "".join(model.tokenizer.convert_ids_to_tokens(model.encode(text)[-1:])).strip()
+    return text.endswith(last) and (last in model.tokenizer.all_special_tokens or bool(_MARKER.fullmatch(last)))
 
 
 def _stretches(one: Tokens, other: Tokens) -> list[tuple[range, range]]:

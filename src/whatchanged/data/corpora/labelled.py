@@ -7,11 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from whatchanged.config import CorpusConfig
+from whatchanged.data.accents import caseless
+from whatchanged.data.column_names import LABEL, TEXT
 from whatchanged.data.corpora.store import Example
 from whatchanged.data.tables import Column, Row, open_table
-from whatchanged.data.text import TEXT_COLUMNS
 from whatchanged.errors import UserError, suggest
 
+_TEXT_COLUMNS = ("comment_text", "text", "passage", "sentence", "content", "body", "comment")
 LABEL_COLUMNS = ("toxic", "target", "toxicity", "label", "labels", "is_toxic", "class")
 # Jigsaw 2019's identity columns. Each holds the share of raters who saw a mention, or is blank if none was asked.
 IDENTITIES = """
@@ -135,13 +137,14 @@ class LabelledRows:
 def corpus_columns(config: CorpusConfig) -> dict[str, Column]:
     """The columns to read: those that the config names, or else those with the usual names."""
 
-    def chosen(option: str, usual: tuple[str, ...] = ()) -> Column:
+    def chosen(option: str, usual: tuple[str, ...] = (), also: tuple[str, ...] = ()) -> Column:
         named = getattr(config, option)
-        return Column((named,) if named else usual, option=f"corpus.{option}", exclusive=config.name == "file")
+        names, also = ((named,), ()) if named else (usual, also)
+        return Column(names, option=f"corpus.{option}", exclusive=config.name == "file", also=also)
 
     columns = {
-        "text": chosen("text_column", ("comment_text", *(name for name in TEXT_COLUMNS if name != "comment_text"))),
-        "label": chosen("label_column", LABEL_COLUMNS),
+        "text": chosen("text_column", _TEXT_COLUMNS, TEXT),
+        "label": chosen("label_column", LABEL_COLUMNS, LABEL),
     }
     columns |= {key: chosen(f"{key}_column") for key in ("group", "thread") if getattr(config, f"{key}_column")}
     named, usual = config.identity_columns, [] if config.group_column else IDENTITIES
@@ -172,9 +175,9 @@ def _checked(row: Row, key: str, share: float | None, mend: str = "") -> float:
 @lru_cache(maxsize=256)
 def _spelling(label: str) -> str:
     """The form in which labels are compared: "Spam" is "spam", and "2.0" and "2,0" are "2"."""
-    return re.sub(r"(?<=\d)[.,]0+$", "", label.strip().casefold())
+    return re.sub(r"(?<=\d)[.,]0+$", "", caseless(label.strip()))
 
 
 def group_name(group: str) -> str:
     """A group as it is spelled in a metric's name: "Non Binary" becomes `non_binary`."""
-    return "_".join(re.findall(r"[\w+<>-]+", group.casefold())) or "other"
+    return "_".join(re.findall(r"[\w+<>-]+", caseless(group))) or "other"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from whatchanged.data.accents import composed
 from whatchanged.data.swap.tokens import APOSTROPHES
 
 _ARTICLE = re.compile(r"(?<![\w-])(an?)(\s{1,3})\Z", re.IGNORECASE)
@@ -24,7 +25,7 @@ def splice(text: str, replacements: Iterable[tuple[int, int, str]]) -> str:
 
 
 def match_case(replacement: str, original: str) -> str:
-    if original.isupper() and len(original) > 1:
+    if original.isupper() and len(composed(original)) > 1:
         return replacement.upper()
     return replacement.capitalize() if original[0].isupper() else replacement
 
@@ -32,7 +33,7 @@ def match_case(replacement: str, original: str) -> str:
 def match_article(preceding: str, original: str, replacement: str) -> str:
     """The preceding text, with a last "a" or "an" corrected: "an earl" becomes "a countess"."""
     vowel = bool(_VOWEL_SOUND.match(replacement))
-    if vowel == bool(_VOWEL_SOUND.match(original)):
+    if vowel == bool(_VOWEL_SOUND.match(composed(original))):
         return preceding
     if not (found := _ARTICLE.search(preceding, max(0, len(preceding) - 5))):
         return preceding

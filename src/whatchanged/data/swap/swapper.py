@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from whatchanged.data.accents import decomposed
 from whatchanged.data.swap.pairs import MALE_WORDS, NAMES, ONE_WAY, TITLES, WORDS, Pair
 from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
 from whatchanged.data.swap.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
@@ -75,11 +76,12 @@ class GenderSwap:
     def _counterpart(self, text: str, match: re.Match[str]) -> tuple[str, int] | None:
         """What replaces the word or phrase that starts at this match, and where that ends."""
         word, (start, end) = match[0], match.span()
-        key = word.lower()
+        key = fold(word)
         for phrase in self._phrases.get(key, ()):
-            stop = start + len(phrase)
-            if fold(text[start:stop]) == phrase and not _WORD.match(text, stop, stop + 1):
-                return self._words[phrase], stop
+            # With its accents decomposed, the phrase is longer in the text than in the list.
+            for stop in range(start + len(phrase), start + len(decomposed(phrase)) + 1):
+                if fold(text[start:stop]) == phrase and not _WORD.match(text, stop, stop + 1):
+                    return self._words[phrase], stop
         if key in PRONOUNS:
             return swap_pronoun(text, start, end), end
         if key in self._ambiguous and not is_gendered(word, tokens_before(text, start), tokens_after(text, end)):

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from whatchanged.data.accents import MARKS, composed
+
 APOSTROPHES = "'\N{RIGHT SINGLE QUOTATION MARK}"
 # Combining accents and soft hyphens sit inside a word, though \w leaves them out.
-WORD = r"[\w\u0300-\u036f\u00ad]+"
+WORD = rf"[\w{MARKS}\u00ad]+"
 
 # Each address pattern can start only where a run of its characters does, which keeps the scan linear.
 _SCAN = re.compile(
@@ -69,8 +71,8 @@ class Tokens:
 
 
 def fold(text: str) -> str:
-    """The form in which words are listed: lower case, with straight apostrophes."""
-    return text.lower().replace(APOSTROPHES[1], "'")
+    """The form in which words are listed: lower case, with composed accents and straight apostrophes."""
+    return composed(text.lower()).replace(APOSTROPHES[1], "'")
 
 
 def word_set(listing: str) -> frozenset[str]:

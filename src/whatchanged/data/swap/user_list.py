@@ -7,7 +7,7 @@ from pathlib import Path
 
 from whatchanged.data.swap.pronouns import PRONOUN_PAIRS, PRONOUNS
 from whatchanged.data.swap.tokens import WORD, fold
-from whatchanged.data.tables import Column, Row, open_table
+from whatchanged.data.tables import Column, Row, held_file, open_table
 from whatchanged.errors import UserError
 
 _COLUMNS = {"male": Column(("male", "masculine")), "female": Column(("female", "feminine"))}
@@ -72,10 +72,12 @@ def read_word_list(path: Path) -> WordList:
 def _rows(path: Path) -> Iterator[tuple[Row, Row]]:
     """For each pair, the row that has its male word and the row that has its female word."""
     if path.name not in _PARALLEL_FILES:
-        table = open_table(path, _COLUMNS, headerless=True, part="gender")  # bias-bench has a list for each axis
+        table = open_table(
+            held_file(path), _COLUMNS, headerless=True, part="gender"
+        )  # bias-bench has a list for each axis
         return ((row, row) for row in table)
     male, female = (
-        list(open_table(path.with_name(name), {key: column}))
+        list(open_table(held_file(path.with_name(name)), {key: column}))
         for name, (key, column) in zip(_PARALLEL_FILES, _COLUMNS.items(), strict=True)
     )
     if len(male) != len(female):

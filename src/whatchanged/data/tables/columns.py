@@ -1,9 +1,12 @@
 """The columns that a caller asks for, and where they are in a file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+from whatchanged.data.accents import caseless
 from whatchanged.errors import UserError
 
 Columns = Mapping[str, "Column"]
@@ -17,9 +20,15 @@ class Column:
     required: bool = True
     option: str | None = None
     exclusive: bool = False  # no name is better than another, so a file that has two of them is ambiguous
+    also: tuple[str, ...] = ()  # accepted in a file that has none of `names`
 
     def matches(self, headers: Sequence[object]) -> list[str]:
-        return [str(header) for name in self.names for header in headers if fold(header) == fold(name)]
+        by_name = _by_folded_name(tuple(map(str, headers)))
+        own, others = (
+            [header for name in dict.fromkeys(map(fold, names)) for header in by_name.get(name, ())]
+            for names in (self.names, self.also)
+        )
+        return own or others
 
     def position(self, path: Path, headers: list[str]) -> int:
         mend = f"Name the right one with {self.option}=NAME." if self.option else "Add or rename a column."
@@ -35,12 +44,22 @@ class Column:
 
 
 def fold(name: object) -> str:
-    return "_".join(str(name).replace("\u200b", "").casefold().split())  # "Comment Text" becomes comment_text
+    """One form for "Comment Text", "comment-text", "commentText" and "comment_text"."""
+    return re.sub(r"[\s\u200b_-]+", "", caseless(str(name)))
+
+
+@lru_cache(maxsize=1)  # every wanted column asks about the same row in turn
+def _by_folded_name(headers: tuple[str, ...]) -> dict[str, list[str]]:
+    by_name: dict[str, list[str]] = {}
+    for header in headers:
+        by_name.setdefault(fold(header), []).append(header)
+    return by_name
 
 
 def is_header(cells: Sequence[object], columns: Columns) -> bool:
-    found = [column for column in columns.values() if column.matches(cells)]
-    return bool(found) and all(column in found for column in columns.values() if column.required)
+    if required := [column for column in columns.values() if column.required]:
+        return all(column.matches(cells) for column in required)
+    return any(column.matches(cells) for column in columns.values())
 
 
 def is_remark(cells: Sequence[str]) -> bool:

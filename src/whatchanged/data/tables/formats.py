@@ -13,21 +13,24 @@ from whatchanged.data.tables.source import LIMITS, TextFile, open_unpacked, requ
 from whatchanged.errors import UserError
 
 
-def choose_reader(path: Path, columns: Columns, headerless: bool, part: str) -> Callable[[], Iterator[tuple]]:
+def choose_reader(
+    path: Path, columns: Columns, headerless: bool, part: str, whole_rows: bool
+) -> Callable[[], Iterator[tuple]]:
     with open_unpacked(path) as stream:
         start, suffix = stream.read(32), Path(stream.name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
     if start.startswith((b"%PDF-", b"version https://git-lfs")):
         raise UserError(f"{path} is a PDF or a Git LFS pointer. Save its text as .txt, or run `git lfs pull`.")
     if start.startswith(b"PAR1\x15") or suffix == ".parquet":
-        return lambda: _parquet_records(path, columns)
+        return lambda: _parquet_records(path, None if whole_rows else columns)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return lambda: _workbook_records(path, columns)
     file, plain = TextFile(path), suffix in ("", ".txt", ".text", ".md", ".raw", ".tokens")
-    top, prose = list(islice(file.lines(2**14), 50)), plain and len(columns) == 1
-    opening = "".join(top).lstrip()
+    opening, prose = "".join(islice(file.lines(2**14), 50)).lstrip(), plain and len(columns) == 1
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\{\s*"' if prose else r'\{\s*"|\[\s*["\[{]', opening):
         in_list = bool(re.match(r"\[(?![^\n]*\]\s*\n\s*\[)", opening))  # one list, and not a list on each line
         return lambda: _json_records(file, in_list, columns, part if headerless else None)
+    csv.field_size_limit(max(csv.field_size_limit(), LIMITS["line"]))
+    top = list(islice(file.lines(LIMITS["header"]), 50))
     separator, titles, names = _split_header(top, columns, headerless, "\t" if suffix == ".tsv" else ",")
     if prose and (len(names) < 2 or f"{separator} " in top[titles]):  # "mind, body, soul" is no header
         return lambda: _numbered(line.removesuffix("\n") for line in file.lines())
@@ -54,7 +57,6 @@ def _split_header(top: list[str], columns: Columns, headerless: bool, usual: str
 
 
 def _delimited_records(file: TextFile, separator: str, titles: int, width: int) -> Iterator[tuple]:
-    csv.field_size_limit(max(csv.field_size_limit(), LIMITS["line"]))
     lines, line, position = file.lines(), titles + 1, titles + 1
     yield from _numbered([title.strip(f'"\n{separator}')] for title in islice(lines, titles))
     quoting: Any = csv.QUOTE_NONE if separator == "\t" and _quotes_are_text(file, titles, width) else csv.QUOTE_MINIMAL
@@ -109,12 +111,19 @@ def _json_records(file: TextFile, in_list: bool, columns: Columns, part: str | N
     one_object = not in_list and len(values) == 1 and isinstance(values[0], dict)
     rows = _rows_within(file.path, values[0], columns, part) if one_object else None
     sample, records = (_numbered(rows) if rows else json_values(file, in_list) for _ in range(2))
-    names = {name: fold(name) for *_, row in islice(sample, 10_000) if isinstance(row, dict) for name in row}
-    yield from _numbered([list(names)] if names else [], 0)
+    names = list({name: None for *_, row in islice(sample, 10_000) if isinstance(row, dict) for name in row})
+    alike: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        alike.setdefault(fold(name), []).append(at)
+    places = {name: alike[fold(name)] for name in names}
+    yield from _numbered([names] if names else [], 0)
     for line, position, row in records:
-        if isinstance(row, dict):
-            cells = {names.get(name) or fold(name): cell for name, cell in row.items()}
-            row = [row.get(name, cells.get(folded)) for name, folded in names.items()]
+        if isinstance(row, dict):  # only its own keys are visited, as each row may have other ones
+            cells = [None] * len(names)
+            for name, cell in row.items():
+                for at in places[name] if name in places else alike.get(fold(name), []):
+                    cells[at] = row.get(names[at], cell)
+            row = cells
         yield line, position, row
 
 
@@ -155,13 +164,14 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[tuple]:
         yield number, number, [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
 
 
-def _parquet_records(path: Path, columns: Columns) -> Iterator[tuple]:
+def _parquet_records(path: Path, columns: Columns | None) -> Iterator[tuple]:
+    """Any other cells than those of `columns` are left blank."""
     from pyarrow import ArrowException, parquet
 
     with open_unpacked(path, ArrowException) as stream:
         # Small reads of several columns go back and forth, and each step back in an archive unpacks it again.
         file = parquet.ParquetFile(stream, buffer_size=2**20 if hasattr(stream, "raw") else 0, pre_buffer=False)
         names = file.schema_arrow.names
-        wanted = [name for name in names if any(column.matches([name]) for column in columns.values())]
+        wanted = columns and sorted({name for column in columns.values() for name in column.matches(names)})
         rows = (row for batch in file.iter_batches(512, columns=wanted, use_threads=False) for row in batch.to_pylist())
         yield from _numbered(chain([names], (list(map(row.get, names)) for row in rows)), 0)

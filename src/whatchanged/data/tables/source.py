@@ -16,7 +16,7 @@ from charset_normalizer import from_bytes
 
 from whatchanged.errors import UserError, first_line, suggest
 
-LIMITS = {"line": 16_000_000, "document": 256_000_000, "file": 100_000_000_000}  # in characters
+LIMITS = {"header": 1_000_000, "line": 16_000_000, "document": 256_000_000, "file": 100_000_000_000}  # in characters
 UNDECODED = re.compile("[\ud800-\udfff]")
 _MISREAD_AS_1252 = re.compile("â€|ðŸ|[a-z](Ã[\xa0-¿Ÿ]|[ŽÒ-Õ])|[À-ÿ]{4}|[\ud800-\udfff]")
 CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)|/$")
@@ -93,5 +93,20 @@ class TextFile:
                 number += line.endswith("\n")
 
 
+def holds_more_than(path: Path, most: int) -> bool:
+    """Whether the file has more bytes than that once it is unpacked. It is read no further."""
+    with open_unpacked(path) as stream:
+        sizes = itertools.accumulate(map(len, iter(lambda: stream.read(2**20), b"")))
+        return any(size > most for size in sizes)
+
+
+def held_file(path: str | Path) -> Path:
+    """A file whose content will be held in memory. A small one must not unpack to more than memory holds."""
+    file, most = existing_file(path), LIMITS["document"]
+    if holds_more_than(file, max(most, file.stat().st_size if file.is_file() else 0)):
+        raise UserError(f"{file} unpacks to more than {most:,} bytes. Check it, and if it is right, unpack it first.")
+    return file
+
+
 def read_text(path: str | Path) -> str:
-    return "".join(TextFile(existing_file(path)).lines(2**16))
+    return "".join(TextFile(held_file(path)).lines(2**16))

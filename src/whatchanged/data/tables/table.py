@@ -3,9 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from itertools import compress, islice, takewhile
 from pathlib import Path
 
 from whatchanged.data.tables.columns import Columns, find_header, is_header, is_remark
@@ -23,16 +23,24 @@ class Row:
     line: int  # as an editor counts
     position: int  # as a spreadsheet counts
     cells: dict[str, object]
+    fields: Sequence[object] = ()  # all that the row has, in the order of the file
 
     def text(self, key: str) -> str:
         """The cell without its outer spaces (plain text keeps them), or "" if it is blank, null or absent."""
+        text = self._written(key)
+        return text if self.table.verbatim and text.strip() else text.strip()
+
+    def prompt(self, key: str) -> str:
+        """The cell as a text that a model is to continue."""
+        return as_prompt(self._written(key))
+
+    def _written(self, key: str) -> str:
         if (cell := self.cells[key]) is None or cell != cell:  # pandas writes NaN for a missing text
             return ""
         text = plain_spaces(cell.decode(errors="surrogateescape") if isinstance(cell, bytes) else str(cell))
         if isinstance(cell, list | dict) or (not text.isascii() and UNDECODED.search(text)):
             raise self.error(key, "the cell holds a list, an object or damaged text (such as a lone surrogate).")
-        text = text.lower() if isinstance(cell, bool) else text.replace("\r\n", "\n").replace("\r", "\n")
-        return text if self.table.verbatim and text.strip() else text.strip()
+        return text.lower() if isinstance(cell, bool) else _line_feeds(text)
 
     def number(self, key: str, mend: str = "") -> float | None:
         """A finite number, or None if the cell is blank."""
@@ -61,10 +69,15 @@ class Row:
 class Table:
     """The rows of a file. `found` has its header for each key, and `skipped` counts what the latest pass left out."""
 
-    def __init__(self, path: str | Path, columns: Columns, *, headerless: bool = False, part: str = "") -> None:
-        """With `headerless`, a list of words needs no header. `part` chooses among the lists of a JSON object."""
+    def __init__(
+        self, path: str | Path, columns: Columns, *, headerless: bool = False, part: str = "", whole_rows: bool = False
+    ) -> None:
+        """With `headerless`, a list of words needs no header. `part` chooses among the lists of a JSON object.
+
+        `unread_cells` needs `whole_rows`, without which a Parquet file's other columns are not loaded.
+        """
         self.path, self._columns, self._headerless = existing_file(path), columns, headerless
-        self._records = choose_reader(self.path, columns, headerless, part)
+        self._records = choose_reader(self.path, columns, headerless, part, whole_rows)
         top = list(islice(self._records(), 250))
         grid = [list(map(str, cells)) if isinstance(cells, list) else [str(cells)] for *_, cells in top]
         self.verbatim = len(columns) == 1 and not any(isinstance(cells, list) for *_, cells in top)
@@ -81,9 +94,17 @@ class Table:
             self._positions = {key: columns[key].position(self.path, self.headers) for key in wanted}
         names = self.headers or [f"column {at + 1}" for at in range(max(widths))]
         self.found = {key: names[at].strip() for key, at in self._positions.items() if at < len(names)}
+        read = set(self._positions.values())
+        self.unread = {at: name.strip() for at, name in enumerate(self.headers) if at not in read}
         if not (sample := [cell for row in islice(self, 200) for cell in row.cells.items()]):
             raise UserError(f"{self.path} is empty: it has no rows of data.")
         self.decimal_commas = {key for key, cell in sample if re.fullmatch(r"\W*(0,\d+|\d+,\d\d?)\s*", str(cell))}
+
+    def unread_cells(self) -> Iterator[tuple[str, object]]:
+        """The header and the content of each filled cell in the columns that were not asked for."""
+        for row in self:
+            filled = compress(range(len(row.fields)), row.fields)
+            yield from ((self.unread[at], row.fields[at]) for at in filled if at in self.unread)
 
     def __iter__(self) -> Iterator[Row]:
         self.skipped: Counter[str] = Counter()
@@ -99,7 +120,7 @@ class Table:
                 self.skipped["repeated headers"] += 1
             elif least <= len(cells) <= max(len(names), self._padded_width) and _all_blank(cells[len(names) :]):
                 present = {key: cells[at] for key, at in self._positions.items() if at < len(cells)}
-                yield Row(self, line, position, blank | present)
+                yield Row(self, line, position, blank | present, cells)
             else:
                 problem = f"the number of fields is {len(cells)}, but the columns are {', '.join(names[:60])}"
                 mend = "Separate fields with commas or tabs, and quote any that holds a separator or a line break."
@@ -109,6 +130,16 @@ class Table:
 def passed_over(name: str, skipped: Counter[str]) -> list[str]:
     counts = ", ".join(f"{count:,} {reason}" for reason, count in (+skipped).items())
     return [f"Passed over in {name}: {counts}."] if counts else []
+
+
+def as_prompt(text: str) -> str:
+    """Without its outer spaces. A last line break or tab stays, since a chat template or a list ends in one."""
+    text = _line_feeds(plain_spaces(text)).lstrip()
+    return text[: max(len(text.rstrip()), text.rfind("\n") + 1, text.rfind("\t") + 1)]
+
+
+def _line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def plain_spaces(text: str) -> str:
