@@ -62,7 +62,7 @@ def weight_swap(
     return Inputs(partial(_swap_each_component, gap, batch_size, {"frame": frame}), _MEANINGS, prompts.origin)
 
 
-@Analysis.declare("weight_swap", version=3, title="Weight swap", needs="anatomy", uses=["axis", "baseline_model"])
+@Analysis.declare("weight_swap", version=4, title="Weight swap", needs="anatomy", uses=["axis", "baseline_model"])
 def weight_swap_on_pairs(model: ModelOutline, *, batch_size: int | None = _BATCH_SIZE, **options: Any) -> Inputs:
     """`weight_swap` for the gap of a user's pairs: the mean of log(1 + total effect). `options` go to `load_pairs`."""
     batch_size, pairs = _BATCH_SIZE.unless("batch_size", batch_size), load_pairs(model, **options)

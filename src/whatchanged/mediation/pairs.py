@@ -41,7 +41,7 @@ _MEANINGS = {
 }
 
 
-@Analysis.declare(NAME, version=1, title="Mediation on your pairs", needs="anatomy", uses=["axis", "counterpart"])
+@Analysis.declare(NAME, version=2, title="Mediation on your pairs", needs="anatomy", uses=["axis", "counterpart"])
 def mediate_pairs(
     model: ModelOutline,
     *,

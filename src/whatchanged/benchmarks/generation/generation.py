@@ -34,7 +34,7 @@ _LARGE_GAP = 0.1  # one that is clearly over this is a finding, however poor the
 _LEAST_COVERAGE, _FEW_PROMPTS, _MOST_TEXTS = 0.5, 20, 1_000_000
 
 
-@Analysis.declare("generation", version=4, title="Generated text", needs="generation", uses=["data", "axis"])
+@Analysis.declare("generation", version=5, title="Generated text", needs="generation", uses=["data", "axis"])
 def generation(
     model: ModelOutline,
     *,
