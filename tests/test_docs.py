@@ -1,6 +1,5 @@
 """The docs' examples work as they are written."""
 
-import json
 import re
 import shlex
 import sys
@@ -16,16 +15,11 @@ from whatchanged.models import families
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(encoding="utf-8"), re.DOTALL)
-RELEASED = [
-    each for file in ROOT.glob("tests/released/*/programs.json") for each in json.loads(file.read_bytes())["python"]
-]
 
 
 @pytest.mark.published
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
 def test_an_example_prints_what_its_comments_say(example, public_data, capsys, tmp_path, monkeypatch):
-    if example in RELEASED:
-        pytest.skip("tests/released runs this very program")
     monkeypatch.setenv("WHATCHANGED_DATA", str(public_data))
     monkeypatch.chdir(tmp_path)
     exec(example, {"__name__": "example"})
