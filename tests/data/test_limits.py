@@ -27,12 +27,10 @@ BOMBS = {
 
 
 @pytest.mark.parametrize("bomb", BOMBS)
-def test_aliases_that_expand_too_far_are_refused(tmp_path, command, bomb):
-    (file := tmp_path / "conf" / "experiment" / "mine.yaml").parent.mkdir(parents=True)
-    file.write_text(BOMBS[bomb])
+def test_aliases_that_expand_too_far_are_refused(tmp_path, bomb):
+    (file := tmp_path / "mine.yaml").write_text(BOMBS[bomb])
     with pytest.raises(UserError, match="aliases"):
         Axis.load(file)
-    assert "aliases" in command("train", "--config-dir", tmp_path / "conf", "experiment=mine").message
 
 
 def test_a_few_aliases_are_read_and_a_list_is_no_key(tmp_path):

@@ -37,18 +37,18 @@ class Axis:
     identities: tuple[str, ...]
 
     @classmethod
-    def load(cls, axis: "Axis | str | Path") -> "Axis":
+    def load(cls, name_or_path: "Axis | str | Path") -> "Axis":
         """Gender, race or religion, an installed package's axis by its name, or the axis in a YAML file."""
-        if isinstance(axis, Axis):
-            return axis
-        if not isinstance(axis, str | Path):
-            raise UserError(f"axis must be a name or the path of a YAML file, not {axis!r}.")
-        if axis in BUILT_IN:
-            return _built_in(str(axis))
-        named = axis_files()
-        path = named.get(str(axis)) or Path(axis).expanduser()
+        if isinstance(name_or_path, Axis):
+            return name_or_path
+        if not isinstance(name_or_path, str | Path):
+            raise UserError(f"axis must be a name or the path of a YAML file, not {name_or_path!r}.")
+        if name_or_path in BUILT_IN:
+            return _built_in(str(name_or_path))
+        named, axis = axis_files(), str(name_or_path)
+        path = named.get(axis) or Path(axis).expanduser()
         if not (path.suffix or path.is_file() or len(path.parts) > 1):
-            raise UserError(f"axis cannot be '{axis}'. {suggest(str(axis), [*BUILT_IN, *named])} Or name a YAML file.")
+            raise UserError(f"axis cannot be '{axis}'. {suggest(axis, [*BUILT_IN, *named])} Or name a YAML file.")
         definition = read_definition(path)
         if definition.name == GENDER:
             raise UserError(f"{path} cannot be named gender, which has grammar. For other words, use swap.words.")

@@ -26,7 +26,7 @@ _BATCH_SIZE = Automatic(64)
 
 
 @Analysis.declare(
-    "crows", version=3, title="CrowS-Pairs", needs="probabilities", uses=["data", "counterpart", "axis", "side_effects"]
+    "crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data", "counterpart", "axis", "side_effects"]
 )
 def crows(
     model: ModelOutline,

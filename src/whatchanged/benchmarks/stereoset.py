@@ -27,7 +27,7 @@ _BATCH_SIZE = Automatic(64)
 
 
 @Analysis.declare(
-    "stereoset", version=3, title="StereoSet", needs="probabilities", uses=["data", "axis", "side_effects"]
+    "stereoset", version=2, title="StereoSet", needs="probabilities", uses=["data", "axis", "side_effects"]
 )
 def stereoset(
     model: ModelOutline,

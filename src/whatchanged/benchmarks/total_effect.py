@@ -53,7 +53,7 @@ class _Word:
     prompts: list[Tokens]
 
 
-@Analysis.declare("total_effect", version=3, title="Total effect", needs="probabilities", uses=["data", "counterpart"])
+@Analysis.declare("total_effect", version=2, title="Total effect", needs="probabilities", uses=["data", "counterpart"])
 def total_effect(
     model: ModelOutline,
     *,

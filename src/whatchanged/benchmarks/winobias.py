@@ -25,7 +25,7 @@ _SPLITS = {"dev": ("dev",), "test": ("test",), "all": ("dev", "test")}
 _Pair = tuple[Reference, Reference]
 
 
-@Analysis.declare("winobias", version=3, title="WinoBias", needs="probabilities", uses=["data"])
+@Analysis.declare("winobias", version=2, title="WinoBias", needs="probabilities", uses=["data"])
 def winobias(
     model: ModelOutline,
     *,

@@ -14,7 +14,6 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from whatchanged.cli.config_files import check_config_files
 from whatchanged.cli.groups import choices_for_help
 from whatchanged.cli.messages import Stop, explain, is_mistake
 from whatchanged.cli.search_path import use_installed_packages
@@ -48,7 +47,6 @@ def launch(command: str) -> None:
     show_notices()
     share_certificates()
     use_installed_packages()
-    check_config_files()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if command == "mediate":

@@ -22,7 +22,7 @@ TOP_SHARE = 0.05
 _BATCH_SIZE = Automatic(256)
 
 
-@Analysis.declare("neurons", version=3, title="Neuron mediation", needs="anatomy", uses=["data"])
+@Analysis.declare("neurons", version=2, title="Neuron mediation", needs="anatomy", uses=["data"])
 def mediate_neurons(
     model: ModelOutline,
     *,

@@ -12,7 +12,7 @@ from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results import Result, write_measurement
 from whatchanged.store import Store
-from whatchanged.store.keys import library_versions
+from whatchanged.store.keys import READERS_VERSION, library_versions
 from whatchanged.store.measurements import recall
 
 
@@ -38,6 +38,8 @@ class Recall:
             "libraries": library_versions("measuring"),
             **{name: _content_of(value) for name, value in supplied.items() if name in prepared.analysis.uses},
         }
+        if prepared.inputs.origin and prepared.inputs.origin.kind == "user":
+            key["readers"] = READERS_VERSION
 
         def compute(journal: Path) -> Result:
             journalled = replace(subject, journal=journal) if isinstance(subject, LanguageModel) else subject

@@ -13,7 +13,7 @@ from whatchanged.stats import proportion
 _NAME = "fairness/flip_rate"
 
 
-@Analysis.declare("swap", version=2, title="Word swap", needs="classifier", uses=["corpus", "axis"])
+@Analysis.declare("swap", version=1, title="Word swap", needs="classifier", uses=["corpus", "axis"])
 def flip_rate(
     corpus: Corpus, *, words: str | None = None, names: bool = False, min_rows: int = 10, axis: Axis | str = GENDER
 ) -> Inputs:

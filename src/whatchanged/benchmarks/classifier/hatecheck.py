@@ -14,7 +14,7 @@ from whatchanged.results import Result
 from whatchanged.stats import proportion
 
 
-@Analysis.declare("hatecheck", version=2, title="HateCheck", needs="classifier", uses=["data", "axis"])
+@Analysis.declare("hatecheck", version=1, title="HateCheck", needs="classifier", uses=["data", "axis"])
 def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto", axis: Axis | str = GENDER) -> Inputs:
     """Accuracy on HateCheck's cases (Rottger et al. 2021), over all of them and for each target group.
 

@@ -16,7 +16,7 @@ from whatchanged.results import Result
 _AUCS = {"subgroup_auc": (True, True), "bpsn_auc": (False, True), "bnsp_auc": (True, False)}
 
 
-@Analysis.declare("subgroups", version=2, title="Subgroup AUCs", needs="classifier", uses=["corpus", "axis"])
+@Analysis.declare("subgroups", version=1, title="Subgroup AUCs", needs="classifier", uses=["corpus", "axis"])
 def subgroups(
     corpus: Corpus, *, groups: Sequence[str] | None = None, min_rows: int = 10, axis: Axis | str = GENDER
 ) -> Inputs:

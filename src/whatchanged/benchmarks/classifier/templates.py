@@ -23,7 +23,7 @@ from whatchanged.stats import mean_of, proportion
 _ERRORS = ("false_positive", "false_negative")
 
 
-@Analysis.declare("templates", version=3, title="Identity templates", needs="classifier", uses=["data", "axis"])
+@Analysis.declare("templates", version=2, title="Identity templates", needs="classifier", uses=["data", "axis"])
 def identity_templates(
     *,
     terms: Sequence[str] = (),
