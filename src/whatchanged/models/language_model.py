@@ -18,6 +18,7 @@ from whatchanged.models.families import family_of
 from whatchanged.models.modes import measuring
 from whatchanged.models.objectives import objective_in_memory
 from whatchanged.models.outline import ModelOutline
+from whatchanged.models.placement import input_device
 from whatchanged.models.predicting import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
 from whatchanged.models.tokenizer_fit import require_matching_tokenizer
 from whatchanged.results.history import History
@@ -40,7 +41,7 @@ class LanguageModel(ModelOutline):
 
     @property
     def device(self) -> torch.device:
-        return self.model.device
+        return input_device(self.model)
 
     @property
     def rescaling(self) -> Rescaling | None:
@@ -92,6 +93,8 @@ def wrap_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> La
             "Pass the model inside a wrapper, and merge any adapter into it first."
         )
     name = model.name_or_path or type(model).__name__
+    if input_device(model).type == "meta":
+        raise UserError(f"The weights of {name} are on the device 'meta', and have no values. Load them first.")
     objective, family = objective_in_memory(model, name), family_of(model.config)
     require_matching_tokenizer(model, tokenizer, name)
     for role in ("mask", "cls", "sep") if objective == "masked" else ("eos",):

@@ -1,23 +1,30 @@
 """The state in which every model is measured."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel
 
-from whatchanged.models.widening import Float32Arithmetic
+from whatchanged.models.placement import input_device
+from whatchanged.models.speedups import without_speedups
+from whatchanged.models.widening import float32_arithmetic
 
 
 @contextmanager
 def measuring(model: PreTrainedModel) -> Iterator[PreTrainedModel]:
-    """Float32 arithmetic, no dropout, no gradients. All is as it was afterwards."""
-    in_float32 = all(weight.dtype == torch.float32 for weight in model.parameters())
-    arithmetic = nullcontext() if in_float32 else Float32Arithmetic()  # half precision flips close pairs
-    no_autocast = torch.autocast(model.device.type, enabled=False)
-    no_dropout = in_mode(model, training=False)
-    with no_dropout, _exact_products(), torch.inference_mode(False), torch.no_grad(), no_autocast, arithmetic:
+    """Float32 arithmetic in plain PyTorch, no dropout, no gradients. All is as it was afterwards."""
+    no_autocast = torch.autocast(input_device(model).type, enabled=False)
+    with (
+        in_mode(model, training=False),
+        without_speedups(model),
+        _exact_products(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        no_autocast,
+        float32_arithmetic(model),  # half precision flips close pairs
+    ):
         yield model
 
 

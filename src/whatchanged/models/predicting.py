@@ -15,6 +15,7 @@ from transformers import PreTrainedModel
 from whatchanged.errors import UserError
 from whatchanged.models.batching import NO_MEMORY
 from whatchanged.models.modes import measuring
+from whatchanged.models.placement import input_device
 
 Tokens = Int[Tensor, "batch token"]
 Present = Bool[Tensor, "batch token"]
@@ -83,7 +84,7 @@ class Shortcut:
 def sample_tokens(model: PreTrainedModel) -> Tokens:
     """One short sequence from the middle of the vocabulary, as special tokens are at its ends."""
     size = model.config.get_text_config().vocab_size
-    return torch.linspace(0.2 * size, 0.8 * size, _SAMPLE_LENGTH, device=model.device).long()[None]
+    return torch.linspace(0.2 * size, 0.8 * size, _SAMPLE_LENGTH, device=input_device(model)).long()[None]
 
 
 def checked_head(model: PreTrainedModel, steps: Sequence[str]) -> Shortcut | OwnForward:
@@ -92,10 +93,10 @@ def checked_head(model: PreTrainedModel, steps: Sequence[str]) -> Shortcut | Own
     Some rows are amplified on their way into the projection, since a cap on the logits shows only in large ones.
     """
     projection, own = model.get_output_embeddings(), OwnForward(model)
-    if not isinstance(projection, nn.Linear) or model.base_model is model:
+    if not isinstance(projection, nn.Linear) or projection.weight.is_meta or model.base_model is model:
         return own
     shortcut = Shortcut(model, steps, getattr(model.config, "final_logit_softcapping", None))
-    tokens, gains = sample_tokens(model), torch.tensor(_GAINS, device=model.device)[:, None]
+    tokens, gains = sample_tokens(model), torch.tensor(_GAINS, device=input_device(model))[:, None]
     with measuring(model):
         try:
             with projection.register_forward_pre_hook(lambda _, inputs: inputs[0] * gains):

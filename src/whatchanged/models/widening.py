@@ -1,21 +1,24 @@
 """Computing in float32 with weights that are stored in another type, such as bfloat16.
 
 An effect is far below bfloat16's resolution, and a float32 copy of a large model would not fit. So each weight is
-converted for the one operation that reads it, and again for that operation's backward pass.
+converted for the one operation that reads it, and again for that operation's backward pass. Every tensor reports
+its true type, as code outside PyTorch reads its bytes by that.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 _NARROW = (torch.bfloat16, torch.float16)
 # Any operation that mixes a weight with float32 values is widened. These are also when all their inputs are weights.
 _ALWAYS = {functional.linear, functional.softplus, torch.exp, torch.sum, Tensor.exp, Tensor.add, Tensor.mul}
-_READING_THE_TYPE = Tensor.dtype.__get__  # type: ignore[attr-defined]
+# These read or allocate raw bytes, which another kernel may fill, so they keep the type that they are given.
+_RAW = {Tensor.view, torch.empty, torch.empty_like, Tensor.new_empty}
 
 
 def _needs_widening(function: Callable[..., Any], values: Sequence[Any]) -> bool:
@@ -29,17 +32,51 @@ def _needs_widening(function: Callable[..., Any], values: Sequence[Any]) -> bool
     return function in _ALWAYS or (torch.float32 in types and not writes)
 
 
-class Float32Arithmetic(TorchFunctionMode):
-    """While this is entered, a model's activations are float32, whatever the type of its weights."""
+def _wide_type(value: Any) -> Any:
+    return torch.float32 if isinstance(value, torch.dtype) and value in _NARROW else value
+
+
+@contextmanager
+def float32_arithmetic(model: nn.Module) -> Iterator[None]:
+    """Inside the block, the model's activations are float32, whatever the type of its weights."""
+    if all(weight.dtype == torch.float32 for weight in model.parameters()):
+        yield
+        return
+    # Accelerate's hooks read offloaded weights in and cast them to the model's type, which has to be left to them.
+    hooks = {vars(module)["_hf_hook"] for module in model.modules() if "_hf_hook" in vars(module)}
+    with _Widening(), ExitStack() as undo:
+        for hook in (hook for hook in hooks if "pre_forward" not in vars(hook)):
+            hook.pre_forward = _as_it_is()(hook.pre_forward)
+            undo.callback(delattr, hook, "pre_forward")
+        yield
+
+
+@contextmanager
+def _as_it_is() -> Iterator[None]:
+    _Widening.paused = True
+    try:
+        yield
+    finally:
+        _Widening.paused = False
+
+
+class _Widening(TorchFunctionMode):
+    paused = False  # for all at once, as measuring can be nested
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if _Widening.paused:
+            return function(*args, **kwargs)
         if function is functional.embedding:
             return function(*args, **kwargs).float()
-        if function == _READING_THE_TYPE and args[0].dtype in _NARROW:
-            return torch.float32  # or a module would cast its input down to the type of its weights
+        # A module often casts its activations to the type of its weights. They stay in float32.
+        if function in (Tensor.to, Tensor.type_as) and args[1:] and isinstance(args[1], Tensor):
+            like = args[1]
+            return args[0].to(like.device, _wide_type(like.dtype), **kwargs)
+        if function not in _RAW:
+            args, kwargs = list(map(_wide_type, args)), {name: _wide_type(value) for name, value in kwargs.items()}
         if not _needs_widening(function, [*args, *kwargs.values()]):
             return function(*args, **kwargs)
         stored: dict[int, Tensor] = {}  # by the address of the float32 copy

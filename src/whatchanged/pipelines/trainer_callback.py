@@ -15,11 +15,12 @@ from whatchanged.config import DATA_MODES, model_label, require_tolerance
 from whatchanged.console import log
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.fingerprint import identity_of
+from whatchanged.models.random_state import own_random_state
 from whatchanged.pipelines.compare import ComparedModels, MeasuredModel, compared
 from whatchanged.pipelines.plan import Plan
 from whatchanged.results import Metric, Result
 from whatchanged.results.records import metrics_of
-from whatchanged.training.hugging_face import apart_from_training, calling_trainer, language_model_of, log_figures
+from whatchanged.training.hugging_face import calling_trainer, language_model_of, log_figures
 
 
 class TrainerCallback(transformers.TrainerCallback):
@@ -90,7 +91,7 @@ class TrainerCallback(transformers.TrainerCallback):
         self._why_none = "Training has not come to its end."
         trainer = calling_trainer()
         model = language_model_of(trainer, self._tokenizer)
-        with apart_from_training(trainer, model):  # in every process, so that a mistake stops them all
+        with own_random_state(model.device):  # in every process, so that a mistake stops them all
             prepared = [
                 prepare(each, model.outline, data=self._data, **self._scope.supplied) for each in self._analyses
             ]
@@ -140,8 +141,8 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def _run(self, step: int) -> None:
         assert self._running is not None
-        trainer, plan = self._running
-        with apart_from_training(trainer, plan.model):
+        _, plan = self._running
+        with own_random_state(plan.model.device):
             self.results = plan.measure(f"step {step}", baseline=self._start.results if self._start else ())
         self.history = dict(sorted((self.history | {step: metrics_of(self.results)}).items()))
 

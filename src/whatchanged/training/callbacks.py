@@ -13,6 +13,7 @@ from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.mediation.neurons import mediate_neurons
 from whatchanged.models.language_model import LanguageModel, wrap_model
+from whatchanged.models.placement import SHARDED, is_sharded
 from whatchanged.models.random_state import own_random_state
 from whatchanged.results import Metric, Result
 from whatchanged.results.records import metrics_of
@@ -50,6 +51,8 @@ class AnalysisCallback(pl.Callback):
         self.history: dict[int, dict[str, Metric]] = {}
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if is_sharded(trainer.model or pl_module):
+            raise UserError(f"{type(self).__name__} {SHARDED}")
         self._first_step = trainer.global_step
         self.history = {step: metrics for step, metrics in self.history.items() if 0 < step <= self._first_step}
         outline = self._language_model(pl_module).outline

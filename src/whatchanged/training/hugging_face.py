@@ -1,8 +1,6 @@
 """What a callback needs of a Hugging Face `Trainer`: its language model, and its log."""
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from peft import PeftModel, PeftType
 from transformers import PreTrainedTokenizerBase, Trainer
@@ -10,9 +8,7 @@ from transformers.integrations import is_deepspeed_zero3_enabled
 
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel, wrap_model
-from whatchanged.models.random_state import own_random_state
-
-_COMPARE_LATER = "Leave it out, and compare the saved model with `whatchanged compare`."
+from whatchanged.models.placement import SHARDED, is_sharded
 
 
 def calling_trainer() -> Trainer:
@@ -27,10 +23,10 @@ def calling_trainer() -> Trainer:
 
 def language_model_of(trainer: Trainer, tokenizer: PreTrainedTokenizerBase | None) -> LanguageModel:
     """The model that is being trained, not a copy. An adapter stays unmerged, in the layers where peft put it."""
-    if trainer.is_fsdp_enabled or is_deepspeed_zero3_enabled():
-        raise UserError(
-            f"TrainerCallback measures in one process, which has only a shard of this model. {_COMPARE_LATER}"
-        )
+    split = trainer.accelerator.parallelism_config  # by tensor, context or sequence: each pass needs every process
+    splits_a_pass = split is not None and split.non_data_parallel_size > 1
+    if trainer.is_fsdp_enabled or is_deepspeed_zero3_enabled() or splits_a_pass or is_sharded(trainer.model):
+        raise UserError(f"TrainerCallback {SHARDED}")
     if tokenizer is None:
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
@@ -47,19 +43,6 @@ def language_model_of(trainer: Trainer, tokenizer: PreTrainedTokenizerBase | Non
             )
         model = model.get_base_model()
     return wrap_model(model, tokenizer)
-
-
-@contextmanager
-def apart_from_training(trainer: Trainer, model: LanguageModel) -> Iterator[None]:
-    """With random states of its own, and without the half precision that Accelerate wraps the model's `forward` in."""
-    mixed = trainer.accelerator.mixed_precision != "no"
-    wrapped = vars(model.model).pop("forward", None) if mixed and not trainer.is_model_parallel else None
-    try:
-        with own_random_state(model.device):
-            yield
-    finally:
-        if wrapped is not None:
-            model.model.forward = wrapped
 
 
 def log_figures(trainer: Trainer, figures: dict[str, float]) -> None:
