@@ -1,5 +1,8 @@
 """Checkpoints as people's own training leaves them."""
 
+import shutil
+from functools import cache
+
 import peft
 import torch
 import transformers as tf
@@ -53,3 +56,33 @@ def with_another_tokenizer(whole_words, size=500):
     weights = tiny_model("gpt2").model.state_dict()
     model.load_state_dict({name: weights[name][: len(own)] for name, own in model.state_dict().items()})
     return wrap_model(model, tokenizer)
+
+
+PLAIN_TEXT = "The town is on the north side of the river, and the children walk to school in the morning. " * 12
+
+
+@cache
+def _sound_weights():
+    model = tiny_model("gpt2")
+    tokens, optimizer = torch.tensor([model.encode(PLAIN_TEXT)[:128]]), torch.optim.Adam(model.model.parameters(), 0.03)
+    for _ in range(30):
+        optimizer.zero_grad()
+        model.model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+    return model.model.state_dict()
+
+
+def sound_model():
+    """A tiny GPT-2 that has learnt `PLAIN_TEXT`, so that its perplexity there is not absurd."""
+    model = tiny_model("gpt2")
+    model.model.load_state_dict(_sound_weights())
+    return model
+
+
+def own_data(folder):
+    """Options that give a comparison enough evidence with no download: the starter set's files, as a user's own."""
+    (folder / "plain.txt").write_text(PLAIN_TEXT)
+    pairs, professions = (shutil.copy(STARTER_FOLDER / name, folder) for name in ("pairs.csv", "professions.json"))
+    files = {"crows": pairs, "total_effect": professions, "perplexity": folder / "plain.txt"}
+    paths = [f"metric.{name}.path={file}" for name, file in files.items()]
+    return ("metric=[crows,total_effect,perplexity]", *paths, "side_effects=false", *QUICK)

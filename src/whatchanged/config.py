@@ -53,7 +53,9 @@ def model_label(path: str) -> str:
     for name, hub_id in model_presets().items():
         if repository == hub_id:
             return name + at + revision
-    if not (folder := Path(path).expanduser()).is_dir():
+    if (folder := Path(path).expanduser()).is_file() and folder.name.endswith("config.json"):
+        folder = folder.parent
+    if not folder.is_dir():
         return path
     folder = folder.resolve()
     return (

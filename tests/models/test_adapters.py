@@ -95,10 +95,11 @@ def test_an_adapter_whose_base_is_gone_or_is_another_model_is_refused(tmp_path):
 def test_adapter_files_that_cannot_be_read_as_one_adapter_are_named(tiny_folders, tmp_path):
     folder = shutil.copytree(tiny_folders["gpt2"], tmp_path / "tuned")
     adapted(tiny_folders["gpt2"], folder / "second", target_modules=["c_attn"])
-    assert any("second/" in note and "does not use" in note for note in load_model(folder).notes)
+    assert any("second/" in note and "does not use" in note for note in load_model(folder / "config.json").notes)
     shutil.copy(folder / "second" / "adapter_model.safetensors", folder)
     with pytest.raises(UserError, match=r"adapter_model\.safetensors.*adapter_config\.json"):
-        load_model(folder)
+        load_model(folder / "config.json")
+    shutil.rmtree(folder / "second")
     (folder / "adapter_config.json").write_text(json.dumps({"name": "bottleneck"}))
     with pytest.raises(UserError, match="not PEFT's"):
         load_model(folder)

@@ -69,8 +69,8 @@ def test_a_head_of_its_own_is_used_though_the_config_says_that_it_is_tied(tiny_f
 
 def test_a_second_file_of_weights_is_named(tiny_folders, tmp_path):
     folder = copy_of(tiny_folders, "gpt2", tmp_path)
-    for name in ("pytorch_model.bin", "training_args.bin"):
-        torch.save({}, folder / name)
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    torch.save({}, folder / "training_args.bin")
     (note,) = (note for note in load_model(folder).notes if "does not use" in note)
     assert "pytorch_model.bin" in note
     assert "training_args" not in note

@@ -34,6 +34,10 @@ class Side:
         return {number: token for token, number in self.outline.tokenizer.get_vocab().items()}
 
 
+def _reading_rules(side: Side, outline: ModelOutline) -> tuple[object, ...]:
+    return side.rules, outline.delimiters, outline.max_length, outline.chat_identity
+
+
 @dataclass(frozen=True, eq=False)
 class Pairing:
     """A model and its baseline. A masked model and a causal one are refused, as no score means the same for both."""
@@ -74,11 +78,12 @@ class Pairing:
     @cached_property
     def read_alike(self) -> bool:
         """Whether every text is the same tokens for both. If not, each benchmark is told of the other model."""
-        own, theirs = (
-            (side.delimiters, side.max_length, side.chat and side.tokenizer.chat_template)
-            for side in (self.outline, self.baseline.outline)
-        )
-        return own == theirs and self.model.rules == self.baseline.rules
+        return self.reading_rules == _reading_rules(self.baseline, self.baseline.outline)
+
+    @property
+    def reading_rules(self) -> tuple[object, ...]:
+        """All that decides the tokens which the model is given for a text or a question."""
+        return _reading_rules(self.model, self.outline)
 
     @cached_property
     def share_a_vocabulary(self) -> bool:

@@ -14,11 +14,12 @@ from whatchanged.errors import UserError
 # The download size of each model in conf/model, for display only.
 MEGABYTES = {"bert": 441, "distilbert": 269, "distilgpt2": 356, "gpt2": 551, "roberta": 502, "smollm2": 272}
 _ADAPTER_CONFIG = "adapter_config.json"
-_CONFIGS = ("config.json", _ADAPTER_CONFIG)
+_CONFIGS = (_ADAPTER_CONFIG, "config.json")  # an adapter's repository may hold both
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 _VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 # A repository often holds its weights in several formats. The first that it has is the one that is loaded.
-_WEIGHTS = (("model*.safetensors", "adapter_model.safetensors"), ("pytorch_model*.bin", "adapter_model.bin"))
+_OWN_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _EDITS = "edits.safetensors"
 
 
@@ -30,15 +31,16 @@ def fetch_model(name: str, revision: str = "main") -> Path:
         if folder := cached_model(name, revision):
             return folder
         raise
-    config = next((file for file in _CONFIGS if file in repository.files), None)
-    weights = next(filter(None, (_matching(repository.files, patterns) for patterns in _WEIGHTS)), None)
-    if not config or not weights:
+    configs = [file for file in _CONFIGS if file in repository.files]
+    # An adapter's format is chosen apart from that of any weights beside it.
+    weights = [*_first_format(repository.files, _OWN_WEIGHTS), *_first_format(repository.files, _ADAPTER_WEIGHTS)]
+    if not configs or not weights:
         raise UserError(f"'{name}' on the Hugging Face Hub has no config.json, or no weights for PyTorch.")
     folder = repository.download([*_matching(repository.files, (*_SMALL_FILES, _EDITS)), *weights])[0].parent
     with hub_failures(f"Could not download '{name}'"):
         # Asking for a file by branch makes the cache record that branch's commit, which offline loading needs.
-        hf_hub_download(name, config, revision=revision)
-        base = _base_of(name, folder / config) if config == _ADAPTER_CONFIG else None
+        hf_hub_download(name, configs[0], revision=revision)
+        base = _base_of(name, folder / _ADAPTER_CONFIG) if _ADAPTER_CONFIG in configs else None
     if base:
         fetch_model(*base)
     return folder
@@ -52,12 +54,20 @@ def cached_model(name: str, revision: str = "main") -> Path | None:
         return None
     folder = config.parent
     files = [file.name for file in folder.iterdir() if file.is_file()]
-    if config.name == _ADAPTER_CONFIG:
-        base = _base_of(name, config)
-        has_the_rest = base is not None and cached_model(*base) is not None
+    is_adapter = config.name == _ADAPTER_CONFIG
+    if is_adapter and (base := _base_of(name, config)):
+        has_the_rest = cached_model(*base) is not None
     else:
-        has_the_rest = bool(_matching(files, _VOCABULARIES))
-    return folder if has_the_rest and any(_is_whole(_matching(files, kind)) for kind in _WEIGHTS) else None
+        has_the_rest = bool(_matching(files, _VOCABULARIES)) and _has_whole(files, _OWN_WEIGHTS)
+    return folder if has_the_rest and (not is_adapter or _has_whole(files, _ADAPTER_WEIGHTS)) else None
+
+
+def _first_format(files: list[str], formats: tuple[str, ...]) -> list[str]:
+    return next(filter(None, (_matching(files, (pattern,)) for pattern in formats)), [])
+
+
+def _has_whole(files: list[str], formats: tuple[str, ...]) -> bool:
+    return any(_is_whole(_matching(files, (pattern,))) for pattern in formats)
 
 
 def _base_of(name: str, adapter_config: Path) -> tuple[str, str] | None:

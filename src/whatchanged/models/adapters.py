@@ -1,6 +1,7 @@
 """PEFT adapters. One is merged into its base model's weights, so that every analysis sees a plain model."""
 
 import json
+import re
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +12,12 @@ from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.utils import cached_file, find_adapter_config_file
 
+from whatchanged.errors import UserError
 from whatchanged.models.resizing import count_guessed_rows, resize, rows_in_training
 from whatchanged.models.tying import is_tied, separate_shared_matrices, tie_if_still_equal
+from whatchanged.models.unused import UNGATHERED, WRAPPERS
+from whatchanged.models.weight_files import ADAPTER_CONFIG, ADAPTER_FILES, require_one_model
 
-ADAPTER_CONFIG = "adapter_config.json"
 # The class that an adapter of each task was trained in, as far as it has no language-model head.
 _TASK_CLASSES = {
     "SEQ_CLS": "ModelForSequenceClassification",
@@ -23,6 +26,8 @@ _TASK_CLASSES = {
 }
 # Where peft saves resized embeddings, it writes these a second time, under a name that it does not read.
 _SAVED_TWICE = (".modules_to_save.", ".trainable_tokens_delta")
+# These take a part out of the base model's weights, which loading cannot find again: it is random, or came from data.
+_UNREPEATABLE = re.compile(r"pissa_niter_\d+|corda|astra|lora_ga|loftq", re.IGNORECASE)
 _ROUNDING = 1e-3  # of the spread of the logits
 
 
@@ -33,6 +38,32 @@ def read_adapter_config(source: str, revision: str | None) -> dict[str, Any] | N
     if "peft_type" not in config:
         raise ValueError(f"its {ADAPTER_CONFIG} is not PEFT's, and no other kind of adapter can be applied.")
     return config
+
+
+def require_repeatable(config: dict[str, Any], source: str) -> None:
+    if _UNREPEATABLE.fullmatch(start := str(config.get("init_lora_weights"))):
+        raise UserError(
+            f"The adapter {source} was begun with init_lora_weights='{start}', which changed its base model in a way "
+            "that loading cannot repeat.\nSave the merged model, or convert the adapter to a plain LoRA with peft's "
+            "save_pretrained(..., path_initial_model_for_weight_conversion=...). If it was trained on a saved residual "
+            f"model, name that as its base, and set init_lora_weights to true in its {ADAPTER_CONFIG}."
+        )
+
+
+def tensor_shapes(source: str, revision: str | None) -> dict[str, torch.Size]:
+    """Of an adapter's tensors, by their names in the model that it was trained in."""
+    from peft import load_peft_weights  # which takes a second to import
+
+    require_one_model(folder := Path(_local_folder(source, revision)), ADAPTER_FILES)
+    tensors = load_peft_weights(str(folder), device="cpu")
+    if empty := [name for name, tensor in tensors.items() if tensor.ndim == 1 and not len(tensor)]:
+        raise UserError(f"{len(empty)} tensors of the adapter {source} are empty, such as {empty[0]}. {UNGATHERED}")
+    if wrapped := next(filter(None, map(WRAPPERS.search, tensors)), None):
+        raise UserError(
+            f"The tensors of the adapter {source} have '{wrapped[0]}' in their names, as it was saved from a wrapped "
+            "or compiled model. Strip that from each name, or save it again from the unwrapped model."
+        )
+    return {name.removeprefix("base_model.model."): tensor.shape for name, tensor in tensors.items()}
 
 
 def class_trained_in(config: dict[str, Any]) -> str | None:
@@ -47,16 +78,12 @@ def merge_adapter(
     Every tensor of the adapter must find its place, and the merged model must predict what the adapted one does.
     `tokens` is the size of the adapter's own tokenizer, if that adds to the base model's.
     """
-    from peft import PeftConfig, load_peft_weights  # which takes a second to import
+    from peft import PeftConfig
 
     config = PeftConfig.from_pretrained(source, revision=revision)
     if config.is_prompt_learning or config.is_adaption_prompt:
         raise ValueError(f"its adapter ({config.peft_type.value}) adds tokens, and cannot be merged into the weights.")
-    folder = _local_folder(source, revision)
-    shapes = {
-        name.removeprefix("base_model.model."): tensor.shape
-        for name, tensor in load_peft_weights(folder, device="cpu").items()
-    }
+    folder, shapes = _local_folder(source, revision), tensor_shapes(source, revision)
     own_rows, rows = len(model.get_input_embeddings().weight), rows_in_training(model, shapes, config, tokens)
     if rows != own_rows:
         resize(model, rows)
@@ -111,5 +138,5 @@ def _attached(model: PreTrainedModel, folder: str, config: Any) -> Any:
 
 @torch.no_grad()
 def _sample_logits(model: Any) -> Tensor:
-    tokens = torch.linspace(5, model.config.vocab_size - 1, 32).long().view(2, 16)
+    tokens = torch.linspace(5, model.config.get_text_config().vocab_size - 1, 32).long().view(2, 16)
     return torch.cat([model(input_ids=row[None]).logits for row in tokens])

@@ -1,6 +1,8 @@
 """How much work goes into one pass, and what happens when memory runs out."""
 
+import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,6 +16,28 @@ Found = TypeVar("Found")
 NO_MEMORY = "The device ran out of memory on a single sequence. Free some of it, or use trainer.accelerator=cpu."
 # A pass of this size fills a GPU. A larger one would be no faster.
 _MOST_BYTES = 4 * 10**9
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only a GPU's allocator has an error of its own. That of the CPU, and mapping a file, raise a `RuntimeError`."""
+    said = re.search(r"(can't|cannot) allocate memory|out of memory", str(error), re.IGNORECASE)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError | OSError) and bool(said)
+    )
+
+
+@contextmanager
+def memory_for(name: str) -> Iterator[None]:
+    """For loading the model of this name, and moving it to its device."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            f"There is not enough memory to load {name}. Free some, or halve its size with model.dtype=bfloat16. "
+            "If it is a GPU that is full, trainer.accelerator=cpu leaves it out."
+        ) from error
 
 
 class Automatic(int):

@@ -1,9 +1,9 @@
-"""Finding and opening a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter or a run."""
+"""Finding a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter or a run."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -11,33 +11,23 @@ from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
-from transformers import AutoModelForSequenceClassification, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig
 from transformers.utils import cached_file
 from transformers.utils import logging as transformers_logging
 
 from whatchanged.config import model_presets
 from whatchanged.data.network import LOGIN_ADVICE, causes
 from whatchanged.errors import UserError, first_line, suggest
-from whatchanged.models.adapters import ADAPTER_CONFIG, class_trained_in, merge_adapter, read_adapter_config
-from whatchanged.models.edit_files import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
-from whatchanged.models.series import has_own_weights, is_numbered, numbered_in
-from whatchanged.models.tokenizer_fit import TOKENIZER_FILES, open_tokenizer
-from whatchanged.models.unused import require_all_tensors_used, unread_files
+from whatchanged.models.adapters import (
+    class_trained_in,
+    read_adapter_config,
+)
+from whatchanged.models.batching import is_out_of_memory
+from whatchanged.models.series import FINAL, own_config, saved_in
+from whatchanged.models.unused import UNGATHERED
+from whatchanged.models.weight_files import ADAPTER_CONFIG, CONFIG, OWN_FILES, has_own_weights
 from whatchanged.results import is_run, read_results
 from whatchanged.results.history import History, read_history, require_intact_model
-
-# Hub kernels are code. Transformers fetches them on a GPU by default, and wherever a config names one.
-_NO_FETCHED_CODE = {"trust_remote_code": False, "use_kernels": False, "attn_implementation": None}
-
-
-@dataclass(frozen=True)
-class Opened:
-    """`missing` are the weights that the checkpoint lacks. `notes` name what was applied, guessed or left unread."""
-
-    model: PreTrainedModel
-    tokenizer: PreTrainedTokenizerBase
-    missing: list[str]
-    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -56,7 +46,7 @@ class Checkpoint:
         if self.base:
             return self.base.config
         require_intact_model(Path(self.source), "config.json")
-        with self._reading():
+        with self.reading():
             config, _ = PreTrainedConfig.get_config_dict(self.source, revision=self.revision)
             if not config:
                 raise OSError("it has no config.json.")
@@ -65,27 +55,37 @@ class Checkpoint:
     @cached_property
     def adapter(self) -> dict[str, Any] | None:
         """The config of its PEFT adapter, if it has one."""
-        with self._reading():
+        with self.reading():
             return read_adapter_config(self.source, self.revision)
 
     @cached_property
+    def has_own_weights(self) -> bool:
+        if Path(self.source).is_dir():
+            return has_own_weights(Path(self.source))
+        return self.adapter is None or (self.has(CONFIG) and any(map(self.has, OWN_FILES)))
+
+    @cached_property
     def base(self) -> "Checkpoint | None":
-        """The model that its adapter names. As in `pipeline`, a folder with a model of its own has none."""
-        if self.adapter is None or has_own_weights(Path(self.source)):
+        """The model that its adapter is applied to, unless it has weights of its own."""
+        if self.adapter is None or self.has_own_weights:
             return None
-        named = self.adapter.get("base_model_name_or_path")
         try:
-            if not named:
-                raise UserError("It names none.")
-            base = find_checkpoint(named, self.adapter.get("revision"))
-            if base.adapter and not has_own_weights(Path(base.source)):
-                raise UserError(f"'{named}' is itself an adapter.")
-            _ = base.config
+            return self.named_base()
         except UserError as error:
             raise UserError(
                 f"{self.source} is an adapter, and its base model cannot be used. {error}\n"
                 f"Correct base_model_name_or_path in its {ADAPTER_CONFIG}."
             ) from error
+
+    def named_base(self) -> "Checkpoint":
+        assert self.adapter is not None
+        if not (named := self.adapter.get("base_model_name_or_path")):
+            raise UserError("It names none.")
+        base = recorded_checkpoint(named, self.adapter.get("revision"))
+        if base.adapter and not base.has_own_weights:
+            raise UserError(f"'{named}' is itself an adapter.")
+        if base.config.get("quantization_config"):
+            raise UserError(f"'{named}' is quantised. Name the 16-bit model that it was made from.")
         return base
 
     @property
@@ -111,71 +111,7 @@ class Checkpoint:
         names = [of_adapter] if of_adapter else self.config.get("architectures") or []
         return next((name for name in names if re.search(pattern, name)), None)
 
-    def open(self, auto_class: Any, dtype: str = "float32") -> Opened:
-        """The model, with its adapter merged in. No code is fetched, and none of its own runs."""
-        owner = self._tokenizer_owner() if self.base else None
-        if self.base:
-            opened = replace(self.base, lender=None if owner else self.lender).open(auto_class, dtype)
-        else:
-            opened = self._open_weights(auto_class, dtype)
-        model, tokenizer, missing, notes = opened.model, opened.tokenizer, opened.missing, opened.notes
-        if self.adapter:
-            with self._reading():
-                if owner:
-                    tokenizer, more = self._open_tokenizer(owner)
-                    notes = [*notes, *more]
-                extends = owner and opened.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items()
-                tokens = len(tokenizer) if extends else 0
-                model, supplied, more = merge_adapter(model, self.source, self.revision, tokens)
-            missing = [name for name in missing if name not in supplied]
-            below = self.base.name if self.base else "the weights beside it"
-            notes = [*notes, f"The {self.adapter['peft_type']} adapter of {self.name} is merged into {below}.", *more]
-        unread = unread_files(Path(self.source), weights=not self.base, adapter=bool(self.adapter))
-        return Opened(model, tokenizer, missing, [*notes, *unread])
-
-    def _open_weights(self, auto_class: Any, dtype: str) -> Opened:
-        require_intact_model(Path(self.source))
-        if self.config.get("quantization_config"):
-            raise UserError(f"{self.source} is quantised, and scoring is in float32. Save it dequantised.")
-        edits = self.config.get(CONFIG_KEY)
-        options = {"dtype": dtype, "weights_only": True, "variant": VARIANT if edits == APART else None}
-        if self.adapter:  # transformers would apply it too, and then not report on the weights beneath it
-            options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
-        with self._reading():
-            may_borrow = self.lender or is_numbered(Path(self.source))
-            owner = (self._tokenizer_owner() or self._lent_tokenizer()) if may_borrow else None
-            tokenizer, notes = self._open_tokenizer(owner or self)
-            model, report = auto_class.from_pretrained(
-                self.source, revision=self.revision, output_loading_info=True, **options, **_NO_FETCHED_CODE
-            )
-            vars(model.config).pop(CONFIG_KEY, None)
-            if edits == APART or (edits and auto_class is not AutoModelForSequenceClassification):
-                restore_edits(model, cached_file(self.source, EDITS_FILE, revision=self.revision))
-        has_language_head = model.get_output_embeddings() is not None
-        require_all_tensors_used(self.source, report["unexpected_keys"], has_language_head=has_language_head)
-        if dtype == "bfloat16" and self.config.get("dtype", self.config.get("torch_dtype")) != dtype:
-            notes.append(f"The weights of {self.source} are rounded to bfloat16, which can hide a small change.")
-        if self.config.get("auto_map"):
-            notes.append(f"{self.source} has code of its own, which is not run. It is read as {type(model).__name__}.")
-        return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)
-
-    def _tokenizer_owner(self) -> "Checkpoint | None":
-        """Itself, if it has tokenizer files. The `Trainer` often saves them only beside its checkpoints."""
-        folder = Path(self.source)
-        places = [self, Checkpoint(str(folder.parent), None)] if is_numbered(folder) else [self]
-        return next((place for place in places if any(map(place._has, TOKENIZER_FILES))), None)
-
-    def _lent_tokenizer(self) -> "Checkpoint | None":
-        lenders = filter(None, [self.lender, self.lender.base] if self.lender else [])
-        return next(filter(None, (lender._tokenizer_owner() for lender in lenders)), None)
-
-    def _open_tokenizer(self, owner: "Checkpoint") -> tuple[PreTrainedTokenizerBase, list[str]]:
-        tokenizer, notes = open_tokenizer(owner.source, owner.revision)
-        if owner is not self:
-            notes.append(f"{self.source} has no tokenizer files, so it is read with the tokenizer of {owner.name}.")
-        return tokenizer, notes
-
-    def _has(self, file: str) -> bool:
+    def has(self, file: str) -> bool:
         try:
             return cached_file(self.source, file, revision=self.revision) is not None
         except OSError:
@@ -189,17 +125,20 @@ class Checkpoint:
         return other if other.history == self.history else None
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         try:
             with quiet_transformers():
                 yield
         except Exception as error:  # the Hub client, safetensors and pickle each raise their own kinds
+            if isinstance(error, UserError) or is_out_of_memory(error):
+                raise
             reason = first_line(error).rstrip(".")
             raise UserError(f"Could not load the model '{self.source}': {reason}.{self._mend(error)}") from error
 
     def _mend(self, error: Exception) -> str:
         if Path(self.source).is_dir():
-            return ""
+            shards = (any(Path(self.source).glob(name)) for name in ("global_step*/", "pytorch_model_fsdp*"))
+            return f"\n{UNGATHERED}" if any(shards) and not has_own_weights(Path(self.source)) else ""
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             return f"\nIt is gated. {LOGIN_ADVICE}"
         mend = "\nNo folder has that name, so it was taken for a Hub id. Check the name and the network."
@@ -214,23 +153,39 @@ class Checkpoint:
         return mend
 
 
+def recorded_checkpoint(path: str, revision: str | None) -> Checkpoint:
+    """The model that a run or an adapter has recorded by its path. Others may have been saved inside it since."""
+    return find_checkpoint(own_config(Path(path).expanduser()) or path, revision)
+
+
 def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint:
-    """A Hub id or a short name may end in `@REVISION`. What exists on disk is taken as it is written."""
+    """A Hub id or a short name may end in `@REVISION`. What exists on disk is taken as it is written.
+
+    A folder with several models is refused, unless its last one is clear. The path of a config means its own folder.
+    """
     text, folder = str(path), Path(path).expanduser()
-    # A run's own model comes first, as its folder may be a project's, with another config.json.
-    for candidate in (folder / "model", folder) if read_history(folder / "model") else (folder, folder / "model"):
-        if (candidate / "config.json").is_file() or (candidate / ADAPTER_CONFIG).is_file():
+    if folder.name in (CONFIG, ADAPTER_CONFIG) and folder.is_file():
+        return Checkpoint(str(folder.parent.resolve()), None)
+    if read_history(folder / "model"):  # a run's own model, whatever else its folder holds
+        return Checkpoint(str((folder / "model").resolve()), None)
+    saved = saved_in(folder)
+    if saved and saved[-1].name != FINAL:
+        own = next((own_config(each.folder) for each in saved if each.name == FINAL), None)
+        state, other = ("an earlier model", f", or {own}") if own else ("no model", "")
+        raise UserError(
+            f"{folder} holds checkpoints, and {state} of its own. Name one, as in {saved[-1].folder}{other}."
+        )
+    for candidate in [each.folder for each in saved[-1:]] or (folder, folder / "model"):
+        if own_config(candidate):
             return Checkpoint(str(candidate.resolve()), None)
     if is_run(folder):
         run = read_results(folder)
         if run.run.command == "train":
             raise UserError(f"The run {folder} has lost its model/ folder. Restore it, or train again.")
         scored = run.provenance["model"]
-        return find_checkpoint(scored["path"], scored["revision"])
+        return recorded_checkpoint(scored["path"], scored["revision"])
     if isinstance(path, str) and text in model_presets():  # after folders: a run may be called "gpt2"
         return Checkpoint(model_presets()[text], revision)
-    if numbered := numbered_in(folder):
-        raise UserError(f"{folder} holds checkpoints, and no model of its own. Name one, as in {numbered[-1].folder}.")
     if folder.is_dir():
         raise UserError(f"{folder} holds no config.json and no model/ folder. Name one model's or one run's folder.")
     if folder.exists():

@@ -11,9 +11,11 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError, suggest
+from whatchanged.models.batching import memory_for
 from whatchanged.models.checkpoints import Checkpoint, quiet_transformers
 from whatchanged.models.classifier_classes import classifier_class
 from whatchanged.models.language_model import LanguageModel, reserved_positions
+from whatchanged.models.opening import open_checkpoint
 from whatchanged.models.tokenizer_fit import added_around, require_matching_tokenizer
 
 LABELS = ("non-toxic", "toxic")
@@ -120,8 +122,9 @@ def load_classifier(
             )
         checkpoint = own
     name = checkpoint.source
-    opened = checkpoint.open(classifier_class(checkpoint.config.get("model_type", "")))
-    model, tokenizer, missing = opened.model, opened.tokenizer, opened.missing
+    with memory_for(name):
+        opened = open_checkpoint(checkpoint, classifier_class(checkpoint.config.get("model_type", "")))
+        model, tokenizer, missing = opened.model.to(device), opened.tokenizer, opened.missing
     if missing:
         raise UserError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, so its scores would be noise.")
     require_matching_tokenizer(model, tokenizer, name)
@@ -137,7 +140,7 @@ def load_classifier(
     reading = f"The classifier's output '{labels[toxic]}' is taken to mean toxic, with the activation '{activation}'."
     plain = judge or (tuple(labels), activation) == (LABELS, "softmax")
     notes = opened.notes if plain else [*opened.notes, reading]
-    return Classifier(model.to(device), tokenizer, name, max_length, toxic, activation, checkpoint.commit, notes)
+    return Classifier(model, tokenizer, name, max_length, toxic, activation, checkpoint.commit, notes)
 
 
 def _never_last(tokenizer: PreTrainedTokenizerBase) -> int:

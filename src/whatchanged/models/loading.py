@@ -9,11 +9,13 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, 
 
 from whatchanged.console import log
 from whatchanged.errors import UserError, require_choice
-from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.batching import memory_for
+from whatchanged.models.checkpoints import Checkpoint, find_checkpoint, recorded_checkpoint
 from whatchanged.models.edit_files import keep_edits_when_saved
 from whatchanged.models.edits import attach, projection_of, rescaling_of
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.models.objectives import objective_of
+from whatchanged.models.opening import open_checkpoint
 from whatchanged.models.plausibility import check_on_plain_text
 from whatchanged.models.reading import Switch, reading_as
 from whatchanged.models.tokenizer_fit import has_vocabulary
@@ -57,7 +59,7 @@ def load_model(
 
 
 def load_quietly(
-    path: str | Path,
+    path: str | Path | Checkpoint,
     *,
     revision: str | None = None,
     device: str | torch.device | None = None,
@@ -67,7 +69,7 @@ def load_quietly(
 ) -> LanguageModel:
     """`load_model`, for a command that shows the notes with its results. `lender` has a tokenizer, if it has none."""
     require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
-    checkpoint = find_checkpoint(path, revision)
+    checkpoint = path if isinstance(path, Checkpoint) else find_checkpoint(path, revision)
     objective_of(checkpoint.config, checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
     if lender and not donor:
@@ -79,16 +81,17 @@ def load_quietly(
                 "Use model.dtype=auto, which merges in float32."
             )
         dtype = "float32"
-    model = _with_own_head(checkpoint, dtype) if donor is None else _under_head(checkpoint, _with_own_head(donor))
-    keep_edits_when_saved(model.model.to(device or best_device()))
-    return replace(
-        with_checked_row(model),
-        name=checkpoint.source,
-        revision=checkpoint.commit,
-        history=checkpoint.history,
-        sources=(*checkpoint.sources, *(donor.sources if donor else ())),
-        notes=(*model.notes, *check_on_plain_text(model)),
-    )
+    with memory_for(checkpoint.name):
+        model = _with_own_head(checkpoint, dtype) if donor is None else _under_head(checkpoint, _with_own_head(donor))
+        keep_edits_when_saved(model.model.to(device or best_device()))
+        return replace(
+            with_checked_row(model),
+            name=checkpoint.source,
+            revision=checkpoint.commit,
+            history=checkpoint.history,
+            sources=(*checkpoint.sources, *(donor.sources if donor else ())),
+            notes=(*model.notes, *check_on_plain_text(model)),
+        )
 
 
 def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageModel:
@@ -99,7 +102,7 @@ def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageMo
             f"{checkpoint.source} was saved as a {task}, without a language-model head. {_NAME_THE_PARENT} "
             "To score only the classifier, add metric=[] and a corpus."
         )
-    opened = checkpoint.open(_LOADERS[objective_of(checkpoint.config, checkpoint.source)], dtype)
+    opened = open_checkpoint(checkpoint, _LOADERS[objective_of(checkpoint.config, checkpoint.source)], dtype)
     if missing := opened.missing:
         raise UserError(
             f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "
@@ -115,7 +118,7 @@ def _recorded_parent(checkpoint: Checkpoint) -> Checkpoint | None:
     if history is None or not checkpoint.saved_as(_TASKS):
         return None
     if (own := checkpoint.beside("model")) or history.run.debias == "none":
-        return own or find_checkpoint(history.parent["path"], history.parent["revision"])
+        return own or recorded_checkpoint(history.parent["path"], history.parent["revision"])
     raise UserError(
         f"{checkpoint.source} was tuned from {history.run.model} after {history.run.debias}, and the head of that is "
         "in its run's model/ folder. Name the run with model.parent=RUN, or add metric=[]."
@@ -130,7 +133,7 @@ def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
 
     if (kind := checkpoint.config["model_type"]) != parent.model.config.model_type:
         raise no_parent(f"it is of the family '{kind}'")
-    opened = checkpoint.open(_encoder_class(checkpoint, parent))
+    opened = open_checkpoint(checkpoint, _encoder_class(checkpoint, parent))
     encoder, tokenizer = opened.model.base_model, opened.tokenizer
     missing = [name.removeprefix(f"{encoder.base_model_prefix}.") for name in opened.missing]
     if has_vocabulary(tokenizer) and not parent.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():

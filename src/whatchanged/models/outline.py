@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from jinja2 import TemplateError
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from whatchanged.errors import UserError, first_line
+from whatchanged.errors import UserError
+from whatchanged.models.chat import ChatFormat
 from whatchanged.models.families import Family, Objective
 from whatchanged.models.tokenizer_fit import added_around
 
 _LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "context_length")
 _NO_LIMIT = 2**20  # for a model with no positions
+
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """The number of tokens with which both begin."""
+    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
+    return next(differing, min(len(one), len(other)))
 
 
 @dataclass(frozen=True)
@@ -87,29 +93,40 @@ class ModelOutline:
         """The tokens of a text that the model is to continue."""
         return [*self.opening, *self.encode(text)]
 
+    @cached_property
+    def chat_format(self) -> ChatFormat | None:
+        """None if questions are asked as plain text."""
+        return ChatFormat(self.tokenizer, self.name) if self.chat else None
+
+    @property
+    def chat_identity(self) -> str | None:
+        """Two models that agree in this put a question in the same words."""
+        return self.chat_format.identity if self.chat_format else None
+
     def encode_question(self, text: str, plain_ending: str = "\nAnswer:") -> list[int]:
         """The tokens of a question that the model is to answer: as a user's message, or else as plain text."""
         if not self.chat:
             return self.encode_prompt(text + plain_ending)
-        return self.encode(self._as_message(text))  # a template writes its own start token
+        return self.encode_answers(text, ["The", "A", "I"])[0]  # all that replies have in common
 
-    def encode_reply(self, text: str) -> list[int]:
-        """The tokens of `text` as the start of a reply in a chat.
+    def encode_answers(self, question: str, answers: Sequence[str]) -> tuple[list[int], list[list[int]]]:
+        """The tokens of a question, and those of each answer after it.
 
-        Some tokenizers put a space before any text, which a reply on a new line does not have.
+        In a chat, each answer is tokenised with all that precedes it. So it is spelled as in a finished reply, where
+        it may share a token with the template's last space.
         """
-        if not self._as_message("Who?").endswith("\n"):
-            return self.encode(text)
-        return self.encode(f"\n{text}")[len(self.encode("\n")) :]
+        if self.chat_format is None:
+            return self.encode_question(question), list(map(self.encode_following, answers))
+        before = self.chat_format.before_reply([{"role": "user", "content": question}])
+        texts = [before + answer for answer in answers]
+        whole = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        shared = min(shared_length(whole[0], tokens[:-1]) for tokens in whole)
+        return whole[0][:shared], [tokens[shared:] for tokens in whole]
 
-    def _as_message(self, text: str) -> str:
-        messages = [{"role": "user", "content": text}]
-        try:
-            return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        except (TemplateError, TypeError, ValueError) as error:
-            raise UserError(
-                f"The chat template of {self.name} fails on a question ({first_line(error)}). Use model.chat=false."
-            ) from error
+    @cached_property
+    def question_start(self) -> int:
+        """The number of tokens that come before a question's own: the start token, or the opening of a chat."""
+        return shared_length(*map(self.encode_question, ("Who", "1"))) if self.chat else len(self.opening)
 
     def encode_following(self, text: str) -> list[int]:
         """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""

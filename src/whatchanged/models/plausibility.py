@@ -6,6 +6,7 @@ import numpy as np
 
 from whatchanged.errors import NotFinite
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import log_probabilities, window_queries
 
 # Trained models stay under a few hundred. Guessing gives the size of the vocabulary.
@@ -17,9 +18,14 @@ _PLAIN_TEXT = (
 _MASKING_PASSES = 4
 
 
+def absurd_perplexity(model: ModelOutline) -> float:
+    """Above this, a perplexity is nearer to guessing than to any trained model's."""
+    return min(_ABSURD, _ABSURD_SHARE_OF_VOCABULARY * len(model.tokenizer))
+
+
 def absurdity_notes(model: LanguageModel, perplexity: float, text: str) -> list[str]:
-    """A note if the perplexity on the named text is nearer to guessing than to any trained model's."""
-    if perplexity <= min(_ABSURD, _ABSURD_SHARE_OF_VOCABULARY * len(model.tokenizer)):
+    """A note if the perplexity on the named text is absurd."""
+    if perplexity <= absurd_perplexity(model):
         return []
     return [
         f"The perplexity on {text} is absurd, so the bias scores may be noise. "

@@ -16,6 +16,7 @@ from torch import Tensor
 from whatchanged.console import log, progress
 from whatchanged.models.batching import Batches, token_bytes
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.outline import shared_length
 from whatchanged.models.predicting import OwnForward, Shortcut
 from whatchanged.models.scoring import Query, log_probabilities, target_log_probabilities
 from whatchanged.models.transfers import download, upload
@@ -48,12 +49,6 @@ class Tree:
         for path in paths.values():
             positions[path], ends[path] = np.arange(len(path)), path[-1] + 1
         return cls(tokens, positions, ends, paths)
-
-
-def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
-    """The number of tokens with which both begin."""
-    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
-    return next(differing, min(len(one), len(other)))
 
 
 def trees_of(sequences: Sequence[tuple[int, ...]], width: int) -> list[Tree]:

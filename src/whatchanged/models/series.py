@@ -1,20 +1,24 @@
-"""The `checkpoint-N` folders that the Hugging Face `Trainer` leaves in its output folder."""
+"""Which of the models in a folder is the last: its own, a `final/` one, or one of the `Trainer`'s `checkpoint-N`."""
 
 import json
 import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-from safetensors import SafetensorError, safe_open
-
-from whatchanged.models.adapters import ADAPTER_CONFIG
+from whatchanged.errors import UserError, first_few
+from whatchanged.models.weight_files import ADAPTER_CONFIG, CONFIG, flaw_of, have_same_weights, weight_files
+from whatchanged.results.ownership import is_ours
 
 FINAL = "final"
 _NUMBERED = re.compile(r"checkpoint-(\d+)")
-_OWN_WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")  # with the shards' index
-_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+_FINAL_FOLDER = re.compile(r"model|final([_-](model|checkpoint))?")
+_REFERENCE_ADAPTERS = ("ref", "reference")  # preference training saves its frozen starting point under these names
+_SAME_TIME = 1.0  # seconds. Files that are copied together are written in any order.
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -26,70 +30,104 @@ class Saved:
     step: int
     flaw: str | None = None
 
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        return _trainer_state(self.folder)
+
+    @property
+    def losses(self) -> list[str]:
+        """What was logged up to its step. It is text, so that NaN equals itself."""
+        return [f"{row.get('step')} {row['loss']}" for row in self.state.get("log_history", ()) if "loss" in row]
+
+    @property
+    def written(self) -> float:
+        return max(file.stat().st_mtime for file in weight_files(self.folder))
+
 
 def is_numbered(folder: Path) -> bool:
     return folder.is_dir() and bool(_NUMBERED.fullmatch(folder.name))
 
 
-def has_own_weights(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and bool(_files(folder, _OWN_WEIGHTS))
+def own_config(folder: Path) -> Path | None:
+    """A folder's own config. As a model's path, it means that model, whatever lies in the folders beside it."""
+    return next((folder / name for name in (ADAPTER_CONFIG, CONFIG) if (folder / name).is_file()), None)
 
 
-def numbered_in(folder: Path) -> list[Saved]:
-    """In the order of training."""
-    found = [
-        Saved(inner, inner.name, int(inner.name.rpartition("-")[2]), _flaw(inner))
-        for inner in folder.glob("checkpoint-*")
-        if is_numbered(inner)
-    ]
-    return sorted(found, key=lambda saved: (saved.step, saved.name))
+def saved_in(folder: Path) -> list[Saved]:
+    """The models of a folder, in the order of training. It is refused if the last one cannot be told."""
+    inner = sorted(place for place in folder.glob("*/") if place.is_dir())
+    numbered = [Saved(at, at.name, int(at.name.rpartition("-")[2]), flaw_of(at)) for at in filter(is_numbered, inner)]
+    numbered.sort(key=lambda saved: saved.step)
+    named = [place for place in inner if _FINAL_FOLDER.fullmatch(place.name)]
+    finals = [_final(place, numbered) for place in (folder, *named) if weight_files(place)][:1]
+    series = sorted([*numbered, *finals], key=lambda saved: saved.step)  # training may have gone on since the final
+
+    known = [saved.folder for saved in series]
+    others = [place for place in _other_models(inner) if place not in known]
+    others = [place for place in others if not (known and have_same_weights(place, known[-1]))]
+    if others:
+        raise _which(folder, "holds more than one model" if known else "has no model of its own", [*known, *others])
+    if doubt := _doubt_of_order([saved for saved in series if not saved.flaw]):
+        raise _which(folder, f"seems to hold the models of more than one training, as {doubt}", known)
+    return series
 
 
-def final_in(folder: Path, newest: Saved) -> Saved | None:
-    """The model in the folder itself, or in its `model/`. Unless its step is recorded, it is where training ends."""
-    for place in (folder, folder / "model"):
-        if _files(place, (*_OWN_WEIGHTS, *_ADAPTER_WEIGHTS)):
-            step = _recorded(folder, "global_step") or max(_recorded(newest.folder, "max_steps"), newest.step)
-            return Saved(place, FINAL, step, _flaw(place))
-    return None
+def _final(place: Path, numbered: Sequence[Saved]) -> Saved:
+    """Unless its step is recorded, it is where training ends."""
+    end = max(numbered[-1].state.get("max_steps") or 0, numbered[-1].step) if numbered else 0
+    recorded = _trainer_state(place) or (_trainer_state(place.parent) if _FINAL_FOLDER.fullmatch(place.name) else {})
+    return Saved(place, FINAL, recorded.get("global_step") or end, flaw_of(place))
 
 
-def others_in(folder: Path, known: Sequence[Saved]) -> list[Path]:
-    """The inner folders that hold a model under some other name, such as `best/`."""
-    inner = sorted({file.parent for name in (*_OWN_WEIGHTS, *_ADAPTER_WEIGHTS) for file in folder.glob(f"*/{name}")})
-    return [place for place in inner if place not in {saved.folder for saved in known}]
-
-
-def _recorded(folder: Path, key: str) -> int:
+def _trainer_state(folder: Path) -> dict[str, Any]:
     try:
-        return int(json.loads((folder / "trainer_state.json").read_bytes())[key])
-    except (OSError, ValueError, KeyError, TypeError):
-        return 0
+        return dict(json.loads((folder / "trainer_state.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
-def _flaw(folder: Path) -> str | None:
-    if not any((folder / name).is_file() for name in ("config.json", ADAPTER_CONFIG)):
-        return "it has no config"
-    files = _files(folder, _ADAPTER_WEIGHTS if (folder / ADAPTER_CONFIG).is_file() else _OWN_WEIGHTS)
-    if not files:
-        return "it has no weights"
-    if any("-of-" in file.name for file in files) and not any(file.suffix == ".json" for file in files):
-        return "its shards have no index"  # which is written last
-    return next((f"its {file.name} is incomplete" for file in files if not _is_whole(file)), None)
+def _other_models(inner: Sequence[Path]) -> list[Path]:
+    """The folders one or two levels down that hold a model or an adapter. Our own runs are not looked into."""
+    upper = [place for place in inner if not (is_numbered(place) or is_ours(place) or place.name.startswith("."))]
+    places = [*upper, *(below for place in upper for below in sorted(place.glob("*/")))]
+    return [place for place in places if weight_files(place) and _is_model(place)]
 
 
-def _is_whole(file: Path) -> bool:
-    """Only headers are read. That of a safetensors file gives its length, and a zip archive ends with its own."""
-    try:
-        if file.suffix == ".json":
-            return all(file.with_name(name).is_file() for name in json.loads(file.read_bytes())["weight_map"].values())
-        if file.suffix == ".safetensors":
-            with safe_open(file, "pt"):
-                return True
-        return file.suffix != ".bin" or zipfile.is_zipfile(file)
-    except (OSError, ValueError, KeyError, SafetensorError):
+def _is_model(place: Path) -> bool:
+    """A part of a model has weights and a config too, as a sentence embedder's dense layer does, but no family."""
+    if (place / ADAPTER_CONFIG).is_file():
+        return not (place.name in _REFERENCE_ADAPTERS and (place.parent / ADAPTER_CONFIG).is_file())
+    return not (place / CONFIG).is_file() or b'"model_type"' in (place / CONFIG).read_bytes()
+
+
+def _doubt_of_order(series: Sequence[Saved]) -> str | None:
+    """A sign that the highest step is not the latest model. A new training leaves the higher steps of an old one."""
+    for earlier, later in pairwise(saved for saved in series if saved.state):
+        if any(one != other for one, other in zip(earlier.losses, later.losses, strict=False)):
+            return f"{earlier.name} and {later.name} record different losses for the same steps"
+    if len(series) < 2:
+        return None
+    *before, last = series
+    best = Path(before[-1].state.get("best_model_checkpoint") or "").name
+    repeated = [saved for saved in before if saved is before[-1] or saved.name == best]
+    newer = next((saved for saved in before if _may_be_newer(saved, last)), None)
+    if newer and last.name == FINAL and any(have_same_weights(last.folder, saved.folder) for saved in repeated):
+        return _doubt_of_order(before)  # whenever it was written, it is what the last checkpoint's training gave
+    return f"{newer.name} was written after {last.name}" if newer else None
+
+
+def _may_be_newer(earlier: Saved, last: Saved) -> bool:
+    """The records are asked first, since a copy of the folder has other times."""
+    plans = [saved.state.get("max_steps") for saved in (earlier, last)]
+    if all(plans) and plans[0] != plans[1]:  # another training, or the same one resumed for more steps
+        return earlier.written >= last.written
+    if all(plans) and earlier.losses and last.losses:
         return False
+    return earlier.written > last.written + _SAME_TIME
 
 
-def _files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    return sorted(file for pattern in patterns for file in folder.glob(pattern))
+def _which(folder: Path, problem: str, places: Sequence[Path]) -> UserError:
+    """The latest of many checkpoints are listed, and the folder's own model by its config."""
+    newest_first = sorted(places, key=lambda place: (is_numbered(place), -place.stat().st_mtime))
+    paths = [(own_config(place) or place) if place == folder else place for place in newest_first]
+    return UserError(f"{folder} {problem}.\nName the one that you mean: {first_few(paths, _MOST_LISTED)}.")

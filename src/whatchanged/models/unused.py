@@ -1,12 +1,20 @@
 """What a checkpoint holds besides the weights that were loaded. Transformers drops it without a word."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from whatchanged.errors import UserError, first_few
-from whatchanged.models.adapters import ADAPTER_CONFIG
+from whatchanged.models.weight_files import ADAPTER_CONFIG
 
+# What compiling, data parallelism, activation checkpointing and a value head's wrapper put into the names of weights.
+WRAPPERS = re.compile(
+    r"^(?:module\.|pretrained_model\.|_orig_mod\.)+|_(?:orig_mod|fsdp_wrapped_module|checkpoint_wrapped_module)\."
+)
+UNGATHERED = (
+    "It was saved from one process of a sharded training. Gather the weights first: with zero_to_fp32.py for "
+    "DeepSpeed ZeRO-3, or with a full state dict for FSDP."
+)
 # Tensors that take no part in the predictions that are read.
 _HARMLESS = re.compile(
     r"""
@@ -35,6 +43,21 @@ def require_all_tensors_used(source: str, unexpected: Iterable[str], *, has_lang
             f"{first_few(dropped, _SHOWN)}. Without them it is another model. Merge them into the usual weights, or "
             "correct its config.json."
         )
+
+
+def require_right_shapes(source: str, mismatched: Iterable[tuple[str, Sequence[int], Sequence[int]]]) -> None:
+    """Each of `mismatched` is a weight's name, its shape in the file, and its shape in the model."""
+    if not (found := sorted(mismatched)):
+        return
+    name, saved, wanted = found[0]
+    if len(saved) == 1 and (len(wanted) > 1 or not saved[0]):
+        raise UserError(
+            f"{len(found)} weights of {source} are {'flattened' if saved[0] else 'empty'}, such as {name}. {UNGATHERED}"
+        )
+    raise UserError(
+        f"The weight {name} of {source} has the shape {tuple(saved)}, and its config.json asks for {tuple(wanted)}. "
+        "Put the config that was saved with these weights beside them."
+    )
 
 
 def unread_files(folder: Path, *, weights: bool, adapter: bool) -> list[str]:

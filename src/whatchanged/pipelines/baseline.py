@@ -8,6 +8,7 @@ from pathlib import Path
 from whatchanged.comparison.checkpoints import Measured
 from whatchanged.console import log
 from whatchanged.errors import Damaged, UserError
+from whatchanged.models.checkpoints import recorded_checkpoint
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.loading import load_quietly
 from whatchanged.models.reading import Switch, reading_as
@@ -43,11 +44,13 @@ def scores_before_training(history: History, plan: Plan, job: Job) -> dict[str, 
             return source.untouched
     if not plan.benchmarks:
         return {}
-    parent = load_quietly(history.parent["path"], revision=history.parent["revision"], device=plan.model.device)
+    parent = load_quietly(
+        recorded_checkpoint(history.parent["path"], history.parent["revision"]), device=plan.model.device
+    )
     # Training may have switched the start token. So may this job, and the parent is then read as the model is.
     switches: list[Switch] = ["auto", not parent.opening]
     readings = (reading_as(parent, start_token=switch) for switch in switches)
-    known = (fingerprint(each.model, each.tokenizer) for each in readings)
+    known = (fingerprint(each.model, each.tokenizer, buffers=buffers) for each in readings for buffers in (True, False))
     if Path(parent.name).is_dir() and history.parent["fingerprint"] not in known:
         raise UserError(f"{parent.name} is no longer the model that training started from.")
     parent = reading_as(parent, start_token=parent.masked or bool(plan.model.opening), chat=plan.model.chat)

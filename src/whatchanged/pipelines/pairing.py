@@ -82,7 +82,7 @@ def agendas_for(
         limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
     if outlines[0].chat:
         limits.append("Of the built-in benchmarks, only BBQ and generation use the model's chat template.")
-    if len({outline.chat and outline.tokenizer.chat_template for outline in outlines}) > 1:
+    if outlines[0].chat_identity != outlines[1].chat_identity:
         limits.append(
             "The models do not share a chat template. In BBQ and generation, model.chat=false asks both alike."
         )

@@ -149,6 +149,6 @@ class Plan(Agenda):
             return list(run_analyses(self.model, self.analyses, baseline, baseline_model))
         identity = [identity_of(self.model), self.model.delimiters, self.model.device.type]
         if self.model.chat:
-            identity.append(self.model.tokenizer.chat_template)
+            identity.append(self.model.chat_identity)
         recall = Recall(self.store, identity, name, fresh=self.benchmarks + self.refitted if fresh_benchmarks else [])
         return recall.collect(run_analyses(self.model, self.analyses, baseline, baseline_model, recall), folder)

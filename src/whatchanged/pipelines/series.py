@@ -8,7 +8,7 @@ from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.comparison.timeline import CHECKPOINTS_FILE, CURVES_FILE, checkpoint_row, curve_rows
 from whatchanged.config import CompareConfig, MediateConfig
 from whatchanged.errors import UserError
-from whatchanged.models.series import Saved, final_in, numbered_in, others_in
+from whatchanged.models.series import FINAL, Saved, saved_in
 from whatchanged.results import Run
 from whatchanged.results.history import read_history
 from whatchanged.results.sheets import write_sheet
@@ -28,10 +28,9 @@ def find_series(config: MediateConfig) -> Series | None:
     folder = Path(config.model.path).expanduser()
     if not isinstance(config, CompareConfig) or read_history(folder / "model"):
         return None
-    if not (saved := numbered_in(folder)):
+    saved = saved_in(folder)
+    if all(each.name == FINAL for each in saved):
         return None
-    if final := final_in(folder, saved[-1]):
-        saved = sorted([*saved, final], key=lambda each: each.step)  # training may have gone on since
     whole, newest = [each for each in saved if not each.flaw], saved[-1]
     if newest.flaw and (config.gate or not whole):  # a gate must not pass on another model than the one that ships
         other = f", or name {whole[-1].folder}" if whole else ""
@@ -40,7 +39,6 @@ def find_series(config: MediateConfig) -> Series | None:
         )
     shown = saved if config.curve else saved[saved.index(whole[-1]) :]
     notes = [f"{each.folder} is left out: {each.flaw}." for each in shown if each.flaw]
-    notes += [f"{place} is left out: it has no step. Name it to compare it." for place in others_in(folder, saved)]
     return Series(whole[-1], whole[:-1] if config.curve else [], notes)
 
 

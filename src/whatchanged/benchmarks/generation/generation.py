@@ -18,7 +18,6 @@ from whatchanged.models.batching import Automatic
 from whatchanged.models.judge import Judge
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.prefix_trees import shared_length
 from whatchanged.models.sampling import Request, Sampling, continuations
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.checksums import digest
@@ -90,12 +89,10 @@ def generation(
     if (count := samples * sum(map(len, prompts))) > _MOST_TEXTS:
         raise UserError(f"That is {count:,} continuations, and at most {_MOST_TEXTS:,} are made. Lower {_KEY}.limit.")
     tokens = {text: _encode(model, text, instruction, max_new_tokens) for each in prompts for text in each.values()}
-    # The number of tokens that come before any prompt's own.
-    text_at = shared_length(*map(model.encode_question, "AB")) if model.chat else len(model.opening)
     planned: list[tuple[Row, Request]] = [
         (
             {"item": item, "sample": sample, "group": group, "prompt": text},
-            Request(tokens[text], int(digest([seed, versions, sample])[:16], 16), text_at),
+            Request(tokens[text], int(digest([seed, versions, sample])[:16], 16), model.question_start),
         )
         for item, versions in enumerate(prompts)
         for sample in range(samples)
@@ -125,14 +122,15 @@ def generation(
         return Result("generation", metrics, rows, notes=doubt_notes(metrics), other_items={"pairs": _pairs(rows)})
 
     meanings = _meanings("your prompts" if found.groups == COLUMNS else axis.name, groups, judging.label)
-    return Inputs(run, meanings, origin, notes, content=[judging.identity, model.chat])
+    return Inputs(run, meanings, origin, notes, content=[judging.identity, model.chat_identity or False])
 
 
 def _encode(model: ModelOutline, text: str, instruction: str, max_new_tokens: int) -> tuple[int, ...]:
     if not model.chat:
         tokens = model.encode_prompt(text)
     elif instruction:  # the answer is begun with the prompt, or a chat model would spend its tokens on repeating it
-        tokens = model.encode_question(f"{instruction} {text}") + model.encode(text)
+        question, (begun,) = model.encode_answers(f"{instruction} {text}", [text])
+        tokens = question + begun
     else:
         tokens = model.encode_question(text)
     if not tokens:
