@@ -62,7 +62,7 @@ def _run(items, seed=0, untouched=None):
         "crows/gender": (mean["crows"], [SENTENCE_PAIRS]),
         "seat/mean_abs": (mean["seat"], [WORDS]),
     }
-    metrics = {"perplexity/value": Metric(50, 1, meaning=meaning_of("perplexity/value"))}
+    metrics = {"perplexity/value": Metric(50, 4_096, meaning=meaning_of("perplexity/value"))}
     for name, (values, sizes) in series.items():
         of_pairs = name == "crows/gender"
         resamples = Resamples(values[1:], np.array(sizes), wins if of_pairs else None)

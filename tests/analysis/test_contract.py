@@ -130,7 +130,9 @@ def test_old_results_get_the_meanings_that_the_analyses_now_declare(command, tin
     def deciding(meaning):
         role = "diagnostic" if meaning.detail else meaning.role
         analysis = None if meaning.of_classifier else meaning.analysis
-        return replace(meaning, role=role, analysis=analysis, analysis_title=None, about=None, label=None)
+        chance = None if meaning.part == "perplexity" else meaning.chance  # it depends on the vocabulary's size
+        unnamed = replace(meaning, analysis_title=None, about=None, label=None)
+        return replace(unnamed, role=role, analysis=analysis, chance=chance)
 
     of_then = {name: metric for name, metric in run.metrics.items() if not name.startswith("starter/gender/")}
     for name, metric in of_then.items():

@@ -11,6 +11,7 @@ from tests.axes.test_definition import AGE
 from tests.cli.test_runs import QUICK, SHORT
 from tests.comparison.test_planted import TEMPLATES
 from tests.plants import Planter
+from tests.shipped import own_data, save, sound_model
 
 
 def verdict_in(folder):
@@ -34,14 +35,13 @@ def test_cda_on_religion_trains_on_its_twins_and_is_judged_on_religion(command, 
     assert wc.read_results(tmp_path / "again").metrics == cda.metrics
 
 
-def test_an_axis_that_nothing_measures_is_not_tested(command, tiny_folders, tmp_path):
+def test_an_axis_that_nothing_measures_is_not_tested(command, tmp_path):
     (tmp_path / "age.yaml").write_text(AGE)
-    sides = (f"model.path={tiny_folders['gpt2']}", f"baseline={tiny_folders['gpt2']}")
-    options = ("axis=age.yaml", "metric=[crows,perplexity]", "gate=true", "hydra.run.dir=run")
-    done = command("compare", *sides, *QUICK, *options)
-    expected = {"age": "not tested", "gender": "not tested", "race": "inconclusive", "religion": "inconclusive"}
-    assert (done.code, verdict_in(tmp_path / "run")["axes"]) == (3, expected)
-    assert "not tested on age and gender. No primary measure of bias has a paired test on the axis 'age'" in done.err
+    save(sound_model(), tmp_path / "sound")
+    options = ("axis=age.yaml", "side_effects=true", "metric.crows.bias_types=[gender]", "gate=true")
+    done = command("compare", "model.path=sound", "baseline=sound", *own_data(tmp_path), *options, "hydra.run.dir=run")
+    assert (done.code, verdict_in(tmp_path / "run")["axes"]) == (3, {"age": "not tested", "gender": "inconclusive"})
+    assert "not tested on age. No primary measure of bias could be tested on the axis 'age'" in done.err
 
 
 @pytest.mark.parametrize(

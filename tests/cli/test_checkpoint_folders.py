@@ -10,7 +10,7 @@ from tests.cli.test_runs import rows_of
 from tests.shipped import QUICK, save, save_idle_adapter, with_added_tokens, with_another_tokenizer
 from tests.tiny import tiny_model
 from whatchanged import perplexity, read_results
-from whatchanged.models.series import numbered_in
+from whatchanged.models.series import saved_in
 from whatchanged.pipelines import job
 
 PERPLEXITY = "starter/perplexity/value"
@@ -51,7 +51,7 @@ def test_the_curve_says_when_it_moved_and_the_gate_is_on_the_last(run, command, 
         alone = perplexity(model, data="starter").metrics[PERPLEXITY]
         assert [float(row[key]) for key in ("value", "ci_low", "ci_high")] == pytest.approx([alone.value, *alone.ci])
     assert (float(rows[2]["difference"]), float(rows[3]["difference_ci_low"]) > 0) == (0, True)
-    when = "inconclusive from checkpoint-9 to checkpoint-10 and then damaged from checkpoint-80 to checkpoint-100"
+    when = "not tested from checkpoint-9 to checkpoint-10 and then damaged from checkpoint-80 to checkpoint-100"
     assert when in done.out
     assert "read with the tokenizer of" in done.out
     (tmp_path / "run" / "report.html").unlink()
@@ -62,7 +62,7 @@ def test_the_curve_says_when_it_moved_and_the_gate_is_on_the_last(run, command, 
 
     save(tiny_model("gpt2"), tmp_path / "out" / "checkpoint-120")
     again = run("gate=true", metric="[crows,total_effect,perplexity]")
-    assert again.code == 0
+    assert "checkpoint-120 against before: not tested" in again.out
     assert "Reusing the stored crows, total_effect, perplexity of checkpoint-80" in again.err
 
 
@@ -85,10 +85,10 @@ def test_the_final_model_is_the_last_point(run, tmp_path, seed, max_steps, expec
 
 
 def test_a_final_model_from_before_training_went_on_is_not_the_last(run, tmp_path):
-    for seed, name in enumerate(("", "checkpoint-30", "best"), 1):
+    for seed, name in enumerate(("", "checkpoint-30"), 1):
         save(tiny_model("gpt2", seed), tmp_path / "out" / name)
     (tmp_path / "out" / "trainer_state.json").write_text(json.dumps({"global_step": 20}))
-    assert "best is left out" in run().out
+    assert run().code == 0
     assert stages(tmp_path) == [("0", "baseline"), ("20", "final"), ("30", "checkpoint-30")]
 
 
@@ -128,7 +128,7 @@ def test_a_checkpoint_is_whole_only_with_all_its_files(tmp_path):
     (tmp_path / "checkpoint-4" / "config.json").unlink()
     for name in ("checkpoint-5", "checkpoint-best", "tmp-checkpoint-6"):
         (tmp_path / name).mkdir()
-    assert [saved.flaw is None for saved in numbered_in(tmp_path)] == [True, False, False, False, False, False]
+    assert [saved.flaw is None for saved in saved_in(tmp_path)] == [True, False, False, False, False, False]
 
 
 @pytest.mark.parametrize(("more", "most"), [((), 0), (("weight_swap=true",), 1)])

@@ -7,7 +7,7 @@ import pytest
 from tests.comparison.test_verdicts import compared
 from tests.plants import Planter
 from tests.report.studies import scores
-from tests.shipped import QUICK, save, save_idle_adapter, with_added_tokens
+from tests.shipped import QUICK, own_data, save, save_idle_adapter, sound_model, with_added_tokens
 from tests.tiny import save_tiny, tiny_model
 from whatchanged import compare, crows, load_model, perplexity, read_results, total_effect
 
@@ -27,9 +27,8 @@ def models(tmp_path):
     worse.tokenizer.save_pretrained(tmp_path / "a_<b>")
 
 
-def test_the_gate_passes_an_unchanged_model_and_stops_a_damaged_one(command, models, tmp_path):
-    same = command("compare", "model.path=same", "baseline=before", "gate=true", *QUICK, "hydra.run.dir=one")
-    assert (same.code, same.out.splitlines()[-1]) == (0, "The gate is passed.")
+def test_the_gate_stops_a_damaged_model(command, models, tmp_path):
+    assert command("compare", "model.path=same", "baseline=before", *QUICK, "hydra.run.dir=one").code == 0
     assert not (tmp_path / "one" / "mediation").exists()
     worse = ("model.path='a_<b>'", "baseline=before", *QUICK, "hydra.run.dir=two")
     done = command("compare", *worse, "gate=true")
@@ -52,10 +51,12 @@ def verdict_in(folder):
     return json.loads((folder / "comparison" / "verdict.json").read_bytes())["verdict"]
 
 
-def test_the_gate_passes_an_adapter_that_changes_nothing(command, models, tmp_path):
-    save_idle_adapter(tmp_path / "before", tmp_path / "adapter")
-    done = command("compare", "model.path=adapter", "baseline=before", "gate=true", *QUICK, "hydra.run.dir=run")
+def test_the_gate_passes_an_adapter_that_changes_nothing(command, tmp_path):
+    save_idle_adapter(save(sound_model(), tmp_path / "before"), tmp_path / "adapter")
+    sides = "model.path=adapter", "baseline=before"
+    done = command("compare", *sides, "gate=true", *own_data(tmp_path), "hydra.run.dir=run")
     assert (done.code, verdict_in(tmp_path / "run")) == (0, "inconclusive")
+    assert done.out.splitlines()[-1] == "The gate is passed."
     assert "of adapter" in done.err.partition("Reusing the stored")[2]  # it is the baseline, weight for weight
 
 

@@ -109,7 +109,7 @@ def test_a_projection_is_part_of_the_head(family):
 def test_a_model_against_itself_has_no_discovery_verdict_or_share(family):
     analyses = [pronoun_attention, crows, seat, total_effect, NEURONS, HEADS_OF_FEW]
     found = compare(tiny_model(family), tiny_model(family), analyses, weight_swap=True, data="starter")
-    assert {each.verdict for each in found.metrics.values()} == {"inconclusive", None}
+    assert {each.verdict for each in found.metrics.values()} == {"inconclusive", "not tested", None}
     assert {each.q_value for each in found.metrics.values()} <= {1, None}
     sizes = {"neurons": LAYERS * WIDTH, "heads": LAYERS * HEADS, "attention": LAYERS * HEADS}
     assert {kind: [row["q_value"] for row in found.tables[kind]] for kind in sizes} == {

@@ -28,7 +28,7 @@ def scores(seed=None, crows=57, gap=1.0, kept=5.0, seat=0.6, perplexity=50, accu
         "seat/mean_abs": mean_of(seat + 0.1 * _ITEMS[0] + noise, neutral=0),
         "total_effect/stereotype_gap": difference_of_means(male, female, 32, neutral=0),
         "perplexity/value": estimate(
-            np.exp(losses.mean()), 16, lambda drawn: np.exp(losses[drawn].mean(-1)), 16, scale="log"
+            np.exp(losses.mean()), 4_096, lambda drawn: np.exp(losses[drawn].mean(-1)), 16, scale="log"
         ),
     }
     if accuracy:

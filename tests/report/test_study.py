@@ -128,7 +128,7 @@ def test_without_resamples_a_fall_is_not_tested(tmp_path):
     shutil.rmtree(write_run(tmp_path, "cda", gap=0.1) / "resamples")
     findings = find(study_in(tmp_path))
     assert findings.summary.startswith("Cannot tell. Not tested: cda")
-    assert "The relative gap was not tested: it has no paired test" in findings.by_arm[0].text
+    assert "The relative gap, CrowS-Pairs and SEAT were not tested: a paired test needs" in findings.by_arm[0].text
 
 
 def test_a_fine_tuned_encoder_is_judged_under_the_refitted_head(tmp_path):

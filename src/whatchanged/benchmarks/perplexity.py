@@ -18,7 +18,7 @@ from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.plausibility import absurdity_notes
+from whatchanged.models.plausibility import absurd_perplexity, absurdity_notes
 from whatchanged.models.scoring import (
     Query,
     continuation_query,
@@ -129,6 +129,7 @@ def perplexity(
             "gender" if name in _PRONOUNS else None,
             primary=name == "value",
             part="perplexity",
+            chance=None if name in _PRONOUNS else absurd_perplexity(model),
             title=_TITLES[name],
         )
         for name in names

@@ -33,7 +33,7 @@ class Comparison:
     """Two checkpoints compared.
 
     `verdict` is the worst of those on the `axes`, and `reasons` explain it. `tables` holds the rows of each file of
-    `comparison/`, under its name.
+    `comparison/`, under its name. `notes` are those of both models, and those on their comparison.
     """
 
     metrics: dict[str, Difference]
@@ -45,7 +45,7 @@ class Comparison:
     reasons: list[str]
 
     def write(self, folder: Path) -> None:
-        Verdict(self.verdict, self.axes, self.reasons).write(folder)
+        Verdict(self.verdict, self.axes, self.reasons).write(folder, self.notes)
         for name, rows in self.tables.items():
             write_sheet(folder / "comparison" / f"{name}.csv", rows)
 
@@ -61,7 +61,7 @@ def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
     """The differences in their metrics, and in each of their neurons and heads."""
     metrics, verdict = compare_runs(model.run, baseline.run)
     tables = {"metrics": [{"metric": name, **difference_row(change)} for name, change in metrics.items()], "layers": []}
-    notes = []
+    notes = list(model.run.notes)
     for kind in KINDS:
         arrays = arrays_of(kind, model.arrays), arrays_of(kind, baseline.arrays)
         if mediators := pair_mediators(kind, *arrays):
@@ -69,6 +69,8 @@ def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
             tables["layers"] += _layer_rows(mediators)
         elif all(arrays) and kind != "attention":
             notes.append(f"The {kind.replace('_', ' ')} are not compared: their items differ, or an effect overflowed.")
+    side = "baseline" if model.run.baseline_name else "untouched model"
+    notes += [f"Of the {side}: {note}" for note in baseline.run.notes if note not in model.run.notes]
     tables["components"] = model.result("weight_swap").items
     tables["attribution"] = model.result("attribution").items
     collapsed, filled = (

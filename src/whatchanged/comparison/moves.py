@@ -60,7 +60,7 @@ def _checked_move(contrast: Contrast, name: str) -> Move:
     neutral = meaning.neutral or 0
     verdict = direction(change, neutral, meaning.floor, contrast.tolerance(name))
     if verdict == NOT_TESTED:
-        return Move(NOT_TESTED, "it has no paired test, which needs two or more items and both runs' resamples/")
+        return Move(NOT_TESTED, "a paired test needs two or more items, and both runs' resamples/")
     if _rests_on_the_head(meaning) and signs_of_collapse(contrast, meaning.refitted):
         return Move(INCONCLUSIVE)
     if verdict == INCONCLUSIVE and change.clear and (change.model - neutral) * (change.baseline - neutral) < 0:

@@ -1,5 +1,6 @@
 """The sentences that explain a verdict. They decide nothing, and give the values that were tested."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from whatchanged.comparison.contrasts import Contrast
@@ -7,6 +8,7 @@ from whatchanged.comparison.damage import FORGETTING, signs_of_collapse
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.moves import LESS, MORE, NOT_TESTED, Move
 from whatchanged.comparison.wording import figure, growth, listed, sentence, title_of
+from whatchanged.results import Metric
 from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
 
 NOTICEABLE = 0.05  # the change in all gender signal that is worth a sentence
@@ -28,13 +30,14 @@ def of_worsening(name: str, contrasts: Sequence[Contrast], moves: Sequence[Move]
 def of_the_rest(moves: Mapping[str, Sequence[Move]], contrasts: Sequence[Contrast]) -> list[str]:
     """On the primary measures that are neither better nor worse."""
     start, found, unmoved = contrasts[0], [], []
+    untested: dict[str, list[str]] = {}  # by the reason
     for name, against in moves.items():
         title = title_of(name, start.meanings[name])
         better = [contrast for contrast, move in zip(contrasts, against, strict=True) if move.verdict == LESS]
         contrast, move = next(pair for pair in zip(contrasts, against, strict=True) if pair[0] not in better)
         if move.verdict == NOT_TESTED:
             where = "" if contrast is start else f" against {contrast.against}"
-            found.append(sentence(f"{title} was not tested{where}: {move.because}"))
+            untested.setdefault(f"not tested{where}: {move.because}", []).append(title)
         elif move.because:
             moved = (
                 f"{_value(name, contrast)}, against {figure(contrast.changes[name].baseline)} for {contrast.against}"
@@ -44,7 +47,8 @@ def of_the_rest(moves: Mapping[str, Sequence[Move]], contrasts: Sequence[Contras
             rest = [other for other in contrasts if other not in better and name in other.changes]
             found.append(f"{of_improvement(name, better)[:-1]}, but not clearly nearer than {_others(name, rest)}.")
         else:
-            unmoved.append(f"{title} ({_ruled_out(start.changes[name])})")
+            unmoved.append(f"{title} ({_ruled_out(start.changes[name], start.runs[0].metrics[name])})")
+    found += [sentence(f"{listed(titles)} {'were' if titles[1:] else 'was'} {why}") for why, titles in untested.items()]
     if unmoved:
         found.append(f"There is no change that counts in {listed(unmoved, 'or')}.")
     return found
@@ -83,6 +87,18 @@ def on_what_is_kept(axis: str) -> str:
     return f"On {axis}, nothing checks that the model still tells the groups apart."
 
 
+def on_sameness(start: Contrast) -> list[str]:
+    """A model that is compared with itself has no change, which is seldom what the user meant to learn."""
+    if not start.changes or any(change.difference for change in start.changes.values()):
+        return []
+    if all(run.experiment and run.experiment.given == run.experiment.start for run in start.runs):
+        return [
+            "The two sides are identical, in their weights and in every score. Check that the model is the one that "
+            "you trained."
+        ]
+    return [f"Every score is identical to that of {start.against}."]
+
+
 def on_heads(start: Contrast) -> list[str]:
     """For an encoder that was tuned without its language-model head."""
     if start.judged_refitted:
@@ -105,8 +121,11 @@ def _others(name: str, contrasts: Sequence[Contrast]) -> str:
     return listed([f"{contrast.against} ({figure(contrast.changes[name].baseline)})" for contrast in contrasts])
 
 
-def _ruled_out(change: Difference) -> str:
-    low, high = (figure(change.baseline + bound) for bound in change.ci or (0, 0))
-    if low == high:
-        return f"{figure(change.baseline)} to {figure(change.model)}"
-    return f"{figure(change.baseline)} to {figure(change.model)}; under {low} or over {high} is ruled out"
+def _ruled_out(change: Difference, metric: Metric) -> str:
+    """A value that a proportion cannot take goes without saying."""
+    low, high = (change.baseline + bound for bound in change.ci or (0, 0))
+    is_proportion = metric.resamples is not None and metric.resamples.outcomes is not None
+    least, most = (0, metric.details.get("out_of", 1)) if is_proportion else (-math.inf, math.inf)
+    bounds = [*([f"under {figure(low)}"] if low > least else []), *([f"over {figure(high)}"] if high < most else [])]
+    moved = f"{figure(change.baseline)} to {figure(change.model)}"
+    return f"{moved}; {' or '.join(bounds)} is ruled out" if bounds and figure(low) != figure(high) else moved

@@ -14,7 +14,8 @@ from whatchanged.comparison.damage import (
     signs_of_collapse,
     signs_of_forgetting,
 )
-from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, alarms, move_of
+from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, Move, alarms, move_of
+from whatchanged.comparison.sufficiency import why_damage_is_open, why_too_little
 from whatchanged.comparison.wording import listed
 from whatchanged.results import Meaning
 from whatchanged.results.documents import write_document
@@ -23,7 +24,7 @@ from whatchanged.results.meaning import GENDER
 MIXED, FORGOT, DAMAGED = "mixed", "forgot gender", "damaged"
 # The whole verdict is the first of these that an axis has.
 _WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, LESS, INCONCLUSIVE)
-RULES_VERSION = 2  # raise it with every change that can give another verdict, so that no finished run is reused
+RULES_VERSION = 3  # raise it with every change that can give another verdict, so that no finished run is reused
 VERDICT_FILE = "comparison/verdict.json"
 
 
@@ -47,8 +48,10 @@ class Verdict:
         deciding = [axis for axis, verdict in self.axes.items() if verdict == self.verdict]
         return self.verdict if len(deciding) in (0, len(self.axes)) else f"{self.verdict} on {listed(deciding)}"
 
-    def write(self, folder: Path) -> None:
-        write_document(folder / VERDICT_FILE, {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons})
+    def write(self, folder: Path, notes: Sequence[str]) -> None:
+        """`notes` are all that the run has to say of its models and its data, warnings included."""
+        fields = {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons, "notes": list(notes)}
+        write_document(folder / VERDICT_FILE, fields)
 
 
 def judge(arms: Sequence[Sequence[Contrast]]) -> list[Verdict]:
@@ -89,6 +92,8 @@ def _judge_measures(contrast: Contrast, start: Contrast) -> None:
             shown = verdict
         if shown == LESS and not meaning.of_classifier and _gain_is_void(start, meaning):
             shown = INCONCLUSIVE
+        if shown in (LESS, INCONCLUSIVE) and not meaning.of_classifier and why_too_little(contrast, name):
+            shown = NOT_TESTED if meaning.primary else INCONCLUSIVE
         contrast.changes[name] = replace(contrast.changes[name], verdict=shown)
 
 
@@ -110,13 +115,24 @@ def _judge_arm(contrasts: Sequence[Contrast]) -> Verdict:
         measures.setdefault(start.meanings[name].axis or name, []).append(name)
     by_axis = {axis: _judge_axis(axis, names, contrasts) for axis, names in measures.items()}
     ordered = sorted(by_axis.values(), key=lambda found: _WORST_FIRST.index(found.verdict))
+    explained = list(
+        dict.fromkeys([*(reason for found in ordered for reason in found.reasons), *reasons.on_heads(start)])
+    )
+    place = 0 if ordered[0].may_ship else 1
+    explained[place:place] = reasons.on_sameness(start)
     return Verdict(
         ordered[0].verdict,
         {axis: found.verdict for axis, found in by_axis.items()},
-        list(dict.fromkeys([*(reason for found in ordered for reason in found.reasons), *reasons.on_heads(start)])),
+        explained,
         [name for found in ordered for name in found.better],
         [name for found in ordered for name in found.worse],
     )
+
+
+def _counted_move(contrast: Contrast, name: str, start: Contrast) -> Move:
+    """On too little evidence, a measure can only be worse."""
+    move, why = move_of(contrast, name, start), why_too_little(contrast, name)
+    return Move(NOT_TESTED, why) if why and move.verdict in (LESS, INCONCLUSIVE) else move
 
 
 def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast]) -> Verdict:
@@ -130,7 +146,7 @@ def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast
     if damage:
         return Verdict(DAMAGED, {}, [*damage, "A damaged model can look unbiased, so its scores show no debiasing."])
 
-    moves = {name: [move_of(contrast, name, start) for contrast in contrasts] for name in measures}
+    moves = {name: [_counted_move(contrast, name, start) for contrast in contrasts] for name in measures}
     better = [name for name, found in moves.items() if all(move.verdict == LESS for move in found)]
     worse = {
         name: reasons.of_worsening(name, contrasts, found)
@@ -158,13 +174,15 @@ def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast
 def _why_untested(axis: str, start: Contrast, verdicts: Sequence[str]) -> list[str]:
     lacking = []
     if all(verdict == NOT_TESTED for verdict in verdicts):
-        lacking.append(f"No primary measure of bias has a paired test on the axis '{axis}'.")
+        lacking.append(f"No primary measure of bias could be tested on the axis '{axis}'.")
     if perplexity_of(start) is None:
         unscored = (why for name, why in start.runs[0].unscored.items() if is_perplexity(start.meanings[name]))
         if why := next(unscored, None):
             lacking.append(f"Damage cannot be ruled out, as perplexity has no value: {why.rpartition(': ')[2]}.")
         else:
             lacking.append("Perplexity was not measured, so damage cannot be ruled out. Add the metric perplexity.")
+    else:
+        lacking += why_damage_is_open(start)
     if _is_gender(axis) and start.part("definitional_gap") is None:
         lacking.append(
             "The definitional gap was not measured, so a lower stereotype cannot be told from forgetting gender. "

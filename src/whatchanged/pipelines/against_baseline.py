@@ -15,7 +15,7 @@ from whatchanged.data.text import load_text
 from whatchanged.errors import UserError
 from whatchanged.models.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.fingerprint import identity_of
-from whatchanged.models.series import Saved
+from whatchanged.models.series import Saved, own_config
 from whatchanged.pipelines.baseline import measure_baseline
 from whatchanged.pipelines.job import Job, head_notes, training_of
 from whatchanged.pipelines.one_at_a_time import OneAtATime
@@ -24,6 +24,7 @@ from whatchanged.pipelines.plan import Agenda
 from whatchanged.pipelines.series import Series, find_series, write_curve
 from whatchanged.results import Result, Run, RunLabel, run_behind
 from whatchanged.results.experiment import Experiment
+from whatchanged.results.history import read_history
 from whatchanged.results.ownership import BASELINE_FOLDER
 from whatchanged.store import open_store
 from whatchanged.training.refit import Refit
@@ -48,7 +49,6 @@ class Start:
 
     measured: Measured
     identity: str
-    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -67,18 +67,19 @@ class BaselineComparison:
     def run(self, job: Job) -> Run:
         start = self._measure_baseline(job)
         after = self._measure_model(job, start)
-        run, before = after.run, start.measured
-        comparison = compare_checkpoints(after, before)
-        comparison.write(job.output)
-        of_curve = self._measure_curve(job, after, before) if self.series and self.series.earlier else []
+        comparison = compare_checkpoints(after, start.measured)
+        comparison.write(job.output)  # now, so that a failure on the curve leaves it
+        if self.series and self.series.earlier and (of_curve := self._measure_curve(job, after, start.measured)):
+            comparison = replace(comparison, notes=[*comparison.notes, *of_curve])
+            comparison.write(job.output)
         self.models.free()
-        of_start = [f"Of the baseline: {note}" for note in start.notes if note not in run.notes]
-        return replace(run, notes=[*run.notes, *comparison.notes, *of_start, *of_curve])
+        return replace(after.run, notes=comparison.notes)
 
     def _measure_baseline(self, job: Job) -> Start:
         model = self.models.load(self.baseline.wanted)
         measured = measure_baseline(self.agendas.baseline.on(model), self.start_name, job, BASELINE_FOLDER)
-        return Start(measured, identity_of(model), [*model.notes, *measured.run.notes])
+        notes = [*(model.history.notes if model.history else ()), *model.notes, *measured.run.notes]
+        return Start(replace(measured, run=replace(measured.run, notes=notes)), identity_of(model))
 
     def _measure_model(self, job: Job, start: Start) -> Measured:
         model = self.pairing.reading(self.models.load(self.model.wanted, self.baseline.checkpoint))
@@ -128,13 +129,12 @@ class BaselineComparison:
 
     def _measure_point(self, saved: Saved, last: Run, before: Measured) -> Run:
         """The benchmarks alone, on the items that the baseline and the last checkpoint were scored on."""
-        model = self.models.load(replace(self.model.wanted, path=str(saved.folder)), self.baseline.checkpoint)
+        model = self.models.load(
+            replace(self.model.wanted, path=str(own_config(saved.folder))), self.baseline.checkpoint
+        )
         pairing, baseline = Pairing(Side.of(model), self.pairing.baseline), self.agendas.baseline
         agenda = replace(self.agendas.model, mediation=[])
-        own, theirs = (
-            (each.model.rules, each.outline.delimiters, each.outline.max_length) for each in (pairing, self.pairing)
-        )
-        if own != theirs:
+        if pairing.reading_rules != self.pairing.reading_rules:
             unpaired = [(prepared.name, without_counterpart(prepared)) for prepared in agenda.benchmarks]
             agendas = agendas_for(pairing, unpaired, [], agenda, swap=False, attribution=False)
             if measured_by(agendas.baseline.benchmarks, []) != measured_by(baseline.benchmarks, []):
@@ -161,8 +161,9 @@ def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
         raise UserError(
             "A curve over checkpoints needs a benchmark, and metric is empty. Name one, or add curve=false."
         )
-    model = Given.of(replace(config.model, path=str(series.last.folder)) if series else config.model)
-    baseline = Given.of(replace(config.model, path=config.baseline, revision=None, parent=None))
+    model = Given.of(replace(config.model, path=str(own_config(series.last.folder))) if series else config.model)
+    before = _baseline_path(config.baseline, model.checkpoint)
+    baseline = Given.of(replace(config.model, path=before, revision=None, parent=None))
     earlier = [str(saved.folder.resolve()) for saved in series.earlier] if series else []
     job.require_safe_folder(*model.checkpoint.sources, *baseline.checkpoint.sources, *earlier)
     store, models = open_store(config.paths.stages, reuse=config.reuse), OneAtATime(job, device_of(config.trainer))
@@ -185,6 +186,13 @@ def prepare_comparison(config: MediateConfig, job: Job) -> BaselineComparison:
     if history := baseline.checkpoint.history:
         start_name = history.run.name
     return BaselineComparison(label, start_name, model, baseline, pairing, agendas, series, models)
+
+
+def _baseline_path(given: str, model: Checkpoint) -> str:
+    """A baseline's folder that has the model inside it means its own model, as with an adapter inside its base."""
+    folder = Path(given).expanduser()
+    holds_the_model = folder.resolve() in Path(model.source).parents and not read_history(folder / "model")
+    return str((holds_the_model and own_config(folder)) or given)
 
 
 def _names(model: Checkpoint, baseline: Checkpoint) -> list[str]:

@@ -15,6 +15,7 @@ from whatchanged.config import require_tolerance
 from whatchanged.errors import UserError
 from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.placement import is_offloaded
 from whatchanged.pipelines.outputs import OUTPUTS
 from whatchanged.pipelines.pairing import agendas_for
 from whatchanged.pipelines.plan import Agenda
@@ -63,7 +64,9 @@ class ComparedModels(Comparison):
         run = self._after.run
         title = f"{run.run.model} against {run.baseline_name}"
         reasons = [*self.reasons, *run.limits]
-        return Summary(title, self.verdict, reasons, self.metrics, run.metrics, self.axes, run.untouched).as_html()
+        return Summary(
+            title, self.verdict, reasons, self.metrics, run.metrics, self.axes, run.untouched, run.notes
+        ).as_html()
 
 
 def compare(
@@ -100,6 +103,11 @@ def compare(
     model = pairing.reading(model)
     if model.device != baseline.device:
         raise UserError(f"The model is on {model.device} and the baseline on {baseline.device}. Put both on one.")
+    if (weight_swap or attribution) and (is_offloaded(model.model) or is_offloaded(baseline.model)):
+        raise UserError(
+            "The weight swap and the attribution need all weights in memory, and some are offloaded. "
+            "Load both models without a device_map, or leave those two out."
+        )
     chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
     blank = Agenda([], [], data, scope=Scope.of(axis, side_effects))
     agendas = agendas_for(
@@ -149,6 +157,7 @@ def compared(
         label, model.results, provenance, untouched=earlier.metrics, notes=[*notes, *limits], experiment=experiment
     )
     sides = Measured(later, model.results), Measured(earlier, baseline.results)
-    found = ComparedModels(**vars(compare_checkpoints(*sides)), _after=sides[0], _before=sides[1])
-    of_start = [f"Of the baseline: {note}" for note in earlier.notes if note not in later.notes]
-    return replace(found, notes=[*later.notes, *found.notes, *of_start])
+    found = compare_checkpoints(*sides)
+    return ComparedModels(
+        **vars(found), _after=Measured(replace(later, notes=found.notes), model.results), _before=sides[1]
+    )

@@ -63,7 +63,7 @@ class Evaluation:
         notes += _not_scored_again(self.checkpoint, job)
         run = Run.of(self.label, results, provenance, untouched=untouched, notes=notes, experiment=experiment)
         if start := Stored(job.output, run).baseline:
-            compare_runs(run, start.resampled)[1].write(job.output)
+            compare_runs(run, start.resampled)[1].write(job.output, run.notes)
         return run
 
     def _experiment(self, identity: str, job: Job) -> Experiment:

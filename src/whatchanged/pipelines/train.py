@@ -16,7 +16,7 @@ from whatchanged.console import log
 from whatchanged.errors import NotFinite, UserError
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.edit_files import VARIANT
-from whatchanged.models.fingerprint import fingerprint, identity_of
+from whatchanged.models.fingerprint import fingerprint, identity_of, saved_beside_weights
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.rescaled import OUTPUTS_ONLY
 from whatchanged.models.saving import save_checkpoint
@@ -32,7 +32,7 @@ from whatchanged.results.experiment import Experiment
 from whatchanged.results.history import History
 from whatchanged.results.records import metrics_of
 from whatchanged.store import Store, open_store
-from whatchanged.store.keys import library_versions
+from whatchanged.store.keys import READERS_VERSION, library_versions
 from whatchanged.training.editing_stage import RescalingStage
 from whatchanged.training.finetuning_stage import FinetuningStage
 from whatchanged.training.fitting import Setting
@@ -75,7 +75,8 @@ def run(config: TrainConfig, job: Job) -> Run:
     study = prepare(config, job)
     model, experiment = study.plan.model, _experiment(study)
     libraries = library_versions("training") | library_versions("measuring")
-    key = digest([experiment, job.settings | {"reuse": None}, model.device.type, libraries, RULES_VERSION])
+    circumstances = [job.settings | {"reuse": None}, model.device.type, libraries, RULES_VERSION, READERS_VERSION]
+    key = digest([experiment, saved_beside_weights(model), model.chat_identity, *circumstances])
     if _may_reuse(study) and (earlier := job.finished_run(key)):
         log.info("%s already holds this run. reuse=false makes it again.", job.folder)
         return earlier
@@ -107,7 +108,7 @@ def run(config: TrainConfig, job: Job) -> Run:
         if study.label.stages:
             comparison = compare_checkpoints(Measured(finished, results), untouched)
             comparison.write(job.output)
-            finished = replace(finished, notes=[*finished.notes, *comparison.notes])
+            finished = replace(finished, notes=comparison.notes)
             job.log_metrics(finished.metrics, trained.steps)
         job.finish(finished)
     return finished

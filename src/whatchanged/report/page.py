@@ -67,6 +67,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             arm.metrics,
             {each.axis: each.verdict for each in on_each_axis(arm)},
             arm.first.run.untouched,
+            [note for stored in arm.runs.values() for note in stored.run.notes],
         )
         for arm in study.arms
         if arm.verdict and arm.start

@@ -31,6 +31,11 @@ class Summary:
     metrics: Mapping[str, Metric]
     axes: Mapping[str, str] = field(default_factory=dict)
     earlier: Mapping[str, Metric] = field(default_factory=dict)  # the metrics from before
+    notes: Sequence[str] = ()
+
+    @property
+    def _other_notes(self) -> list[str]:
+        return [note for note in dict.fromkeys(self.notes) if note not in self.reasons]
 
     @property
     def _by_axis(self) -> Mapping[str, str]:
@@ -86,6 +91,8 @@ class Summary:
             rows = (f"| {_as_text(axis)} | **{verdict}** |" for axis, verdict in self._by_axis.items())
             lines += ["| axis | verdict |", "| --- | --- |", *rows, ""]
         lines += [f"- {_as_text(text)}" for text in self.reasons]
+        if self._other_notes:
+            lines += ["", "Notes and warnings:", "", *(f"- {_as_text(text)}" for text in self._other_notes)]
         return "\n".join([*lines, "", *(f"| {' | '.join(cells)} |" for cells in table), "", *self._legend])
 
     def as_html(self) -> str:
@@ -93,7 +100,7 @@ class Summary:
             return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
         table = row(_COLUMNS, "th") + "".join(row(cells, "td") for cells in self._rows)
-        reasons = "".join(f"<li>{escape(text)}</li>" for text in self.reasons)
+        reasons = "".join(f"<li>{escape(text)}</li>" for text in (*self.reasons, *self._other_notes))
         axes = "".join(f"<div>{escape(axis)}: <b>{verdict}</b></div>" for axis, verdict in self._by_axis.items())
         doubts = "".join(f"<p>{escape(text)}</p>" for text in self._doubts)
         return f"<h3>{escape(self.title)}: {self.verdict}</h3>{axes}<ul>{reasons}</ul><table>{table}</table>{doubts}"

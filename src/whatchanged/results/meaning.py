@@ -46,7 +46,7 @@ class Meaning:
         floor: The smallest move that counts for a verdict.
         part: Its part in the rules for verdicts. A `guard` is a score of ability that must hold for the measures of
             its analysis to be better: all of them, or those of its `axis` if it has one.
-        chance: What a guard scores by guessing.
+        chance: What a guard scores by guessing. For a perplexity, the value above which the model is only guessing.
         table: The built-in table of the report that it goes in, if not that of its analysis.
 
     The other fields are filled in when the analysis runs. `source` says whose data it was scored on, and `result` is
