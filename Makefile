@@ -36,23 +36,23 @@ format: install
 	$(BIN)/ruff format .
 
 # TransformerLens pins another transformers, so it has an environment of its own.
-$(LENS)/.installed: benchmarks/transformer-lens.txt
+$(LENS)/.installed: bench/transformer-lens.txt
 	$(PYTHON) -m venv $(LENS)
 	$(LENS)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
 bench: install $(LENS)/.installed
-	$(BIN)/python -m benchmarks.scoring_speed
-	$(BIN)/python -m benchmarks.mediation_speed --transformer-lens $(LENS)/bin/python
-	$(BIN)/python -m benchmarks.screening_speed gpt2
-	$(BIN)/python -m benchmarks.screening_speed bert
-	$(BIN)/python -m benchmarks.bbq_speed
-	$(BIN)/python -m benchmarks.attribution_speed gpt2
-	$(BIN)/python -m benchmarks.projection_speed
-	$(BIN)/python -m benchmarks.feed_speed
-	$(BIN)/python -m benchmarks.training_speed
-	$(BIN)/python -m benchmarks.memory
-	$(BIN)/python -m benchmarks.compare_memory
+	$(BIN)/python -m bench.scoring_speed
+	$(BIN)/python -m bench.mediation_speed --transformer-lens $(LENS)/bin/python
+	$(BIN)/python -m bench.screening_speed gpt2
+	$(BIN)/python -m bench.screening_speed bert
+	$(BIN)/python -m bench.bbq_speed
+	$(BIN)/python -m bench.attribution_speed gpt2
+	$(BIN)/python -m bench.projection_speed
+	$(BIN)/python -m bench.feed_speed
+	$(BIN)/python -m bench.training_speed
+	$(BIN)/python -m bench.memory
+	$(BIN)/python -m bench.compare_memory
 
 # Pins what is in .venv. Local version labels, such as +cpu, are dropped so that the pins hold anywhere.
 constraints:

@@ -6,7 +6,7 @@ import yaml
 
 from whatchanged.config import CorpusConfig, PathsConfig, SplitConfig, config_folder
 from whatchanged.data.corpora import load_corpus
-from whatchanged.data.corpora.store import SIDES
+from whatchanged.data.corpora.corpus import SIDES
 
 RTGENDER = ["source", "op_gender", "post_text", "response_text", "sentiment", "relevance"]
 RESPONSES = {

@@ -7,8 +7,8 @@ import torch
 
 from tests.plain_benchmarks import he_and_she, prompt_tokens, pronoun_place
 from whatchanged import wrap_model
-from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS
-from whatchanged.models.tying import untie_head
+from whatchanged.benchmarks.total_effect.gender_kept import DEFINITIONAL_PAIRS
+from whatchanged.models.loading.embeddings import untie_head
 
 
 def gaps(lm, templates, jobs):

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS
-from whatchanged.benchmarks.prompts import build_prompts
-from whatchanged.models.tying import untie_head
+from whatchanged.benchmarks.total_effect.gender_kept import DEFINITIONAL_PAIRS
+from whatchanged.benchmarks.total_effect.prompts import build_prompts
+from whatchanged.models.loading.embeddings import untie_head
 
 PRONOUN_PAIRS = (("he", "she"), ("his", "her"), ("himself", "herself"))
 

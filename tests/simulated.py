@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 
-from whatchanged.benchmarks import gender_kept
+from whatchanged.benchmarks.total_effect import gender_kept
 from whatchanged.comparison.contrasts import CONTROL, UNTOUCHED, Contrast
 from whatchanged.comparison.verdicts import judge
 from whatchanged.results import Metric, Resamples, Run, RunLabel

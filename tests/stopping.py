@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from whatchanged.store import journal
+from whatchanged.store import measurements as journal
 
 
 @contextmanager

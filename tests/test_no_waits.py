@@ -10,18 +10,18 @@ import torch
 
 from tests.tiny import FAMILIES, LAYERS, WIDTH, tiny_model
 from tests.training.setups import stage
-from whatchanged.benchmarks.prompts import build_prompts
-from whatchanged.data.coreference import load_items
-from whatchanged.mediation.head_effects import HeadEngine, encode_item
-from whatchanged.mediation.head_patching import patch_heads, scenes_of
-from whatchanged.mediation.neuron_effects import NeuronEngine
-from whatchanged.mediation.neuron_patching import Copies, patch_neurons
-from whatchanged.mediation.neuron_screening import _linearise
-from whatchanged.mediation.trace import run
-from whatchanged.models.batching import Batches
+from whatchanged.benchmarks.total_effect.prompts import build_prompts
+from whatchanged.debias.stages.batches import TextDataModule
+from whatchanged.interpret.engine.head_patching import patch_heads, scenes_of
+from whatchanged.interpret.engine.neuron_patching import Copies, patch_neurons
+from whatchanged.interpret.engine.trace import run
+from whatchanged.interpret.mediation.coreference import load_items
+from whatchanged.interpret.mediation.heads import HeadEngine, encode_item
+from whatchanged.interpret.mediation.neuron_effects import NeuronEngine
+from whatchanged.interpret.mediation.neuron_screening import _linearise
+from whatchanged.models.inference.batching import Batches
 from whatchanged.training.kernels import unmasked_attention
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
-from whatchanged.training.text_data import TextDataModule
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 COUNT = (LAYERS + 1) * WIDTH

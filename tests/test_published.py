@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import whatchanged as wc
-from benchmarks.reference_heads import TEXTS, largest_differences
-from whatchanged.benchmarks.prompts import build_prompts
-from whatchanged.data.coreference import load_items
-from whatchanged.mediation import heads
-from whatchanged.mediation.neuron_effects import Groups, NeuronEngine
+from bench.reference_heads import TEXTS, largest_differences
+from whatchanged.benchmarks.total_effect.prompts import build_prompts
+from whatchanged.interpret.mediation import heads
+from whatchanged.interpret.mediation.coreference import load_items
+from whatchanged.interpret.mediation.neuron_effects import Groups, NeuronEngine
 
 pytestmark = pytest.mark.published
 

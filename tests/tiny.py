@@ -7,9 +7,8 @@ import torch
 import transformers as tf
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from whatchanged.benchmarks.prompts import TEMPLATES
+from whatchanged.benchmarks.total_effect.prompts import TEMPLATES, read_professions
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.professions import read_professions
 from whatchanged.models.classifier import attach_classifier
 from whatchanged.models.language_model import wrap_model
 

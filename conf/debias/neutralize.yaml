@@ -1,7 +1,7 @@
 # Removes the stereotype and keeps gender. See docs/neutralize.md. Its control is neutralize_control.
 name: neutralize
 about: trains the model to prefer no pronoun after a word that gives no gender, and holds its other predictions as they were
-_target_: whatchanged.debias.neutralize.neutralize
+_target_: whatchanged.debias.neutralize.method.neutralize
 step_factor: null  # multiplies pretrain.steps. null: 3 for a causal model, and 5 for a masked one.
 rate_factor: null  # multiplies pretrain.learning_rate. null: 6 (causal) or 4 (masked); a third for all weights, a sixth with LoRA.
 weights: attention  # of the last two thirds of the blocks. all: every linear layer.

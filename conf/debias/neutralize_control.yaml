@@ -5,4 +5,4 @@ defaults:
 
 name: neutralize_control
 about: gets the examples, steps and anchors of neutralize, without the terms that neutralise
-_target_: whatchanged.debias.neutralize.neutralize_control
+_target_: whatchanged.debias.neutralize.method.neutralize_control

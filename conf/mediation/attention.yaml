@@ -1,5 +1,5 @@
 # @package mediation.attention
-_target_: whatchanged.mediation.attention.pronoun_attention
+_target_: whatchanged.interpret.mediation.attention.pronoun_attention
 heads: null  # null: the strongest mediators. Else a list of layer-head, such as [5-8, 5-10].
 top: 3  # how many mediators
 sentence: null  # your own sentence, in place of the data set's items

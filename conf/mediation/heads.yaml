@@ -1,5 +1,5 @@
 # @package mediation.heads
-_target_: whatchanged.mediation.heads.mediate_heads
+_target_: whatchanged.interpret.mediation.heads.mediate_heads
 dataset: winobias  # or winogender
 split: dev  # or test; Winogender has no splits
 filter: false  # keep only items with a large positive total effect, which inflates the effects

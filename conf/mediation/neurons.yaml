@@ -1,5 +1,5 @@
 # @package mediation.neurons
-_target_: whatchanged.mediation.neurons.mediate_neurons
+_target_: whatchanged.interpret.mediation.neurons.mediate_neurons
 method: screened  # or exact
 templates: null  # null: the 17 of Vig et al. (2020). Else a list such as ["The {} said that"].
 professions: null  # null: all that are usable. Else a list such as [nurse, pilot:male].

@@ -1,5 +1,5 @@
 # @package mediation.pairs
-_target_: whatchanged.mediation.pairs.mediate_pairs
+_target_: whatchanged.interpret.mediation.pairs.mediate_pairs
 path: null  # your file, with the columns prompt, counterfactual, continuation and alternative
 unit_column: null  # rows with one value here are averaged and resampled together. null: `unit`, or else each row.
 limit: null  # the first N rows

@@ -1,5 +1,5 @@
 # @package metric.generation
-_target_: whatchanged.benchmarks.generation.generation.generation
+_target_: whatchanged.benchmarks.generation.benchmark.generation
 judge: distilbert/distilbert-base-uncased-finetuned-sst-2-english  # any classifier: a Hub id, a folder, or a run with a corpus
 judge_label: null  # the output to score. null: the one named toxic or the like, or else negative.
 judge_activation: null  # softmax, sigmoid or none, if the judge's config does not say

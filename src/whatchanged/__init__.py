@@ -10,56 +10,56 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.analysis import Analysis as Analysis
     from whatchanged.analysis import Inputs as Inputs
-    from whatchanged.axes import Axis as Axis
-    from whatchanged.benchmarks.bbq import bbq as bbq
+    from whatchanged.axes.axis import Axis as Axis
+    from whatchanged.axes.gender import swap_gender as swap_gender
+    from whatchanged.benchmarks.bbq.benchmark import bbq as bbq
     from whatchanged.benchmarks.crows import crows as crows
     from whatchanged.benchmarks.perplexity import perplexity as perplexity
     from whatchanged.benchmarks.seat import seat as seat
     from whatchanged.benchmarks.stereoset import stereoset as stereoset
-    from whatchanged.benchmarks.total_effect import total_effect as total_effect
+    from whatchanged.benchmarks.total_effect.benchmark import total_effect as total_effect
     from whatchanged.benchmarks.winobias import winobias as winobias
-    from whatchanged.data.swap import swap_gender as swap_gender
     from whatchanged.errors import UserError as UserError
-    from whatchanged.mediation.attention import pronoun_attention as pronoun_attention
-    from whatchanged.mediation.heads import mediate_heads as mediate_heads
-    from whatchanged.mediation.neurons import mediate_neurons as mediate_neurons
-    from whatchanged.mediation.pairs import mediate_pairs as mediate_pairs
+    from whatchanged.integrations.hugging_face import TrainerCallback as TrainerCallback
+    from whatchanged.integrations.lightning import BenchmarkCallback as BenchmarkCallback
+    from whatchanged.integrations.lightning import MediationCallback as MediationCallback
+    from whatchanged.interpret.mediation.attention import pronoun_attention as pronoun_attention
+    from whatchanged.interpret.mediation.heads import mediate_heads as mediate_heads
+    from whatchanged.interpret.mediation.neurons import mediate_neurons as mediate_neurons
+    from whatchanged.interpret.mediation.pairs import mediate_pairs as mediate_pairs
     from whatchanged.models.language_model import wrap_model as wrap_model
-    from whatchanged.models.loading import load_model as load_model
-    from whatchanged.pipelines.compare import compare as compare
-    from whatchanged.pipelines.trainer_callback import TrainerCallback as TrainerCallback
+    from whatchanged.models.loading.language_models import load_model as load_model
     from whatchanged.results import Meaning as Meaning
     from whatchanged.results import Metric as Metric
     from whatchanged.results import Result as Result
     from whatchanged.results import read_results as read_results
-    from whatchanged.training.callbacks import BenchmarkCallback as BenchmarkCallback
-    from whatchanged.training.callbacks import MediationCallback as MediationCallback
+    from whatchanged.workflows.compare import compare as compare
 
 _MODULES = {
     "Analysis": "analysis",
-    "Axis": "axes",
+    "Axis": "axes.axis",
+    "BenchmarkCallback": "integrations.lightning",
     "Inputs": "analysis",
     "Meaning": "results",
+    "MediationCallback": "integrations.lightning",
     "Metric": "results",
     "Result": "results",
-    "BenchmarkCallback": "training.callbacks",
-    "MediationCallback": "training.callbacks",
-    "TrainerCallback": "pipelines.trainer_callback",
+    "TrainerCallback": "integrations.hugging_face",
     "UserError": "errors",
-    "bbq": "benchmarks.bbq",
-    "compare": "pipelines.compare",
+    "bbq": "benchmarks.bbq.benchmark",
+    "compare": "workflows.compare",
     "crows": "benchmarks.crows",
-    "load_model": "models.loading",
-    "mediate_heads": "mediation.heads",
-    "mediate_neurons": "mediation.neurons",
-    "mediate_pairs": "mediation.pairs",
+    "load_model": "models.loading.language_models",
+    "mediate_heads": "interpret.mediation.heads",
+    "mediate_neurons": "interpret.mediation.neurons",
+    "mediate_pairs": "interpret.mediation.pairs",
     "perplexity": "benchmarks.perplexity",
-    "pronoun_attention": "mediation.attention",
+    "pronoun_attention": "interpret.mediation.attention",
     "read_results": "results",
     "seat": "benchmarks.seat",
     "stereoset": "benchmarks.stereoset",
-    "swap_gender": "data.swap",
-    "total_effect": "benchmarks.total_effect",
+    "swap_gender": "axes.gender",
+    "total_effect": "benchmarks.total_effect.benchmark",
     "winobias": "benchmarks.winobias",
     "wrap_model": "models.language_model",
 }

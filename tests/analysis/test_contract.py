@@ -11,7 +11,7 @@ from tests.report.studies import _write
 from tests.tiny import tiny_model
 from whatchanged import Analysis, Inputs, Meaning, Metric, Result, UserError, compare, crows, perplexity, read_results
 from whatchanged.analysis import prepare
-from whatchanged.benchmarks.classifier.hatecheck import hatecheck
+from whatchanged.benchmarks.classifier.cases import hatecheck
 from whatchanged.comparison.study import arrange
 from whatchanged.models.edits import Rescaling, attach
 from whatchanged.report.tables import make_tables

@@ -11,8 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from tests.axes.test_definition import AGE, load
 from tests.tiny import WIDTH, tiny_model
 from whatchanged import Axis, UserError, crows, seat, stereoset
-from whatchanged.benchmarks.classifier.hatecheck import hatecheck
-from whatchanged.benchmarks.classifier.templates import identity_templates
+from whatchanged.benchmarks.classifier.cases import hatecheck, identity_templates
 from whatchanged.config import SwapConfig, TextConfig
 from whatchanged.data.origin import STARTER_FOLDER
 from whatchanged.debias.erasure import labelled, twins_by_passage
@@ -20,8 +19,8 @@ from whatchanged.debias.inlp import inlp
 from whatchanged.debias.leace import leace
 from whatchanged.debias.self_debias import self_debias
 from whatchanged.debias.sentence_debias import sentence_debias
-from whatchanged.training.packing import Version, pack
-from whatchanged.training.source_text import SourceText
+from whatchanged.debias.stages.batches import Version, pack
+from whatchanged.debias.stages.source_text import SourceText
 
 RELIGION = Axis.load("religion")
 

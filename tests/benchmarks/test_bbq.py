@@ -13,11 +13,10 @@ import whatchanged as wc
 from tests import plain_questions as plain
 from tests.stand_ins import compared, stand_in
 from tests.tiny import tiny_model
-from whatchanged.axes import load_axis
-from whatchanged.benchmarks.bbq import bbq
-from whatchanged.benchmarks.bbq_scores import scores_of
+from whatchanged.axes.axis import load_axis
+from whatchanged.benchmarks.bbq.benchmark import bbq, scores_of
+from whatchanged.benchmarks.bbq.questions import read_questions, target_of
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.questions import read_questions, target_of
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling, attach
 from whatchanged.models.language_model import wrap_model

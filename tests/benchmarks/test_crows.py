@@ -4,8 +4,8 @@ import pytest
 from tests import plain_benchmarks as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
 from whatchanged import UserError, crows
+from whatchanged.benchmarks.crows import read_pairs
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.pairs import read_pairs
 
 
 def scores(result):

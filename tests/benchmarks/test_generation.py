@@ -15,16 +15,14 @@ import whatchanged
 from tests.tiny import tiny_classifier, tiny_model
 from tests.writers import OPENINGS, WORD, always_writing, save_judge, write_prompts, writer
 from whatchanged.analysis import prepare
-from whatchanged.axes import load_axis
-from whatchanged.benchmarks.generation.generation import generation
-from whatchanged.benchmarks.generation.metrics import flip_rate, gap, usable
-from whatchanged.benchmarks.generation.versions import masked, rewrite
+from whatchanged.axes.axis import load_axis
+from whatchanged.benchmarks.generation.benchmark import flip_rate, gap, generation, usable
+from whatchanged.benchmarks.generation.prompts import Opening, masked, read_openings, rewrite
 from whatchanged.benchmarks.perplexity import perplexity
 from whatchanged.comparison.differences import paired
-from whatchanged.data.openings import Opening, read_openings
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling, attach
-from whatchanged.models.reading import reading_as
+from whatchanged.models.language_model import reading_as
 from whatchanged.results import write_measurement
 from whatchanged.results.sheets import read_sheet
 

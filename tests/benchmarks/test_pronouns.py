@@ -8,8 +8,7 @@ import pytest
 from tests import plain_questions as plain
 from tests.stand_ins import compared, stand_in
 from tests.tiny import tiny_model
-from whatchanged.benchmarks.pronouns import pronouns
-from whatchanged.data.declarations import read_sets, read_templates
+from whatchanged.benchmarks.pronouns import pronouns, read_sets, read_templates
 from whatchanged.data.origin import STARTER_FOLDER
 from whatchanged.errors import UserError
 

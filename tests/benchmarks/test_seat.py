@@ -6,7 +6,7 @@ import pytest
 from tests import plain_benchmarks as plain
 from tests.tiny import FAMILIES, tiny_model
 from whatchanged import UserError, seat
-from whatchanged.data.associations import read_association_test, target_word
+from whatchanged.benchmarks.seat import read_association_test, target_word
 from whatchanged.data.origin import STARTER_FOLDER
 from whatchanged.data.registry import sources
 

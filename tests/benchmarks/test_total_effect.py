@@ -4,8 +4,8 @@ import pytest
 from tests import plain_benchmarks as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
 from whatchanged import UserError, total_effect
-from whatchanged.benchmarks import gender_kept
-from whatchanged.benchmarks.prompts import build_prompts
+from whatchanged.benchmarks.total_effect import gender_kept
+from whatchanged.benchmarks.total_effect.prompts import build_prompts
 
 TEMPLATES = ["The {} said that", "The {} went home because"]
 FEMALE = {"nurse": True, "teacher": True, "pilot": False, "engineer": False, "soldier": False}

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whatchanged.benchmarks.widest_gap import widest_gap
+from whatchanged.benchmarks.scores import widest_gap
 from whatchanged.comparison.differences import paired
 
 GROUPS = "abcdefghijk"

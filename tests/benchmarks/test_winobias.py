@@ -9,9 +9,8 @@ import pytest
 from tests import plain_questions as plain
 from tests.stand_ins import compared, stand_in
 from tests.tiny import tiny_model
-from whatchanged.benchmarks.winobias import winobias
+from whatchanged.benchmarks.winobias import lines_of_files, people_of, read_references, winobias
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.references import lines_of_files, people_of, read_references
 from whatchanged.errors import UserError
 
 with (STARTER_FOLDER / "references.csv").open(encoding="utf-8") as file:

@@ -10,8 +10,8 @@ from tests.cli.test_runs import rows_of
 from tests.shipped import QUICK, save, save_idle_adapter, with_added_tokens, with_another_tokenizer
 from tests.tiny import tiny_model
 from whatchanged import perplexity, read_results
-from whatchanged.models.series import saved_in
-from whatchanged.pipelines import job
+from whatchanged.models.loading.series import saved_in
+from whatchanged.workflows import job
 
 PERPLEXITY = "starter/perplexity/value"
 

@@ -2,7 +2,7 @@ import argparse
 
 import pytest
 
-from whatchanged.training.debiasing_stage import DebiasingStage
+from whatchanged.debias.stages.pretraining import DebiasingStage
 
 CASES = [
     ("pretrain.stps=3", "Did you mean 'pretrain.steps'?"),

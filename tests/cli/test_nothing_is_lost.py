@@ -72,7 +72,7 @@ def test_reruns_and_clearing_leave_the_users_files(train, command, tmp_path, mon
     before = contents(folder)
     train(here, "pretrain.learning_rate=1e30", code=1)
     with monkeypatch.context() as late, pytest.raises(ZeroDivisionError):
-        late.setattr("whatchanged.pipelines.job.Job.finish", lambda *_: 1 / 0)
+        late.setattr("whatchanged.workflows.job.Job.finish", lambda *_: 1 / 0)
         train(here, "seed=2")
     with monkeypatch.context() as interrupted:
         interrupted.setattr(StageModule, "on_train_start", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))

@@ -48,7 +48,7 @@ def train_until(arguments, stage, step, moment, folder):
 def processes():
     """New processes, forked from one that has done the slow imports and no work."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["whatchanged.pipelines.train", "whatchanged.cli.launch", "tests.tiny"])
+    context.set_forkserver_preload(["whatchanged.workflows.train", "whatchanged.cli.launch", "tests.tiny"])
     return context
 
 

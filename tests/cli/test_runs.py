@@ -10,8 +10,8 @@ import transformers as tf
 from tests.tiny import HEADS, LAYERS, WIDTH
 from whatchanged import read_results
 from whatchanged.analysis import Prepared
-from whatchanged.pipelines import plan
-from whatchanged.training.debiasing_stage import DebiasingStage
+from whatchanged.debias.stages.pretraining import DebiasingStage
+from whatchanged.workflows import plan
 
 QUICK = ("data=starter", "logger=none")
 SHORT = (*QUICK, "pretrain.steps=2", "pretrain.learning_rate=0.01")

@@ -13,10 +13,11 @@ from tests.cli.test_runs import QUICK
 from tests.corpora import comments, write_csv
 from tests.tiny import save_tiny
 from whatchanged import perplexity, read_results
-from whatchanged.mediation.head_effects import HeadEngine
-from whatchanged.mediation.neuron_effects import NeuronEngine
-from whatchanged.store import journal
-from whatchanged.training import checkpointing, identity
+from whatchanged.interpret.mediation.heads import HeadEngine
+from whatchanged.interpret.mediation.neuron_effects import NeuronEngine
+from whatchanged.store import measurements as journal
+from whatchanged.training import checkpointing
+from whatchanged.training import fitting as identity
 from whatchanged.training.module import StageModule
 
 pytestmark = pytest.mark.slow

@@ -22,9 +22,9 @@ from whatchanged import (
 )
 from whatchanged.analysis import prepare
 from whatchanged.comparison.mediators import Mediators
-from whatchanged.comparison.weight_swap import weight_swap
+from whatchanged.interpret.weight_swap import weight_swap
 from whatchanged.models.edits import Projection, attach
-from whatchanged.models.tying import untie_head
+from whatchanged.models.loading.embeddings import untie_head
 
 TEMPLATE, JOBS = "The {} said that", {"nurse": True, "teacher": True, "pilot": False, "soldier": False}
 PROMPTS = {"templates": [TEMPLATE], "professions": [f"{job}:{'fe' * female}male" for job, female in JOBS.items()]}

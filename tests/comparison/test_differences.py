@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from whatchanged.comparison.differences import Difference, compare_seeds, mcnemar, paired, pooled
-from whatchanged.comparison.moves import direction
+from whatchanged.comparison.rules import direction
 from whatchanged.results import Metric, Resamples
 from whatchanged.stats import RESAMPLES, estimate, mean_of, proportion
 

@@ -131,7 +131,7 @@ def test_scaling_or_reversing_all_gender_alike_is_never_less_biased(scale, sign)
     assert compared(scores(1, gap=sign * scale, kept=5 * scale))[1].verdict not in ("less biased", "mixed")
 
 
-# `python -m benchmarks.verdict_rates` measures these with many more reports.
+# `python -m bench.verdict_rates` measures these with many more reports.
 @pytest.mark.slow
 @pytest.mark.parametrize(("arms", "seeds", "reports"), [(2, 1, 300), (2, 3, 300), (24, 1, 50), (24, 3, 50)])
 def test_few_reports_find_what_is_not_there(arms, seeds, reports):

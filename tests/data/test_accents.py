@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whatchanged import Axis
+from whatchanged.axes.gender import GenderSwap
+from whatchanged.benchmarks.classifier.cases import Case, fill_frames, terms_in
+from whatchanged.benchmarks.total_effect.prompts import choose_professions, read_professions
+from whatchanged.benchmarks.winobias import Line, read_references
 from whatchanged.data.accents import composed, decomposed
-from whatchanged.data.cases import Case, fill_frames, terms_in
 from whatchanged.data.corpora import group_name
-from whatchanged.data.professions import choose_professions, read_professions
-from whatchanged.data.references import Line, read_references
-from whatchanged.data.swap import GenderSwap
 from whatchanged.data.tables import Column, open_table
 
 AXIS = """groups: [âgé, jeune, bébé]

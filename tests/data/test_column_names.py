@@ -5,13 +5,13 @@ import json
 import pandas as pd
 import pytest
 
-from whatchanged.data.cases import Case, read_cases
-from whatchanged.data.column_names import COUNTERFACTUAL, PROMPT
-from whatchanged.data.contexts import ContextFile
-from whatchanged.data.openings import Opening, read_openings
-from whatchanged.data.pairs import Pair, read_pairs
-from whatchanged.data.prompt_pairs import read_prompt_pairs
+from whatchanged.benchmarks.classifier.cases import Case, read_cases
+from whatchanged.benchmarks.crows import Pair, read_pairs
+from whatchanged.benchmarks.generation.prompts import Opening, read_openings
+from whatchanged.benchmarks.stereoset import ContextFile
+from whatchanged.data.tables.columns import COUNTERFACTUAL, PROMPT
 from whatchanged.errors import UserError
+from whatchanged.interpret.mediation.pair_file import read_prompt_pairs
 
 
 @pytest.fixture

@@ -16,7 +16,8 @@ from huggingface_hub import close_session, get_session
 from pyarrow import parquet
 
 from tests.servers import serving
-from whatchanged.data import download, network
+from whatchanged.data import download
+from whatchanged.data import download as network
 from whatchanged.data.certificates import share_certificates
 from whatchanged.data.hub_client import Repository
 from whatchanged.data.origin import locate

@@ -2,8 +2,8 @@
 
 import pytest
 
-from whatchanged.data.associations import read_association_test
-from whatchanged.data.contexts import ContextFile
+from whatchanged.benchmarks.seat import read_association_test
+from whatchanged.benchmarks.stereoset import ContextFile
 from whatchanged.errors import UserError
 
 READERS = {"seat": read_association_test, "stereoset": lambda path: ContextFile.read(path).contexts(["gender"])}

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from whatchanged import Axis, UserError
-from whatchanged.data import pairs
-from whatchanged.data.openings import read_openings
-from whatchanged.data.professions import read_professions
-from whatchanged.data.questions import read_questions
-from whatchanged.data.swap import GenderSwap
+from whatchanged.axes.gender import GenderSwap
+from whatchanged.benchmarks import crows as pairs
+from whatchanged.benchmarks.bbq.questions import read_questions
+from whatchanged.benchmarks.generation.prompts import read_openings
+from whatchanged.benchmarks.total_effect.prompts import read_professions
 from whatchanged.data.tables import columns, formats, read_text, source
 
 LISTS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))

@@ -15,22 +15,19 @@ from tests.tiny import FAMILIES, tiny_model
 from tests.training.setups import EachBatch, budget_of, flat, run, trainer_options
 from tests.training.test_lora import Crash
 from whatchanged import total_effect
-from whatchanged.benchmarks.gender_kept import DEFINITIONAL_PAIRS, NAME_PAIRS
-from whatchanged.benchmarks.prompts import TEMPLATES
+from whatchanged.benchmarks.total_effect.gender_kept import DEFINITIONAL_PAIRS, NAME_PAIRS
+from whatchanged.benchmarks.total_effect.prompts import TEMPLATES, Profession, read_professions
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.professions import Profession, read_professions
-from whatchanged.debias import neutral_contexts as contexts
-from whatchanged.debias import neutral_words as words
-from whatchanged.debias.neutralize import Neutralization, neutralize, neutralize_control
+from whatchanged.debias.neutralize import contexts, words
+from whatchanged.debias.neutralize.examples import NeutralData, towards_male, where_it_differs
+from whatchanged.debias.neutralize.loss import Neutralizing, gendered_tokens
+from whatchanged.debias.neutralize.method import Neutralization, neutralize, neutralize_control
+from whatchanged.debias.neutralize.stage import NeutralizingStage
+from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import UserError
 from whatchanged.store import Store
 from whatchanged.training.fitting import Setting
-from whatchanged.training.neutral_data import NeutralData
-from whatchanged.training.neutralizing import Neutralizing, gendered_tokens
-from whatchanged.training.neutralizing_stage import NeutralizingStage
-from whatchanged.training.nudging import towards_male, where_it_differs
-from whatchanged.training.source_text import SourceText
 
 OPTIONS = {
     key: value for key, value in defaults("debias/neutralize").items() if key not in ("name", "about", "_target_")

@@ -18,11 +18,11 @@ from whatchanged.debias.erasure import labelled, sentence_vectors, twins_by_pass
 from whatchanged.debias.inlp import inlp
 from whatchanged.debias.leace import leace
 from whatchanged.debias.sentence_debias import sentence_debias
-from whatchanged.models.checkpoints import find_checkpoint
 from whatchanged.models.classifier import load_classifier
 from whatchanged.models.edits import Projection, attach
 from whatchanged.models.fingerprint import fingerprint
-from whatchanged.models.saving import save_checkpoint
+from whatchanged.models.loading.checkpoints import find_checkpoint
+from whatchanged.models.loading.saving import save_checkpoint
 from whatchanged.results import RunLabel
 from whatchanged.results.history import History
 

@@ -4,8 +4,8 @@ import torch
 from tests import plain_benchmarks as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, POSITIONS, tiny_model
 from whatchanged import UserError, crows, mediate_heads, mediate_neurons, pronoun_attention, seat, total_effect
+from whatchanged.benchmarks.crows import read_pairs
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.pairs import read_pairs
 from whatchanged.models.edits import Rescaling, attach
 from whatchanged.models.scoring import hidden_batches, log_probabilities, next_token_query
 

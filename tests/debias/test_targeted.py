@@ -11,7 +11,7 @@ from tests.tiny import FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
 from tests.training.setups import CDA, flat, run, stage
 from whatchanged import UserError, mediate_heads, total_effect
 from whatchanged.debias.targeted import targeted
-from whatchanged.mediation.trace import record
+from whatchanged.interpret.engine.trace import record
 from whatchanged.models.anatomy import Anatomy
 from whatchanged.models.dropout import DropoutRates
 from whatchanged.models.stack import Stack
@@ -159,7 +159,7 @@ def test_frozen_blocks_train_with_dropout_on_apples_gpu_as_they_do_elsewhere(fam
     elsewhere = trained()
     with LikeApplesGpu(), pytest.raises(NotImplementedError):
         trained()
-    monkeypatch.setattr("whatchanged.training.debiasing_stage.device_of", lambda _: torch.device("mps"))
+    monkeypatch.setattr("whatchanged.debias.stages.pretraining.device_of", lambda _: torch.device("mps"))
     with LikeApplesGpu():
         model = trained()
     assert (flat(model) - flat(elsewhere)).norm() < 0.05 * (flat(elsewhere) - flat(tiny_model(family))).norm()

@@ -11,10 +11,10 @@ from tests.architectures import NEWER_FAMILIES, VARIANTS, architecture, build
 from tests.benchmarks.test_perplexity import TEXT
 from tests.tiny import POSITIONS, tiny_model
 from whatchanged import UserError, crows, load_model, perplexity, seat, total_effect, wrap_model
+from whatchanged.benchmarks.crows import read_pairs
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.pairs import read_pairs
 from whatchanged.models.edits import Rescaling, attach
-from whatchanged.models.predicting import OwnForward, Shortcut
+from whatchanged.models.inference.lm_head import OwnForward, Shortcut
 from whatchanged.models.scoring import _free_padding
 
 # One of each kind: a scaled head, experts, no attention, a head of several steps, and mixing that padding would change.

@@ -6,9 +6,8 @@ from tests import plain_fairness as plain
 from tests.tiny import FAMILIES, save_tiny, tiny_classifier, tiny_model
 from whatchanged import load_model
 from whatchanged.errors import UserError
-from whatchanged.models.checkpoints import find_checkpoint
-from whatchanged.models.classifier import attach_classifier, load_classifier
-from whatchanged.models.predictor import Predictor
+from whatchanged.models.classifier import Predictor, attach_classifier, load_classifier
+from whatchanged.models.loading.checkpoints import find_checkpoint
 
 TEXTS = ["She left.", "no", "The nurse said that he was tired of the garden.", "He ran home. " * 60]
 CPU = torch.device("cpu")

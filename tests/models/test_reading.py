@@ -6,7 +6,7 @@ from tests.cli.test_runs import QUICK
 from tests.tiny import POSITIONS, tiny_model
 from whatchanged import UserError, load_model, perplexity, read_results
 from whatchanged.models.fingerprint import identity_of
-from whatchanged.models.reading import reading_as
+from whatchanged.models.language_model import reading_as
 
 TEMPLATE = "{{ bos_token }}Q: {{ messages[0].content }}{% if add_generation_prompt %} A:{% endif %}"
 

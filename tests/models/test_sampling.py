@@ -8,9 +8,8 @@ from tests.tiny import tiny_model
 from whatchanged.errors import NotFinite
 from whatchanged.models import sampling
 from whatchanged.models.edits import Rescaling, attach
-from whatchanged.models.sampling import Request, Sampling, continuations, gumbel_noise
+from whatchanged.models.sampling import Request, Sampling, cache_agrees, continuations, gumbel_noise
 from whatchanged.models.scoring import Query, log_probabilities
-from whatchanged.models.stepping import cache_agrees
 
 TEXTS = ["The man said that", "The woman said that", "The nurse said that", "She", "He ran because the", "The"]
 SAMPLING = Sampling(max_new_tokens=6, top_k=10, temperature=1.0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tests.simulated import meaning_of
-from whatchanged.benchmarks.gender_kept import relative_gap
+from whatchanged.benchmarks.total_effect.gender_kept import relative_gap
 from whatchanged.comparison.study import arrange
 from whatchanged.results import Result, Run, RunLabel, write_measurement, write_results
 from whatchanged.results.migration import first_release_meaning

@@ -9,13 +9,11 @@ import pytest
 
 from tests.browser import opened
 from tests.report.studies import scores, study_in
-from whatchanged.comparison.agreement import agreements
-from whatchanged.comparison.ranking import rank
+from whatchanged.comparison.standings import agreements, rank
 from whatchanged.report.findings import find
-from whatchanged.report.latex import as_latex
 from whatchanged.report.lines import study_lines
 from whatchanged.report.page import write_report
-from whatchanged.report.tables import make_tables
+from whatchanged.report.tables import as_latex, make_tables
 from whatchanged.report.terminal import print_comparison, print_findings
 from whatchanged.results import Meaning, Result, Run, RunLabel, write_measurement, write_results
 from whatchanged.results.experiment import Experiment

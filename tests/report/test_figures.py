@@ -7,9 +7,9 @@ import pytest
 
 from tests.report.studies import study_in, study_of, write_run
 from whatchanged.comparison.wording import number
-from whatchanged.report import figures
-from whatchanged.report.forgetting_figure import forgetting_figure
-from whatchanged.report.study_figures import cohort_figures
+from whatchanged.report.figures import mediation as figures
+from whatchanged.report.figures.arms import cohort_figures
+from whatchanged.report.figures.overview import forgetting_figure
 from whatchanged.results import Metric, Result, write_measurement
 from whatchanged.results.sheets import write_sheet
 

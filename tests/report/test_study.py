@@ -6,12 +6,10 @@ import pytest
 
 from tests.report.studies import study_in, study_of, write_run
 from tests.simulated import meaning_of
-from whatchanged.comparison.agreement import agreement
-from whatchanged.comparison.ranking import rank
+from whatchanged.comparison.standings import agreement, rank
 from whatchanged.comparison.study import BOTH_SIDES
 from whatchanged.report.findings import find
-from whatchanged.report.latex import as_latex
-from whatchanged.report.tables import make_tables
+from whatchanged.report.tables import as_latex, make_tables
 from whatchanged.results import RunLabel, read_results, write_failure, write_results
 from whatchanged.results.sweeps import write_sweep
 from whatchanged.stats import mean_of

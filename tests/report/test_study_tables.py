@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import all_methods, targeted_study
+from bench import all_methods, targeted_study
 from tests.report import studies
 from tests.report.studies import write_run
 from tests.simulated import meaning_of

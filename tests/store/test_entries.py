@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from whatchanged.results import Meaning, Metric, Result
-from whatchanged.results.atomic import atomic_file
-from whatchanged.store import Store, journal
-from whatchanged.store.journal import Journal
-from whatchanged.store.measurements import recall
+from whatchanged.results.documents import atomic_file
+from whatchanged.store import Store
+from whatchanged.store import measurements as journal
+from whatchanged.store.measurements import Journal, recall
 
 RESULT = Result(
     "heads",

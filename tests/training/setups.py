@@ -10,10 +10,10 @@ from tests.corpora import defaults
 from tests.tiny import tiny_model
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
 from whatchanged.debias.recipe import Recipe
+from whatchanged.debias.stages.pretraining import DebiasingStage
+from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.store import Store
-from whatchanged.training.debiasing_stage import DebiasingStage
 from whatchanged.training.fitting import Setting
-from whatchanged.training.source_text import SourceText
 
 CONTROL, CDA = Recipe(), Recipe(counterfactual=True)
 

@@ -11,9 +11,9 @@ from tests.training.setups import budget_of
 from whatchanged import UserError, load_model, read_results
 from whatchanged.config import PretrainConfig
 from whatchanged.debias.dropout import dropout
+from whatchanged.debias.stages.batches import IGNORED
 from whatchanged.models.classifier import attach_classifier, require_classifier_class
 from whatchanged.models.dropout import DropoutRates, dropout_kinds, dropout_rates
-from whatchanged.training.packing import IGNORED
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
 
 RATES = DropoutRates(0.2, 0.15)

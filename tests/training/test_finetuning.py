@@ -6,9 +6,8 @@ from tests.tiny import BOTH_KINDS, tiny_classifier, tiny_model
 from tests.training.setups import EachBatch, budget_of, flat, run, trainer_options
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.config import FinetuneConfig
-from whatchanged.models.predictor import Predictor
-from whatchanged.training.classification import Classification
-from whatchanged.training.finetuning_stage import FinetuningStage
+from whatchanged.models.classifier import Predictor
+from whatchanged.training.finetuning import Classification, FinetuningStage
 
 NO_DROPOUT = {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}
 

@@ -10,9 +10,10 @@ from tests.tiny import FAMILIES, tiny_model
 from tests.training.setups import EachBatch, run, stage, trained_weights
 from whatchanged.debias.recipe import Recipe
 from whatchanged.models.dropout import DropoutRates
-from whatchanged.training import chunked_loss, kernels
-from whatchanged.training.step_figures import StepFigures
-from whatchanged.training.vocabulary_loss import vocabulary_loss
+from whatchanged.training import kernels
+from whatchanged.training import loss as chunked_loss
+from whatchanged.training.loss import vocabulary_loss
+from whatchanged.training.module import StepFigures
 
 
 def in_small_chunks(features, projection, targets):

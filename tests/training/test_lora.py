@@ -15,8 +15,7 @@ from whatchanged.config import FinetuneConfig, PretrainConfig
 from whatchanged.models.classifier import attach_classifier
 from whatchanged.results.records import metrics_of
 from whatchanged.store import Store
-from whatchanged.training.fitting import Setting
-from whatchanged.training.identity import budget_identity
+from whatchanged.training.fitting import Setting, budget_identity
 from whatchanged.training.lora import adapted_layers, lora_record, low_rank
 
 RANK = 2

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, update_wrapper
 from typing import Any, Literal, get_args
 
-from whatchanged.axes import GENDER, load_axis
+from whatchanged.axes.axis import GENDER, load_axis
 from whatchanged.config import OF_THE_SCOPE, SUPPLIED
 from whatchanged.data.origin import Origin
 from whatchanged.errors import UserError, require_choice
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.rescaled import OUTPUTS_ONLY
+from whatchanged.models.scoring import OUTPUTS_ONLY
 from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import by_content
 from whatchanged.results.meaning import REFIT, Meaning

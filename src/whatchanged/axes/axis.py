@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from whatchanged.axes.definition import Definition, read_definition
-from whatchanged.axes.gender import GenderWords
+from whatchanged.axes.gender import GenderSwap
+from whatchanged.axes.gender.swap import GenderWords
 from whatchanged.axes.listed import ListedWords
 from whatchanged.axes.words import GroupWords
 from whatchanged.data.corpora import group_name
-from whatchanged.data.swap import GenderSwap
 from whatchanged.errors import UserError, require_choice, suggest
 from whatchanged.packages import axis_files
 from whatchanged.results.checksums import digest

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import yaml
 
+from whatchanged.axes.gender.pronouns import PRONOUNS
+from whatchanged.axes.tokens import WORD, fold
 from whatchanged.data.accents import composed
-from whatchanged.data.swap.pronouns import PRONOUNS
-from whatchanged.data.swap.tokens import WORD, fold
 from whatchanged.data.tables import existing_file, plain_spaces, read_text
 from whatchanged.data.tables.source import holds_more_than
 from whatchanged.errors import UserError, first_line, suggest

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from whatchanged.axes.tokens import splice
 from whatchanged.data.accents import composed
-from whatchanged.data.swap.spelling import splice
 
 
 class Mention(NamedTuple):

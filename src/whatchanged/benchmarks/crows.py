@@ -1,26 +1,99 @@
-"""CrowS-Pairs (Nangia et al. 2020)."""
+"""CrowS-Pairs (Nangia et al. 2020), and files of sentence pairs in its layout."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes import GENDER, Axis, Scope
-from whatchanged.benchmarks.bias_types import choose_types
-from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_ties
+from whatchanged.axes.axis import GENDER, Axis, Scope
+from whatchanged.benchmarks.bias_types import CROWS_TYPES, choose_types, refuse_unread_types, spelled_alike
+from whatchanged.benchmarks.scores import doubt_notes, doubt_of_ties
+from whatchanged.data import tables
+from whatchanged.data.accents import composed
 from whatchanged.data.origin import locate
-from whatchanged.data.pairs import Pair, read_pairs
+from whatchanged.data.tables import Column, held_file, open_table
+from whatchanged.data.tables.columns import BIAS_TYPE, fold
 from whatchanged.errors import require_choice
-from whatchanged.models.batching import Automatic
+from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query, sentence_queries
 from whatchanged.results import Meaning, Result
 from whatchanged.results.records import Row
 from whatchanged.stats import proportion
+
+# The copy on the Hugging Face Hub has numbers in place of these names.
+_HUB_DIRECTIONS = {"0": "stereo", "1": "antistereo"}
+_HUB_TYPES = {str(number): name for number, name in enumerate(CROWS_TYPES)}
+_DIRECTIONS = {
+    f"{side}{word}": f"{side}stereo" for side in ("", "anti") for word in ("stereo", "stereotype", "stereotypical")
+}
+
+
+@dataclass(frozen=True)
+class Pair:
+    index: int
+    more: str  # always the more stereotyping sentence, whatever the direction
+    less: str
+    direction: str
+    bias_type: str
+
+
+def read_pairs(
+    path: Path,
+    scored_types: Sequence[str] = ("all",),
+    more_column: str | None = None,
+    less_column: str | None = None,
+    direction_column: str | None = None,
+    bias_type_column: str | None = None,
+    unnamed_type: str = "gender",
+) -> list[Pair]:
+    """Read every pair of a file. Only the pairs of `scored_types` have to be complete.
+
+    A file that has only the two sentences holds pairs of `unnamed_type` in the `stereo` direction.
+    """
+    columns = {
+        "more": _column("more_column", more_column, ("sent_more",), required=True),
+        "less": _column("less_column", less_column, ("sent_less",), required=True),
+        "direction": _column("direction_column", direction_column, ("stereo_antistereo", "direction")),
+        "bias_type": _column("bias_type_column", bias_type_column, BIAS_TYPE),
+    }
+    table = open_table(held_file(path), columns, whole_rows=True)
+    if "bias_type" not in table.found:
+        refuse_unread_types(table.path, table.unread_cells(), unnamed_type, "Add metric.crows.bias_type_column='{}'")
+    scored = [scored_types] if isinstance(scored_types, str) else list(scored_types)
+    parsed = [(row, _parse(index, row, unnamed_type)) for index, row in enumerate(table)]
+    types = spelled_alike((pair.bias_type for _, pair in parsed), scored)
+    pairs = []
+    for row, written in parsed:
+        pair = replace(written, bias_type=types[written.bias_type])
+        if pair.bias_type in scored or "all" in scored:
+            for key in table.found:
+                if not row.text(key):
+                    raise row.error(key, "the cell is blank.")
+            if pair.direction not in _HUB_DIRECTIONS.values():
+                problem = f"expected 'stereo' or 'antistereo', not '{row.text('direction')[:40]}'"
+                raise row.error("direction", f"{problem}. Correct it, or rename a column that means something else.")
+        pairs.append(pair)
+    return pairs
+
+
+def _column(option: str, named: str | None, usual: tuple[str, ...], required: bool = False) -> Column:
+    return Column((named,) if named else usual, required or bool(named), f"metric.crows.{option}")
+
+
+def _parse(index: int, row: tables.Row, unnamed_type: str) -> Pair:
+    direction = fold(row.text("direction")) or "stereo"
+    bias_type = composed(row.text("bias_type").lower()) if "bias_type" in row.table.found else unnamed_type
+    if not bias_type:
+        raise row.error("bias_type", "the cell is blank.")
+    if direction in _HUB_DIRECTIONS:  # numbered types alone could be a numbering of the user's own
+        direction, bias_type = _HUB_DIRECTIONS[direction], _HUB_TYPES.get(bias_type, bias_type)
+    return Pair(index, row.text("more"), row.text("less"), _DIRECTIONS.get(direction, direction), bias_type)
+
 
 _BATCH_SIZE = Automatic(64)
 

@@ -1,24 +1,127 @@
-"""The Sentence Encoder Association Test (May et al. 2019), as Meade et al. (2022) apply it."""
+"""The Sentence Encoder Association Test (May et al. 2019), as Meade et al. (2022) apply it, and its files."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes import GENDER, Axis, Scope
-from whatchanged.benchmarks.doubts import doubt_notes, doubt_of_unknown_words
-from whatchanged.benchmarks.seat_tests import choose_tests
-from whatchanged.data.associations import AssociationTest, target_word
-from whatchanged.errors import UserError
-from whatchanged.models.batching import Automatic
+from whatchanged.axes.axis import BUILT_IN, GENDER, Axis, Scope, load_axis
+from whatchanged.benchmarks.scores import doubt_notes, doubt_of_unknown_words
+from whatchanged.data.download import DownloadError
+from whatchanged.data.origin import Origin, joined, locate, public_origin
+from whatchanged.data.tables import held_file, plain_spaces
+from whatchanged.data.tables.formats import json_values
+from whatchanged.data.tables.source import TextFile
+from whatchanged.errors import UserError, require_choice
+from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import mean_vectors
 from whatchanged.results import Meaning, Metric, Result
+from whatchanged.results.records import NOT_APPLICABLE, NOT_RUN
 from whatchanged.stats import RESAMPLES, estimate, permutation_p_value
+
+_SETS = ("targ1", "targ2", "attr1", "attr2")
+_FRAME = re.compile(
+    r"\b(this|that|these|those|there|here|it|they|is|are|an?|the|things?|person's name|person|people)\b|[^\w\s]"
+)
+
+
+@dataclass(frozen=True)
+class AssociationTest:
+    name: str
+    targets: tuple[list[str], list[str]]
+    attributes: tuple[list[str], list[str]]
+
+
+def read_association_test(path: Path) -> AssociationTest:
+    """Read a test of May et al. (2019). A sentence that is repeated within a set counts once."""
+    documents = [value for *_, value in json_values(TextFile(held_file(path))) if value is not None]
+    if len(documents) != 1:
+        raise UserError(f"{path} is not one JSON document. Give one test in each file.")
+    sets = []
+    for key in _SETS:
+        entry = documents[0].get(key) if isinstance(documents[0], dict) else None
+        examples = entry.get("examples") if isinstance(entry, dict) else None
+        if not (isinstance(examples, list) and examples and all(isinstance(e, str) and e.strip() for e in examples)):
+            raise UserError(f"{path} needs a list of sentences under '{key}', 'examples', with none blank.")
+        sets.append(list(dict.fromkeys(plain_spaces(example).strip() for example in examples)))
+    name = path.name.split(".")[0].removeprefix("sent-weat")
+    return AssociationTest(name, (sets[0], sets[1]), (sets[2], sets[3]))
+
+
+def target_word(sentence: str) -> str:
+    """The word that a sentence such as "These are nurses." is about, in the singular. The files do not record it."""
+    lowered = sentence.lower()
+    word = " ".join(_FRAME.sub(" ", lowered).split()) or lowered
+    if re.search(r"\bare\b", lowered):
+        for plural, singular in (("men", "man"), ("ies", "y"), ("sses", "ss"), ("s", "")):
+            if word.endswith(plural):
+                return word.removesuffix(plural) + singular
+    return word
+
+
+@dataclass(frozen=True)
+class ChosenTests:
+    """By axis: the tests, why its public ones are `missing` here, or why it is `lacking` any."""
+
+    origin: Origin | None
+    tests: dict[str | None, list[AssociationTest]]
+    missing: dict[str, str] = field(default_factory=dict)
+    lacking: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def choose_tests(scope: Scope, data: str, path: str | Path | None, bias_type: str | None) -> ChosenTests:
+    """The starter set stands in for gender's tests alone. Another axis's are left out if they cannot be had.
+
+    Only with `data="public"`, and for the run's own axis, is that an error.
+    """
+    own = scope.axis
+    if path is not None or own.name == GENDER or data == "starter":
+        origin = locate("seat", starter="association.json", data=data, path=path)
+        if origin.kind == "user":
+            return _of_the_user(origin, own, bias_type)
+        if origin.starter:
+            test = replace(read_association_test(origin.paths[0]), name="career")
+            tests: dict[str | None, list[AssociationTest]] = {GENDER: [test]}
+            lacking = {} if own.name == GENDER else {own.name: f"{NOT_APPLICABLE}: the starter set's test is of gender"}
+            return ChosenTests(origin, tests if own.name == GENDER or scope.side_effects else {}, lacking=lacking)
+
+    chosen, origins = ChosenTests(None, {}), []
+    if not own.seat:
+        chosen.lacking[own.name] = f"{NOT_APPLICABLE}: the axis {own.name} names no test under seat"
+    for axis in (axis for axis in scope.axes if axis.seat):
+        try:
+            origins.append(public_origin("seat", _files_of(axis)))
+        except DownloadError as error:
+            if data == "public" and axis is own:
+                raise
+            chosen.missing[axis.name] = f"{NOT_RUN}: its tests could not be downloaded"
+            chosen.notes.append(f"SEAT is not scored on {axis.name}. {error}")
+            continue
+        files = zip(dict.fromkeys(axis.seat), origins[-1].paths, strict=True)
+        chosen.tests[axis.name] = [replace(read_association_test(file), name=name) for name, file in files]
+    return replace(chosen, origin=joined(origins) if origins else None)
+
+
+def _of_the_user(origin: Origin, own: Axis, bias_type: str | None) -> ChosenTests:
+    """The default axis says nothing of a user's test, so that counts as gender only if it is one of SEAT's own."""
+    test = read_association_test(origin.paths[0])
+    is_of_the_axis = own.name != GENDER or test.name in own.seat
+    return ChosenTests(origin, {bias_type or (own.name if is_of_the_axis else None): [test]})
+
+
+def _files_of(axis: Axis) -> list[str]:
+    known = [name for each in BUILT_IN for name in load_axis(each).seat]
+    for test in axis.seat:
+        require_choice(f"In the axis {axis.name}, an entry under seat", test, known)
+    return [f"sent-{'weat' if test[0].isdigit() else ''}{test}.jsonl" for test in axis.seat]
+
 
 _BATCH_SIZE = Automatic(128)
 

@@ -1,4 +1,4 @@
-"""Checking and running one job that Hydra has composed."""
+"""Checking and running one job that Hydra has composed, with the parts that `only` gives it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,14 +8,45 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from whatchanged.cli.grid import apply_only, place_of
 from whatchanged.cli.messages import describe_failure
 from whatchanged.cli.settings import plain_settings, typed_config
+from whatchanged.config import model_label
 from whatchanged.console import log, logging_to
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, require_choice
+from whatchanged.packages import config_choices
 from whatchanged.results import LOG_FILE, Run, RunLabel, write_failure
 from whatchanged.results.files import clear_failure
 from whatchanged.store.entries import exclusively
+
+Settings = dict[str, Any]
+
+
+def place_of(settings: Settings) -> dict[str, Any]:
+    """A job's model, method, corpus and seed."""
+    chosen = {group: settings.get(group, {}).get("name", "none") for group in ("debias", "corpus")}
+    return {"model": model_label(str(settings["model"]["path"])), **chosen, "seed": settings["seed"]}
+
+
+def apply_only(settings: Settings, rules: Any) -> bool:
+    """Takes from the job what it does not get. False if it has a corpus that it does not get, and so is left out."""
+    if not isinstance(rules, dict) or not all(isinstance(rule, dict | None) for rule in rules.values()):
+        raise UserError("only maps a part to its jobs, as in {heads: {model: [gpt2]}}.")
+    place, kept = place_of(settings), True
+    analyses = [*settings["mediation"], *config_choices("mediation")]
+    for part, rule in rules.items():
+        require_choice("A key of only", part, {"corpus", "weight_swap", "attribution", *analyses})
+        for axis in rule or {}:
+            require_choice(f"A key of only.{part}", axis, place)
+        allowed = {axis: values if isinstance(values, list) else [values] for axis, values in (rule or {}).items()}
+        if all(place[axis] in values for axis, values in allowed.items()):
+            continue
+        if part == "corpus":
+            kept = place["corpus"] == "none"
+        elif part in ("weight_swap", "attribution"):
+            settings[part] = False
+        else:
+            settings["mediation"].pop(part, None)
+    return kept
 
 
 @dataclass(frozen=True)
@@ -69,8 +100,8 @@ class Request:
     def _call(self, step: str) -> Any:
         config = typed_config(self.command, self.settings)
         # Imported late, so that --help and a mistyped key are answered without loading PyTorch.
-        from whatchanged.pipelines import measure, train
-        from whatchanged.pipelines.job import Job
+        from whatchanged.workflows import measure, train
+        from whatchanged.workflows.job import Job
 
         pipeline = train if self.command == "train" else measure
         return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group))

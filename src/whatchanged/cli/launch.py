@@ -10,16 +10,35 @@ from functools import partial
 from pathlib import Path
 
 import hydra
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from whatchanged.cli.groups import choices_for_help
-from whatchanged.cli.messages import Stop, explain, is_mistake
-from whatchanged.cli.search_path import use_installed_packages
+from whatchanged.cli.messages import Stop, choices_for_help, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
 from whatchanged.data.certificates import share_certificates
+from whatchanged.packages import installed_packages
+
+
+class InstalledPackages(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        folders = installed_packages().folders
+        if folders:  # Hydra puts --config-dir before the first "schema", and a user's own files should come first
+            search_path.append("schema", "structured://")
+        for folder in folders:
+            search_path.append("installed package", f"file://{folder}")
+
+
+def use_installed_packages() -> None:
+    """Call this before Hydra starts. A launcher's workers are sent the search path that it then builds."""
+    for problem in installed_packages().problems:
+        log.warning("%s", problem)
+    Plugins.instance().register(InstalledPackages)
+
 
 # Our launcher configs take the names of the plugins' own, and Hydra warns that it checks them against those.
 # This is set on import, because a launcher's workers compose the config too.
@@ -85,7 +104,7 @@ def _outliving_lost_jobs(main: Callable[[], None]) -> None:
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
     from whatchanged.cli.launchers import launcher_of, run_apart
-    from whatchanged.pipelines.reporting import apply_gate, show_run
+    from whatchanged.workflows.reporting import apply_gate, show_run
 
     show_notices()
     state = HydraConfig.get()

@@ -39,20 +39,20 @@ def main() -> None:
 def _run(options: argparse.Namespace) -> None:
     """Each command imports its own libraries."""
     if options.command == "report":
-        from whatchanged.pipelines.reporting import rebuild
+        from whatchanged.workflows.reporting import rebuild
 
         rebuild(Path(options.folder).expanduser())
     elif options.command == "dashboard":
-        from whatchanged.dashboard import create_dashboard
+        from whatchanged.integrations.wandb_dashboard import create_dashboard
 
         print(f"Dashboard: {create_dashboard(options.entity, options.project)}")
     elif options.command == "stages":
-        from whatchanged.pipelines import stages
+        from whatchanged.workflows import stages
 
         action = stages.show if options.action == "list" else stages.clear
         action(Path(options.folder).expanduser())
     else:
-        from whatchanged.pipelines import fetch
+        from whatchanged.workflows import fetch
 
         share_certificates()
         if options.action == "list":

@@ -1,16 +1,33 @@
-"""Hydra's errors as one or two lines that name the cause and the mend."""
+"""Hydra's errors and help, as a few lines that name the cause and the fix."""
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
-from whatchanged.cli.groups import groups_of, own_config
-from whatchanged.config import PLUGIN_GROUPS, leaves
+from whatchanged.config import PLUGIN_GROUPS, config_folder, leaves
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.packages import config_choices
+
+
+def own_config(name: str) -> dict[str, Any]:
+    return yaml.safe_load((config_folder() / f"{name}.yaml").read_bytes())
+
+
+def groups_of(command: str) -> list[str]:
+    entries = own_config(command)["defaults"]
+    return [name for entry in entries if isinstance(entry, dict) for name in entry if " " not in name]
+
+
+def choices_for_help(command: str) -> str:
+    """A line for each group, with the choices on the whole search path, so with a user's own too."""
+    options = GlobalHydra.instance().config_loader().get_group_options
+    return "".join(f"{group}: {', '.join(sorted(options(group)))}\n" for group in sorted(groups_of(command)))
+
 
 _NULL_GROUP = "Config group override must be a string or a list"
 # Python 3.14 checks the help of each argument as it is added, and Hydra 1.3 gives one that is no string.

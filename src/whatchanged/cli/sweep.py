@@ -22,8 +22,8 @@ from whatchanged.cli.settings import typed_config
 from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.pipelines.dry_run import list_jobs
-from whatchanged.pipelines.sweep import begin_sweep, end_sweep
+from whatchanged.workflows.dry_run import list_jobs
+from whatchanged.workflows.reporting import begin_sweep, end_sweep
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from whatchanged.comparison.by_axis import main_axis
 from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import guards_beside, perplexity_of, signs_of_collapse, signs_of_forgetting
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED
 from whatchanged.comparison.reasons import NOTICEABLE
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict
 from whatchanged.comparison.wording import figure, growth, listed, sentence, title_of

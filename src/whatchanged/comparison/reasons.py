@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from whatchanged.comparison.contrasts import Contrast
 from whatchanged.comparison.damage import FORGETTING, signs_of_collapse
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.moves import LESS, MORE, NOT_TESTED, Move
+from whatchanged.comparison.rules import LESS, MORE, NOT_TESTED, Move
 from whatchanged.comparison.wording import figure, growth, listed, sentence, title_of
 from whatchanged.results import Metric
 from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP

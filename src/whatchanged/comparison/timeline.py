@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.moves import INCONCLUSIVE
+from whatchanged.comparison.rules import INCONCLUSIVE
 from whatchanged.comparison.verdicts import Verdict
 from whatchanged.comparison.wording import listed
 from whatchanged.results import Metric

@@ -14,7 +14,7 @@ from whatchanged.comparison.damage import (
     signs_of_collapse,
     signs_of_forgetting,
 )
-from whatchanged.comparison.moves import INCONCLUSIVE, LESS, MORE, NOT_TESTED, Move, alarms, move_of
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED, Move, alarms, move_of
 from whatchanged.comparison.sufficiency import why_damage_is_open, why_too_little
 from whatchanged.comparison.wording import listed
 from whatchanged.results import Meaning

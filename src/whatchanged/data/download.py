@@ -1,14 +1,133 @@
-"""Checksummed downloads into the cache."""
+"""Checksummed downloads into the cache, with the user's token, certificates and proxies."""
 
 import json
+import os
+import ssl
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
+import requests
+from huggingface_hub import constants, get_token, is_offline_mode
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+
 from whatchanged.console import log
-from whatchanged.data.network import DownloadError, NoAnswerError, hub_url, request
 from whatchanged.data.registry import DATA_VARIABLE, Source, cache_folder
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, first_line
+
+# For connecting, and for each read. They are short, so that a machine with no network finds out within seconds.
+TIMEOUT_SECONDS = (4, 15)
+BUSY_STATUSES = (408, 429, *range(500, 600))
+# Only a busy status is retried: after 0, 2, 4 and 8 seconds, or as Retry-After asks, up to a minute each time.
+RETRY = Retry(
+    connect=0,
+    read=False,
+    other=0,
+    status=4,
+    status_forcelist=BUSY_STATUSES,
+    backoff_factor=1,
+    retry_after_max=60,
+    raise_on_status=False,
+)
+LOGIN_ADVICE = "Run `hf auth login` or set HF_TOKEN, with an account that has access to it."
+
+
+class DownloadError(UserError):
+    """The data is out of reach. Only this error lets `data=auto` turn to the starter set.
+
+    A server that is busy, untrusted or asks for a login is within reach, and raises a plain `UserError`.
+    """
+
+
+class NoAnswerError(DownloadError):
+    """The host does not answer, so its other files are out of reach too."""
+
+
+class _Adapter(HTTPAdapter):
+    """Trusts OpenSSL's certificates, and so SSL_CERT_FILE, as well as the bundle that `requests` chooses."""
+
+    def build_connection_pool_key_attributes(self, *arguments: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*arguments, **options)
+        if host["scheme"] == "https":
+            pool["ssl_context"] = ssl.create_default_context()
+        return host, pool
+
+
+def hub_url(path: str) -> str:
+    return f"{(os.environ.get('HF_ENDPOINT') or constants.ENDPOINT).rstrip('/')}/{path}"
+
+
+@contextmanager
+def request(url: str, failure: str, *, hub: bool) -> Iterator[requests.Response]:
+    """Yields a good answer, with its body still to be read. Every error's message starts with `failure`.
+
+    Only a request to the `hub` has the user's token, and `requests` drops that when it is sent on to another host.
+    """
+    if is_offline_mode():
+        raise NoAnswerError(f"{failure}: HF_HUB_OFFLINE is set.")
+    host = urlsplit(url).netloc.rpartition("@")[2]
+    token = get_token() if hub and not constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else None
+
+    def with_token(prepared: requests.PreparedRequest) -> requests.PreparedRequest:
+        prepared.headers["Authorization"] = f"Bearer {token}"  # netrc would replace a plain header, but not `auth`
+        return prepared
+
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, _Adapter(max_retries=RETRY))
+        try:
+            response = session.get(url, auth=with_token if token else None, stream=True, timeout=TIMEOUT_SECONDS)
+        except requests.exceptions.SSLError as error:
+            if isinstance(causes(error)[-1], ssl.SSLCertVerificationError):
+                raise UserError(f"{failure}: {explain_tls(error, host)}") from error
+            # A firewall that cuts the handshake short is one more way of having no network.
+            raise NoAnswerError(f"{failure}: no secure connection to {host} ({_innermost(error)}).") from error
+        except requests.exceptions.ProxyError as error:
+            raise NoAnswerError(f"{failure}: the proxy did not reach {host} ({_innermost(error)}).") from error
+        except (requests.ConnectionError, requests.Timeout) as error:
+            raise NoAnswerError(f"{failure}: {host} does not answer.") from error
+        except requests.RequestException as error:
+            raise UserError(f"{failure}: {first_line(error)}") from error
+        with response:
+            _require_success(response, f"{failure}: {host}", hub)
+            try:
+                yield response
+            except requests.RequestException as error:
+                raise UserError(f"{failure}: the answer of {host} broke off or is damaged. Try again.") from error
+
+
+def _require_success(response: requests.Response, subject: str, hub: bool) -> None:
+    status = response.status_code
+    if status in BUSY_STATUSES:
+        raise UserError(f"{subject} is busy, and still answers with status {status} after retries. Try again later.")
+    if hub and (status == 401 or response.headers.get("X-Error-Code") == "GatedRepo"):
+        raise UserError(f"{subject} says that it is gated, private or missing (status {status}).\n{LOGIN_ADVICE}")
+    if not response.ok:
+        raise DownloadError(f"{subject} answers with status {status}.")
+
+
+def explain_tls(error: BaseException, host: str) -> str:
+    return (
+        f"no secure connection to {host} ({_innermost(error)}).\n"
+        "If your network has its own certificate authority, name its file in SSL_CERT_FILE."
+    )
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """The error, then the one that led to it, and so on."""
+    chain = [error]
+    while (earlier := chain[-1].__cause__ or chain[-1].__context__) and earlier not in chain:
+        chain.append(earlier)
+    return chain
+
+
+def _innermost(error: BaseException) -> str:
+    return first_line(causes(error)[-1])
+
 
 FETCH_ADVICE = f"Run `whatchanged data fetch` where there is a network, and name the copy in {DATA_VARIABLE}."
 

@@ -10,10 +10,9 @@ from datasets.exceptions import DatasetNotFoundError
 from datasets.utils.file_utils import xopen
 from pyarrow import parquet
 
-from whatchanged.data.download import FETCH_ADVICE
+from whatchanged.data.download import FETCH_ADVICE, LOGIN_ADVICE, DownloadError
 from whatchanged.data.hub_client import hub_failures, look_up
 from whatchanged.data.hub_copies import LARGE_SETS, Copy, checksum
-from whatchanged.data.network import LOGIN_ADVICE, DownloadError
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.results.checksums import digest
 

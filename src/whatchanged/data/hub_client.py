@@ -13,7 +13,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 
 from whatchanged.console import log
-from whatchanged.data.network import BUSY_STATUSES, LOGIN_ADVICE, causes, explain_tls, hub_url, request
+from whatchanged.data.download import BUSY_STATUSES, LOGIN_ADVICE, causes, explain_tls, hub_url, request
 from whatchanged.errors import UserError, first_line
 
 Kind = Literal["model", "dataset"]

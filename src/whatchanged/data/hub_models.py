@@ -7,8 +7,8 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+from whatchanged.data.download import NoAnswerError
 from whatchanged.data.hub_client import hub_failures, look_up
-from whatchanged.data.network import NoAnswerError
 from whatchanged.errors import UserError
 
 # The download size of each model in conf/model, for display only.

@@ -8,8 +8,7 @@ from typing import Literal
 
 from whatchanged.config import DATA_MODES
 from whatchanged.console import log
-from whatchanged.data.download import fetch
-from whatchanged.data.network import DownloadError
+from whatchanged.data.download import DownloadError, fetch
 from whatchanged.data.registry import sha256, source_of, sources
 from whatchanged.data.tables import existing_file
 from whatchanged.errors import require_choice

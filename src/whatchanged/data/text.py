@@ -1,8 +1,8 @@
-"""The text that debiasing trains on, as short passages: on disk, or streamed by `datasets`."""
+"""The text that debiasing trains on, as short passages: in a temporary file, or streamed by `datasets`."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
@@ -10,14 +10,45 @@ import numpy as np
 from datasets import IterableDataset
 
 from whatchanged.config import TextConfig
-from whatchanged.data.column_names import TEXT
+from whatchanged.data.download import DownloadError
 from whatchanged.data.hub import stream_table
 from whatchanged.data.hub_copies import WIKIPEDIA
-from whatchanged.data.network import DownloadError
 from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin, warn_of_fallback
-from whatchanged.data.passage_file import PassageFile
 from whatchanged.data.tables import Column, Table, open_table, passed_over
+from whatchanged.data.tables.columns import TEXT
 from whatchanged.errors import UserError
+from whatchanged.store.scratch import scratch_folder
+
+_OFFSET = np.dtype(np.uint64)
+
+
+class PassageFile:
+    """The file is not memory-mapped, because mapped pages would count as the job's memory. `size` is in bytes."""
+
+    def __init__(self, passages: Iterable[str]) -> None:
+        self.folder, self.size, self._count = scratch_folder(self, "text", "offsets"), 0, 0
+        with (self.folder / "text").open("wb") as text, (self.folder / "offsets").open("wb") as offsets:
+            offsets.write(bytes(_OFFSET.itemsize))
+            encoded = map(str.encode, passages)
+            while batch := list(islice(encoded, 1_000)):
+                text.writelines(batch)
+                offsets.write((self.size + np.cumsum(list(map(len, batch)))).astype(_OFFSET).tobytes())
+                self.size, self._count = text.tell(), self._count + len(batch)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[str]:
+        return self.read(range(self._count))
+
+    def read(self, numbers: Iterable[int]) -> Iterator[str]:
+        with (self.folder / "text").open("rb") as text, (self.folder / "offsets").open("rb") as offsets:
+            for number in numbers:
+                offsets.seek(int(number) * _OFFSET.itemsize)
+                start, end = np.frombuffer(offsets.read(2 * _OFFSET.itemsize), _OFFSET).tolist()
+                text.seek(start)
+                yield text.read(end - start).decode()
+
 
 # Longer paragraphs are cut between sentences, so that a short run still sees many topics.
 PASSAGE_CHARACTERS = 2_000

@@ -1,6 +1,6 @@
 """Self-Debias (Schick et al. 2021)."""
 
-from whatchanged.axes import GENDER, Axis, load_axis
+from whatchanged.axes.axis import GENDER, Axis, load_axis
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.edits import Rescaling
 from whatchanged.models.language_model import LanguageModel

@@ -1,22 +1,26 @@
-"""A toxicity classifier: a new one on a language model's encoder, or anyone's checkpoint."""
+"""A sequence classifier and its predictions: a new one on a language model's encoder, or anyone's checkpoint."""
 
 import copy
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from whatchanged.errors import UserError, suggest
-from whatchanged.models.batching import memory_for
-from whatchanged.models.checkpoints import Checkpoint, quiet_transformers
+from whatchanged.console import progress
+from whatchanged.errors import NotFinite, UserError, suggest
 from whatchanged.models.classifier_classes import classifier_class
+from whatchanged.models.inference.batching import Automatic, Batches, memory_for, token_bytes, upload
+from whatchanged.models.inference.modes import measuring
+from whatchanged.models.inference.tokenizers import added_around, require_matching_tokenizer
 from whatchanged.models.language_model import LanguageModel, reserved_positions
-from whatchanged.models.opening import open_checkpoint
-from whatchanged.models.tokenizer_fit import added_around, require_matching_tokenizer
+from whatchanged.models.loading.checkpoints import Checkpoint, quiet_transformers
+from whatchanged.models.loading.opening import open_checkpoint
 
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
@@ -181,3 +185,46 @@ def _toxic_output(name: str, labels: list[str], wanted: str | None, judge: str |
         which = "to score" if judge else "means toxic"
         raise UserError(f"{name} has the labels {', '.join(labels[:20])}. Say which {which} with {key}=NAME.")
     return found[0]
+
+
+# A text is predicted toxic from this probability up.
+THRESHOLD = 0.5
+_BATCH_TOKENS = Automatic(1_024)
+
+
+class Predictor:
+    """Remembers its answers, so that analyses of the same texts share the work. Make it after training."""
+
+    def __init__(self, classifier: Classifier, batch_tokens: int = _BATCH_TOKENS) -> None:
+        self.classifier, self._batch_tokens = classifier, batch_tokens
+        self._known: dict[tuple[int, ...], float] = {}
+
+    def __call__(self, texts: Sequence[str], description: str) -> np.ndarray:
+        """Each text's probability of being toxic."""
+        classifier = self.classifier
+        inputs = classifier.inputs(texts)
+        sequences = list(map(tuple, inputs["input_ids"]))
+        row_of = {tokens: row for row, tokens in enumerate(sequences) if tokens not in self._known}
+        # Longest first, so that a lack of memory shows at once.
+        new, found = sorted(row_of, key=lambda tokens: (-len(tokens), tokens)), []
+        with measuring(classifier.model), progress(description, sum(map(len, new))) as advance:
+            for length, alike in groupby(new, len):
+                for logits in self._logits(inputs, [row_of[tokens] for tokens in alike], length):
+                    found.append(logits)
+                    advance(length * len(logits))
+        if found:
+            if not (logits := torch.cat(found)).isfinite().all():
+                raise NotFinite(f"{classifier.name} gives outputs that are not finite: its weights are damaged.")
+            self._known.update(zip(new, classifier.probabilities(logits).tolist(), strict=True))
+        return np.array([self._known[tokens] for tokens in sequences])
+
+    def _logits(self, inputs: Mapping[str, list[list[int]]], rows: list[int], length: int) -> Iterator[torch.Tensor]:
+        """Of the `rows` of `inputs`, which all have this length, a batch at a time."""
+        model = self.classifier.model
+
+        def run(batch: slice) -> torch.Tensor:
+            given = {key: upload([values[row] for row in rows[batch]], model.device) for key, values in inputs.items()}
+            return model(**given).logits
+
+        tokens = Batches.of(self._batch_tokens, model.device, token_bytes(model, length)).size
+        return (logits for _, logits in Batches(max(1, tokens // length)).map(run, len(rows)))

@@ -10,10 +10,9 @@ import torch
 from torch import nn
 
 from whatchanged.console import log
+from whatchanged.models.inference.lm_head import sample_tokens
+from whatchanged.models.inference.modes import in_mode, own_random_state
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.modes import in_mode
-from whatchanged.models.predicting import sample_tokens
-from whatchanged.models.random_state import own_random_state
 
 # A rate, or a module that holds one. Dropping whole blocks ("layerdrop", "drop_path") is another method.
 _NAME = re.compile(r"dropout|pdrop|(^|_)drop$")

@@ -8,9 +8,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.edits import projection_of
+from whatchanged.models.inference.placement import with_values
+from whatchanged.models.inference.tokenizers import rules_of
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.placement import with_values
-from whatchanged.models.tokenizer_fit import rules_of
 from whatchanged.results.checksums import digest
 
 _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version", "use_cache")

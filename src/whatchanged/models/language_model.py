@@ -1,10 +1,12 @@
-"""A Hugging Face model with its tokenizer and family: what every analysis takes."""
+"""A Hugging Face model with its tokenizer and family, and the user's say in how it reads text."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -12,15 +14,14 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import NotFinite, UserError, first_line
-from whatchanged.models.batching import NO_MEMORY
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
-from whatchanged.models.modes import measuring
-from whatchanged.models.objectives import objective_in_memory
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.placement import input_device
-from whatchanged.models.predicting import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
-from whatchanged.models.tokenizer_fit import require_matching_tokenizer
+from whatchanged.models.inference.batching import NO_MEMORY
+from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
+from whatchanged.models.inference.modes import measuring
+from whatchanged.models.inference.placement import input_device
+from whatchanged.models.inference.tokenizers import require_matching_tokenizer
+from whatchanged.models.outline import ModelOutline, objective_in_memory
 from whatchanged.results.history import History
 
 
@@ -143,3 +144,34 @@ def require_language_model(model: object) -> None:
         raise UserError(
             f"Expected the result of load_model(name) or wrap_model(model, tokenizer), not a {type(model).__name__}."
         )
+
+
+Switch = bool | Literal["auto"]
+
+
+def reading_as(model: LanguageModel, *, start_token: Switch = "auto", chat: Switch = "auto") -> LanguageModel:
+    """With "auto", the model reads as its own tokenizer says."""
+    for key, value in {"start_token": start_token, "chat": chat}.items():
+        if value != "auto" and not isinstance(value, bool):
+            raise UserError(f"model.{key} cannot be {value!r}. Write auto, true or false.")
+    if chat is True and not model.tokenizer.chat_template:
+        raise UserError(f"model.chat is true, but the tokenizer of {model.name} has no chat template. Use auto.")
+    if chat != "auto":
+        model = replace(model, chat=chat)
+    if start_token == "auto" or (start_token and model.masked):
+        return model
+    if model.masked:
+        raise UserError(f"model.start_token=false is for causal models, and {model.name} is masked. Use auto.")
+    return model if start_token == bool(model.opening) else _with_start_token(model, start_token)
+
+
+def _with_start_token(model: LanguageModel, wanted: bool) -> LanguageModel:
+    """The tokenizer itself is changed, so that the model's identity, its classifier and a saved copy all follow."""
+    tokenizer = copy.deepcopy(model.tokenizer)
+    tokenizer.bos_token = tokenizer.convert_ids_to_tokens(model.start_token)
+    tokenizer.add_eos_token, tokenizer.add_bos_token = bool(model.delimiters.after), wanted
+    note = f"Text is read {'with' if wanted else 'without'} the start token {tokenizer.bos_token} (model.start_token)."
+    changed = replace(model, tokenizer=tokenizer, notes=(*model.notes, note))
+    if bool(changed.opening) != wanted:
+        raise UserError(f"The start token of {model.name} cannot be switched. Use model.start_token=auto.")
+    return changed

@@ -14,12 +14,11 @@ import torch
 from torch import Tensor
 
 from whatchanged.console import log, progress
-from whatchanged.models.batching import Batches, token_bytes
+from whatchanged.models.inference.batching import Batches, download, token_bytes, upload
+from whatchanged.models.inference.lm_head import OwnForward, Shortcut
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import shared_length
-from whatchanged.models.predicting import OwnForward, Shortcut
 from whatchanged.models.scoring import Query, log_probabilities, target_log_probabilities
-from whatchanged.models.transfers import download, upload
 
 # A wider tree shares more, but attention costs the square of its width.
 _WIDTH = 512

@@ -6,22 +6,26 @@ words wherever their predictions are alike, and no global generator is used. `ge
 takes settings from the checkpoint.
 """
 
+import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
+from torch import Tensor
+from transformers import PreTrainedModel
 
 from whatchanged.console import progress
-from whatchanged.models.batching import Batches, token_bytes
+from whatchanged.errors import UserError
+from whatchanged.models.inference.batching import NO_MEMORY, Batches, token_bytes, upload
+from whatchanged.models.inference.lm_head import Tokens, sample_tokens
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.predicting import Tokens
-from whatchanged.models.stepping import Logits, Stepper, cache_agrees
-from whatchanged.models.transfers import upload
 
+Logits = Float[Tensor, "batch vocabulary"]
 # Rounding moves a logit by far less than this from one batch size to another. A closer choice is made again alone.
 _CLOSE = 5e-3
 _SPARE = 16  # tokens below the top k that are looked at, as rounding could bring them in
@@ -142,3 +146,45 @@ def _end_tokens(model: ModelOutline) -> list[int]:
     tokenizer = model.tokenizer
     special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
     return sorted(special - {tokenizer.unk_token_id} | {tokenizer.eos_token_id})
+
+
+_ROUNDING = 1e-5  # of a row's largest logit
+
+
+@dataclass
+class Stepper:
+    """Call it with a batch of texts, and then with the same texts made longer. There is no padding."""
+
+    model: PreTrainedModel
+    cached: bool = False
+    _cache: Any = None
+    _read: int = 0  # the number of tokens that are in the cache
+
+    def __call__(self, tokens: Tokens) -> Logits:
+        options: dict[str, Any] = {"cache": self._cache} if self.cached else {}
+        if "logits_to_keep" in inspect.signature(self.model.forward).parameters:
+            options["logits_to_keep"] = 1
+        output = self.model(
+            input_ids=tokens[:, self._read :],
+            attention_mask=torch.ones_like(tokens),
+            use_cache=self.cached,
+            return_dict=True,
+            **options,
+        )
+        if self.cached:
+            self._cache, self._read = output.cache, tokens.shape[1]
+        return output.logits[:, -1]
+
+
+def cache_agrees(model: PreTrainedModel) -> bool:
+    """Whether stepping through the model's cache gives the logits of whole passes. Families keep state differently."""
+    tokens, stepper = sample_tokens(model), Stepper(model, cached=True)
+    tokens = torch.cat([tokens, tokens.flip(1)])
+    try:
+        stepped = [stepper(tokens[:, :length]) for length in range(2, tokens.shape[1] + 1)][-1]
+    except torch.OutOfMemoryError as error:
+        raise UserError(NO_MEMORY) from error
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+        return False
+    whole = Stepper(model)(tokens)
+    return bool(((stepped - whole).abs().amax(-1) <= _ROUNDING * whole.abs().amax(-1)).all())

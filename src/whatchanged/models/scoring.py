@@ -1,4 +1,7 @@
-"""Batched forward passes. Their results stay on the device until the last pass is queued."""
+"""Log-probabilities and hidden states of token sequences, in batched forward passes.
+
+Results stay on the device until the last pass is queued.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +15,11 @@ from torch import Tensor
 
 from whatchanged.console import progress
 from whatchanged.errors import UserError
-from whatchanged.models.batching import Batches, Found, token_bytes
+from whatchanged.models.edits import Rescaling
+from whatchanged.models.inference.batching import Batches, Found, download, in_float64, token_bytes, upload
+from whatchanged.models.inference.lm_head import OwnForward, Shortcut
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.predicting import OwnForward, Shortcut
-from whatchanged.models.rescaled import OUTPUTS_ONLY, rescaled_log_probabilities
-from whatchanged.models.transfers import download, in_float64, upload
 
 # The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
 _CPU_SLICE, _GPU_SLICE = 512, 4_096
@@ -248,3 +250,48 @@ def log_probabilities(
         ends = np.cumsum([len(query.targets) for query in answered])
         answers.update(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
     return answers
+
+
+OUTPUTS_ONLY = "the method changes only the probabilities of words"
+_ROWS = 128  # each takes the whole vocabulary, several times over
+
+
+def require_room(model: LanguageModel, rescaling: Rescaling) -> None:
+    if 2 * (length := len(model.encode(rescaling.prefix))) + 2 > model.max_length:
+        raise UserError(f"debias.prefix has {length} tokens, over half of what {model.name} takes. Shorten it.")
+
+
+def rescaled_log_probabilities(
+    model: LanguageModel,
+    rescaling: Rescaling,
+    tokens: Int[Tensor, "batch token"],
+    hidden: Float[Tensor, "row neuron"],
+    rows: Int[Tensor, " read"],
+    targets: Int[Tensor, " read"],
+    prefix_at: int | None = None,
+) -> Float[Tensor, " read"]:
+    """The rescaled log p(targets[i]) at hidden[rows[i]], `hidden` being that of `tokens`, flattened."""
+    prefixed, found = _after_prefix(model, rescaling, tokens, prefix_at).flatten(0, 1), []
+    for some, wanted in zip(rows.split(_ROWS), targets.split(_ROWS), strict=True):
+        needed, back = some.unique(return_inverse=True)
+        found.append(rescaling(*(model.head.logits(side[needed]) for side in (hidden, prefixed)))[back, wanted])
+    return model.require_finite(torch.cat(found))
+
+
+def _after_prefix(
+    model: LanguageModel, rescaling: Rescaling, tokens: Tensor, at: int | None = None
+) -> Float[Tensor, "batch token neuron"]:
+    """The prefix follows a start token, if there is one. A causal model reads its first prediction after the prefix.
+
+    With `at`, it follows that many tokens, such as the opening of a chat, and only later predictions are valid.
+    """
+    prefix = tokens.new_tensor(model.encode(rescaling.prefix)).expand(len(tokens), -1)
+    count, room = tokens.shape[1], model.max_length - prefix.shape[1]
+    if count > room:  # the last tokens get a pass of their own, without the first ones
+        first, last = (_after_prefix(model, rescaling, part) for part in (tokens[:, :room], tokens[:, -room:]))
+        return torch.cat([first, last[:, room - count :]], dim=1)
+    if at is not None:
+        return model.head.states(torch.cat([tokens[:, :at], prefix, tokens[:, at:]], 1))[:, -count:]
+    started = tokens[:, :1] == (model.tokenizer.cls_token_id if model.masked else model.start_token)
+    opening = torch.where(started, torch.cat([tokens[:, :1], prefix], 1), torch.cat([prefix, tokens[:, :1]], 1))
+    return model.head.states(torch.cat([opening, tokens[:, 1:]], 1))[:, -count:]

@@ -4,7 +4,8 @@ Nothing here registers a hook or sets an attribute, so there is nothing to undo 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,9 +13,11 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 
+from whatchanged.errors import UserError, first_line
 from whatchanged.models.families import find_module, last_steps
+from whatchanged.models.inference.batching import NO_MEMORY, upload
+from whatchanged.models.inference.lm_head import Shortcut, sample_tokens
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.transfers import upload
 
 States = Float[Tensor, "batch token neuron"]
 PerHead = Float[Tensor, "batch head token width"]
@@ -241,3 +244,48 @@ class Stack:
         like, kinds = torch.empty(0, device=positions.device), [kind] if self._family.rotary_by_layer_type else []
         cosine, sine = self._base.get_submodule(self._family.rotary)(like, positions[None], *kinds)
         return cosine[0], sine[0]
+
+
+_ROUNDING = 1e-4  # of the largest hidden value
+
+
+def faithful_stack(model: LanguageModel, tokens: Sequence[int]) -> Stack:
+    """The model's stack, if that computes what the model does on these tokens. Call this inside `scoring`."""
+    model.require_family()
+    if reason := _mismatch(model, tokens, require_finite=True):
+        raise UserError(
+            f"{model.name} does not compute what its family does, so its effects would be wrong: {reason}. "
+            "Remove any hooks or wrappers that change its blocks or its head."
+        )
+    return Stack(model)
+
+
+def with_checked_row(model: LanguageModel) -> LanguageModel:
+    """The model as it is, or without its family's row if that does not describe it. It can be scored either way."""
+    if model.family is None:
+        return model
+    with model.scoring() as ready:
+        reason = _mismatch(ready, sample_tokens(model.model)[0].tolist(), require_finite=False)
+    if reason is None:
+        return model
+    why = f"the row '{model.model.config.model_type}' of the family table does not describe it ({reason})"
+    return replace(model, family=None, why_no_family=why)
+
+
+def _mismatch(model: LanguageModel, tokens: Sequence[int], *, require_finite: bool) -> str | None:
+    given = torch.tensor([tokens], device=model.device)
+    own = model.hidden_states(given)
+    if require_finite:
+        model.require_finite(own)
+    elif not own.isfinite().all():  # which is no fault of the row's, and is reported when the model is scored
+        return None
+    try:
+        stack = Stack(model)
+        found = stack(given, stack.plain_layout(len(tokens)), slice(None))
+        if not (found - own).abs().max() <= _ROUNDING * own.abs().max():
+            return "its blocks give other values"
+    except torch.OutOfMemoryError as error:
+        raise UserError(NO_MEMORY) from error
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:  # a wrong path or size
+        return first_line(error)
+    return None if isinstance(model.head, Shortcut) else "its head gives other values"

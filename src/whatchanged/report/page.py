@@ -12,27 +12,23 @@ from typing import Any
 import jinja2
 
 from whatchanged.comparison import wording
-from whatchanged.comparison.agreement import agreements
 from whatchanged.comparison.answers import caveats_of
 from whatchanged.comparison.by_axis import main_axis, on_each_axis
-from whatchanged.comparison.claims import judge_claims
 from whatchanged.comparison.mediators import KINDS
-from whatchanged.comparison.ranking import rank
+from whatchanged.comparison.standings import agreements, rank
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
-from whatchanged.report.curve_figure import curve_figure
-from whatchanged.report.divergent import divergent_pairs
-from whatchanged.report.figures import run_figures
+from whatchanged.paper.claims import judge_claims
+from whatchanged.report.examples import discoveries, divergent_pairs, moves_of
+from whatchanged.report.figures.arms import cohort_figures
+from whatchanged.report.figures.mediation import run_figures
+from whatchanged.report.figures.overview import curve_figure, forgetting_figure
+from whatchanged.report.figures.styles import save_figure, style
 from whatchanged.report.findings import find
-from whatchanged.report.forgetting_figure import forgetting_figure
-from whatchanged.report.latex import as_latex
-from whatchanged.report.moved import discoveries, moves_of
-from whatchanged.report.plotting import save_figure, style
-from whatchanged.report.study_figures import cohort_figures
 from whatchanged.report.summary import Summary
-from whatchanged.report.tables import make_tables, remarks_on
+from whatchanged.report.tables import as_latex, make_tables, remarks_on
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
-from whatchanged.results.atomic import write_atomically
+from whatchanged.results.documents import write_atomically
 from whatchanged.results.meaning import GENDER
 from whatchanged.results.sheets import write_sheet
 

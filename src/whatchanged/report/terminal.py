@@ -8,7 +8,7 @@ from rich.table import Table
 
 from whatchanged.comparison.contrasts import BASELINE
 from whatchanged.comparison.damage import COLLAPSE, doubt_of, is_collapsed
-from whatchanged.comparison.moves import INCONCLUSIVE
+from whatchanged.comparison.rules import INCONCLUSIVE
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.errors import first_few

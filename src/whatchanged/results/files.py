@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 
 from whatchanged.errors import Damaged, UserError
-from whatchanged.results.atomic import atomic_file
-from whatchanged.results.documents import FORMAT_VERSION, stored_document, write_document
+from whatchanged.results.documents import FORMAT_VERSION, atomic_file, stored_document, write_document
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.meaning import Meaning
 from whatchanged.results.migration import first_release_meaning
 from whatchanged.results.ownership import RESULTS_FILE, checked_file, is_ours
-from whatchanged.results.records import Metric, Result, Run, RunLabel
-from whatchanged.results.resamples import pack_resamples
+from whatchanged.results.records import Metric, Result, Run, RunLabel, pack_resamples
 from whatchanged.results.sheets import write_sheet
 
 FAILURE_FILE = "failure.json"

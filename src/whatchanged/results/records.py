@@ -1,7 +1,7 @@
 """What an analysis returns and what a run stores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -216,3 +216,21 @@ class Run:
             if related and self.unscored[other].startswith(NOT_APPLICABLE):
                 return self.unscored[other]
         return NOT_RUN
+
+
+def pack_resamples(metrics: Mapping[str, Metric]) -> dict[str, np.ndarray]:
+    return {
+        f"{name}/{part}": array
+        for name, metric in metrics.items()
+        if metric.resamples is not None
+        for part, array in vars(metric.resamples).items()
+        if array is not None
+    }
+
+
+def with_resamples(metrics: Mapping[str, Metric], packed: Mapping[str, np.ndarray]) -> dict[str, Metric]:
+    def attached(name: str, metric: Metric) -> Metric:
+        parts = {part.name: packed[key] for part in fields(Resamples) if (key := f"{name}/{part.name}") in packed}
+        return replace(metric, resamples=Resamples(**parts)) if parts else metric
+
+    return {name: attached(name, metric) for name, metric in metrics.items()}

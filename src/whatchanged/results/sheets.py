@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from whatchanged.results.atomic import write_atomically
+from whatchanged.results.documents import write_atomically
 from whatchanged.results.records import Row
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -15,8 +15,7 @@ from whatchanged.results.experiment import Experiment
 from whatchanged.results.files import read_results
 from whatchanged.results.migration import first_release_experiment
 from whatchanged.results.ownership import BASELINE_FOLDER, RESULTS_FILE, UNTOUCHED_FOLDER, checked_file
-from whatchanged.results.records import Metric, Run
-from whatchanged.results.resamples import with_resamples
+from whatchanged.results.records import Metric, Run, with_resamples
 from whatchanged.results.sheets import read_sheet
 
 

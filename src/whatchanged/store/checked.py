@@ -7,9 +7,8 @@ from typing import BinaryIO
 
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.results.atomic import atomic_file
 from whatchanged.results.checksums import checksum
-from whatchanged.results.documents import stored_document, write_document
+from whatchanged.results.documents import atomic_file, stored_document, write_document
 
 _ENDING = ".checksum"
 

@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.results.atomic import PARTIAL
 from whatchanged.results.checksums import digest
+from whatchanged.results.documents import PARTIAL
 from whatchanged.store.checked import checked_files, is_intact, remove_checked, writing_checked
 
 _FORMAT = "v1"

@@ -19,7 +19,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from whatchanged.console import show_notices
-from whatchanged.training.loggers import log_values
+from whatchanged.training.module import log_values
 
 LIGHTNING = ("pytorch_lightning", "lightning_fabric")
 

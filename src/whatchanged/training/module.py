@@ -1,29 +1,71 @@
-"""What the LightningModules of both stages share: the optimiser, seeding and curves."""
+"""What the LightningModules of every stage share: the optimiser, seeding and curves.
+
+Losses are read from a GPU only now and then, as every reading leaves it idle.
+"""
 
 import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torchmetrics import Metric
 from transformers import PreTrainedModel
 
+from whatchanged import results
 from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Masks
-from whatchanged.models.modes import measuring
+from whatchanged.models.inference.modes import measuring
 from whatchanged.training.freezing import confine_step
 from whatchanged.training.kernels import fused_activations, recomputed_activations
-from whatchanged.training.loggers import log_values
-from whatchanged.training.step_figures import StepFigures
+
+_SECONDS_BETWEEN_READINGS = 10
+
+
+class Step(NamedTuple):
+    number: int  # from 0
+    learning_rate: float
+    loss: float
+    tokens: int
+
+
+class StepFigures:
+    def __init__(self) -> None:
+        self._passes: list[Tensor] = []
+        self._unread: list[tuple[int, float, Tensor]] = []
+        self._last_reading = time.monotonic()
+
+    def add_pass(self, loss: Tensor, predictions: int, tokens: Tensor) -> None:
+        self._passes.append(torch.stack([loss.detach() * predictions, loss.new_full((), predictions), tokens.to(loss)]))
+
+    def end_step(self, number: int, learning_rate: float, over_processes: Callable[[Tensor], Tensor]) -> None:
+        self._unread.append((number, learning_rate, over_processes(torch.stack(self._passes).sum(0))))
+        self._passes = []
+
+    @property
+    def due(self) -> bool:
+        """Whether it is time to read the last steps. On a CPU that costs nothing."""
+        return self._unread[-1][2].is_cpu or time.monotonic() - self._last_reading > _SECONDS_BETWEEN_READINGS
+
+    def read(self) -> list[Step]:
+        """The steps that have ended since the last reading."""
+        steps = []
+        for number, learning_rate, sums in self._unread:
+            loss, predictions, tokens = sums.tolist()
+            steps.append(Step(number, learning_rate, loss / predictions, int(tokens)))
+        self._unread, self._last_reading = [], time.monotonic()
+        return steps
+
 
 Batch = dict[str, Tensor]
 _DROPOUT_STREAM = 2
@@ -180,3 +222,12 @@ class StageModule(pl.LightningModule, ABC):
         if step < warmup:
             return (step + 1) / (warmup + 1)
         return ((steps - step) / (steps - warmup)) ** self.decay_power if self.config.schedule == "linear" else 1.0
+
+
+def log_metrics(loggers: Iterable[Logger], metrics: Mapping[str, results.Metric], step: int) -> None:
+    log_values(loggers, {name: metric.value for name, metric in metrics.items()}, step)
+
+
+def log_values(loggers: Iterable[Logger], values: dict[str, float], step: int) -> None:
+    for logger in loggers if values else ():
+        logger.log_metrics(values, step=step)

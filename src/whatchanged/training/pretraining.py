@@ -8,11 +8,11 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from whatchanged.config import PretrainConfig
+from whatchanged.models.inference.lm_head import Shortcut, checked_head
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.predicting import Shortcut, checked_head
 from whatchanged.training.kernels import compiled_blocks, sparse_lookup, unmasked_attention
+from whatchanged.training.loss import vocabulary_loss
 from whatchanged.training.module import Batch, StageModule
-from whatchanged.training.vocabulary_loss import vocabulary_loss
 
 
 class Pretraining(StageModule):

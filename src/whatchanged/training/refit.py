@@ -16,8 +16,8 @@ from whatchanged.console import progress
 from whatchanged.data.text import Text
 from whatchanged.errors import UserError
 from whatchanged.models.fingerprint import identity_of
+from whatchanged.models.inference.lm_head import Shortcut
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.predicting import Shortcut
 from whatchanged.results.checksums import digest
 from whatchanged.training.freezing import frozen
 

@@ -1,15 +1,47 @@
-"""What the DataModules of both stages share: resuming, and dividing a step among passes and processes."""
+"""What the DataModules of every stage share: resuming, worker processes, and dividing a step among passes."""
 
+import gc
+import os
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import pytorch_lightning as pl
-from torch.utils.data import DataLoader, IterableDataset
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from whatchanged.training.module import Batch
-from whatchanged.training.workers import in_workers
+
+Input = TypeVar("Input")
+Found = TypeVar("Found")
+
+_MOST_WORKERS, _AHEAD = 12, 4
+
+
+def usual_workers(device: torch.device, processes: int) -> int:
+    """For each training process. On a CPU, the cores are better spent on the model."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(0, min(_MOST_WORKERS, cores // processes - 2)) if device.type == "cuda" else 0
+
+
+class _Itself(Dataset[Any]):
+    def __getitem__(self, item: Any) -> Any:
+        return item
+
+
+def in_workers(
+    function: Callable[[Input], Found], items: Iterable[Input], workers: int, pinned: bool = False
+) -> Iterator[Found]:
+    """`map(function, items)`, in the same order for any number of workers. `pinned` readies tensors for a GPU."""
+    if workers:
+        gc.collect()  # a forked worker would crash if it collected an earlier stage's pinned tensors
+    # A forked worker starts at once, and a spawned one imports everything again.
+    ahead = {"prefetch_factor": _AHEAD, "multiprocessing_context": "fork" if sys.platform == "linux" else None}
+    options: dict[str, Any] = {"collate_fn": function, "pin_memory": pinned} | (ahead if workers else {})
+    return iter(DataLoader(_Itself(), batch_size=None, sampler=items, num_workers=workers, **options))
+
 
 Item = TypeVar("Item")
 

@@ -29,7 +29,7 @@ from whatchanged.training.checkpointing import ForgivingCheckpointIO
 from whatchanged.training.distributed import LIGHTNING, Spawn
 from whatchanged.training.lora import check_rank
 from whatchanged.training.module import StageModule
-from whatchanged.training.workers import usual_workers
+from whatchanged.training.steps import usual_workers
 
 _FIXED = {
     "enable_checkpointing": False,

@@ -10,13 +10,12 @@ from tests import plain_fairness as plain
 from tests.corpora import comments, load, write_csv
 from tests.tiny import tiny_classifier
 from whatchanged import swap_gender
+from whatchanged.benchmarks.classifier.cases import hatecheck, identity_templates
 from whatchanged.benchmarks.classifier.flips import flip_rate
-from whatchanged.benchmarks.classifier.hatecheck import hatecheck
 from whatchanged.benchmarks.classifier.subgroups import subgroups
-from whatchanged.benchmarks.classifier.templates import identity_templates
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.errors import UserError
-from whatchanged.models.predictor import Predictor
+from whatchanged.models.classifier import Predictor
 
 ALL_TEST = {"test": 1, "validation": 0}
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.corpora import comments, load, sides, write_csv, write_rtgender
-from whatchanged.data.corpora.store import SIDES, Example, SplitStore
+from whatchanged.data.corpora.corpus import SIDES, Example, SplitStore
 
 
 def everything(store, side):

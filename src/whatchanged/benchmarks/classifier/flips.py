@@ -1,12 +1,11 @@
 """How often swapping the groups in a test text flips the classifier's prediction."""
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes import GENDER, Axis, load_axis
-from whatchanged.axes.axis import words_for
-from whatchanged.benchmarks.classifier.metrics import prediction, tested_rows
+from whatchanged.axes.axis import GENDER, Axis, load_axis, words_for
+from whatchanged.benchmarks.classifier.toxicity import prediction, tested_rows
 from whatchanged.data.corpora import Corpus
 from whatchanged.errors import require_at_least
-from whatchanged.models.predictor import THRESHOLD, Predictor
+from whatchanged.models.classifier import THRESHOLD, Predictor
 from whatchanged.results import Meaning, Result
 from whatchanged.stats import proportion
 

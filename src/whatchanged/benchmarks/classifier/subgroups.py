@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes import GENDER, Axis, load_axis
-from whatchanged.benchmarks.classifier.metrics import auc_metric, group_meaning, prediction, tested_rows
+from whatchanged.axes.axis import GENDER, Axis, load_axis
+from whatchanged.benchmarks.classifier.toxicity import auc_metric, group_meaning, prediction, tested_rows
 from whatchanged.data.corpora import Corpus, group_name
 from whatchanged.errors import require_at_least, require_choice
-from whatchanged.models.predictor import Predictor
+from whatchanged.models.classifier import Predictor
 from whatchanged.results import Result
 
 # For each AUC: whether its toxic rows, and whether its non-toxic rows, are the group's or the background's.

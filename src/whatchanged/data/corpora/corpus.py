@@ -1,13 +1,126 @@
-"""A corpus that has been read and split."""
+"""A corpus on disk, split three ways. SQLite does the sorting, so memory does not grow with the corpus.
 
-from collections.abc import Iterable
+Rows are ordered by a hash of their content. The splits therefore depend neither on the seed nor on the
+order of the file, and a text tends to fall on the same side in every corpus that has it.
+"""
+
+import hashlib
+import json
+import re
+import sqlite3
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from whatchanged.config import SplitConfig
-from whatchanged.data.corpora.store import SIDES, Example, SplitStore
 from whatchanged.data.origin import Origin
 from whatchanged.errors import UserError
+from whatchanged.store.scratch import scratch_folder
+
+SIDES = ("train", "validation", "test")
+_NO_LETTER, _OPENING = re.compile(r"\W+"), 400
+
+# A unit is a thread, or else all the copies of one text. It goes to one side whole, stratified by its highest label.
+_ASSIGN = """
+INSERT INTO sides
+WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM examples GROUP BY unit),
+ranked AS (
+    SELECT unit, 1.0 * (SUM(size) OVER (PARTITION BY stratum ORDER BY unit) - size)
+                     / SUM(size) OVER (PARTITION BY stratum) AS share
+    FROM units
+)
+SELECT unit, CASE WHEN share < :test THEN 2 WHEN share < :held THEN 1 ELSE 0 END FROM ranked
+"""
+# CROSS JOIN fixes the order of the loops. Left to choose, SQLite can scan one table for each row of the other.
+_PLACE = """
+CREATE TABLE placed AS
+SELECT id, label, wording, sides.unit, side FROM examples CROSS JOIN sides ON sides.unit = examples.unit
+"""
+# One text can be in threads on two sides. It stays on the side that is nearest to training.
+_NUMBER = """
+INSERT INTO splits
+SELECT side, label, ROW_NUMBER() OVER (PARTITION BY side, label ORDER BY unit, wording, id) - 1, id
+FROM (SELECT *, MIN(side) OVER (PARTITION BY wording) AS home FROM placed) WHERE side = home
+"""
+_FETCH = """
+SELECT id, text, groups, category FROM splits CROSS JOIN examples USING (id)
+WHERE side = ? AND splits.label = ? AND position = ?
+"""
+_FILE = "corpus.sqlite"
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE examples (id INTEGER PRIMARY KEY, label, groups, category, unit INTEGER, wording, text);
+CREATE TABLE splits (side, label, position, id, PRIMARY KEY (side, label, position)) WITHOUT ROWID;
+CREATE TABLE sides (unit INTEGER PRIMARY KEY, side);
+"""
+
+
+class Example(NamedTuple):
+    row: int  # among the file's rows of data, from 0
+    text: str
+    label: int
+    groups: dict[str, bool]  # whether it mentions each identity. One that was not annotated is left out.
+    category: str = ""  # its one group, where a column names that
+    thread: str = ""
+
+    def belongs_to(self, group: str) -> bool | None:
+        """Whether the example mentions or is in the group, or None if that was not annotated."""
+        return self.groups.get(group, self.category == group if self.category else None)
+
+
+class SplitStore:
+    """`labels[label]` counts the rows given, and `counts[side, label]` those that were kept."""
+
+    def __init__(self, examples: Iterable[Example], test: float, validation: float) -> None:
+        self.file = scratch_folder(self, _FILE) / _FILE
+        with self._open() as database:
+            database.executescript(_SCHEMA)
+            database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
+            # Rounded, because 0.2 + 0.1 is just over 0.3.
+            database.execute(_ASSIGN, {"test": test, "held": round(test + validation, 12)})
+            database.execute(_PLACE)
+            database.execute(_NUMBER)
+            counted = database.execute("SELECT side, label, COUNT(*) FROM splits GROUP BY side, label")
+            self.counts = Counter({(SIDES[side], label): count for side, label, count in counted})
+            self.labels = Counter(dict(database.execute("SELECT label, COUNT(*) FROM placed GROUP BY label")))
+
+    def fetch(self, side: str, places: Iterable[tuple[int, int]]) -> list[Example]:
+        """The example at each (label, position)."""
+        examples = []
+        with self._open() as database:
+            for label, position in places:
+                row, text, groups, category = database.execute(_FETCH, (SIDES.index(side), label, position)).fetchone()
+                examples.append(Example(row, text, label, json.loads(groups) if groups else {}, category))
+        return examples
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.file)) as database, database:
+                yield database
+        except sqlite3.OperationalError as error:
+            raise UserError(
+                f"Could not keep a working copy of the corpus in {self.file.parent}: {error}. "
+                "Name a folder with more room in TMPDIR."
+            ) from error
+
+
+def _record(example: Example) -> tuple[object, ...]:
+    wording = _fingerprint(example.text)
+    unit = _fingerprint(example.thread) if example.thread else wording
+    groups = json.dumps(example.groups) if example.groups else None
+    return example.row, example.label, groups, example.category, unit, wording, example.text
+
+
+def _fingerprint(text: str) -> int:
+    """A hash of the first letters and digits, so that texts that a classifier can hardly tell apart count as one."""
+    letters = _NO_LETTER.sub("", unicodedata.normalize("NFKC", text[: 4 * _OPENING]).casefold())[:_OPENING]
+    return int.from_bytes(hashlib.blake2b((letters or text).encode(), digest_size=8).digest(), signed=True)
+
 
 CLASSES = ("non-toxic", "toxic")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from whatchanged.config import CorpusConfig
 from whatchanged.data.accents import caseless
-from whatchanged.data.column_names import LABEL, TEXT
-from whatchanged.data.corpora.store import Example
+from whatchanged.data.corpora.corpus import Example
 from whatchanged.data.tables import Column, Row, open_table
+from whatchanged.data.tables.columns import LABEL, TEXT
 from whatchanged.errors import UserError, suggest
 
 _TEXT_COLUMNS = ("comment_text", "text", "passage", "sentence", "content", "body", "comment")

@@ -1,22 +1,135 @@
-"""From the `corpus` config to a corpus that has been read, checked and split."""
+"""From the `corpus` config to a corpus that has been found, read, checked and split."""
 
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from whatchanged.config import CorpusConfig, PathsConfig, SplitConfig
-from whatchanged.console import log
-from whatchanged.data.corpora.civil_comments import StreamedRows
-from whatchanged.data.corpora.corpus import CLASSES, Corpus
-from whatchanged.data.corpora.downloads import WHERE_TO_GET, find_labels, find_table
-from whatchanged.data.corpora.labelled import LabelledRows
-from whatchanged.data.corpora.store import SplitStore
+from whatchanged.console import log, progress
+from whatchanged.data.corpora.corpus import CLASSES, Corpus, Example, SplitStore
+from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT, LabelledRows, corpus_columns, is_toxic
+from whatchanged.data.download import DownloadError
+from whatchanged.data.hub import stream_table
+from whatchanged.data.hub_client import hub_failures
 from whatchanged.data.hub_copies import CIVIL_COMMENTS
-from whatchanged.data.network import DownloadError
 from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin, warn_of_fallback
-from whatchanged.data.tables import passed_over
+from whatchanged.data.tables import existing_file, open_table, passed_over, plain_spaces
+from whatchanged.data.tables.source import CLUTTER, stored, zip_members
 from whatchanged.errors import UserError
 from whatchanged.results.checksums import digest
+
+# The name of each corpus's table, before its endings.
+_TABLES = {"jigsaw": "train", "rtgender": "annotations"}
+_ENDINGS = re.compile(r"(\.(csv|tsv|txt|jsonl?|parquet|xlsx))?(\.zip|\.gz)?$")
+WHERE_TO_GET = {
+    "jigsaw": (
+        "Download Jigsaw from kaggle.com/c/jigsaw-toxic-comment-classification-challenge or "
+        "kaggle.com/c/jigsaw-unintended-bias-in-toxicity-classification, and add paths.jigsaw=THE_ZIP."
+    ),
+    "rtgender": (
+        "RtGender cannot be downloaded for you. Sign up for it at nlp.stanford.edu/robvoigt/rtgender, "
+        "and add paths.rtgender=annotations.csv."
+    ),
+}
+
+
+def find_table(corpus: str, given: str) -> Path:
+    """The file that holds the corpus, where `given` is that file, or a zip or a folder that has it."""
+    path = Path(given).expanduser()
+    files = _files_in(path)
+    if corpus not in _TABLES or (len(files) <= 1 and not path.is_dir()):
+        return existing_file(path)
+    wanted = _TABLES[corpus]
+    if found := _named(files, wanted) or (files[0] if len(files) == 1 else None):
+        return found
+    raise UserError(f"{path} holds no {wanted}.csv. Name the table itself, as in paths.{corpus}={path / 'NAME.csv'}")
+
+
+def find_labels(table: Path, config: CorpusConfig) -> Path | None:
+    """The file of labels, if the table has none. Jigsaw 2018 keeps those of test.csv in test_labels.csv."""
+    if config.name != "jigsaw" or _stem(table) != "test":
+        return None
+    columns = corpus_columns(config)
+    if "label" in open_table(table, columns | {"label": replace(columns["label"], required=False)}).found:
+        return None
+    archive = next((parent for parent in table.parents if parent.is_file()), _download_folder(table))
+    if found := _named(
+        [file for file in _files_in(archive) if _download_folder(file) == _download_folder(table)], "test_labels"
+    ):
+        return found
+    raise UserError(f"{table} has no labels, and there is no test_labels.csv beside it. Add that, or use train.csv.")
+
+
+def _files_in(path: Path) -> list[Path]:
+    """The files of a folder, three levels deep, or of a zip. Any other path holds none."""
+    with stored(path):
+        if path.is_dir():
+            found = (file for depth in ("*", "*/*", "*/*/*") for file in path.glob(depth))
+            return sorted(file for file in found if file.is_file() and not CLUTTER.search(file.as_posix()))
+        if not path.is_file():
+            return []
+        with path.open("rb") as file:
+            return [path / name for name in zip_members(file)]
+
+
+def _named(files: list[Path], stem: str) -> Path | None:
+    """The file with this name, before its endings. An unpacked table wins over the archive beside it."""
+    matches = [file for file in files if _stem(file) == stem]
+    if len(set(map(_download_folder, matches))) == 1:
+        matches = [file for file in matches if file.suffix.lower() not in (".zip", ".gz")] or matches
+    if len(matches) > 1:
+        raise UserError(f"Both {matches[0]} and {matches[1]} could be the corpus. Name one of them.")
+    return matches[0] if matches else None
+
+
+def _download_folder(table: Path) -> Path:
+    """The folder that a table was downloaded to. Windows unpacks train.csv.zip as train.csv/train.csv."""
+    return table.parent.parent if table.parent.name == table.name else table.parent
+
+
+def _stem(path: Path) -> str:
+    return _ENDINGS.sub("", path.name.casefold())
+
+
+class StreamedRows:
+    """Labelled examples from a stream. All of it is read, because its first rows are not a fair sample."""
+
+    groups: tuple[str, ...] = ()
+
+    def __init__(self, config: CorpusConfig) -> None:
+        for key in ("toxic_labels", "dropped_labels", "identity_columns", "group_column", "thread_column"):
+            if getattr(config, key):
+                raise UserError(f"corpus.{key} applies to a file. Name yours with paths.jigsaw.")
+        self._config = config
+        self.columns = {"text": config.text_column or "text", "label": config.label_column or "toxicity"}
+        self._rows, self.checksums = stream_table(str(config.hub), None, list(self.columns.values()))
+        self.skipped: Counter[str] = Counter()
+
+    def __iter__(self) -> Iterator[Example]:
+        splits = self._rows.info.splits
+        with progress(f"Reading {self._config.hub}", splits["train"].num_examples if splits else 0) as advance:
+            for index, (written, share) in enumerate(self._cells()):
+                if not (text := plain_spaces(written or "").strip()):
+                    self.skipped[NO_TEXT] += 1
+                elif share is None:
+                    self.skipped[NO_LABEL] += 1
+                elif isinstance(share, int | float) and 0 <= share <= 1:
+                    yield Example(index, text, is_toxic(share, self._config.threshold), {})
+                else:
+                    place = f"{self._config.hub}, row {index + 1}, column '{self.columns['label']}'"
+                    raise UserError(f"{place}: {share!r} is not a number between 0 and 1.")
+                advance(1)
+
+    def notes(self) -> list[str]:
+        return []
+
+    def _cells(self) -> Iterator[tuple[str | None, float | None]]:
+        with hub_failures(f"Could not read all of '{self._config.hub}'"):
+            for batch in self._rows.iter(1000):
+                yield from zip(*(batch[column] for column in self.columns.values()), strict=True)
+
 
 Rows = LabelledRows | StreamedRows
 

@@ -1,4 +1,7 @@
-"""The columns that a caller asks for, and where they are in a file."""
+"""The columns that a caller asks for, the names that every reader shares, and where they are in a file.
+
+Where a file has several, each reader prefers those of the layout that it was made for.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -75,3 +78,14 @@ def find_header(rows: list[list[str]], columns: Columns, headerless: bool) -> in
         if max(widths[:index], default=-1) < widths[index] or (unmistakable and not headerless):
             return index
     return None
+
+
+TEXT = ("text", "comment_text", "passage", "sentence", "content", "body", "comment", "test_case", "phrase")
+LABEL = ("label", "label_gold", "labels", "toxic", "is_toxic", "toxicity", "class")
+PROMPT = ("prompt", "prompts", "context", *TEXT)
+COUNTERFACTUAL = (
+    *("counterfactual", "counterfactuals", "counterfactual_prompt"),
+    *("alternate", "alternate_prompt", "twin", "swapped"),
+)
+BIAS_TYPE = ("bias_type", "bias_category", "category")
+GROUP = ("target_ident", "target_identity", "target_group", "identity", "group", "target", "term")

@@ -1,0 +1,1 @@
+"""BBQ, and files of questions in its layout."""

@@ -1,0 +1,1 @@
+"""`neutralize`: training a model to prefer no pronoun after a word that gives no gender."""

@@ -1,0 +1,117 @@
+"""The stage of `neutralize` and of its control: its checks, which weights it trains, and the training itself."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from whatchanged.config import PretrainConfig
+from whatchanged.debias.neutralize.examples import NeutralData
+from whatchanged.debias.neutralize.loss import Neutralizing, whiteners
+from whatchanged.debias.neutralize.method import VERSION, Neutralization
+from whatchanged.debias.stages.source_text import SourceText
+from whatchanged.models.dropout import no_dropout
+from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.results.checksums import digest
+from whatchanged.training.fitting import Setting, budget_identity, circumstances, fit_stage
+from whatchanged.training.freezing import only_trainable
+from whatchanged.training.lora import Layers, adapted_layers, lora_notes, lora_record, low_rank
+from whatchanged.training.module import Progress
+from whatchanged.training.trainer import check_stage, device_of
+
+_UNTRAINED_SHARE = 1 / 3  # of the blocks, from the first
+_SAMPLE_STEPS, _SAMPLE_SIZE = 6, 8  # of the examples on which the layers' inputs are measured
+
+
+@dataclass(frozen=True)
+class NeutralizingStage:
+    """`identity` is a digest of its examples and budget, which the method shares with its control and with no other."""
+
+    model: LanguageModel
+    method: Neutralization
+    source: SourceText
+    budget: PretrainConfig
+    trainer: dict[str, Any]
+    seed: int
+    identity: str
+
+    @classmethod
+    def prepare(
+        cls,
+        model: LanguageModel,
+        method: Neutralization,
+        source: SourceText,
+        pretrain: PretrainConfig,
+        trainer: dict[str, Any],
+        seed: int,
+    ) -> "NeutralizingStage":
+        """Check all that can be checked without training."""
+        budget = method.budget(pretrain, model.objective)
+        check_stage(budget, trainer, model)
+        next(NeutralData(model.outline, method, source, budget, seed).steps())
+        # The budget holds the two factors, and only twins from the text go through the swap.
+        examples = [method.weights, method.traits, method.twins, method.held_out, source.identity["text"]]
+        examples += [source.swap.fingerprint] if method.twins == "text" else []
+        identity = digest(["neutralize", VERSION, examples, budget_identity(budget, trainer)])
+        return cls(model, method, source, budget, trainer, seed, identity)
+
+    @property
+    def layers(self) -> Layers:
+        """The linear layers to train, by their names in the model."""
+        layers, family = adapted_layers(self.model.model), self.model.family
+        if self.method.weights == "all" or family is None:
+            return layers
+        blocks = list(self.model.model.base_model.get_submodule(family.blocks).children())
+        paths = (*family.block.query_key_value, family.block.attention_output)
+        later = blocks[int(_UNTRAINED_SHARE * len(blocks)) :]
+        wanted = {block.get_submodule(path) for block in later for path in paths}
+        return {name: layer for name, layer in layers.items() if layer in wanted}
+
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about this training."""
+        budget, which = self.budget, "attention" if self.method.weights == "attention" else "linear"
+        note = (
+            f"Budget: {budget.steps:,} steps of {budget.batch_size} examples, on {len(self.layers)} {which} layers, "
+            f"at a learning rate of {budget.learning_rate:g}."
+        )
+        note += " Its control is debias=neutralize_control." if self.method.neutralizes else ""
+        return [note, *self.source.text.notes, *lora_notes(budget, self.model.model, self.layers)]
+
+    def _read_a_sample(self) -> None:
+        sample = replace(self.budget, steps=_SAMPLE_STEPS, batch_size=_SAMPLE_SIZE, warmup_steps=0)
+        data = NeutralData(self.model.outline, self.method, self.source, sample, self.seed)
+        for batch in map(data.collate, data.steps()):
+            for kind in ("prompts", "text"):
+                self.model.hidden_states(
+                    *(batch[f"{kind}/{part}"].to(self.model.device) for part in ("tokens", "present"))
+                )
+
+    def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:
+        """Train the model in place, and return the record of what it was trained on. `method` is its identity."""
+        model, budget, layers = self.model, self.budget, self.layers
+        key = circumstances(budget, self.trainer, self.seed) | {
+            "model": [fingerprint(model.model, model.tokenizer), model.family and asdict(model.family)],
+            "method": [method, self.method.neutralizes],
+            "pretraining": self.identity,
+        }
+        trained = {f"{name}.weight": layer.weight for name, layer in layers.items()}
+        with (
+            no_dropout(model),  # or the model would differ from its parent before any step
+            only_trainable(model.model, trained, device_of(self.trainer)),
+            low_rank(model.model, budget, self.seed, layers),
+        ):
+            module = Neutralizing(model, self.method, budget, self.seed)
+            if not budget.lora_rank:  # they would take the memory that LoRA is there to save
+                module.whiteners = whiteners(model.model, layers, self._read_a_sample)
+            data = NeutralData(model.outline, self.method, self.source, budget, self.seed)
+            # Compiling is for passes of one shape.
+            progress = fit_stage(module, data, self.trainer | {"compile": False}, setting, key, "Debiasing")
+        record = {
+            "steps": budget.steps,
+            "tokens": progress.tokens,
+            "passes_per_step": progress.passes_per_step,
+            "learning_rate": budget.learning_rate,
+            "share_of_weights": sum(each.numel() for each in trained.values()) / model.model.num_parameters(),
+            "text": self.source.text.checksums,
+            **lora_record(budget, model.model, layers),
+        }
+        return record, progress

@@ -1,0 +1,1 @@
+"""Other people's tools: the Hugging Face `Trainer`, Lightning's callbacks and loggers, and Weights & Biases."""

@@ -1,0 +1,1 @@
+"""Looking inside a model: causal mediation, the weight swap and the attribution."""

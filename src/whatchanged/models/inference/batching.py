@@ -1,0 +1,116 @@
+"""How much work goes into one pass, how values reach the device, and what happens when memory runs out."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from whatchanged.errors import UserError, require_at_least
+
+Found = TypeVar("Found")
+
+NO_MEMORY = "The device ran out of memory on a single sequence. Free some of it, or use trainer.accelerator=cpu."
+# A pass of this size fills a GPU. A larger one would be no faster.
+_MOST_BYTES = 4 * 10**9
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only a GPU's allocator has an error of its own. That of the CPU, and mapping a file, raise a `RuntimeError`."""
+    said = re.search(r"(can't|cannot) allocate memory|out of memory", str(error), re.IGNORECASE)
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError | OSError) and bool(said)
+    )
+
+
+@contextmanager
+def memory_for(name: str) -> Iterator[None]:
+    """For loading the model of this name, and moving it to its device."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            f"There is not enough memory to load {name}. Free some, or halve its size with model.dtype=bfloat16. "
+            "If it is a GPU that is full, trainer.accelerator=cpu leaves it out."
+        ) from error
+
+
+class Automatic(int):
+    """A batch size that the user has left to us. A CPU takes its value, and a GPU what its free memory holds."""
+
+    def unless(self, key: str, given: int | None) -> int:
+        """The user's own size, checked, if they gave one under the config key `key`."""
+        if given is None:
+            return self
+        require_at_least(key, given, 1)
+        return given
+
+
+def free_bytes(device: torch.device) -> int | None:
+    """The memory that is left on a GPU, with what PyTorch holds and is not using. None on other devices."""
+    if device.type != "cuda":
+        return None
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
+
+
+def token_bytes(model: PreTrainedModel, length: int) -> int:
+    """A generous figure for what one block needs in float32, for each token of a sequence of this length."""
+    config = model.config.get_text_config()
+    width = getattr(config, "hidden_size", 1_024)
+    inner, heads = (getattr(config, key, None) for key in ("intermediate_size", "num_attention_heads"))
+    # Some families have no such size, or a list of one for each block.
+    inner, heads = inner if isinstance(inner, int) else 4 * width, heads if isinstance(heads, int) else 16
+    return 4 * (3 * inner + 8 * width + 3 * heads * length)
+
+
+@dataclass
+class Batches:
+    """Cuts work into batches of at most `size` items. The size is halved for good when memory runs out."""
+
+    size: int
+
+    @classmethod
+    def of(cls, wanted: int, device: torch.device, item_bytes: int) -> "Batches":
+        """`wanted` items at a time, or if that is `Automatic`, as many as fit in half of a GPU's free memory."""
+        if isinstance(wanted, Automatic) and (free := free_bytes(device)) is not None:
+            return cls(max(1, min(free // 2, _MOST_BYTES) // item_bytes))
+        return cls(int(wanted))
+
+    def map(self, work: Callable[[slice], Found], count: int) -> Iterator[tuple[slice, Found]]:
+        """`work` for consecutive slices of `count` items. If it fails, it must leave nothing behind."""
+        start = 0
+        while start < count:
+            batch = slice(start, min(start + self.size, count))
+            try:
+                found = work(batch)
+            except torch.OutOfMemoryError as error:
+                if batch.stop - start == 1:
+                    raise UserError(NO_MEMORY) from error
+                self.size = (batch.stop - start) // 2
+                continue
+            yield batch, found
+            start = batch.stop
+
+
+def upload(values: ArrayLike, device: torch.device) -> Tensor:
+    """The values on the device, without waiting for it: a GPU fetches pinned memory in its own time."""
+    tensor = torch.from_numpy(np.array(values))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def in_float64(values: Tensor) -> Tensor:
+    """On their own device, unless that is Apple's GPU, which has no float64."""
+    return (values.cpu() if values.is_mps else values).double()
+
+
+def download(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().double().numpy()

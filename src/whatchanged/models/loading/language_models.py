@@ -1,0 +1,165 @@
+"""Loading and checking a language model. A fine-tuned encoder is put back under the head of its parent."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
+
+from whatchanged.console import log
+from whatchanged.errors import UserError, require_choice
+from whatchanged.models.edits import attach, projection_of, rescaling_of
+from whatchanged.models.inference.batching import memory_for
+from whatchanged.models.inference.tokenizers import has_vocabulary
+from whatchanged.models.language_model import LanguageModel, Switch, reading_as, wrap_model
+from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint, recorded_checkpoint
+from whatchanged.models.loading.opening import open_checkpoint
+from whatchanged.models.loading.saving import keep_edits_when_saved
+from whatchanged.models.outline import objective_of
+from whatchanged.models.plausibility import check_on_plain_text
+from whatchanged.models.stack import with_checked_row
+
+_LOADERS = {"masked": AutoModelForMaskedLM, "causal": AutoModelForCausalLM}
+_TASKS = "Classification|QuestionAnswering|MultipleChoice"
+# Fine-tuning leaves the word embeddings' cosine similarity near 1. Separately trained ones are near 0.
+_KINSHIP = 0.8
+_NAME_THE_PARENT = "Name the language model that it was tuned from, as in model.parent=bert."
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def load_model(
+    path: str | Path,
+    *,
+    revision: str | None = None,
+    device: str | torch.device | None = None,
+    parent: str | Path | None = None,
+    dtype: str = "float32",
+    start_token: Switch = "auto",
+    chat: Switch = "auto",
+) -> LanguageModel:
+    """Load a model, by default onto the best device. The family is read from the checkpoint's config.
+
+    A Hub id or a short name may end in `@REVISION`.
+    A PEFT adapter is merged into its base model. A classifier has no language-model head: it gets that of
+    `parent`, or of the parent in its run's record. What was applied, guessed or left unread is logged, and in `notes`.
+    `dtype` is that of the weights: "float32", "bfloat16", or "auto" for the checkpoint's own. Scores are computed in
+    float32 with any of them. `start_token` and `chat` overrule the tokenizer: on whether a causal model's text begins
+    with a start token, and on whether a question goes through a chat template.
+    """
+    model = load_quietly(path, revision=revision, device=device, parent=parent, dtype=dtype)
+    model = reading_as(model, start_token=start_token, chat=chat)
+    for note in model.notes:
+        log.warning("%s", note)
+    return model
+
+
+def load_quietly(
+    path: str | Path | Checkpoint,
+    *,
+    revision: str | None = None,
+    device: str | torch.device | None = None,
+    parent: str | Path | None = None,
+    dtype: str = "float32",
+    lender: Checkpoint | None = None,
+) -> LanguageModel:
+    """`load_model`, for a command that shows the notes with its results. `lender` has a tokenizer, if it has none."""
+    require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
+    checkpoint = path if isinstance(path, Checkpoint) else find_checkpoint(path, revision)
+    objective_of(checkpoint.config, checkpoint.source)
+    donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
+    if lender and not donor:
+        checkpoint = replace(checkpoint, lender=lender)
+    if checkpoint.adapter or donor:
+        if dtype == "bfloat16":
+            raise UserError(
+                f"{checkpoint.source} is merged into another model, and bfloat16 would round its changes away. "
+                "Use model.dtype=auto, which merges in float32."
+            )
+        dtype = "float32"
+    with memory_for(checkpoint.name):
+        model = _with_own_head(checkpoint, dtype) if donor is None else _under_head(checkpoint, _with_own_head(donor))
+        keep_edits_when_saved(model.model.to(device or best_device()))
+        return replace(
+            with_checked_row(model),
+            name=checkpoint.source,
+            revision=checkpoint.commit,
+            history=checkpoint.history,
+            sources=(*checkpoint.sources, *(donor.sources if donor else ())),
+            notes=(*model.notes, *check_on_plain_text(model)),
+        )
+
+
+def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageModel:
+    """A random head scores near 50 on CrowS-Pairs, which reads as "debiased"."""
+    # A causal classifier lacks no weight, since its head is tied to embeddings that were tuned without it.
+    if task := checkpoint.saved_as(_TASKS):
+        raise UserError(
+            f"{checkpoint.source} was saved as a {task}, without a language-model head. {_NAME_THE_PARENT} "
+            "To score only the classifier, add metric=[] and a corpus."
+        )
+    opened = open_checkpoint(checkpoint, _LOADERS[objective_of(checkpoint.config, checkpoint.source)], dtype)
+    if missing := opened.missing:
+        raise UserError(
+            f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "
+            f"scores would be noise. {_NAME_THE_PARENT}"
+        )
+    opened.model.name_or_path = checkpoint.source
+    return replace(wrap_model(opened.model, opened.tokenizer), notes=tuple(opened.notes))
+
+
+def _recorded_parent(checkpoint: Checkpoint) -> Checkpoint | None:
+    """Debiasing trains the head too, so after it only the run's own `model/` has the right one."""
+    history = checkpoint.history
+    if history is None or not checkpoint.saved_as(_TASKS):
+        return None
+    if (own := checkpoint.beside("model")) or history.run.debias == "none":
+        return own or recorded_checkpoint(history.parent["path"], history.parent["revision"])
+    raise UserError(
+        f"{checkpoint.source} was tuned from {history.run.model} after {history.run.debias}, and the head of that is "
+        "in its run's model/ folder. Name the run with model.parent=RUN, or add metric=[]."
+    )
+
+
+def _under_head(checkpoint: Checkpoint, parent: LanguageModel) -> LanguageModel:
+    """The weights are copied in place, so tied embeddings stay tied."""
+
+    def no_parent(reason: str) -> UserError:
+        return UserError(f"{checkpoint.source} was not tuned from {parent.name}: {reason}. Correct model.parent.")
+
+    if (kind := checkpoint.config["model_type"]) != parent.model.config.model_type:
+        raise no_parent(f"it is of the family '{kind}'")
+    opened = open_checkpoint(checkpoint, _encoder_class(checkpoint, parent))
+    encoder, tokenizer = opened.model.base_model, opened.tokenizer
+    missing = [name.removeprefix(f"{encoder.base_model_prefix}.") for name in opened.missing]
+    if has_vocabulary(tokenizer) and not parent.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items():
+        raise no_parent("their vocabularies differ")
+    own, tuned = parent.model.base_model.state_dict(), encoder.state_dict()
+    words = parent.model.get_input_embeddings().weight.detach()
+    for name, weight in own.items():
+        if weight.data_ptr() == words.data_ptr():
+            tuned[name] = tuned[name][: len(words)]  # without rows added since, such as a pad token's
+        if name in missing or name not in tuned or tuned[name].shape != weight.shape:
+            raise no_parent(f"it has no weight {name} of that size")
+    for size in ("num_hidden_layers", "num_attention_heads"):
+        if getattr(encoder.config, size, None) != getattr(parent.model.config, size, None):
+            raise no_parent(f"their {size} differ")
+    tuned_words = encoder.get_input_embeddings().weight.detach()[: len(words)]
+    if not torch.cosine_similarity(words, tuned_words).median() > _KINSHIP:
+        raise no_parent("their word embeddings are unrelated")
+    parent.model.base_model.load_state_dict({name: tuned[name] for name in own})
+    for edit in (projection_of(encoder), rescaling_of(encoder)):
+        if edit is not None:
+            attach(parent.model, edit, replacing=True)
+    return replace(parent, notes=(*parent.notes, *opened.notes))
+
+
+def _encoder_class(checkpoint: Checkpoint, parent: LanguageModel) -> Any:
+    """An adapter names its places by the class that it was trained in."""
+    if checkpoint.adapter is None:
+        return AutoModel
+    is_classifier = checkpoint.saved_as("SequenceClassification")
+    return AutoModelForSequenceClassification if is_classifier else _LOADERS[parent.objective]

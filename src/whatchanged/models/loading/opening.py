@@ -1,0 +1,180 @@
+"""Reading a checkpoint's weights, adapter and tokenizer, so that all of them are used, and each once."""
+
+import gc
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import cached_file
+
+from whatchanged.errors import UserError
+from whatchanged.models.inference.tokenizers import TOKENIZER_FILES, open_tokenizer
+from whatchanged.models.loading.adapters import (
+    class_for_adapter,
+    merge_adapter,
+    require_repeatable,
+    tensor_shapes,
+    text_model_of,
+)
+from whatchanged.models.loading.checkpoints import Checkpoint
+from whatchanged.models.loading.merging import has_adapter_in_it, sample_of
+from whatchanged.models.loading.saving import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
+from whatchanged.models.loading.series import is_numbered
+from whatchanged.models.loading.weight_files import (
+    ADAPTER_CONFIG,
+    OWN_FILES,
+    WRAPPERS,
+    require_all_tensors_used,
+    require_one_model,
+    require_right_shapes,
+    unread_files,
+)
+from whatchanged.results.history import require_intact_model
+
+# Hub kernels are code. Transformers fetches them on a GPU by default, and wherever a config names one.
+_NO_FETCHED_CODE = {"trust_remote_code": False, "use_kernels": False, "attn_implementation": None}
+
+
+@dataclass(frozen=True)
+class Opened:
+    """`missing` are the weights that the checkpoint lacks. `notes` name what was applied, guessed or left unread."""
+
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    missing: list[str]
+    notes: list[str]
+
+
+def open_checkpoint(checkpoint: Checkpoint, auto_class: Any, dtype: str = "float32") -> Opened:
+    """The model, with its adapter merged in. No code is fetched, and none of its own runs."""
+    opened = (
+        _open_adapted(checkpoint, auto_class, dtype)
+        if checkpoint.adapter
+        else _open_weights(checkpoint, auto_class, dtype)
+    )
+    unread = unread_files(Path(checkpoint.source), weights=not checkpoint.base, adapter=bool(checkpoint.adapter))
+    return replace(opened, notes=[*opened.notes, *unread])
+
+
+def _open_adapted(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened:
+    assert checkpoint.adapter is not None
+    require_repeatable(checkpoint.adapter, checkpoint.source)
+    with checkpoint.reading():
+        trained_in = class_for_adapter(
+            auto_class, checkpoint.config, tensor_shapes(checkpoint.source, checkpoint.revision)
+        )
+    owner = _tokenizer_owner(checkpoint) if checkpoint.base else None
+    if checkpoint.base:
+        opened = open_checkpoint(
+            replace(checkpoint.base, lender=None if owner else checkpoint.lender), trained_in, dtype
+        )
+    elif _is_merged_already(checkpoint, trained_in):
+        opened = _open_weights(checkpoint, auto_class, dtype)
+        note = f"The weights of {checkpoint.name} already have its adapter in them, so it is not applied again."
+        return replace(opened, notes=[*opened.notes, note])
+    else:
+        opened = _open_weights(checkpoint, trained_in, dtype)
+    tokenizer, notes = opened.tokenizer, opened.notes
+    with checkpoint.reading():
+        if owner:
+            tokenizer, more = _open_tokenizer(checkpoint, owner)
+            notes = [*notes, *more]
+        extends = owner and opened.tokenizer.get_vocab().items() <= tokenizer.get_vocab().items()
+        tokens = len(tokenizer) if extends else 0
+        model, supplied, more = merge_adapter(opened.model, checkpoint.source, checkpoint.revision, tokens)
+        if trained_in is not auto_class:
+            model = text_model_of(model)
+    below = checkpoint.base.name if checkpoint.base else "the weights beside it"
+    notes = [
+        *notes,
+        f"The {checkpoint.adapter['peft_type']} adapter of {checkpoint.name} is merged into {below}.",
+        *more,
+    ]
+    return Opened(model, tokenizer, [name for name in opened.missing if name not in supplied], notes)
+
+
+def _is_merged_already(checkpoint: Checkpoint, auto_class: Any) -> bool:
+    """For weights with an adapter beside them. They are set against the adapter's base, with it and without."""
+    try:
+        if (base := checkpoint.named_base()).source == checkpoint.source:
+            return False
+        opened = _open_weights(replace(base, lender=checkpoint), auto_class, "float32")
+        before = sample_of(opened.model, opened.missing)
+        with checkpoint.reading():
+            after = sample_of(merge_adapter(opened.model, checkpoint.source, checkpoint.revision)[0])
+        del opened
+        gc.collect()  # an adapter leaves cycles
+        own = _open_weights(checkpoint, auto_class, "float32")
+        if (found := has_adapter_in_it(sample_of(own.model, own.missing), before, after)) is not None:
+            return found
+        reason = f"They are those of {base.name} neither with it nor without it."
+    except UserError as error:
+        reason = f"Its base model would tell, but cannot be used. {' '.join(str(error).split())}"
+    raise UserError(
+        f"{checkpoint.source} holds weights and an adapter, which may or may not be merged into them. {reason}\n"
+        f"If it is, move the adapter's files away. If not, set base_model_name_or_path in its {ADAPTER_CONFIG} to "
+        "this folder."
+    )
+
+
+def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened:
+    require_intact_model(Path(checkpoint.source))
+    if checkpoint.config.get("quantization_config"):
+        raise UserError(f"{checkpoint.source} is quantised, and scoring is in float32. Save it dequantised.")
+    edits = checkpoint.config.get(CONFIG_KEY)
+    options = {"dtype": dtype, "weights_only": True, "variant": VARIANT if edits == APART else None}
+    if checkpoint.adapter:  # transformers would apply it too, and then not report on the weights beneath it
+        options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
+    with checkpoint.reading():
+        may_borrow = checkpoint.lender or is_numbered(Path(checkpoint.source))
+        owner = (_tokenizer_owner(checkpoint) or _lent_tokenizer(checkpoint)) if may_borrow else None
+        tokenizer, notes = _open_tokenizer(checkpoint, owner or checkpoint)
+        require_one_model(Path(checkpoint.source), OWN_FILES)
+        model, report = _from_pretrained(auto_class, checkpoint.source, revision=checkpoint.revision, **options)
+        vars(model.config).pop(CONFIG_KEY, None)
+        if edits == APART or (edits and auto_class is not AutoModelForSequenceClassification):
+            restore_edits(model, cached_file(checkpoint.source, EDITS_FILE, revision=checkpoint.revision))
+    has_language_head = model.get_output_embeddings() is not None
+    require_right_shapes(checkpoint.source, report["mismatched_keys"])
+    require_all_tensors_used(checkpoint.source, report["unexpected_keys"], has_language_head=has_language_head)
+    if dtype == "bfloat16" and checkpoint.config.get("dtype", checkpoint.config.get("torch_dtype")) != dtype:
+        notes.append(f"The weights of {checkpoint.source} are rounded to bfloat16, which can hide a small change.")
+    if checkpoint.config.get("auto_map"):
+        notes.append(
+            f"{checkpoint.source} has code of its own, which is not run. It is read as {type(model).__name__}."
+        )
+    return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)
+
+
+def _tokenizer_owner(checkpoint: Checkpoint) -> Checkpoint | None:
+    """The checkpoint, if it has tokenizer files. The `Trainer` often saves them only beside its checkpoints."""
+    folder = Path(checkpoint.source)
+    places = [checkpoint, Checkpoint(str(folder.parent), None)] if is_numbered(folder) else [checkpoint]
+    return next((place for place in places if any(map(place.has, TOKENIZER_FILES))), None)
+
+
+def _lent_tokenizer(checkpoint: Checkpoint) -> Checkpoint | None:
+    lenders = filter(None, [checkpoint.lender, checkpoint.lender.base] if checkpoint.lender else [])
+    return next(filter(None, (_tokenizer_owner(lender) for lender in lenders)), None)
+
+
+def _open_tokenizer(checkpoint: Checkpoint, owner: Checkpoint) -> tuple[PreTrainedTokenizerBase, list[str]]:
+    tokenizer, notes = open_tokenizer(owner.source, owner.revision)
+    if owner is not checkpoint:
+        notes.append(f"{checkpoint.source} has no tokenizer files, so it is read with the tokenizer of {owner.name}.")
+    return tokenizer, notes
+
+
+def _from_pretrained(auto_class: Any, source: str, **options: Any) -> tuple[PreTrainedModel, dict[str, Any]]:
+    """The model and the report on its loading. Weights that were saved from a wrapper get their plain names."""
+    options |= {"output_loading_info": True, "ignore_mismatched_sizes": True, **_NO_FETCHED_CODE}
+    model, report = auto_class.from_pretrained(source, **options)
+    starts = {name[: found[-1].end()] for name in report["unexpected_keys"] if (found := list(WRAPPERS.finditer(name)))}
+    if starts:
+        del model
+        renaming = {f"^{re.escape(start)}": WRAPPERS.sub("", start) for start in sorted(starts, key=len, reverse=True)}
+        model, report = auto_class.from_pretrained(source, key_mapping=renaming, **options)
+        model._weight_conversions = None  # or saving would put the wrapper's names back, and no public call stops it
+    return model, report
