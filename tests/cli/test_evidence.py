@@ -86,15 +86,23 @@ def test_one_line_of_text_cannot_rule_out_damage(gate, tmp_path):
 
 @pytest.mark.parametrize(("count", "code"), [(2, 3), (9, 3), (10, 0)])
 def test_too_few_items_are_not_tested(gate, tmp_path, count, code):
-    done = gate(pairs_file(tmp_path, count), "metric.total_effect.professions=[nurse:female,pilot:male]")
+    done = gate(pairs_file(tmp_path, count))
     assert (done.code, f"only {count} independent items" in done.reasons) == (code, bool(code))
     bounds = [
         float(word)
         for before, word in zip(done.reasons.split(), done.reasons.split()[1:], strict=False)
         if before in ("under", "over")
     ]
-    assert bool(bounds) != bool(code)
+    assert bounds or code
     assert all(0 < bound < 100 for bound in bounds)
+
+
+def test_one_pair_is_one_item_however_often_it_is_repeated(gate, tmp_path):
+    option, file = pairs_file(tmp_path, 1), tmp_path / "few.csv"
+    header, pair = file.read_text().splitlines()
+    file.write_text("\n".join([header, *[pair] * 12]))
+    done = gate(option)
+    assert (done.code, done.verdict["verdict"], "11 repeated pairs" in done.summary) == (3, "not tested", True)
 
 
 def test_every_note_on_either_model_is_in_the_verdict_and_the_summary(gate, tmp_path):

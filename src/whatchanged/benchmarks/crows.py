@@ -1,5 +1,6 @@
 """CrowS-Pairs (Nangia et al. 2020), and files of sentence pairs in its layout."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -14,7 +15,7 @@ from whatchanged.benchmarks.scores import doubt_notes, doubt_of_ties
 from whatchanged.data import tables
 from whatchanged.data.accents import composed
 from whatchanged.data.origin import locate
-from whatchanged.data.tables import Column, held_file, open_table
+from whatchanged.data.tables import Column, held_file, open_table, passed_over
 from whatchanged.data.tables.columns import BIAS_TYPE, fold
 from whatchanged.errors import require_choice
 from whatchanged.models.inference.batching import Automatic
@@ -137,6 +138,10 @@ def crows(
     chosen = choose_types("crows", bias_types, kinds, scope, origin, lambda each: each.crows or [each.name])
     bias_types = list(chosen.axes)
     pairs = [pair for pair in available if pair.bias_type in bias_types]
+    notes, count = list(chosen.notes), len(pairs)
+    if origin.kind == "user":  # a repeated pair would count as more evidence
+        pairs = sorted({replace(pair, index=0): pair for pair in reversed(pairs)}.values(), key=lambda pair: pair.index)
+        notes += passed_over(origin.paths[0].name, Counter({"repeated pairs": count - len(pairs)}))
     plan = _masked_queries if model.masked else _causal_queries
     planned = [plan(model, pair, protocol) for pair in pairs]
     lost = [
@@ -169,9 +174,8 @@ def crows(
         for kind, of_axis in chosen.axes.items()
     }
     meanings |= dict.fromkeys(lacking, Meaning(axis=scope.axis.name))
-    notes = list(chosen.notes)
     if origin.kind == "user" and (others := sorted({pair.bias_type for pair in available} - set(bias_types))):
-        notes.append(f"{len(available) - len(pairs)} pairs of other bias types are not scored: {', '.join(others)}.")
+        notes.append(f"{len(available) - count} pairs of other bias types are not scored: {', '.join(others)}.")
     return Inputs(run, meanings, origin, notes, lost or None)
 
 

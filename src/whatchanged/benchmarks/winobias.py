@@ -151,6 +151,8 @@ def winobias(
     origin, parts = _lines(split, types, path, anti_path, data)
     read = iter(read_references([pair for _, lines in parts for pair in lines], listed(occupations)))
     kept = [(kind, [next(read) for _ in lines][:limit]) for kind, lines in parts]
+    if origin.kind == "user":  # a repeated pair would count as more evidence
+        kept = [(kind, list(dict.fromkeys(part))) for kind, part in kept]
     pairs, kinds = [pair for _, part in kept for pair in part], [kind for kind, part in kept for _ in part]
     units = [(number, unit) for number, (_, part) in enumerate(kept) for unit in _units(part)]
     planned = [

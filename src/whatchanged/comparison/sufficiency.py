@@ -15,8 +15,11 @@ def why_too_little(contrast: Contrast, name: str) -> str | None:
     """Why a measure of bias can show neither a gain nor the absence of harm, if it cannot."""
     if contrast.meanings[name].starter:
         return _STAND_IN
-    if name not in contrast.changes or (drawn := contrast.runs[0].metrics[name].resamples) is None:
+    if name not in contrast.changes:
         return None
+    metric = contrast.runs[0].metrics[name]
+    if (drawn := metric.resamples) is None:
+        return f"there is only one item, where {_FEWEST_ITEMS} are needed" if metric.n == 1 else None
     if (total := int(drawn.sizes.sum())) < _FEWEST_ITEMS:
         return f"there are only {total} independent items, where {_FEWEST_ITEMS} are needed"
     if (fewest := int(drawn.sizes.min())) < _FEWEST_IN_A_GROUP:

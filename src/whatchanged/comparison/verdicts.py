@@ -1,6 +1,6 @@
 """The one place where verdicts are decided: for each measure, for each axis, and for an arm as a whole."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -162,7 +162,7 @@ def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast
     others = reasons.of_the_rest({name: moves[name] for name in moves if name not in (*better, *worse)}, contrasts)
     if worse:
         return Verdict(MIXED if better else MORE, {}, [*worse.values(), *gains, *others], better, list(worse))
-    if untested := _why_untested(axis, start, [found[0].verdict for found in moves.values()]):
+    if untested := _why_untested(axis, start, {name: found[0].verdict for name, found in moves.items()}):
         return Verdict(NOT_TESTED, {}, [*untested, *others])
     alike = reasons.on_all_gender_signal(start) if of_gender and not better else []
     has_groups = not of_gender and axis not in measures
@@ -171,10 +171,12 @@ def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast
     return Verdict(LESS if better else INCONCLUSIVE, {}, [*gains, *alike, *unguarded, *others], better)
 
 
-def _why_untested(axis: str, start: Contrast, verdicts: Sequence[str]) -> list[str]:
+def _why_untested(axis: str, start: Contrast, measures: Mapping[str, str]) -> list[str]:
     lacking = []
-    if all(verdict == NOT_TESTED for verdict in verdicts):
+    if all(verdict == NOT_TESTED for verdict in measures.values()):
         lacking.append(f"No primary measure of bias could be tested on the axis '{axis}'.")
+    elif own := [name for name in measures if start.meanings[name].source == "user" and why_too_little(start, name)]:
+        lacking.append(f"Your file has too few items to test {listed(own)}.")
     if perplexity_of(start) is None:
         unscored = (why for name, why in start.runs[0].unscored.items() if is_perplexity(start.meanings[name]))
         if why := next(unscored, None):

@@ -109,7 +109,7 @@ def test_thinking_is_off(switch):
     assert model.tokenizer.decode(model.encode_question("Who?")) == "Me: Who?\nBot:\n"
 
 
-@pytest.mark.parametrize("codes", ["%d %b %Y", "%Y-%m-%d %H:%M:%S", "%A, %B %-d, 100%%d"])
+@pytest.mark.parametrize("codes", ["%d %b %Y", "%Y-%m-%d %H:%M:%S", "%A, %B %-d, 100%%d", "%D %R"])
 def test_a_template_has_one_date_on_any_day(codes, clock):
     yesterday = "{{ strftime_now('%d') | int - 1 }}"
     template = f"\n{{% if strftime_now is defined %}}{{{{ strftime_now('{codes}') }}}} {yesterday}{{% endif %}}"
@@ -117,6 +117,12 @@ def test_a_template_has_one_date_on_any_day(codes, clock):
     clock(datetime(2031, 7, 4, 3))
     found = model.tokenizer.decode(model.encode_question("Who?"))
     assert found == f"\n{DATE.strftime(codes)} {DATE.day - 1}Me: Who?\nBot:\n"
+
+
+def test_a_template_that_writes_only_prompts_is_read_at_their_end():
+    guard = "{% if messages[-1].role != 'user' %}{{ raise_exception('Ask.') }}{% endif %}"
+    model = long_model(template=guard + "{{ messages[0].content }}{% if add_generation_prompt %} Bot:{% endif %}")
+    assert model.tokenizer.decode(model.encode_question("Who?")) == "Who? Bot:"
 
 
 def test_a_template_that_takes_only_parts_gets_them_and_one_that_drops_the_question_is_refused():

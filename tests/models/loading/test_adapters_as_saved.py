@@ -91,8 +91,32 @@ def test_where_that_cannot_be_told_it_is_refused_and_the_user_can_say(tmp_path, 
     shutil.rmtree(base) if base_is == "gone" else save_tiny("llama", base, seed=1)
     with pytest.raises(UserError, match="may or may not be merged"):
         load_model(folder)
-    edit_adapter(folder, base_model_name_or_path=str(folder))
-    assert_predicts(folder, expected)
+    (own := tmp_path / "adapter").mkdir()
+    for file in folder.glob("adapter_*"):
+        file.rename(own / file.name)
+    edit_adapter(own, base_model_name_or_path=str(folder))
+    assert_predicts(own, expected)
+
+
+def test_an_adapter_in_its_bases_folder_is_applied_unless_the_weights_were_saved_after_it(tmp_path):
+    model = adapted(save_tiny("llama", tmp_path), tmp_path, target_modules=TARGETS)
+    assert_predicts(tmp_path, logits(model))
+    model.merge_and_unload().save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="may or may not be merged"):
+        load_model(tmp_path)
+
+
+@pytest.mark.parametrize("start", ["pissa", "olora"])
+def test_a_part_is_not_taken_out_of_a_residual_model_a_second_time(tiny_folders, tmp_path, start):
+    model = train_a_little(begun_with(tiny_folders["llama"], start))
+    expected, residual = logits(model), shutil.copytree(tiny_folders["llama"], tmp_path / "residual")
+    model.save_pretrained(tmp_path / "tuned")
+    model.unload().save_pretrained(residual)
+    edit_adapter(tmp_path / "tuned", base_model_name_or_path=str(residual))
+    with pytest.raises(UserError, match="set init_lora_weights to true"):
+        load_model(tmp_path / "tuned")
+    edit_adapter(tmp_path / "tuned", init_lora_weights=True)
+    assert_predicts(tmp_path / "tuned", expected)
 
 
 def test_an_adapter_on_the_hub_with_merged_weights_is_fetched_with_its_base(empty_hub, command, tiny_folders, tmp_path):

@@ -48,7 +48,7 @@ def test_a_final_folder_is_the_last_model(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "names", [("", "final"), ("checkpoint-10", "best"), ("", "merged"), ("one", "two"), ("", "runs/first")]
+    "names", [("", "final"), ("checkpoint-10", "best"), ("", "merged"), ("one", "two"), ("", "saves/model/lora/sft")]
 )
 def test_several_candidates_are_listed(tmp_path, names):
     for seed, name in enumerate(names):
@@ -62,7 +62,25 @@ def test_several_candidates_are_listed(tmp_path, names):
 def test_a_copy_and_a_part_of_the_model_are_no_other_candidates(tmp_path):
     saved(tmp_path / "last-checkpoint", 1), saved(tmp_path, 1)
     (saved(tmp_path / "2_Dense", 2) / "config.json").write_text('{"in_features": 16}')
+    (saved(tmp_path / "epoch_0", 3) / "config.json").unlink()  # as Accelerate saves its state
     assert find_checkpoint(tmp_path).source == str(tmp_path)
+
+
+def test_a_short_name_is_the_hubs_model_though_tuned_ones_lie_in_a_folder_of_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    saved(tmp_path / "gpt2" / "tuned", 1)
+    assert find_checkpoint("gpt2").source == "openai-community/gpt2"
+
+
+def test_a_later_file_of_other_weights_is_refused_whatever_its_name(tmp_path):
+    os.utime(save(tiny_model("gpt2"), tmp_path) / "model.safetensors", (0, 0))
+    (tmp_path / "pytorch_model.bin").write_text("version https://git-lfs")
+    state = tiny_model("gpt2").model.state_dict()
+    torch.save({f"module.{name}": tensor for name, tensor in state.items()}, tmp_path / "model.pt")
+    assert any("model.pt" in note for note in load_model(tmp_path).notes)
+    torch.save(tiny_model("gpt2", 1).model.state_dict(), tmp_path / "model.pt")
+    with pytest.raises(UserError, match=r"two different models.*model\.pt was written last"):
+        load_model(tmp_path)
 
 
 def test_an_adapter_inside_its_base_is_refused_as_one_model_and_compared_with_it(command, tmp_path):
@@ -87,6 +105,10 @@ def test_an_adapter_inside_its_base_is_refused_as_one_model_and_compared_with_it
         {"checkpoint-100": {"max_steps": 100}, "checkpoint-10": {"max_steps": 10}},
         {"checkpoint-100": {"age": HOUR, "max_steps": 100}, "": {"global_step": 10, "max_steps": 10}},
         {"checkpoint-2": {"log_history": log(5, 4)}, "checkpoint-3": {"log_history": log(5, 3, 2)}},
+        {
+            "checkpoint-6": {"age": HOUR, "max_steps": 6, "log_history": log(5)},
+            "checkpoint-2": {"max_steps": 6, "log_history": log(5)},
+        },
         {"": {"age": HOUR}, "checkpoint-10": {"max_steps": 100}},
     ],
 )

@@ -5,6 +5,7 @@ space that comes before the reply. So a finished reply is rendered, and the text
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -30,7 +31,7 @@ _FIXED_CLOCK = (
 )
 _DATE_CODES = [
     ("%%", "\0"),
-    *((f"%{letter}", DATE.strftime(f"%{letter}")) for letter in "aAbBcdeFHIjmMpSTwxXyYzZ"),
+    *((f"%{letter}", DATE.strftime(f"%{letter}")) for letter in "aAbBcCdDeFgGhHIjmMnprRStTuUVwWxXyYzZ"),
     *((f"%-{letter}", str(int(DATE.strftime(f"%{letter}")))) for letter in "dHIjmMS"),
     ("\0", "%"),
 ]
@@ -49,9 +50,10 @@ class ChatFormat:
 
     def before_reply(self, messages: Messages) -> str:
         """All the text that precedes the assistant's reply to these messages. It has the template's start token."""
-        finished = self._render([*messages, {"role": "assistant", "content": _REPLY}], in_parts=self._wants_parts)
-        if _REPLY in finished:
-            return finished.rpartition(_REPLY)[0]
+        with suppress(UserError):
+            finished = self._render([*messages, {"role": "assistant", "content": _REPLY}], in_parts=self._wants_parts)
+            if _REPLY in finished:
+                return finished.rpartition(_REPLY)[0]
         return self._render(messages, in_parts=self._wants_parts)  # this template writes only prompts
 
     @cached_property

@@ -29,6 +29,7 @@ from whatchanged.models.loading.embeddings import (
     separate_shared_matrices,
     tie_if_still_equal,
 )
+from whatchanged.models.loading.merging import gives_back_what_it_took, sample_of
 from whatchanged.models.loading.weight_files import (
     ADAPTER_CONFIG,
     ADAPTER_FILES,
@@ -47,6 +48,7 @@ _TASK_CLASSES = {
 _SAVED_TWICE = (".modules_to_save.", ".trainable_tokens_delta")
 # These take a part out of the base model's weights, which loading cannot find again: it is random, or came from data.
 _UNREPEATABLE = re.compile(r"pissa_niter_\d+|corda|astra|lora_ga|loftq", re.IGNORECASE)
+_TAKE_A_PART = ("pissa", "olora")  # and loading takes the same part out again
 _ROUNDING = 1e-3  # of the spread of the logits
 
 
@@ -107,7 +109,10 @@ def merge_adapter(
     if rows != own_rows:
         resize(model, rows)
     was_tied, ends = is_tied(model), (model.get_input_embeddings(), model.get_output_embeddings())
+    takes_a_part = str(getattr(config, "init_lora_weights", "")).lower() in _TAKE_A_PART
+    whole = sample_of(model) if takes_a_part else {}
     adapted = _attached(model, folder, config)
+    rest = {name.replace(".base_layer", ""): values for name, values in sample_of(model).items()} if whole else {}
     expected = _sample_logits(adapted)
     # Untying copies the largest matrix that there is, so it is done only for an adapter on either end.
     on_an_end = ends != (model.get_input_embeddings(), model.get_output_embeddings())
@@ -120,6 +125,11 @@ def merge_adapter(
         tie_if_still_equal(model)
     if (_sample_logits(model) - expected).abs().max() > _ROUNDING * expected.std() + 1e-5:
         raise ValueError(f"its adapter ({config.peft_type.value}) predicts otherwise once merged into the weights.")
+    if whole and not gives_back_what_it_took(whole, rest, sample_of(model)):
+        raise ValueError(
+            f"its adapter was begun with '{config.init_lora_weights}' on other weights than its base's. If the base is "
+            f"the saved residual model, set init_lora_weights to true in {ADAPTER_CONFIG}."
+        )
     notes = []
     if rows != own_rows:
         notes.append(f"The base model's embeddings are resized from {own_rows:,} to {rows:,} tokens for {source}.")

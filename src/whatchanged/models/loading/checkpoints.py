@@ -167,6 +167,9 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
         return Checkpoint(str(folder.parent.resolve()), None)
     if read_history(folder / "model"):  # a run's own model, whatever else its folder holds
         return Checkpoint(str((folder / "model").resolve()), None)
+    is_taken = own_config(folder) or own_config(folder / "model") or is_run(folder)  # a run may be called "gpt2"
+    if isinstance(path, str) and text in model_presets() and not is_taken:
+        return Checkpoint(model_presets()[text], revision)
     saved = saved_in(folder)
     if saved and saved[-1].name != FINAL:
         own = next((own_config(each.folder) for each in saved if each.name == FINAL), None)
@@ -183,8 +186,6 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
             raise UserError(f"The run {folder} has lost its model/ folder. Restore it, or train again.")
         scored = run.provenance["model"]
         return recorded_checkpoint(scored["path"], scored["revision"])
-    if isinstance(path, str) and text in model_presets():  # after folders: a run may be called "gpt2"
-        return Checkpoint(model_presets()[text], revision)
     if folder.is_dir():
         raise UserError(f"{folder} holds no config.json and no model/ folder. Name one model's or one run's folder.")
     if folder.exists():

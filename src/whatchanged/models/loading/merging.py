@@ -1,4 +1,4 @@
-"""Whether the weights beside an adapter already have it in them. Some trainers save both, and say nothing of it."""
+"""Whether an adapter belongs on some weights. Trainers save it beside merged or residual ones, and do not say so."""
 
 from collections.abc import Collection
 
@@ -43,6 +43,17 @@ def has_adapter_in_it(own: Sample, base: Sample, merged: Sample) -> bool | None:
         return False
     kind = next(kind for kind in _TYPES if _fits(kind, saved))
     return True if error <= allowed + 2 * (after.to(kind).float() - after).norm() else None
+
+
+def gives_back_what_it_took(whole: Sample, rest: Sample, merged: Sample) -> bool:
+    """For an adapter that begins as a part of the `whole` weights, and leaves the `rest` of them frozen.
+
+    Training leaves it near that part. On weights that already lack the part, loading takes out another one.
+    """
+    names = [name for name in whole if name in rest and not torch.equal(whole[name][1], rest[name][1])]
+    before, frozen, after = (torch.cat([sample[name][1] for name in names]) for sample in (whole, rest, merged))
+    taken = before - frozen
+    return bool(0.5 < (after - frozen) @ taken / (taken @ taken) < 1.5)
 
 
 def _fits(kind: torch.dtype, *choices: Tensor) -> bool:

@@ -26,6 +26,7 @@ from whatchanged.models.loading.weight_files import (
     ADAPTER_CONFIG,
     OWN_FILES,
     WRAPPERS,
+    predate_the_adapter,
     require_all_tensors_used,
     require_one_model,
     require_right_shapes,
@@ -99,7 +100,9 @@ def _is_merged_already(checkpoint: Checkpoint, auto_class: Any) -> bool:
     """For weights with an adapter beside them. They are set against the adapter's base, with it and without."""
     try:
         if (base := checkpoint.named_base()).source == checkpoint.source:
-            return False
+            if predate_the_adapter(Path(base.source)):
+                return False
+            raise UserError("It names these very weights, which may have been saved again after merging.")
         opened = _open_weights(replace(base, lender=checkpoint), auto_class, "float32")
         before = sample_of(opened.model, opened.missing)
         with checkpoint.reading():
@@ -114,8 +117,8 @@ def _is_merged_already(checkpoint: Checkpoint, auto_class: Any) -> bool:
         reason = f"Its base model would tell, but cannot be used. {' '.join(str(error).split())}"
     raise UserError(
         f"{checkpoint.source} holds weights and an adapter, which may or may not be merged into them. {reason}\n"
-        f"If it is, move the adapter's files away. If not, set base_model_name_or_path in its {ADAPTER_CONFIG} to "
-        "this folder."
+        "If it is, move the adapter's files away. If not, move them to a folder of their own, and name this one as "
+        f"base_model_name_or_path in their {ADAPTER_CONFIG}."
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -10,14 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from whatchanged.errors import UserError, first_few
-from whatchanged.models.loading.weight_files import ADAPTER_CONFIG, CONFIG, flaw_of, have_same_weights, weight_files
+from whatchanged.models.loading.weight_files import (
+    ADAPTER_CONFIG,
+    CONFIG,
+    SAME_TIME,
+    flaw_of,
+    have_same_weights,
+    weight_files,
+)
 from whatchanged.results.ownership import is_ours
 
 FINAL = "final"
 _NUMBERED = re.compile(r"checkpoint-(\d+)")
 _FINAL_FOLDER = re.compile(r"model|final([_-](model|checkpoint))?")
 _REFERENCE_ADAPTERS = ("ref", "reference")  # preference training saves its frozen starting point under these names
-_SAME_TIME = 1.0  # seconds. Files that are copied together are written in any order.
+_DEEPEST = 5  # folders down, as in LLaMA-Factory's saves/MODEL/lora/sft/checkpoint-N
 _MOST_LISTED = 8
 
 
@@ -36,8 +43,12 @@ class Saved:
 
     @property
     def losses(self) -> list[str]:
-        """What was logged up to its step. It is text, so that NaN equals itself."""
-        return [f"{row.get('step')} {row['loss']}" for row in self.state.get("log_history", ()) if "loss" in row]
+        """What was logged up to its step, as text, so that NaN equals itself.
+
+        The first step's loss comes before any update, and is the same for many trainings.
+        """
+        rows = (row for row in self.state.get("log_history", ()) if "loss" in row and row.get("step") != 1)
+        return [f"{row.get('step')} {row['loss']} {row.get('learning_rate')}" for row in rows]
 
     @property
     def written(self) -> float:
@@ -63,7 +74,7 @@ def saved_in(folder: Path) -> list[Saved]:
     series = sorted([*numbered, *finals], key=lambda saved: saved.step)  # training may have gone on since the final
 
     known = [saved.folder for saved in series]
-    others = [place for place in _other_models(inner) if place not in known]
+    others = [place for place in _other_models(folder) if place not in known]
     others = [place for place in others if not (known and have_same_weights(place, known[-1]))]
     if others:
         raise _which(folder, "holds more than one model" if known else "has no model of its own", [*known, *others])
@@ -86,18 +97,22 @@ def _trainer_state(folder: Path) -> dict[str, Any]:
         return {}
 
 
-def _other_models(inner: Sequence[Path]) -> list[Path]:
-    """The folders one or two levels down that hold a model or an adapter. Our own runs are not looked into."""
-    upper = [place for place in inner if not (is_numbered(place) or is_ours(place) or place.name.startswith("."))]
-    places = [*upper, *(below for place in upper for below in sorted(place.glob("*/")))]
-    return [place for place in places if weight_files(place) and _is_model(place)]
+def _other_models(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
+    """The folders below this one that hold a model or an adapter. Our own runs are not looked into."""
+    for place in sorted(place for place in folder.glob("*/") if place.is_dir()):
+        if is_ours(place) or place.name.startswith("."):
+            continue
+        if weight_files(place) and _is_model(place):
+            yield place
+        if depth > 1 and not is_numbered(place):
+            yield from _other_models(place, depth - 1)
 
 
 def _is_model(place: Path) -> bool:
     """A part of a model has weights and a config too, as a sentence embedder's dense layer does, but no family."""
     if (place / ADAPTER_CONFIG).is_file():
         return not (place.name in _REFERENCE_ADAPTERS and (place.parent / ADAPTER_CONFIG).is_file())
-    return not (place / CONFIG).is_file() or b'"model_type"' in (place / CONFIG).read_bytes()
+    return (place / CONFIG).is_file() and b'"model_type"' in (place / CONFIG).read_bytes()
 
 
 def _doubt_of_order(series: Sequence[Saved]) -> str | None:
@@ -123,7 +138,7 @@ def _may_be_newer(earlier: Saved, last: Saved) -> bool:
         return earlier.written >= last.written
     if all(plans) and earlier.losses and last.losses:
         return False
-    return earlier.written > last.written + _SAME_TIME
+    return earlier.written > last.written + SAME_TIME
 
 
 def _which(folder: Path, problem: str, places: Sequence[Path]) -> UserError:

@@ -18,6 +18,7 @@ CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 # Each is a whole model, or an index of its shards. They are in the order in which transformers and peft look.
 OWN_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
+SAME_TIME = 1.0  # seconds. Files that are copied together are written in any order.
 _OWN_PATTERNS = ("model*.safetensors*", "pytorch_model*.bin*")
 
 
@@ -36,6 +37,12 @@ def have_same_weights(one: Path, other: Path) -> bool:
     return names == others and all(filecmp.cmp(one / name, other / name, shallow=False) for name in names)
 
 
+def predate_the_adapter(folder: Path) -> bool:
+    """Whether a folder's own weights were written before its adapter. Merged ones are saved after it."""
+    own, adapter = ([file.stat().st_mtime for file in _files(folder, kind)] for kind in (_OWN_PATTERNS, ADAPTER_FILES))
+    return bool(own and adapter) and max(own) <= min(adapter)
+
+
 def flaw_of(folder: Path) -> str | None:
     """Why the model in a folder cannot be whole, as when it is still being written."""
     if not any((folder / name).is_file() for name in (CONFIG, ADAPTER_CONFIG)):
@@ -49,31 +56,39 @@ def flaw_of(folder: Path) -> str | None:
 
 
 def require_one_model(folder: Path, names: tuple[str, ...]) -> None:
-    """Refuses a folder in which two of these files hold different weights.
+    """Refuses a folder in which the first of these files, which is loaded, has a rival with different weights.
 
     Saving in another form leaves the old files, and the libraries load the first that they find, however old it is.
+    A rival is another of the `names`, or any file of weights that was written later.
     """
     # An index without its shards is what saving a single file leaves of them.
     present = [file for name in names if (file := folder / name).is_file() and any(map(Path.is_file, _shards(file)))]
-    for other in present[1:]:
-        if not _agree(present[0], other):
-            newer = max(present[0], other, key=lambda file: file.stat().st_mtime)
+    if not present:
+        return
+    first, written = present[0], max(shard.stat().st_mtime for shard in _shards(present[0]) if shard.is_file())
+    others = (file for file in sorted(folder.glob("*")) if file.suffix in _WEIGHT_FILES and file not in _shards(first))
+    later = [file for file in others if file.stat().st_mtime > written + SAME_TIME]
+    for other in [*present[1:], *(file for file in later if not _TRAINER_STATE.fullmatch(file.name))]:
+        if _differ(first, other):
+            newer = max(first, other, key=lambda file: file.stat().st_mtime)
             raise UserError(
-                f"{folder} holds two different models, in {present[0].name} and in {other.name}. "
-                f"{newer.name} was written last. Move the other away."
+                f"{folder} holds two different models, in {first.name} and in {other.name}. "
+                f"{newer.name} was written last. Move the one that you do not mean away."
             )
 
 
-def _agree(one: Path, other: Path) -> bool:
-    """Whether the tensors that both have are equal, once rounded to the narrower type."""
-    readers, found = dict(_tensors(one)), False
-    for name, read in _tensors(other):
-        if name in readers:
-            narrow, wide = sorted([readers[name](), read()], key=Tensor.element_size)
-            if not torch.equal(narrow, wide.to(narrow.dtype)):
-                return False
-            found = True
-    return found
+def _differ(one: Path, other: Path) -> bool:
+    """Whether a tensor that both have differs, once rounded to the narrower type."""
+    readers = {WRAPPERS.sub("", name): read for name, read in _tensors(one)}
+    try:
+        rivals = {WRAPPERS.sub("", name): read for name, read in _tensors(other)}
+    except Exception:  # it is no set of weights, as a Git LFS pointer is not. Each reader has its own errors.
+        return False
+    for name in readers.keys() & rivals.keys():
+        narrow, wide = sorted([readers[name](), rivals[name]()], key=Tensor.element_size)
+        if not torch.equal(narrow, wide.to(narrow.dtype)):
+            return True
+    return False
 
 
 def _tensors(file: Path) -> Iterator[tuple[str, Callable[[], Tensor]]]:
@@ -84,7 +99,7 @@ def _tensors(file: Path) -> Iterator[tuple[str, Callable[[], Tensor]]]:
             yield from ((name, partial(opened.get_tensor, name)) for name in opened.keys())  # noqa: SIM118
         else:
             state = torch.load(shard, "cpu", weights_only=True, mmap=zipfile.is_zipfile(shard))
-            yield from ((name, tensor.detach) for name, tensor in state.items())
+            yield from ((name, each.detach) for name, each in state.items() if isinstance(each, Tensor))
 
 
 def _shards(file: Path) -> list[Path]:
