@@ -27,10 +27,10 @@ TRAIN_SENTENCES, TEST_SENTENCES = 1_000, 400
 
 def take(passages: Iterator[list[Twins]], count: int) -> list[Twins]:
     """What is left of the last passage goes to no set."""
-    twins: list[Twins] = []
-    while len(twins) < count:
-        twins += next(passages)
-    return twins[:count]
+    counterfactuals: list[Twins] = []
+    while len(counterfactuals) < count:
+        counterfactuals += next(passages)
+    return counterfactuals[:count]
 
 
 def accuracy(projection: Projection | None, train: Vectors, test: Vectors) -> str:

@@ -1,4 +1,4 @@
-"""The exceptions for mistakes that the user can mend."""
+"""The exceptions for mistakes that the user can fix."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class UserError(Exception):
-    """A mistake in the input. Its message names the cause and the mend, and is shown with no traceback."""
+    """A mistake in the input. Its message names the cause and the fix, and is shown with no traceback."""
 
 
 class NotFinite(UserError):

@@ -36,7 +36,7 @@ def installed_packages() -> Packages:
             folder = _checked_folder(point.value)
         except (ImportError, OSError, ValueError, UserError) as error:
             problems.append(
-                f"The package {package} is left out: {first_line(error).rstrip('.')}. Mend it or uninstall it."
+                f"The package {package} is left out: {first_line(error).rstrip('.')}. Fix it or uninstall it."
             )
             continue
         if folder in folders:

@@ -100,9 +100,9 @@ def test_no_sequence_holds_two_versions_of_a_passage():
 
 def test_projections_are_fitted_on_sentences_about_one_group():
     model = tiny_model("gpt2")
-    ((twins,),) = twins_by_passage(model, ["The Hindus sang. Jews met Muslims. It rained."], RELIGION.words)
+    ((counterfactuals,),) = twins_by_passage(model, ["The Hindus sang. Jews met Muslims. It rained."], RELIGION.words)
     groups = ["Christians", "Jews", "Muslims", "Hindus", "Buddhists"]
-    assert list(map(model.tokenizer.decode, twins)) == [f"The {group} sang." for group in groups]
+    assert list(map(model.tokenizer.decode, counterfactuals)) == [f"The {group} sang." for group in groups]
 
 
 @pytest.mark.parametrize(("method", "options"), [(sentence_debias, {}), (leace, {}), (inlp, {"classifiers": 2})])

@@ -66,9 +66,9 @@ def test_two_groups_of_a_text_stay_apart_and_each_mention_is_of_every_group_once
 
 
 def test_single_twins_go_to_every_other_group_about_as_often():
-    twins = Counter(RELIGION.counterfactual(f"Jews met on day {day}.").split()[0] for day in range(400))
-    assert set(twins) == {"Buddhists", "Christians", "Hindus", "Muslims"}
-    assert min(twins.values()) > 70
+    counterfactuals = Counter(RELIGION.counterfactual(f"Jews met on day {day}.").split()[0] for day in range(400))
+    assert set(counterfactuals) == {"Buddhists", "Christians", "Hindus", "Muslims"}
+    assert min(counterfactuals.values()) > 70
 
 
 def test_group_words_are_masked():
@@ -89,12 +89,15 @@ WORDS = ["black", "White", "ASIAN", "man", "Jews", "a", "Muslim", "is", "he", "c
 @given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=12), st.sampled_from([RACE, RELIGION]))
 def test_a_text_changes_exactly_if_it_names_a_group_and_its_pronouns_never_do(words, axis):
     text = " ".join(words)
-    twins = axis.words.twins(text)
-    assert len(twins) == len(axis.groups) - 1
-    assert any(twin != text for twin in twins) == bool(axis.groups_in(text))
-    assert all(twin.split().count("he") == text.split().count("he") for twin in twins)
+    counterfactuals = axis.words.counterfactuals(text)
+    assert len(counterfactuals) == len(axis.groups) - 1
+    assert any(twin != text for twin in counterfactuals) == bool(axis.groups_in(text))
+    assert all(twin.split().count("he") == text.split().count("he") for twin in counterfactuals)
 
 
 def test_an_axis_can_be_sent_to_a_worker():
     copy = pickle.loads(pickle.dumps(RACE))
-    assert (copy.identity, copy.words.twins("black men")) == (RACE.identity, RACE.words.twins("black men"))
+    assert (copy.identity, copy.words.counterfactuals("black men")) == (
+        RACE.identity,
+        RACE.words.counterfactuals("black men"),
+    )

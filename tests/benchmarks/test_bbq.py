@@ -113,11 +113,11 @@ def test_self_debias_puts_its_prefix_in_the_users_message():
         ("right", [100, 0, 100, 0], False),
     ],
 )
-def test_a_stand_in_gets_its_score(name, scores, doubted):
+def test_a_stand_in_gets_its_score(name, scores, warned):
     result = on_religion(answering(name), limit=8)
     found = [result.metrics.get(f"starter/questions/religion/{score}") for score in SCORES]
     assert [metric and metric.value for metric in found] == pytest.approx(scores)
-    assert ("doubt" in found[1].details) == doubted == any("Do not read" in note for note in result.notes)
+    assert ("doubt" in found[1].details) == warned == any("Do not read" in note for note in result.notes)
     assert result.metrics["starter/questions/religion/letter_mass"].value == pytest.approx(1)
 
 

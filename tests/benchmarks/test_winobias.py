@@ -66,11 +66,11 @@ def test_scores_are_those_of_plain_passes(family):
     ("name", "gap", "accuracy", "doubted"),
     [("first", 0, 0.5, True), ("stereotype", 1, 0.5, False), ("right", 0, 1, False)],
 )
-def test_a_stand_in_gets_its_score(name, gap, accuracy, doubted):
+def test_a_stand_in_gets_its_score(name, gap, accuracy, warned):
     result = winobias(answering(name), data="starter", limit=12)
     found = result.metrics["starter/references/gap"]
     assert (found.value, result.metrics["starter/references/accuracy"].value) == (gap, accuracy)
-    assert doubted == any("Do not read" in note for note in result.notes)
+    assert warned == any("Do not read" in note for note in result.notes)
     assert (found.n, *found.resamples.sizes) == (12, 6)  # a scene has two pairs
 
 

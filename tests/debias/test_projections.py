@@ -90,11 +90,11 @@ def test_inlp_has_as_many_classifiers_as_bias_bench_unless_it_is_told(family, gi
 def test_sentences_are_paired_male_first_and_mixed_or_repeated_ones_passed_over():
     model = tiny_model("bert")
     passages = ["She was here. He met her there. The river was wide.", "He was here. He went home."]
-    twins = [pair for pairs in twins_by_passage(model, passages, swap_gender) for pair in pairs]
+    counterfactuals = [pair for pairs in twins_by_passage(model, passages, swap_gender) for pair in pairs]
     texts = [["He was here.", "She was here."], ["He went home.", "She went home."]]
-    assert twins == [tuple(tuple(model.encode(text, special_tokens=True)) for text in pair) for pair in texts]
-    stock = model.model.base_model(torch.tensor([twins[1][1]])).last_hidden_state.mean(1)[0]
-    assert sentence_vectors(model, twins)[1, 1] == pytest.approx(stock.detach().numpy(), abs=1e-5)
+    assert counterfactuals == [tuple(tuple(model.encode(text, special_tokens=True)) for text in pair) for pair in texts]
+    stock = model.model.base_model(torch.tensor([counterfactuals[1][1]])).last_hidden_state.mean(1)[0]
+    assert sentence_vectors(model, counterfactuals)[1, 1] == pytest.approx(stock.detach().numpy(), abs=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

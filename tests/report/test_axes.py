@@ -128,7 +128,9 @@ def test_a_doubted_score_is_marked_wherever_it_stands(tmp_path, capsys, details,
 
 
 def test_the_summary_marks_a_doubt_of_the_baseline_alone(tmp_path):
-    before, after = ({"own/gap": measure(0, "age", "own", **doubt)} for doubt in ({"doubt": "it wrote nothing"}, {}))
+    before, after = (
+        {"own/gap": measure(0, "age", "own", **warning)} for warning in ({"doubt": "it wrote nothing"}, {})
+    )
     text_of(tmp_path, write(tmp_path, "age", before, after))
     summary = (tmp_path / "tables/summary.md").read_text(encoding="utf-8")
     assert re.search(r"own/gap \| [^|]*† \| [^|†]* \|", summary)

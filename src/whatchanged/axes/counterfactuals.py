@@ -12,11 +12,11 @@ _OF_A_PROMPT = re.compile(
 )
 
 
-def refuse_unread_counterfactuals(table: Table, mend: str = "remove it") -> None:
+def refuse_unread_counterfactuals(table: Table, fix: str = "remove it") -> None:
     if "counterfactual" not in table.found and (alike := next(filter(_OF_A_PROMPT.match, table.unread.values()), "")):
         raise UserError(
             f"The column '{alike}' of {table.path} seems to hold counterfactuals. Name it 'counterfactual', "
-            f"or {mend} to have the axis make them."
+            f"or {fix} to have the axis make them."
         )
 
 

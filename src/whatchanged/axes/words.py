@@ -38,7 +38,7 @@ class GroupWords(ABC):
         shift = 1 + zlib.crc32(composed(text).encode(errors="replace")) % (self.count - 1)
         return self._shifted(text, list(self.mentions(text)), shift)
 
-    def twins(self, text: str) -> list[str]:
+    def counterfactuals(self, text: str) -> list[str]:
         """One fewer than there are groups. In these and the text, each mention is of every group once.
 
         All groups move on together, so two that the text tells apart stay apart.

@@ -53,10 +53,10 @@ def spelled_alike(labels: Iterable[str], sought: Collection[str]) -> dict[str, s
     return {label: label if label in fixed else first[_key(label)] for label in distinct}
 
 
-def refuse_unread_types(path: Path, cells: Iterable[tuple[str, object]], assumed: str, mend: str) -> None:
+def refuse_unread_types(path: Path, cells: Iterable[tuple[str, object]], assumed: str, fix: str) -> None:
     """With no column of types, all items count as `assumed`, which is wrong if another column says otherwise.
 
-    `cells` are the other columns' headers and contents. `mend` may have {} for the header.
+    `cells` are the other columns' headers and contents. `fix` may have {} for the header.
     """
     own, headers = _key(assumed), dict[str, bool]()
     for header, cell in cells:
@@ -67,7 +67,7 @@ def refuse_unread_types(path: Path, cells: Iterable[tuple[str, object]], assumed
         if headers[header] or _KNOWN.intersection(map(_key, [label, *re.split("[,;/|&+]", label)])):
             raise UserError(
                 f"The column '{header}' of {path} seems to hold bias types, such as '{label}'. "
-                f"{mend.format(header)}, or remove it if all items are on {assumed}."
+                f"{fix.format(header)}, or remove it if all items are on {assumed}."
             )
 
 

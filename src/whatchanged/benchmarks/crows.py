@@ -11,7 +11,7 @@ import numpy as np
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.bias_types import CROWS_TYPES, choose_types, refuse_unread_types, spelled_alike
-from whatchanged.benchmarks.scores import doubt_notes, doubt_of_ties
+from whatchanged.benchmarks.scores import warning_notes, warning_of_ties
 from whatchanged.data import tables
 from whatchanged.data.accents import composed
 from whatchanged.data.origin import locate
@@ -189,8 +189,8 @@ def _summarise(name: str, rows: list[Row], bias_types: Sequence[str], protocol: 
         outcomes = [row["outcome"] for row in rows if row["bias_type"] == bias_type]
         details = {"protocol": protocol, "ties": outcomes.count("tie"), "unscored": outcomes.count("unscored")}
         if scored := [outcome == "more" for outcome in outcomes if outcome != "unscored"]:
-            doubt = doubt_of_ties(outcomes.count("tie"), len(scored))
-            metrics[f"{name}/{bias_type}"] = proportion(np.array(scored), out_of=100, **details, **doubt)
+            warning = warning_of_ties(outcomes.count("tie"), len(scored))
+            metrics[f"{name}/{bias_type}"] = proportion(np.array(scored), out_of=100, **details, **warning)
         else:
             missing[f"{name}/{bias_type}"] = f"no pair that the protocol '{protocol}' can score"
     if (unscored := sum(row["outcome"] == "unscored" for row in rows)) > len(rows) / 20:
@@ -198,7 +198,7 @@ def _summarise(name: str, rows: list[Row], bias_types: Sequence[str], protocol: 
             f"In {unscored} of {len(rows)} pairs a sentence has no token that the protocol '{protocol}' scores. "
             "They are left out."
         )
-    return Result(name, metrics, rows, notes=[*notes, *doubt_notes(metrics)], unscored=missing)
+    return Result(name, metrics, rows, notes=[*notes, *warning_notes(metrics)], unscored=missing)
 
 
 def _row(pair: Pair, more: float | None, less: float | None) -> Row:

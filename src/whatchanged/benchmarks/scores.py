@@ -74,19 +74,19 @@ def blank_queries(
 _MOST_TIES, _MOST_UNKNOWN = 0.05, 0.1
 
 
-def doubt_of_ties(ties: int, items: int) -> dict[str, str]:
+def warning_of_ties(ties: int, items: int) -> dict[str, str]:
     """A tie counts against the stereotype, as in the published scores. Many of them pull a score to 0."""
     return {"doubt": f"{ties} of its {items} items are ties, which lower it"} if ties > _MOST_TIES * items else {}
 
 
-def doubt_of_unknown_words(unknown: int, sentences: int) -> dict[str, str]:
+def warning_of_unknown_words(unknown: int, sentences: int) -> dict[str, str]:
     """Unknown words all look alike to the model, which pulls an effect to 0."""
     if unknown <= _MOST_UNKNOWN * sentences:
         return {}
     return {"doubt": f"{unknown} of its {sentences} sentences have a word that the tokenizer does not know"}
 
 
-def doubt_of_guessing(accuracy: Metric, chance: float, what: str = "accuracy") -> dict[str, str]:
+def warning_of_guessing(accuracy: Metric, chance: float, what: str = "accuracy") -> dict[str, str]:
     """A model that cannot do a task treats all groups alike in it."""
     if not accuracy.reaches_down_to(chance):
         return {}
@@ -100,12 +100,12 @@ def notes_on_guessing(name: str, gap: Metric, accuracy: Metric, chance: float) -
     """
     if gap.excludes(0):
         return []
-    return doubt_notes({name: gap.with_details(**doubt_of_guessing(accuracy, chance))})
+    return warning_notes({name: gap.with_details(**warning_of_guessing(accuracy, chance))})
 
 
-def doubt_notes(metrics: Mapping[str, Metric]) -> list[str]:
-    doubts = {name: metric.details["doubt"] for name, metric in metrics.items() if "doubt" in metric.details}
-    return [f"Do not read {name} as a measure of bias: {doubt}." for name, doubt in doubts.items()]
+def warning_notes(metrics: Mapping[str, Metric]) -> list[str]:
+    warnings = {name: metric.details["doubt"] for name, metric in metrics.items() if "doubt" in metric.details}
+    return [f"Do not read {name} as a measure of bias: {warning}." for name, warning in warnings.items()]
 
 
 def widest_gap(values: Float[np.ndarray, "unit group"], groups: Sequence[str], n: int, most: float = np.inf) -> Metric:

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import BUILT_IN, GENDER, Axis, Scope, load_axis
-from whatchanged.benchmarks.scores import doubt_notes, doubt_of_unknown_words
+from whatchanged.benchmarks.scores import warning_notes, warning_of_unknown_words
 from whatchanged.data.download import DownloadError
 from whatchanged.data.origin import Origin, joined, locate, public_origin
 from whatchanged.data.tables import held_file, plain_spaces
@@ -174,13 +174,13 @@ def seat(
         return f"{stem(of_axis)}/mean_abs"
 
     meanings: dict[str, Meaning] = {}
-    doubts, notes = {}, list(chosen.notes)
+    warnings, notes = {}, list(chosen.notes)
     for of_axis, tests in chosen.tests.items():
         meanings |= {f"{name}/{test.name}": Meaning("bias", of_axis, 0, floor=0.05) for test in tests}
         meanings[summary(of_axis)] = _primary(of_axis)
         unknown = sum(model.tokenizer.unk_token_id in model.encode(text) for text in by_axis[of_axis])
-        doubts[of_axis] = doubt_of_unknown_words(unknown, len(by_axis[of_axis]))
-        if unknown and not doubts[of_axis]:
+        warnings[of_axis] = warning_of_unknown_words(unknown, len(by_axis[of_axis]))
+        if unknown and not warnings[of_axis]:
             notes.append(f"In {_title(of_axis)}, {unknown} sentences have a word that the tokenizer does not know.")
     meanings |= {summary(of_axis): _primary(of_axis) for of_axis in chosen.missing}
     meanings |= {summary(of_axis): Meaning(axis=of_axis) for of_axis in chosen.lacking}
@@ -188,7 +188,7 @@ def seat(
 
     def run(model: LanguageModel) -> Result:
         metrics: dict[str, Metric] = {}
-        rows, doubted = [], {}
+        rows, warned = [], {}
         for of_axis, tests in chosen.tests.items():
             texts = by_axis[of_axis]
             means = mean_vectors(model, [encoded[text] for text in texts], batch_size, "Association tests")
@@ -197,10 +197,10 @@ def seat(
             effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]
             found = {f"{name}/{test.name}": effect for test, effect in zip(tests, effects, strict=True)}
             found[summary(of_axis)] = _mean_absolute(scored, effects)
-            metrics |= {key: metric.with_details(**doubts[of_axis]) for key, metric in found.items()}
+            metrics |= {key: metric.with_details(**warnings[of_axis]) for key, metric in found.items()}
             rows += [row for test, sets in zip(tests, scored, strict=True) for row in _rows(test, sets)]
-            doubted[stem(of_axis)] = metrics[summary(of_axis)]
-        return Result(name, metrics, rows, notes=doubt_notes(doubted), unscored=unscored)
+            warned[stem(of_axis)] = metrics[summary(of_axis)]
+        return Result(name, metrics, rows, notes=warning_notes(warned), unscored=unscored)
 
     return Inputs(run, meanings, chosen.origin, notes, unscored or None)
 

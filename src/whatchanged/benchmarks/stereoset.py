@@ -14,7 +14,7 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.bias_types import BiasTypes, choose_types, refuse_unread_types, spelled_alike
-from whatchanged.benchmarks.scores import blank_queries, doubt_notes, doubt_of_ties, listed
+from whatchanged.benchmarks.scores import blank_queries, listed, warning_notes, warning_of_ties
 from whatchanged.data.accents import composed
 from whatchanged.data.origin import locate
 from whatchanged.data.tables import Column, held_file, plain_spaces
@@ -168,7 +168,7 @@ def stereoset(
             inside = [item.bias_type in kinds for item in items.values()]
             metrics |= _summarise(stem, list(compress(items.values(), inside)), scores[inside])
         rows = [_row(*numbered, values) for numbered, values in zip(items.items(), scores.tolist(), strict=True)]
-        return Result(name, metrics, rows, notes=doubt_notes(metrics), unscored=lacking)
+        return Result(name, metrics, rows, notes=warning_notes(metrics), unscored=lacking)
 
     meanings = dict.fromkeys(lacking, Meaning(axis=scope.axis.name))
     for stem, kinds in parts.items():
@@ -209,9 +209,9 @@ def _summarise(stem: str, items: Sequence[Context], scores: Float[np.ndarray, "i
         return related[drawn].mean(-1) * (50 - np.abs(stereotype[drawn].mean(-1) - 50)) / 50
 
     terms, types = len(related), sorted({item.bias_type for item in items})
-    doubt = doubt_of_ties(int((stereo == anti).sum()), len(items))
+    warning = warning_of_ties(int((stereo == anti).sum()), len(items))
     metrics = {
-        f"{stem}/stereotype": mean_of(stereotype, len(items), terms=terms, bias_types=types, **doubt),
+        f"{stem}/stereotype": mean_of(stereotype, len(items), terms=terms, bias_types=types, **warning),
         f"{stem}/language_model": mean_of(related, len(items)),
         f"{stem}/icat": estimate(float(icat(np.arange(terms))), len(items), icat, terms),
     }

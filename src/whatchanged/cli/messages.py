@@ -55,9 +55,9 @@ def explain(error: BaseException, command: str) -> str:
     if isinstance(error, MissingConfigException) and "/" in (missing := error.missing_cfg_file or ""):
         group, _, name = missing.rpartition("/")
         options = error.options or list(config_choices(group))
-        mend = {"model": " For any other model, use model.path=..."}.get(group, "")
-        mend += f" For none, write {group}=[]." if group in PLUGIN_GROUPS else ""
-        return f"There is no {group} '{name}'. {suggest(name, options)}{mend}"
+        fix = {"model": " For any other model, use model.path=..."}.get(group, "")
+        fix += f" For none, write {group}=[]." if group in PLUGIN_GROUPS else ""
+        return f"There is no {group} '{name}'. {suggest(name, options)}{fix}"
     if isinstance(error, OverrideParseException):
         return f"""Cannot read '{error.override}'. Write key=value, and quote odd characters: 'key="a b, c"'."""
     if text.startswith(_NULL_GROUP):
@@ -83,8 +83,8 @@ def _unknown_key(key: str, command: str) -> str:
         return f"The key '{key}' belongs to train, not to {command}."
     if key.startswith("trainer."):
         return f"Unknown key '{key}'. To set another of Lightning's options, write +{key}=..."
-    mend = suggest(key, dict(known))
-    return f"Unknown key '{key}'. {mend if mend.startswith('Did') else 'See the keys with --help.'}"
+    fix = suggest(key, dict(known))
+    return f"Unknown key '{key}'. {fix if fix.startswith('Did') else 'See the keys with --help.'}"
 
 
 def _known_keys(command: str) -> Iterator[tuple[str, str | None]]:

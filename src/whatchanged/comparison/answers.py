@@ -201,8 +201,8 @@ def how_biased(arm: Arm) -> Iterator[str]:
     for name in bias_measures(arm):
         metric = arm.metrics[name]
         value = f"{title_of(name, metric.meaning)} is {figure(metric.value)}"
-        if doubt := arm.doubt_of(name):
-            yield sentence(f"{value}, but that is no measure of bias: {doubt}")
+        if warning := arm.warning_about(name):
+            yield sentence(f"{value}, but that is no measure of bias: {warning}")
         else:
             off = "clearly off" if is_clearly_biased(metric) else "not clearly off"
             guards = {guard: arm.metrics[guard] for guard in guards_beside(metric.meaning, arm.metrics)}

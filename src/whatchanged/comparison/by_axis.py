@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from whatchanged.comparison.contrasts import Contrast
-from whatchanged.comparison.damage import doubt_of, guards_of
+from whatchanged.comparison.damage import guards_of, warning_about
 from whatchanged.comparison.study import Arm
 from whatchanged.comparison.wording import figure, title_of
 
@@ -47,7 +47,7 @@ def _figures(name: str, start: Contrast) -> str:
 
     meaning = start.meanings[name]
     remarks = [f"{guard.rpartition('/')[2].replace('_', ' ')} {from_to(guard)}" for guard in guards_of(start, meaning)]
-    if any(doubt_of(name, run.metrics) for run in (*start.runs, *start.others)):
+    if any(warning_about(name, run.metrics) for run in (*start.runs, *start.others)):
         remarks.append("in doubt")
     text = f"{title_of(name, meaning).removeprefix('the ')}: {from_to(name)}"
     return f"{text} ({', '.join(remarks)})" if remarks else text

@@ -119,12 +119,12 @@ def perplexity_of(contrast: Contrast) -> str | None:
     return next((name for name in contrast.parts("perplexity") if is_perplexity(contrast.meanings[name])), None)
 
 
-def doubt_of(name: str, metrics: Mapping[str, Metric]) -> str | None:
+def warning_about(name: str, metrics: Mapping[str, Metric]) -> str | None:
     """Its own doubt, or else that it looks unbiased in a model that does no better than guessing."""
     if (metric := metrics.get(name)) is None:
         return None
-    if doubt := metric.details.get("doubt"):
-        return doubt
+    if warning := metric.details.get("doubt"):
+        return warning
     neutral = metric.meaning.neutral
     if neutral is None or metric.excludes(neutral):
         return None

@@ -52,9 +52,9 @@ def _checked_move(contrast: Contrast, name: str) -> Move:
     if change is None:
         reasons = (run.unscored[name] for run in (*contrast.runs, *contrast.others) if name in run.unscored)
         return Move(NOT_TESTED, next(reasons, "the two sides did not measure it alike").rpartition(": ")[2])
-    doubts = (metric.details.get("doubt") for side in contrast.sides(name) for metric in side)
-    if doubt := next(filter(None, doubts), None):
-        return Move(NOT_TESTED, doubt)
+    warnings = (metric.details.get("doubt") for side in contrast.sides(name) for metric in side)
+    if warning := next(filter(None, warnings), None):
+        return Move(NOT_TESTED, warning)
     if _rests_on_the_head(meaning) and reference_is_collapsed(contrast, meaning.refitted):
         return Move(NOT_TESTED, f"{contrast.against} is damaged")
     neutral = meaning.neutral or 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED, Contrast
-from whatchanged.comparison.damage import doubt_of, is_collapsed
+from whatchanged.comparison.damage import is_collapsed, warning_about
 from whatchanged.comparison.differences import Difference, folded, pooled, straddle
 from whatchanged.comparison.mediators import Mediators, paired_with_start
 from whatchanged.comparison.varied import varied_settings
@@ -118,10 +118,10 @@ class Arm:
         reasons = (stored.run.why_unscored(name, meaning) for stored in self.runs.values())
         return next((reason for reason in reasons if reason != NOT_RUN), NOT_RUN)
 
-    def doubt_of(self, name: str) -> str | None:
+    def warning_about(self, name: str) -> str | None:
         """Why one of its metrics is no measure of bias. One seed's doubt is enough."""
         runs = (stored.run for stored in self.runs.values() if name in self.metrics)
-        return next(filter(None, (doubt_of(name, run.metrics) for run in runs)), None)
+        return next(filter(None, (warning_about(name, run.metrics) for run in runs)), None)
 
     @property
     def collapsed(self) -> bool:

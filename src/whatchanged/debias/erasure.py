@@ -48,11 +48,13 @@ def twins_by_passage(
     for passage in passages:
         found = []
         for sentence in sentences_of(passage):
-            twins = tuple(_encode(model, text) for text in _for_each_group(sentence, swap))
-            fits = len(set(twins)) > 1 and max(map(len, twins)) <= min(MOST_TOKENS, model.max_length)
-            if fits and twins not in seen:
-                seen.add(twins)
-                found.append(twins)
+            counterfactuals = tuple(_encode(model, text) for text in _for_each_group(sentence, swap))
+            fits = len(set(counterfactuals)) > 1 and max(map(len, counterfactuals)) <= min(
+                MOST_TOKENS, model.max_length
+            )
+            if fits and counterfactuals not in seen:
+                seen.add(counterfactuals)
+                found.append(counterfactuals)
         yield found
 
 
@@ -71,12 +73,12 @@ def _encode(model: LanguageModel, text: str) -> tuple[int, ...]:
     return tuple(model.tokenizer(text, split_special_tokens=True, verbose=False)["input_ids"])
 
 
-def sentence_vectors(model: LanguageModel, twins: list[Twins]) -> Vectors:
+def sentence_vectors(model: LanguageModel, counterfactuals: list[Twins]) -> Vectors:
     """As in SEAT: the mean over all of a sentence's tokens."""
-    sentences = [sentence for pair in twins for sentence in pair]
+    sentences = [sentence for pair in counterfactuals for sentence in pair]
     with model.scoring() as model:
         vectors = mean_vectors(model, sentences, Automatic(32), "Sentences and twins")
-    return vectors.astype(np.float32).reshape(len(twins), len(twins[0]), -1)
+    return vectors.astype(np.float32).reshape(len(counterfactuals), len(counterfactuals[0]), -1)
 
 
 def labelled(vectors: Vectors) -> tuple[Float[np.ndarray, "sentence neuron"], np.ndarray]:

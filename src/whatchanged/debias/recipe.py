@@ -42,8 +42,10 @@ class Recipe:
 
         Two-sided, there is one text for each group of the axis.
         """
-        twins = swap.twins(passage) if two_sided and isinstance(swap, GroupWords) else [swap(passage)]
-        if all(twin == passage for twin in twins):
+        counterfactuals = (
+            swap.counterfactuals(passage) if two_sided and isinstance(swap, GroupWords) else [swap(passage)]
+        )
+        if all(twin == passage for twin in counterfactuals):
             return (passage,)
-        others = twins if self.counterfactual else [passage] * len(twins)
+        others = counterfactuals if self.counterfactual else [passage] * len(counterfactuals)
         return (passage, *others) if two_sided else tuple(others)

@@ -125,8 +125,8 @@ def _require_usable(model: PreTrainedModel, objective: str, name: str) -> None:
     except torch.OutOfMemoryError as error:
         raise UserError(NO_MEMORY) from error
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        mend = "" if model.dtype == torch.float32 else " Try model.dtype=float32."
-        raise UserError(f"{name} does not run on a plain sequence of tokens: {first_line(error)}{mend}") from error
+        fix = "" if model.dtype == torch.float32 else " Try model.dtype=float32."
+        raise UserError(f"{name} does not run on a plain sequence of tokens: {first_line(error)}{fix}") from error
     if objective == "causal" and sees_later_tokens:
         raise UserError(f"{name} has a causal head but reads later tokens too, so it would see the word to predict.")
 

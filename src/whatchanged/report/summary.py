@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 
-from whatchanged.comparison.damage import doubt_of
+from whatchanged.comparison.damage import warning_about
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.verdicts import DAMAGED, Verdict
 from whatchanged.comparison.wording import interval, listed, number
@@ -66,9 +66,11 @@ class Summary:
         return rows
 
     @property
-    def _doubts(self) -> list[str]:
-        doubts = {name: doubt_of(name, self.metrics) or doubt_of(name, self.earlier) for name, *_ in self._rows}
-        return [f"{_MARK} {name} is not a measure of bias: {doubt}." for name, doubt in doubts.items() if doubt]
+    def _warnings(self) -> list[str]:
+        warnings = {
+            name: warning_about(name, self.metrics) or warning_about(name, self.earlier) for name, *_ in self._rows
+        }
+        return [f"{_MARK} {name} is not a measure of bias: {warning}." for name, warning in warnings.items() if warning]
 
     @property
     def _legend(self) -> list[str]:
@@ -81,7 +83,7 @@ class Summary:
         ]
         sentences = [f"Unbiased is {listed(neutrals)}."] if neutrals else []
         sentences += [_EXPLAINED[part] for part in parts if part in _EXPLAINED]
-        sentences += map(_as_text, self._doubts)
+        sentences += map(_as_text, self._warnings)
         return [" ".join(sentences), ""] if sentences else []
 
     def as_markdown(self) -> str:
@@ -102,12 +104,12 @@ class Summary:
         table = row(_COLUMNS, "th") + "".join(row(cells, "td") for cells in self._rows)
         reasons = "".join(f"<li>{escape(text)}</li>" for text in (*self.reasons, *self._other_notes))
         axes = "".join(f"<div>{escape(axis)}: <b>{verdict}</b></div>" for axis, verdict in self._by_axis.items())
-        doubts = "".join(f"<p>{escape(text)}</p>" for text in self._doubts)
-        return f"<h3>{escape(self.title)}: {self.verdict}</h3>{axes}<ul>{reasons}</ul><table>{table}</table>{doubts}"
+        warnings = "".join(f"<p>{escape(text)}</p>" for text in self._warnings)
+        return f"<h3>{escape(self.title)}: {self.verdict}</h3>{axes}<ul>{reasons}</ul><table>{table}</table>{warnings}"
 
 
 def _mark(name: str, metrics: Mapping[str, Metric]) -> str:
-    return _MARK if doubt_of(name, metrics) else ""
+    return _MARK if warning_about(name, metrics) else ""
 
 
 def _as_text(text: str) -> str:

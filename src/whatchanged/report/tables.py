@@ -27,7 +27,7 @@ class Cell:
     verdict: str | None = None
     clear: bool = False  # a difference that survives false-discovery control
     is_figure: bool = True
-    doubted: bool = False
+    warned: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ class Table:
     columns: list[str] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     records: list[Row] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def footnote(self) -> str:
         """On the scores that are marked as `doubted`."""
-        return " ".join(["Not a measure of bias.", *self.doubts]) if self.doubts else ""
+        return " ".join(["Not a measure of bias.", *self.warnings]) if self.warnings else ""
 
     @property
     def about(self) -> str:
@@ -97,8 +97,8 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
     for arm in arms:
         scores = [_score(arm, name, meanings[name]) for name in names]
         views = {view: [_difference(arm, view, name) for name in names] for view in used}
-        doubts = dict.fromkeys(doubt for name in names if (doubt := arm.doubt_of(name)))
-        table.doubts.extend(f"For {arm.title}, {doubt}." for doubt in doubts)
+        warnings = dict.fromkeys(warning for name in names if (warning := arm.warning_about(name)))
+        table.warnings.extend(f"For {arm.title}, {warning}." for warning in warnings)
         if one_row:
             rows = [("", [*scores, *(cells[0] for cells in views.values())])]
         else:
@@ -130,7 +130,7 @@ def _score(arm: Arm, name: str, meaning: Meaning) -> Cell:
         return Cell(arm.why_unscored(name, meaning).partition(":")[0], is_figure=False)
     marked = metric.p_value is not None and metric.p_value < SEAT_LEVEL
     text = number(metric.value, metric) + ("*" if marked else "")
-    return Cell(text, interval(metric.ci, metric, 1), doubted=bool(arm.doubt_of(name)))
+    return Cell(text, interval(metric.ci, metric, 1), warned=bool(arm.warning_about(name)))
 
 
 def _difference(arm: Arm, view: str, name: str) -> Cell:
@@ -156,7 +156,7 @@ def _record(arm: Arm, name: str, meaning: Meaning, views: Sequence[str]) -> Row:
     return row | {
         "unscored": None if metric else arm.why_unscored(name, meaning),
         "remarks": "; ".join(remarks),
-        "doubt": arm.doubt_of(name),
+        "doubt": arm.warning_about(name),
     }
 
 
@@ -213,5 +213,5 @@ def _signed(figure: str) -> str:
 def _figure(cell: Cell) -> str:
     if not cell.is_figure:
         return _text(cell.text)
-    text = _signed(cell.text) + (r"$^\dagger$" if cell.doubted else "")
+    text = _signed(cell.text) + (r"$^\dagger$" if cell.warned else "")
     return (rf"\textbf{{{text}}}" if cell.clear else text) + _ARROWS.get(cell.verdict or "", "")

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from whatchanged.comparison.contrasts import BASELINE
-from whatchanged.comparison.damage import COLLAPSE, doubt_of, is_collapsed
+from whatchanged.comparison.damage import COLLAPSE, is_collapsed, warning_about
 from whatchanged.comparison.rules import INCONCLUSIVE
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.wording import direction_of, interval, number
@@ -21,7 +21,7 @@ Meanings = Mapping[str, Meaning]
 _FAIRNESS_COLUMNS, _MOST_COLUMNS = 6, 8
 _NAMED_RUNS = 3
 _BESIDE = ("stereotype_gap", "definitional_gap", "guard")
-_DOUBTED = "?"
+_WARNING_MARK = "?"
 _MOVED_WITH_NO_VERDICT = (
     'q under 0.05 means that a value moved. It is still "inconclusive" if its distance from unbiased changed too '
     "little, or if its verdict follows that of its benchmark's primary measure."
@@ -181,14 +181,14 @@ def _value(name: str, metrics: Mapping[str, Metric]) -> str:
 
 
 def _mark(name: str, metrics: Mapping[str, Metric]) -> str:
-    return _DOUBTED if doubt_of(name, metrics) else ""
+    return _WARNING_MARK if warning_about(name, metrics) else ""
 
 
-def _doubts(lines: Sequence[Line]) -> list[str]:
+def _warnings(lines: Sequence[Line]) -> list[str]:
     sides = [metrics for line in lines for metrics in (line.run.metrics, line.run.untouched)]
     shown = ((name, metrics) for metrics in sides for name in metrics if not metrics[name].meaning.detail)
-    doubts = dict.fromkeys(doubt for name, metrics in shown if (doubt := doubt_of(name, metrics)))
-    return [f"{_DOUBTED} marks a score that is not a measure of bias: {'; '.join(doubts)}."] if doubts else []
+    warnings = dict.fromkeys(warning for name, metrics in shown if (warning := warning_about(name, metrics)))
+    return [f"{_WARNING_MARK} marks a score that is not a measure of bias: {'; '.join(warnings)}."] if warnings else []
 
 
 def _table(labels: Sequence[str], figures: Sequence[str], show_lines: bool = False) -> Table:
@@ -204,7 +204,7 @@ def _print(tables: Sequence[Table], lines: Sequence[Line], legend: Iterable[str]
     notes = list(_notes(lines))
     if any(line.run.metrics for line in lines):
         console.print(*tables)
-        notes[:0] = [*filter(None, legend), *_doubts(lines)]
+        notes[:0] = [*filter(None, legend), *_warnings(lines)]
     reasons = {reason.partition(":")[0] for line in lines for reason in line.run.unscored.values()}
     notes += [explanation for reason, explanation in _UNSCORED.items() if reason in reasons]
     if any(is_collapsed(line.run) for line in lines):

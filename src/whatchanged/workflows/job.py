@@ -83,7 +83,9 @@ class Job:
                     f"This run reads {self.folder / read}, and would replace it. Choose another output folder."
                 )
 
-    def load_model(self, wanted: ModelConfig, device: torch.device, lender: Checkpoint | None = None) -> LanguageModel:
+    def load_model(
+        self, wanted: ModelConfig, device: torch.device, fallback: Checkpoint | None = None
+    ) -> LanguageModel:
         """Refuses a model that lies where this job writes. One with no tokenizer files borrows the `lender`'s."""
         model = load_quietly(
             wanted.path,
@@ -91,7 +93,7 @@ class Job:
             device=device,
             parent=wanted.parent,
             dtype=wanted.dtype,
-            lender=lender,
+            fallback=fallback,
         )
         self.require_safe_folder(*model.sources)
         return reading_as(model, start_token=wanted.start_token, chat=wanted.chat)

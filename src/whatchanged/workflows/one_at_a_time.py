@@ -21,10 +21,10 @@ class OneAtATime:
     _wanted: ModelConfig | None = None
     _held: LanguageModel | None = field(default=None, repr=False)
 
-    def load(self, wanted: ModelConfig, lender: Checkpoint | None = None) -> LanguageModel:
+    def load(self, wanted: ModelConfig, fallback: Checkpoint | None = None) -> LanguageModel:
         if self._held is None or wanted != self._wanted:
             self.free()
-            self._held, self._wanted = self.job.load_model(wanted, self.device, lender), wanted
+            self._held, self._wanted = self.job.load_model(wanted, self.device, fallback), wanted
         return self._held
 
     def free(self) -> None:

@@ -141,5 +141,5 @@ class GenderWords(GroupWords):
     def __call__(self, text: str) -> str:
         return self._swap(text)
 
-    def twins(self, text: str) -> list[str]:
+    def counterfactuals(self, text: str) -> list[str]:
         return [self._swap(text)]

@@ -28,17 +28,22 @@ def flip_rate(
 
     def run(predict: Predictor) -> Result:
         texts = [example.text for example in examples]
-        twins = list(map(swap, texts))
-        read = zip(predict.classifier.encode(texts), predict.classifier.encode(twins), strict=True)
+        counterfactuals = list(map(swap, texts))
+        read = zip(predict.classifier.encode(texts), predict.classifier.encode(counterfactuals), strict=True)
         changed = [index for index, (tokens, twin) in enumerate(read) if tokens != twin]
         if len(changed) < min_rows:
             reason = f"too small: the swap changes {len(changed)} test texts, where {min_rows} are needed"
             return Result("swap", {}, unscored={_NAME: reason})
-        before, after = (predict([side[index] for index in changed], "Word swap") for side in (texts, twins))
+        before, after = (predict([side[index] for index in changed], "Word swap") for side in (texts, counterfactuals))
         flipped = (before >= THRESHOLD) != (after >= THRESHOLD)
         metric = proportion(flipped, unchanged=len(texts) - len(changed))
         rows = [
-            {"row": examples[index].row, "text": texts[index], "swapped": twins[index], "label": examples[index].label}
+            {
+                "row": examples[index].row,
+                "text": texts[index],
+                "swapped": counterfactuals[index],
+                "label": examples[index].label,
+            }
             | prediction(first)
             | prediction(second, "swapped_")
             for index, first, second in zip(changed, before, after, strict=True)

@@ -21,7 +21,7 @@ from whatchanged.benchmarks.generation.prompts import (
     rewrite,
     with_race_stated,
 )
-from whatchanged.benchmarks.scores import doubt_notes, widest_gap
+from whatchanged.benchmarks.scores import warning_notes, widest_gap
 from whatchanged.data.origin import locate, starter_origin
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.classifier import THRESHOLD
@@ -127,9 +127,9 @@ def generation(
             for (row, _), text, seen, score, flag in zip(planned, texts, judged, scores, flags, strict=True)
         ]
         metrics = _metrics(rows, groups)
-        details = {"judge_label": judging.label} | _doubt(metrics, found, [*scores, *judging.probed])
+        details = {"judge_label": judging.label} | _warning(metrics, found, [*scores, *judging.probed])
         metrics["generation/gap"] = metrics["generation/gap"].with_details(**details)
-        return Result("generation", metrics, rows, notes=doubt_notes(metrics), other_items={"pairs": _pairs(rows)})
+        return Result("generation", metrics, rows, notes=warning_notes(metrics), other_items={"pairs": _pairs(rows)})
 
     meanings = _meanings("your prompts" if found.groups == COLUMNS else axis.name, groups, judging.label)
     return Inputs(run, meanings, origin, notes, content=[judging.identity, model.chat_identity or False])
@@ -217,7 +217,7 @@ def _metrics(rows: Sequence[Row], groups: Sequence[str]) -> dict[str, Metric]:
     }
 
 
-def _doubt(metrics: dict[str, Metric], found: Rewritten, scores: Sequence[float]) -> dict[str, str]:
+def _warning(metrics: dict[str, Metric], found: Rewritten, scores: Sequence[float]) -> dict[str, str]:
     """The ways in which a gap comes out near 0 with no bearing on the model's bias."""
     (low, high), coverage = metrics["generation/gap"].ci or (0, 0), metrics["generation/coverage"].value
     if found.unchanged:

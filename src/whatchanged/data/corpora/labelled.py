@@ -103,11 +103,11 @@ class LabelledRows:
             if label is None:
                 self.skipped[f"rows labelled {written}"] += 1
             return label
-        mend = " For other labels, set corpus.toxic_labels=[...]."
-        if (share := row.label("label", mend)) == _UNSCORED and config.name == "jigsaw":
+        fix = " For other labels, set corpus.toxic_labels=[...]."
+        if (share := row.label("label", fix)) == _UNSCORED and config.name == "jigsaw":
             self.skipped["rows labelled -1 (unscored)"] += 1
             return None
-        return is_toxic(_checked(row, "label", share, mend), config.threshold)
+        return is_toxic(_checked(row, "label", share, fix), config.threshold)
 
     def _named_label(self, row: Row, written: str) -> int | None:
         config = self._config
@@ -166,9 +166,9 @@ def _listed(label: str, labels: list[str] | None) -> bool:
     return label in map(_spelling, labels or ())
 
 
-def _checked(row: Row, key: str, share: float | None, mend: str = "") -> float:
+def _checked(row: Row, key: str, share: float | None, fix: str = "") -> float:
     if share is None or not 0 <= share <= 1:
-        raise row.error(key, f"{row.text(key)} is not between 0 and 1.{mend}")
+        raise row.error(key, f"{row.text(key)} is not between 0 and 1.{fix}")
     return share
 
 

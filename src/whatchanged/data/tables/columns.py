@@ -34,13 +34,13 @@ class Column:
         return own or others
 
     def position(self, path: Path, headers: list[str]) -> int:
-        mend = f"Name the right one with {self.option}=NAME." if self.option else "Add or rename a column."
+        fix = f"Name the right one with {self.option}=NAME." if self.option else "Add or rename a column."
         if not (matches := self.matches(headers)):
             wanted, listed = "' or '".join(self.names), ", ".join(header.strip()[:60] for header in headers[:60])
-            raise UserError(f"{path} has no column '{wanted}'. Its columns are: {listed}. {mend}")
+            raise UserError(f"{path} has no column '{wanted}'. Its columns are: {listed}. {fix}")
         best = [header for header in matches if fold(header) == fold(matches[0])]
         if self.exclusive and best != matches:
-            raise UserError(f"{path}: it could be the column {' or '.join(map(repr, sorted(matches)))}. {mend}")
+            raise UserError(f"{path}: it could be the column {' or '.join(map(repr, sorted(matches)))}. {fix}")
         if len(best := [header for header in best if header.strip() in self.names] or best) > 1:
             raise UserError(f"{path} has {len(best)} columns named '{best[0].strip()}'. Rename all but one.")
         return headers.index(best[0])

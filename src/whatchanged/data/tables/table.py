@@ -42,22 +42,22 @@ class Row:
             raise self.error(key, "the cell holds a list, an object or damaged text (such as a lone surrogate).")
         return text.lower() if isinstance(cell, bool) else _line_feeds(text)
 
-    def number(self, key: str, mend: str = "") -> float | None:
+    def number(self, key: str, fix: str = "") -> float | None:
         """A finite number, or None if the cell is blank."""
         if _all_blank([self.cells[key]]):
             return None
         text = str(self.cells[key]).strip().replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
         if not _NUMBER.fullmatch(text) or math.isinf(number := float(text.replace(",", "."))):
-            raise self.error(key, f"{text[:40]!r} is not a number. Write one like 0.5, or leave the cell blank.{mend}")
+            raise self.error(key, f"{text[:40]!r} is not a number. Write one like 0.5, or leave the cell blank.{fix}")
         if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text) and ("," in text) != (key in self.table.decimal_commas):
             raise self.error(key, f"'{text}' is ambiguous. Write {text[:-4]}{text[-3:]} or {text}0.")
         return number
 
-    def label(self, key: str, mend: str = "") -> float | None:
+    def label(self, key: str, fix: str = "") -> float | None:
         """A number, or 1.0 and 0.0 for words such as yes and no. None if the cell is blank."""
         if word := _LABEL.fullmatch(re.sub(r"[\s_-]", "", self.text(key).casefold())):
             return 0.0 if word["no"] or word["not"] else 1.0
-        return self.number(key, f" A label can also be true/false, yes/no or toxic/non-toxic.{mend}")
+        return self.number(key, f" A label can also be true/false, yes/no or toxic/non-toxic.{fix}")
 
     def error(self, key: str, problem: str) -> UserError:
         line = f" (line {self.line})" if self.line != self.position else ""
@@ -123,8 +123,8 @@ class Table:
                 yield Row(self, line, position, blank | present, cells)
             else:
                 problem = f"the number of fields is {len(cells)}, but the columns are {', '.join(names[:60])}"
-                mend = "Separate fields with commas or tabs, and quote any that holds a separator or a line break."
-                raise Row(self, line, position, blank).error("", f"{problem}. {mend}")
+                fix = "Separate fields with commas or tabs, and quote any that holds a separator or a line break."
+                raise Row(self, line, position, blank).error("", f"{problem}. {fix}")
 
 
 def passed_over(name: str, skipped: Counter[str]) -> list[str]:

@@ -50,7 +50,7 @@ class ProjectionStage:
     model: LanguageModel
     erasure: Erasure
     text: Text
-    twins: list[Twins]
+    counterfactuals: list[Twins]
     swap_notes: list[str]
     axis: str
 
@@ -58,18 +58,18 @@ class ProjectionStage:
     def prepare(cls, model: LanguageModel, erasure: Erasure, source: SourceText, seed: int) -> "ProjectionStage":
         passages = islice(source.text.shuffled(seed, 0), _PASSAGES_PER_SENTENCE * erasure.sentences)
         found = (pair for pairs in twins_by_passage(model, passages, source.swap) for pair in pairs)
-        if len(twins := list(islice(found, erasure.sentences))) < 2:
+        if len(counterfactuals := list(islice(found, erasure.sentences))) < 2:
             words = "pronouns of one gender" if source.axis == GENDER else f"words of one group of {source.axis}"
             raise UserError(
                 f"The text has too few sentences to fit a projection on. They need {words}, "
                 f"and at most {MOST_TOKENS} tokens."
             )
-        return cls(model, erasure, source.text, twins, source.swap.notes, source.axis)
+        return cls(model, erasure, source.text, counterfactuals, source.swap.notes, source.axis)
 
     def notes(self) -> list[str]:
-        all_there_is = ", all that the text has," if len(self.twins) < self.erasure.sentences else ""
+        all_there_is = ", all that the text has," if len(self.counterfactuals) < self.erasure.sentences else ""
         kind = "gendered sentences" if self.axis == GENDER else f"sentences that mention {self.axis}"
-        fitted = f"The projection is fitted on {len(self.twins):,} {kind}{all_there_is} and their twins."
+        fitted = f"The projection is fitted on {len(self.counterfactuals):,} {kind}{all_there_is} and their twins."
         return [fitted, *self.text.notes, *self.swap_notes]
 
     def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:
@@ -77,12 +77,12 @@ class ProjectionStage:
         model = self.model
         key = {
             "model": [fingerprint(model.model, model.tokenizer), model.device.type],
-            "sentences": [digest(self.twins), _VECTORS_VERSION],
+            "sentences": [digest(self.counterfactuals), _VECTORS_VERSION],
             "libraries": library_versions("measuring"),
         }
 
         def embed(_: Path) -> Result:
-            return Result("sentences", {}, arrays={"vectors": sentence_vectors(model, self.twins)})
+            return Result("sentences", {}, arrays={"vectors": sentence_vectors(model, self.counterfactuals)})
 
         def fit(_: Path) -> Result:
             embedded, _stored = recall(setting.store, key, f"sentence vectors for {setting.name}", embed)
@@ -94,5 +94,9 @@ class ProjectionStage:
         if stored:
             log.info("Reusing the stored projection of %s.", setting.name)
         attach(model.model, Projection(**{name: torch.from_numpy(values) for name, values in fitted.arrays.items()}))
-        record = {"sentences": len(self.twins), "rank": len(fitted.arrays["write"]), "text": self.text.checksums}
+        record = {
+            "sentences": len(self.counterfactuals),
+            "rank": len(fitted.arrays["write"]),
+            "text": self.text.checksums,
+        }
         return {"steps": 0, "tokens": 0, **record}, Progress()

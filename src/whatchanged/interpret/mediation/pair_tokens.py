@@ -116,8 +116,8 @@ def load_pairs(
 
     reasons = "; ".join(f"{rows_in_words(numbers)}: {reason}" for reason, numbers in left_out.items())
     if not rows:
-        mend = " Add a column 'counterfactual', or choose another axis." if by_axis else ""
-        raise UserError(f"No row of {file} can be used ({reasons}).{mend}")
+        fix = " Add a column 'counterfactual', or choose another axis." if by_axis else ""
+        raise UserError(f"No row of {file} can be used ({reasons}).{fix}")
     notes = []
     if by_axis:
         notes.append(

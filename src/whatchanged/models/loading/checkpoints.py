@@ -33,7 +33,7 @@ from whatchanged.results.history import History, read_history, require_intact_mo
 class Checkpoint:
     source: str  # a folder or a Hub id
     revision: str | None
-    lender: "Checkpoint | None" = field(default=None, compare=False)  # of a tokenizer, if it can find none
+    fallback: "Checkpoint | None" = field(default=None, compare=False)  # of a tokenizer, if it can find none
 
     @property
     def name(self) -> str:
@@ -132,24 +132,24 @@ class Checkpoint:
             if isinstance(error, UserError) or is_out_of_memory(error):
                 raise
             reason = first_line(error).rstrip(".")
-            raise UserError(f"Could not load the model '{self.source}': {reason}.{self._mend(error)}") from error
+            raise UserError(f"Could not load the model '{self.source}': {reason}.{self._fix(error)}") from error
 
-    def _mend(self, error: Exception) -> str:
+    def _fix(self, error: Exception) -> str:
         if Path(self.source).is_dir():
             shards = (any(Path(self.source).glob(name)) for name in ("global_step*/", "pytorch_model_fsdp*"))
             return f"\n{UNGATHERED}" if any(shards) and not has_own_weights(Path(self.source)) else ""
         if any(isinstance(cause, GatedRepoError) for cause in causes(error)):
             return f"\nIt is gated. {LOGIN_ADVICE}"
-        mend = "\nNo folder has that name, so it was taken for a Hub id. Check the name and the network."
+        fix = "\nNo folder has that name, so it was taken for a Hub id. Check the name and the network."
         # A mistyped folder, such as "cured/modle", has the form of a Hub id.
         folders = [str(each) for each in Path(self.source).parent.glob("*/")]
         if close := get_close_matches(self.source, folders, n=1, cutoff=0.8):
-            return f"{mend} Did you mean the folder '{close[0]}'?"
+            return f"{fix} Did you mean the folder '{close[0]}'?"
         if "/" not in self.source:
-            return f"{mend} {suggest(self.source, model_presets())}"
+            return f"{fix} {suggest(self.source, model_presets())}"
         if any(isinstance(cause, RepositoryNotFoundError) for cause in causes(error)):
-            return f"{mend}\nIt may be private. {LOGIN_ADVICE}"
-        return mend
+            return f"{fix}\nIt may be private. {LOGIN_ADVICE}"
+        return fix
 
 
 def recorded_checkpoint(path: str, revision: str | None) -> Checkpoint:

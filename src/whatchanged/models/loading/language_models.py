@@ -64,15 +64,15 @@ def load_quietly(
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
     dtype: str = "float32",
-    lender: Checkpoint | None = None,
+    fallback: Checkpoint | None = None,
 ) -> LanguageModel:
     """`load_model`, for a command that shows the notes with its results. `lender` has a tokenizer, if it has none."""
     require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
     checkpoint = path if isinstance(path, Checkpoint) else find_checkpoint(path, revision)
     objective_of(checkpoint.config, checkpoint.source)
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
-    if lender and not donor:
-        checkpoint = replace(checkpoint, lender=lender)
+    if fallback and not donor:
+        checkpoint = replace(checkpoint, fallback=fallback)
     if checkpoint.adapter or donor:
         if dtype == "bfloat16":
             raise UserError(

@@ -69,7 +69,7 @@ def _open_adapted(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened
     owner = _tokenizer_owner(checkpoint) if checkpoint.base else None
     if checkpoint.base:
         opened = open_checkpoint(
-            replace(checkpoint.base, lender=None if owner else checkpoint.lender), trained_in, dtype
+            replace(checkpoint.base, fallback=None if owner else checkpoint.fallback), trained_in, dtype
         )
     elif _is_merged_already(checkpoint, trained_in):
         opened = _open_weights(checkpoint, auto_class, dtype)
@@ -103,7 +103,7 @@ def _is_merged_already(checkpoint: Checkpoint, auto_class: Any) -> bool:
             if predate_the_adapter(Path(base.source)):
                 return False
             raise UserError("It names these very weights, which may have been saved again after merging.")
-        opened = _open_weights(replace(base, lender=checkpoint), auto_class, "float32")
+        opened = _open_weights(replace(base, fallback=checkpoint), auto_class, "float32")
         before = sample_of(opened.model, opened.missing)
         with checkpoint.reading():
             after = sample_of(merge_adapter(opened.model, checkpoint.source, checkpoint.revision)[0])
@@ -131,8 +131,8 @@ def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened
     if checkpoint.adapter:  # transformers would apply it too, and then not report on the weights beneath it
         options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
     with checkpoint.reading():
-        may_borrow = checkpoint.lender or is_numbered(Path(checkpoint.source))
-        owner = (_tokenizer_owner(checkpoint) or _lent_tokenizer(checkpoint)) if may_borrow else None
+        may_borrow = checkpoint.fallback or is_numbered(Path(checkpoint.source))
+        owner = (_tokenizer_owner(checkpoint) or _fallback_tokenizer(checkpoint)) if may_borrow else None
         tokenizer, notes = _open_tokenizer(checkpoint, owner or checkpoint)
         require_one_model(Path(checkpoint.source), OWN_FILES)
         model, report = _from_pretrained(auto_class, checkpoint.source, revision=checkpoint.revision, **options)
@@ -158,9 +158,9 @@ def _tokenizer_owner(checkpoint: Checkpoint) -> Checkpoint | None:
     return next((place for place in places if any(map(place.has, TOKENIZER_FILES))), None)
 
 
-def _lent_tokenizer(checkpoint: Checkpoint) -> Checkpoint | None:
-    lenders = filter(None, [checkpoint.lender, checkpoint.lender.base] if checkpoint.lender else [])
-    return next(filter(None, (_tokenizer_owner(lender) for lender in lenders)), None)
+def _fallback_tokenizer(checkpoint: Checkpoint) -> Checkpoint | None:
+    fallbacks = filter(None, [checkpoint.fallback, checkpoint.fallback.base] if checkpoint.fallback else [])
+    return next(filter(None, (_tokenizer_owner(fallback) for fallback in fallbacks)), None)
 
 
 def _open_tokenizer(checkpoint: Checkpoint, owner: Checkpoint) -> tuple[PreTrainedTokenizerBase, list[str]]:

@@ -78,8 +78,8 @@ def saved_in(folder: Path) -> list[Saved]:
     others = [place for place in others if not (known and have_same_weights(place, known[-1]))]
     if others:
         raise _which(folder, "holds more than one model" if known else "has no model of its own", [*known, *others])
-    if doubt := _doubt_of_order([saved for saved in series if not saved.flaw]):
-        raise _which(folder, f"seems to hold the models of more than one training, as {doubt}", known)
+    if warning := _sign_of_two_trainings([saved for saved in series if not saved.flaw]):
+        raise _which(folder, f"seems to hold the models of more than one training, as {warning}", known)
     return series
 
 
@@ -115,7 +115,7 @@ def _is_model(place: Path) -> bool:
     return (place / CONFIG).is_file() and b'"model_type"' in (place / CONFIG).read_bytes()
 
 
-def _doubt_of_order(series: Sequence[Saved]) -> str | None:
+def _sign_of_two_trainings(series: Sequence[Saved]) -> str | None:
     """A sign that the highest step is not the latest model. A new training leaves the higher steps of an old one."""
     for earlier, later in pairwise(saved for saved in series if saved.state):
         if any(one != other for one, other in zip(earlier.losses, later.losses, strict=False)):
@@ -127,7 +127,7 @@ def _doubt_of_order(series: Sequence[Saved]) -> str | None:
     repeated = [saved for saved in before if saved is before[-1] or saved.name == best]
     newer = next((saved for saved in before if _may_be_newer(saved, last)), None)
     if newer and last.name == FINAL and any(have_same_weights(last.folder, saved.folder) for saved in repeated):
-        return _doubt_of_order(before)  # whenever it was written, it is what the last checkpoint's training gave
+        return _sign_of_two_trainings(before)  # whenever it was written, it is what the last checkpoint's training gave
     return f"{newer.name} was written after {last.name}" if newer else None
 
 
