@@ -283,7 +283,7 @@ class NeutralData(StepData[Item]):
         def item(example: Example, number: int) -> Item:
             text = examples.window(self.config.max_length) if number % TEXT_EVERY == 0 else None
             has_twins = self.method.twins != "none" and number % TWINS_EVERY == 0
-            return Item(example, text, examples.counterfactuals() if has_twins else None)
+            return Item(example, text, examples.twins() if has_twins else None)
 
         for _ in range(self.config.steps):
             yield [item(example, next(numbers)) for example in examples.of_one_step(self.config.batch_size)]
