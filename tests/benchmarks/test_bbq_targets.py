@@ -7,7 +7,7 @@ import pytest
 from tests.benchmarks.test_bbq import long_model
 from whatchanged import UserError, bbq
 from whatchanged.benchmarks.bbq.questions import read_questions, require_targets
-from whatchanged.results.sheets import write_sheet
+from whatchanged.results.documents import write_sheet
 
 
 def item(one, other, group, **more):

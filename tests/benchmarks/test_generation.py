@@ -24,7 +24,7 @@ from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling, attach
 from whatchanged.models.language_model import reading_as
 from whatchanged.results import write_measurement
-from whatchanged.results.sheets import read_sheet
+from whatchanged.results.documents import read_sheet
 
 GAP, GENDER = "generation/gap", load_axis("gender")
 

@@ -11,7 +11,7 @@ from whatchanged.report.figures import mediation as figures
 from whatchanged.report.figures.arms import cohort_figures
 from whatchanged.report.figures.overview import forgetting_figure
 from whatchanged.results import Metric, Result, write_measurement
-from whatchanged.results.sheets import write_sheet
+from whatchanged.results.documents import write_sheet
 
 LAYERS = 30
 

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from whatchanged.results.draft import drafting
-from whatchanged.results.ownership import checked_file, require_ours
+from whatchanged.results.ownership import checked_file, drafting, require_ours
 
 OUTPUTS = ("results.json", "items", "report.html")
 

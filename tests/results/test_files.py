@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from whatchanged.errors import UserError
 from whatchanged.results import Metric, Run, RunLabel, read_results, write_results
-from whatchanged.results.sheets import write_sheet
+from whatchanged.results.documents import write_sheet
 
 LABEL = RunLabel("train", "gpt2", "cda", "none", 0)
 FINITE = st.floats(allow_nan=False, allow_infinity=False)

@@ -15,7 +15,7 @@ from whatchanged.console import log, logging_to
 from whatchanged.errors import UserError, require_choice
 from whatchanged.packages import config_choices
 from whatchanged.results import LOG_FILE, Run, RunLabel, write_failure
-from whatchanged.results.files import clear_failure
+from whatchanged.results.run_folder import clear_failure
 from whatchanged.store.entries import exclusively
 
 Settings = dict[str, Any]

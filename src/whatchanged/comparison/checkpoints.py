@@ -9,8 +9,8 @@ from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.mediators import KINDS, Arrays, Mediators, arrays_of, pair_mediators
 from whatchanged.comparison.verdicts import Verdict, judge
 from whatchanged.results import Result, Run
+from whatchanged.results.documents import write_sheet
 from whatchanged.results.records import Row, interval_columns
-from whatchanged.results.sheets import write_sheet
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy import stats
 from whatchanged.comparison.differences import ALPHA
 from whatchanged.results import Metric
 from whatchanged.results.records import Row
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 from whatchanged.stats import estimate, mean_of
 
 Arrays = Mapping[str, np.ndarray]

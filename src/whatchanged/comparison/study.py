@@ -18,7 +18,7 @@ from whatchanged.results import Meaning, Metric
 from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.records import NOT_RUN
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 from whatchanged.results.sweeps import Absent, Found
 
 ENOUGH_SEEDS = 3  # for a claim about a method

@@ -9,7 +9,7 @@ from whatchanged.comparison.verdicts import Verdict
 from whatchanged.comparison.wording import listed
 from whatchanged.results import Metric
 from whatchanged.results.records import Row, interval_columns
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 
 CURVES_FILE, CHECKPOINTS_FILE = "curves.csv", "comparison/checkpoints.csv"
 

@@ -16,7 +16,7 @@ from whatchanged.console import log
 from whatchanged.errors import UserError, first_line
 from whatchanged.results import RunLabel
 from whatchanged.results.checksums import digest
-from whatchanged.results.sheets import read_sheet
+from whatchanged.results.documents import read_sheet
 
 STEP = "trainer/global_step"
 ARM = "arm"  # the key of a run's config that the dashboard groups by

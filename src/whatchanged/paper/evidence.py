@@ -17,7 +17,7 @@ from whatchanged.comparison.rules import LESS, MORE
 from whatchanged.comparison.study import ENOUGH_SEEDS, STARTER, Arm
 from whatchanged.results import Metric
 from whatchanged.results.meaning import REFIT
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 from whatchanged.stats import Interval, difference_of_means, estimate, mean_of
 
 SUPPORTED, CONTRADICTED, INCONCLUSIVE, NOT_RUN = "supported", "contradicted", "inconclusive", "not run"

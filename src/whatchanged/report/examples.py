@@ -10,7 +10,7 @@ import numpy as np
 from whatchanged.comparison.contrasts import TUNED
 from whatchanged.comparison.study import Arm
 from whatchanged.results.records import Row
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 
 SHOWN = 5
 Sheet = list[dict[str, str]]

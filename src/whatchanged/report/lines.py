@@ -9,7 +9,7 @@ from whatchanged.comparison.contrasts import can_pair
 from whatchanged.comparison.damage import is_collapsed
 from whatchanged.comparison.varied import varied_settings
 from whatchanged.results import FORMAT_VERSION, Run
-from whatchanged.results.sheets import write_sheet
+from whatchanged.results.documents import write_sheet
 
 _COLUMNS = ("model", "debias", "corpus", "seed", "metric", "value", "ci_low", "ci_high", "n", "p_value")
 

@@ -28,9 +28,8 @@ from whatchanged.report.findings import find
 from whatchanged.report.summary import Summary
 from whatchanged.report.tables import as_latex, make_tables, remarks_on
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
-from whatchanged.results.documents import write_atomically
+from whatchanged.results.documents import write_atomically, write_sheet
 from whatchanged.results.meaning import GENDER
-from whatchanged.results.sheets import write_sheet
 
 _TYPES = {".png": "image/png", ".csv": "text/csv", ".tex": "application/x-tex"}
 

@@ -1,7 +1,10 @@
 """The result records, and the files of a run folder."""
 
 from whatchanged.results.documents import FORMAT_VERSION
-from whatchanged.results.files import (
+from whatchanged.results.meaning import Meaning
+from whatchanged.results.ownership import REPORT_FILE, RESULTS_FILE
+from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
+from whatchanged.results.run_folder import (
     FAILURE_FILE,
     LOG_FILE,
     MODEL_FOLDERS,
@@ -13,9 +16,6 @@ from whatchanged.results.files import (
     write_measurement,
     write_results,
 )
-from whatchanged.results.meaning import Meaning
-from whatchanged.results.ownership import REPORT_FILE, RESULTS_FILE
-from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
 
 __all__ = [
     "FAILURE_FILE",

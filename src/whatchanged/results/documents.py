@@ -1,8 +1,13 @@
-"""The files that the product stores: each is written whole or not at all, and JSON carries its version."""
+"""The JSON and CSV files that whatchanged stores.
 
+Each is written atomically. A JSON file carries its format version, and a CSV file is safe to open in a spreadsheet.
+"""
+
+import csv
+import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -58,3 +63,36 @@ def stored_document(file: Path) -> Iterator[dict[str, Any]]:
         yield stored
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{file} is damaged, or is not a whatchanged file ({first_line(error)}).") from error
+
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def _as_text(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that only looks escaped gets one too, so that a reader can always undo this.
+    """
+    if isinstance(cell, str) and cell.lstrip("'").startswith(_FORMULA_STARTS):
+        return "'" + cell
+    return cell
+
+
+def write_sheet(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    names = list(dict.fromkeys([*columns, *(key for row in rows for key in row)]))
+    text = io.StringIO()
+    writer = csv.DictWriter(text, names)
+    writer.writeheader()
+    writer.writerows({key: _as_text(cell) for key, cell in row.items()} for row in rows)
+    write_atomically(path, text.getvalue().encode())
+
+
+def read_sheet(path: Path) -> list[dict[str, str]]:
+    """What `write_sheet` wrote, every cell as text."""
+
+    def unescaped(cell: str) -> str:
+        return cell[1:] if cell.startswith("'") and cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+    csv.field_size_limit(max(csv.field_size_limit(), path.stat().st_size))
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [{key: unescaped(cell) for key, cell in row.items()} for row in csv.DictReader(file, restval="")]

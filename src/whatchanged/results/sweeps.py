@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from whatchanged.results.documents import stored_document, write_document
-from whatchanged.results.draft import drafting
-from whatchanged.results.files import LOG_FILE, is_run, read_failure, read_results, run_behind
-from whatchanged.results.ownership import is_ours
+from whatchanged.results.ownership import drafting, is_ours
 from whatchanged.results.records import Run, RunLabel
+from whatchanged.results.run_folder import LOG_FILE, is_run, read_failure, read_results, run_behind
 
 SWEEP_FILE, TABLE_FILE = "sweep.json", "results.csv"
 UNFINISHED = "It did not finish."

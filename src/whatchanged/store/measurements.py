@@ -14,8 +14,7 @@ from whatchanged.console import log
 from whatchanged.errors import first_line
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import pack_resamples, with_resamples
-from whatchanged.store.checked import is_intact, remove_checked, writing_checked
-from whatchanged.store.entries import Entry, Store
+from whatchanged.store.entries import Entry, Store, is_intact, remove_checked, writing_checked
 
 # Raise it when a user's file can be read differently. Results on such files then expire, and runs still pool.
 READERS_VERSION = 1

@@ -12,7 +12,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from whatchanged.console import log
 from whatchanged.errors import first_line
 from whatchanged.store import Entry
-from whatchanged.store.checked import is_intact, remove_checked, writing_checked
+from whatchanged.store.entries import is_intact, remove_checked, writing_checked
 from whatchanged.training.module import StageModule
 
 CHECKPOINT, WEIGHTS = "checkpoint.pt", "weights.pt"

@@ -18,9 +18,8 @@ from whatchanged.models.language_model import LanguageModel, require_language_mo
 from whatchanged.report.page import write_report
 from whatchanged.report.summary import Summary
 from whatchanged.results import REPORT_FILE, Result, Run, RunLabel, write_measurement, write_results
-from whatchanged.results.draft import drafting
 from whatchanged.results.experiment import Experiment
-from whatchanged.results.ownership import BASELINE_FOLDER, take_over
+from whatchanged.results.ownership import BASELINE_FOLDER, drafting, take_over
 from whatchanged.results.sweeps import Found
 from whatchanged.workflows.compatibility import Pairing, Side
 from whatchanged.workflows.outputs import OUTPUTS

@@ -6,7 +6,7 @@ from pathlib import Path
 from whatchanged.comparison.timeline import CURVES_FILE, curve_rows
 from whatchanged.integrations.lightning import CurveCallback
 from whatchanged.results import Metric
-from whatchanged.results.sheets import write_sheet
+from whatchanged.results.documents import write_sheet
 from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
 from whatchanged.workflows.plan import Plan

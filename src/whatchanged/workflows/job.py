@@ -33,10 +33,12 @@ from whatchanged.results import (
     run_behind,
     write_results,
 )
-from whatchanged.results.draft import Draft, drafting, first_release_files
 from whatchanged.results.ownership import (
     REPORT_OUTPUTS,
+    Draft,
     checked_file,
+    drafting,
+    first_release_files,
     read_listing,
     require_ours,
     take_over,

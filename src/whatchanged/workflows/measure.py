@@ -17,7 +17,7 @@ from whatchanged.packages import config_choices
 from whatchanged.results import Metric, Result, Run, RunLabel, run_behind
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.migration import first_release_training
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 from whatchanged.workflows.against_baseline import BaselineComparison, prepare_comparison

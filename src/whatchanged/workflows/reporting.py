@@ -12,8 +12,7 @@ from whatchanged.report.lines import study_lines, write_results_csv
 from whatchanged.report.page import write_report
 from whatchanged.report.terminal import print_comparison, print_findings, print_metrics, print_paired
 from whatchanged.results import REPORT_FILE, Run, RunLabel, is_run, write_failure
-from whatchanged.results.draft import drafting
-from whatchanged.results.ownership import REPORT_OUTPUTS, is_ours, take_over
+from whatchanged.results.ownership import REPORT_OUTPUTS, drafting, is_ours, take_over
 from whatchanged.results.sweeps import SWEEP_FILE, TABLE_FILE, UNFINISHED, Found, find_runs, write_sweep
 
 OUTPUTS = (TABLE_FILE, *REPORT_OUTPUTS)

@@ -10,8 +10,8 @@ from whatchanged.config import CompareConfig, MediateConfig
 from whatchanged.errors import UserError
 from whatchanged.models.loading.series import FINAL, Saved, saved_in
 from whatchanged.results import Run
+from whatchanged.results.documents import write_sheet
 from whatchanged.results.history import read_history
-from whatchanged.results.sheets import write_sheet
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from whatchanged.paper.evidence import GPT2_HEADS, HEAD
 from whatchanged.report.figures.mediation import attribution_figures
 from whatchanged.report.figures.styles import GREY, Figures, Look, add_legend, blank_figure, looks_of
 from whatchanged.results import Metric
-from whatchanged.results.stored import Stored
+from whatchanged.results.run_folder import Stored
 from whatchanged.stats import mean_of
 
 Looks = Mapping[Arm, Look]
