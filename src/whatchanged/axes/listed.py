@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from whatchanged.axes import listed as context
 from whatchanged.axes.definition import NOUNS, OF_PEOPLE, Definition, Entry, key_of
 from whatchanged.axes.gender.word_lists import plural
 from whatchanged.axes.tokens import WORD, Tokens, find_words, fold, tokens_after, tokens_before, word_set
@@ -108,10 +107,10 @@ class ListedWords(GroupWords):
         for entry in sorted(definition.entries, key=lambda entry: entry.section != NOUNS):
             self._entries.setdefault(key_of(entry.row[entry.group]), []).append(entry)
         self._kept = {key_of(phrase) for phrase in definition.lists.get("keep", ())}
-        self._people = context.people(definition.lists.get("people", ()))
+        self._people = people(definition.lists.get("people", ()))
         self._first_words = {key[0] for key in (*self._entries, *self._kept)}
         self._longest = max(map(len, (*self._entries, *self._kept)))
-        self.fingerprint = digest([context.VERSION, definition.entries, sorted(self._kept), sorted(self._people)])
+        self.fingerprint = digest([VERSION, definition.entries, sorted(self._kept), sorted(self._people)])
 
     def mentions(self, text: str) -> Iterator[Mention]:
         done = 0
@@ -141,17 +140,13 @@ class ListedWords(GroupWords):
         before, after = tokens_before(text, start), tokens_after(text, end)
         written, listed = text[start:end], entries[0].row[entries[0].group]
         capitalised = written[0].isupper() and not written.isupper()
-        if capitalised and context.is_in_a_name(
-            before, after, self._first_words, always_capitalised=listed[0].isupper()
-        ):
+        if capitalised and is_in_a_name(before, after, self._first_words, always_capitalised=listed[0].isupper()):
             return None
         for entry in entries:
             if entry.section == NOUNS:  # a word that has no other row is always a noun
-                fits = all(other.section == NOUNS for other in entries) or context.is_a_noun(before, after)
+                fits = all(other.section == NOUNS for other in entries) or is_a_noun(before, after)
             else:
-                fits = entry.section != OF_PEOPLE or context.describes_people(
-                    before, after, self._people, self._first_words
-                )
+                fits = entry.section != OF_PEOPLE or describes_people(before, after, self._people, self._first_words)
             if fits:
                 return entry
         return None
@@ -165,6 +160,6 @@ def _in_case(entry: Entry, text: str, start: int, end: int) -> list[str]:
         return [word.upper() for word in row]
     if written.islower() and not listed.islower():
         return [word.lower() for word in row]
-    if written[0].isupper() and (listed[0].islower() or context.opens_a_sentence(tokens_before(text, start))):
+    if written[0].isupper() and (listed[0].islower() or opens_a_sentence(tokens_before(text, start))):
         return [word[0].upper() + word[1:] for word in row]
     return row

@@ -8,9 +8,19 @@ from functools import cache
 from pathlib import Path
 
 from whatchanged.axes.gender.pronouns import PRONOUN_PAIRS, PRONOUNS, swap_pronoun
-from whatchanged.axes.gender.senses import AMBIGUOUS, FIXED_PHRASES, is_gendered, is_title
 from whatchanged.axes.gender.user_list import read_word_list
-from whatchanged.axes.gender.word_lists import MALE_WORDS, NAMES, ONE_WAY, TITLES, WORDS, Pair
+from whatchanged.axes.gender.word_lists import (
+    AMBIGUOUS,
+    FIXED_PHRASES,
+    MALE_WORDS,
+    NAMES,
+    ONE_WAY,
+    TITLES,
+    WORDS,
+    Pair,
+    is_gendered,
+    is_title,
+)
 from whatchanged.axes.tokens import WORD, find_words, fold, match_case, splice, tokens_after, tokens_before
 from whatchanged.axes.words import GroupWords, Mention
 from whatchanged.data.accents import decomposed
