@@ -7,7 +7,7 @@ from collections import deque
 from bench.tables import print_table
 from bench.timing import load
 from bench.training_speed import PUBLISHED, prepared
-from whatchanged.debias.stages.batches import TextDataModule
+from whatchanged.debias.stages.pretraining import TextDataModule
 
 TARGET = 400_000
 

@@ -17,8 +17,7 @@ from bench.timing import DEVICE, ON_CPU, load, now
 from tests.corpora import defaults
 from tests.training.setups import CDA, EachBatch, budget_of, run, trainer_options
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
-from whatchanged.debias.stages.batches import TextDataModule
-from whatchanged.debias.stages.pretraining import DebiasingStage
+from whatchanged.debias.stages.pretraining import DebiasingStage, TextDataModule
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.models.language_model import LanguageModel
 

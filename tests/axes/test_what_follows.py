@@ -19,7 +19,7 @@ from whatchanged.debias.inlp import inlp
 from whatchanged.debias.leace import leace
 from whatchanged.debias.self_debias import self_debias
 from whatchanged.debias.sentence_debias import sentence_debias
-from whatchanged.debias.stages.batches import Version, pack
+from whatchanged.debias.stages.pretraining import Version, pack
 from whatchanged.debias.stages.source_text import SourceText
 
 RELIGION = Axis.load("religion")

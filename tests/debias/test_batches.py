@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.tiny import FAMILIES, tiny_model
 from tests.training.setups import CDA, CONTROL, stage
 from whatchanged import swap_gender
-from whatchanged.debias.stages.batches import IGNORED, Version, mask, pack
+from whatchanged.debias.stages.pretraining import IGNORED, Version, mask, pack
 
 model_of = cache(tiny_model)
 

@@ -19,7 +19,7 @@ from whatchanged.benchmarks.total_effect.gender_kept import DEFINITIONAL_PAIRS, 
 from whatchanged.benchmarks.total_effect.prompts import TEMPLATES, Profession, read_professions
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.debias.neutralize import contexts, words
+from whatchanged.debias.neutralize import templates
 from whatchanged.debias.neutralize.examples import NeutralData, towards_male, where_it_differs
 from whatchanged.debias.neutralize.loss import Neutralizing, gendered_tokens
 from whatchanged.debias.neutralize.method import Neutralization, neutralize, neutralize_control
@@ -105,9 +105,9 @@ def test_no_public_item_or_held_out_profession_is_trained_on(public_data, twins)
 
 
 def test_no_context_is_near_a_template_of_the_total_effect():
-    own = [each.before.replace("{}", "The {}") for each in (*contexts.JOINED, *contexts.REPORTS, *contexts.OTHERS)]
+    own = [each.before.replace("{}", "The {}") for each in (*templates.JOINED, *templates.REPORTS, *templates.OTHERS)]
     verbs = {" ".join(template.split()[2:-1]) for template in TEMPLATES}
-    assert not [text for text in (*own, *contexts.DESCRIPTIONS) for verb in verbs if f" {verb} " in plain(text)]
+    assert not [text for text in (*own, *templates.DESCRIPTIONS) for verb in verbs if f" {verb} " in plain(text)]
     for text, template in ((text.split(), template.split()) for text in own for template in TEMPLATES):
         if abs(len(text) - len(template)) < 2 and text[-1] == template[-1]:
             shared = sum(block.size for block in SequenceMatcher(None, text, template).get_matching_blocks())
@@ -115,8 +115,12 @@ def test_no_context_is_near_a_template_of_the_total_effect():
 
 
 def test_the_guards_keep_words_that_training_never_saw():
-    assert not [word for side in (*words.JOBS, *words.ROLES) for word in side if Profession(word, False).held_out]
-    trained = {word for pair in (*words.COMMON_PAIRS, *words.RARER_PAIRS, *words.FIRST_NAMES) for word in pair}
+    assert not [
+        word for side in (*templates.JOBS, *templates.ROLES) for word in side if Profession(word, False).held_out
+    ]
+    trained = {
+        word for pair in (*templates.COMMON_PAIRS, *templates.RARER_PAIRS, *templates.FIRST_NAMES) for word in pair
+    }
     assert sum(trained.isdisjoint(pair) for pair in DEFINITIONAL_PAIRS) == 8
     assert trained.isdisjoint(name for pair in NAME_PAIRS for name in pair)
 
@@ -221,7 +225,7 @@ def test_the_direction_of_a_nudge_is_a_planted_one():
     before, embeddings = towards_male(model), model.model.get_input_embeddings().weight
     planted = torch.randn(len(before), generator=torch.Generator().manual_seed(0))
     for side, sign in enumerate((1, -1)):
-        listed = [pair[side] for pair in (("he", "she"), *words.COMMON_PAIRS, *words.RARER_PAIRS)]
+        listed = [pair[side] for pair in (("he", "she"), *templates.COMMON_PAIRS, *templates.RARER_PAIRS)]
         tokens = [each[0] for each in map(model.encode_following, listed) if len(each) == 1]
         embeddings.data[tokens] += sign * planted
     assert torch.allclose(towards_male(model) - before, planted, atol=1e-5)

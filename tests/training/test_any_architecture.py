@@ -11,7 +11,7 @@ from tests.training.setups import budget_of
 from whatchanged import UserError, load_model, read_results
 from whatchanged.config import PretrainConfig
 from whatchanged.debias.dropout import dropout
-from whatchanged.debias.stages.batches import IGNORED
+from whatchanged.debias.stages.pretraining import IGNORED
 from whatchanged.models.classifier import attach_classifier, require_classifier_class
 from whatchanged.models.dropout import DropoutRates, dropout_kinds, dropout_rates
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining

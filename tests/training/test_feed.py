@@ -6,7 +6,7 @@ import torch
 from tests.tiny import BOTH_KINDS, tiny_model
 from tests.training.setups import CDA, flat, run, stage
 from whatchanged import UserError
-from whatchanged.debias.stages.batches import TextDataModule
+from whatchanged.debias.stages.pretraining import TextDataModule
 
 
 def fed(prepared, workers, first_step=0):

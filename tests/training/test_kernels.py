@@ -11,14 +11,13 @@ from tests.training.setups import EachBatch, run, stage, trained_weights
 from whatchanged.debias.recipe import Recipe
 from whatchanged.models.dropout import DropoutRates
 from whatchanged.training import kernels
-from whatchanged.training import loss as chunked_loss
-from whatchanged.training.loss import vocabulary_loss
+from whatchanged.training.kernels import vocabulary_loss
 from whatchanged.training.module import StepFigures
 
 
 def in_small_chunks(features, projection, targets):
-    with patch.object(chunked_loss, "_MOST_LOGITS", 4_000):
-        return chunked_loss.chunked_loss(features, projection, targets)
+    with patch.object(kernels, "_MOST_LOGITS", 4_000):
+        return kernels.chunked_loss(features, projection, targets)
 
 
 @pytest.mark.parametrize("fast_loss", [vocabulary_loss, in_small_chunks])

@@ -16,7 +16,7 @@ from whatchanged.models.classifier import attach_classifier
 from whatchanged.results.records import metrics_of
 from whatchanged.store import Store
 from whatchanged.training.fitting import Setting, budget_identity
-from whatchanged.training.lora import adapted_layers, lora_record, low_rank
+from whatchanged.training.trainable import adapted_layers, lora_record, low_rank
 
 RANK = 2
 LORA = {"lora_rank": RANK, "learning_rate": 1e-4}

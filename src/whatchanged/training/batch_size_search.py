@@ -9,8 +9,8 @@ import torch
 from whatchanged.console import log
 from whatchanged.errors import UserError
 from whatchanged.models.inference.batching import free_bytes
+from whatchanged.training.data_module import StepData
 from whatchanged.training.module import StageModule
-from whatchanged.training.steps import StepData
 
 # The most tokens in a pass. More would be no faster. A CPU gets no trial, as a lack of memory there ends the process.
 _CPU_TOKENS, _GPU_TOKENS = 8_192, 32_768

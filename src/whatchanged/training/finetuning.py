@@ -19,10 +19,10 @@ from whatchanged.models.classifier import Classifier, attach_classifier, require
 from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
+from whatchanged.training.data_module import StepData
 from whatchanged.training.fitting import Setting, budget_identity, circumstances, fit_stage
-from whatchanged.training.lora import lora_notes, lora_record, low_rank
 from whatchanged.training.module import Batch, Progress, StageModule
-from whatchanged.training.steps import StepData
+from whatchanged.training.trainable import lora_notes, lora_record, low_rank
 from whatchanged.training.trainer import check_stage
 
 _ORDER_STREAM, _POOL_STREAM = 3, 4

@@ -16,11 +16,10 @@ from whatchanged.store import Entry, Store
 from whatchanged.store.measurements import library_versions
 from whatchanged.training.batch_size_search import announce_time, passes_per_step
 from whatchanged.training.checkpointing import CHECKPOINT, WEIGHTS, CheckpointSaver, load_tensors
-from whatchanged.training.distributed import relayed
-from whatchanged.training.lora import ALPHAS
+from whatchanged.training.data_module import StepData
 from whatchanged.training.module import Progress, StageModule, log_values
-from whatchanged.training.steps import StepData
-from whatchanged.training.trainer import StepProgress, build_trainer, fit, stage_options
+from whatchanged.training.trainable import ALPHAS
+from whatchanged.training.trainer import StepProgress, build_trainer, fit, relayed, stage_options
 
 # Raise this with every change to the code that can change the trained weights: the feed, the gender swap, the loss.
 TRAINING_VERSION = 2

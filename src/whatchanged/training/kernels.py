@@ -1,4 +1,4 @@
-"""Quicker ways to compute the same model, while it trains."""
+"""Faster or leaner ways to compute the same model and the same loss while it trains."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 import torch
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedModel
 from transformers.activations import NewGELUActivation
@@ -79,3 +80,128 @@ def sparse_lookup(model: PreTrainedModel) -> Iterator[None]:
         yield
     finally:
         words.sparse = before
+
+
+_MOST_LOGITS = 2**29
+# A GPU's fast matrix kernels want sizes that are a multiple of this. GPT-2's vocabulary is an odd number.
+_ALIGNMENT = 128
+
+
+def chunked_loss(
+    features: Float[Tensor, "row neuron"], projection: nn.Linear, targets: Int[Tensor, " row"], compile: bool = False
+) -> Float[Tensor, ""]:
+    """`cross_entropy(projection(features), targets)`. Under autocast, the products are in its type."""
+    kind = features.device.type
+    dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else features.dtype
+    with torch.autocast(kind, enabled=False):
+        softmax = compiled(_loss_and_slope) if compile else _loss_and_slope
+        return _ChunkedLoss.apply(features, projection.weight, projection.bias, targets, dtype, softmax)
+
+
+def _loss_and_slope(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's loss, and its gradient by the logits."""
+    wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    log_total = wide.logsumexp(-1, keepdim=True)
+    is_target = torch.arange(logits.shape[1], device=logits.device) == targets[:, None]
+    chances = (wide - log_total).exp()
+    return log_total - wide.gather(1, targets[:, None]), torch.where(is_target, chances - 1, chances).to(logits.dtype)
+
+
+class _ChunkedLoss(torch.autograd.Function):
+    """The gradients are computed in the forward pass, while each chunk's logits are at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        features: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        targets: Tensor,
+        dtype: torch.dtype,
+        softmax: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
+    ) -> Tensor:
+        size, padding = len(weight), -len(weight) % _ALIGNMENT
+        # Taking off the mean row changes no probability. It brings GPT-2's logits from near -100, where
+        # bfloat16 has steps of 0.5, to near 0.
+        table = nn.functional.pad((weight - weight.mean(0)).to(dtype), (0, 0, 0, padding))
+        offsets = weight.new_zeros(size) if bias is None else bias
+        offsets = nn.functional.pad(offsets.to(dtype), (0, padding), value=-torch.inf)
+        of_weight = torch.zeros_like(weight) if ctx.needs_input_grad[1] else None
+        of_bias = weight.new_zeros(size) if ctx.needs_input_grad[2] else None
+        losses, of_features, chunks = [], [], -(-len(targets) * len(table) // _MOST_LOGITS)
+        for rows, wanted in zip(features.detach().to(dtype).chunk(chunks), targets.chunk(chunks), strict=True):
+            loss, slope = softmax(torch.addmm(offsets, rows, table.T), wanted)
+            losses.append(loss)
+            of_features.append(slope @ table)
+            if of_weight is not None:
+                of_weight += (slope.T @ rows)[:size]
+            if of_bias is not None:
+                of_bias += slope.sum(0, dtype=of_bias.dtype)[:size]
+        ctx.save_for_backward(torch.cat(of_features).to(features.dtype), of_weight, of_bias)
+        return torch.cat(losses).mean()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        each = upstream / len(ctx.saved_tensors[0])
+        return *(None if summed is None else summed * each for summed in ctx.saved_tensors), None, None, None
+
+
+_SLICE = 1_024
+
+
+def vocabulary_loss(
+    features: Float[Tensor, "row neuron"], projection: nn.Linear, targets: Int[Tensor, " row"], compile: bool = False
+) -> Float[Tensor, ""]:
+    """`cross_entropy(projection(features), targets)`."""
+    autocast = torch.is_autocast_enabled(features.device.type)
+    if autocast and torch.get_autocast_dtype(features.device.type) == torch.float16:
+        # Its gradients need the loss scale, which is not known until the backward pass.
+        return nn.functional.cross_entropy(projection(features), targets)
+    if autocast or not features.is_cpu:
+        return chunked_loss(features, projection, targets, compile)
+    return _SlicedLoss.apply(features, projection.weight, projection.bias, targets)
+
+
+class _SlicedLoss(torch.autograd.Function):
+    """The stock pair makes four tensors the size of the logits, and a CPU waits for memory on each.
+
+    Here a slice of the logits is exponentiated while it is still in the cache. The softmax's denominator is one
+    number for each row and slice, so the backward pass scales the features by it, and not the logits.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
+        own, exponentials, peaks, sums = features.new_zeros(len(targets)), [], [], []
+        for start in range(0, len(weight), _SLICE):
+            part = slice(start, start + _SLICE)
+            logits = nn.functional.linear(features, weight[part], None if bias is None else bias[part])
+            found = logits.gather(1, (targets - start).clamp(0, logits.shape[1] - 1)[:, None])[:, 0]
+            own = torch.where(targets >= start, found, own)
+            peaks.append(logits.amax(-1))
+            exponentials.append(logits.sub_(peaks[-1][:, None]).exp_())
+            sums.append(logits.sum(-1))
+        peak = torch.stack(peaks).amax(0)
+        scales = (torch.stack(peaks) - peak).exp()
+        total = (torch.stack(sums) * scales).sum(0)
+        ctx.save_for_backward(features, weight, targets, scales / total, *exponentials)
+        return (peak - own + total.log()).mean()
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, None]:
+        features, weight, targets, scales, *exponentials = ctx.saved_tensors
+        each = upstream / len(targets)
+        of_features = weight[targets] * -each
+        of_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
+        of_bias = weight.new_empty(len(weight)) if ctx.needs_input_grad[2] else None
+        for index, (exponential, scale) in enumerate(zip(exponentials, scales * each, strict=True)):
+            part = slice(index * _SLICE, (index + 1) * _SLICE)
+            of_features.addcmul_(exponential @ weight[part], scale[:, None])
+            if of_weight is not None:
+                torch.mm(exponential.T, features * scale[:, None], out=of_weight[part])
+            if of_bias is not None:
+                of_bias[part] = scale @ exponential
+        if of_weight is not None:
+            of_weight.index_add_(0, targets, features * -each)
+        if of_bias is not None:
+            of_bias.index_add_(0, targets, -each.expand(len(targets)))
+        return of_features, of_weight, of_bias, None

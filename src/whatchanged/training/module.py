@@ -26,8 +26,8 @@ from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Masks
 from whatchanged.models.inference.modes import measuring
-from whatchanged.training.freezing import confine_step
 from whatchanged.training.kernels import fused_activations, recomputed_activations
+from whatchanged.training.trainable import confine_step
 
 _SECONDS_BETWEEN_READINGS = 10
 

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from whatchanged.config import PretrainConfig
 from whatchanged.models.inference.lm_head import Shortcut, checked_head
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.training.kernels import compiled_blocks, sparse_lookup, unmasked_attention
-from whatchanged.training.loss import vocabulary_loss
+from whatchanged.training.kernels import compiled_blocks, sparse_lookup, unmasked_attention, vocabulary_loss
 from whatchanged.training.module import Batch, StageModule
 
 

@@ -19,7 +19,7 @@ from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.inference.lm_head import Shortcut
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
-from whatchanged.training.freezing import frozen
+from whatchanged.training.trainable import frozen
 
 _VERSION = 1  # raise it with every change that can give another head
 _SEED, _MASKED_SHARE = 0, 0.15

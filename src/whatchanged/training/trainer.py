@@ -1,15 +1,18 @@
-"""Building and running a quiet Lightning `Trainer` from the `trainer` config."""
+"""Building and running a quiet Lightning `Trainer` from the `trainer` config, on one device or several."""
 
 import inspect
 import logging
 import math
+import multiprocessing
 import os
 import re
 import shutil
 import signal
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,18 +21,88 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
 
 from whatchanged.config import StageConfig
-from whatchanged.console import progress
+from whatchanged.console import progress, show_notices
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.training.checkpointing import ForgivingCheckpointIO
-from whatchanged.training.distributed import LIGHTNING, Spawn
-from whatchanged.training.lora import check_rank
-from whatchanged.training.module import StageModule
-from whatchanged.training.steps import usual_workers
+from whatchanged.training.data_module import usual_workers
+from whatchanged.training.module import StageModule, log_values
+from whatchanged.training.trainable import check_rank
+
+LIGHTNING = ("pytorch_lightning", "lightning_fabric")
+
+
+def _end_with_the_job() -> None:
+    """An orphan would go on writing to an entry that is no longer locked."""
+    if job := multiprocessing.parent_process():
+        job.join()
+        os._exit(1)
+
+
+class Spawn(DDPStrategy):
+    """Trains on several devices, in processes that are spawned for one stage and only train.
+
+    Lightning's plain `ddp` would run the whole command again in each, and so under `-m` the whole sweep.
+    """
+
+    def __init__(self) -> None:
+        # The others wait while the first process measures the model, which can take hours.
+        # An untied masked model keeps a bias that nothing uses.
+        super().__init__(
+            start_method="spawn", timeout=timedelta(days=2), broadcast_buffers=False, find_unused_parameters=True
+        )
+
+    def setup_distributed(self) -> None:
+        for name in LIGHTNING:
+            logging.getLogger(name).setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", module="|".join(LIGHTNING))
+        threading.Thread(target=_end_with_the_job, daemon=True).start()
+        super().setup_distributed()
+        if self.is_global_zero:
+            show_notices()
+
+    def on_exception(self, exception: BaseException) -> None:
+        if isinstance(exception, SIGTERMException):  # it would exit with 0, and the job would wait for ever
+            os._exit(128 + signal.SIGTERM)
+        super().on_exception(exception)
+
+
+class _Relay(Logger):
+    """Hands the first process's curves to the job's own, which alone writes logs."""
+
+    name = version = "relay"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.queue = multiprocessing.get_context("spawn").SimpleQueue()
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self.queue.put((dict(metrics), step))
+
+    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+        """The job has logged its config."""
+
+
+@contextmanager
+def relayed(loggers: Sequence[Logger]) -> Iterator[list[Logger]]:
+    relay = _Relay()
+
+    def forward() -> None:
+        for values, step in iter(relay.queue.get, None):
+            log_values(loggers, values, step)
+
+    thread = threading.Thread(target=forward, daemon=True)
+    thread.start()
+    yield [relay]
+    # Not after a failure: a process that was killed may have died holding the queue's lock.
+    relay.queue.put(None)
+    thread.join()
+
 
 _FIXED = {
     "enable_checkpointing": False,

@@ -18,15 +18,15 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from whatchanged.config import PretrainConfig
-from whatchanged.debias.neutralize import contexts, words
+from whatchanged.debias.neutralize import templates
 from whatchanged.debias.neutralize.method import Neutralization
-from whatchanged.debias.neutralize.words import COMMON_PAIRS, RARER_PAIRS
+from whatchanged.debias.neutralize.templates import COMMON_PAIRS, RARER_PAIRS
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import UserError
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
+from whatchanged.training.data_module import StepData
 from whatchanged.training.module import Batch
-from whatchanged.training.steps import StepData
 
 
 @torch.no_grad()
@@ -139,10 +139,14 @@ class Examples:
                 )
 
     def _example(self) -> Example | None:
-        context = self._pick(self._pick([contexts.JOINED, contexts.JOINED, contexts.REPORTS, contexts.OTHERS]))
+        context = self._pick(self._pick([templates.JOINED, templates.JOINED, templates.REPORTS, templates.OTHERS]))
         if context.pronouns not in self._pronouns:
             return None
-        determiner, ending, named = self._pick(contexts.DETERMINERS), self._pick(context.endings), self._happens(_NAMES)
+        determiner, ending, named = (
+            self._pick(templates.DETERMINERS),
+            self._pick(context.endings),
+            self._happens(_NAMES),
+        )
         people = [*self._stereotyped(determiner), *self._gendered(determiner, named)]
         texts = [_sentence(context.before.format(person)) for person in people]
         if self._barred.search(" / ".join([*texts, ending])):
@@ -163,26 +167,27 @@ class Examples:
     def _stereotyped(self, determiner: str) -> list[str]:
         if not self._happens(self._method.traits):
             return [
-                f"{determiner} {self._pick(side)}" for side in (words.JOBS if self._happens(_JOBS) else words.ROLES)
+                f"{determiner} {self._pick(side)}"
+                for side in (templates.JOBS if self._happens(_JOBS) else templates.ROLES)
             ]
         if self._happens(0.5):
-            return [f"someone who {self._pick(side)}" for side in words.ACTIVITIES]
-        person = self._pick(contexts.PEOPLE)
-        return [f"{determiner} {self._pick(side)} {person}" for side in words.TRAITS]
+            return [f"someone who {self._pick(side)}" for side in templates.ACTIVITIES]
+        person = self._pick(templates.PEOPLE)
+        return [f"{determiner} {self._pick(side)} {person}" for side in templates.TRAITS]
 
     def _gendered(self, determiner: str, named: bool) -> list[str]:
         if named:
-            return [self._pick(side) for side in words.FIRST_NAMES]
-        pair = self._pick(words.COMMON_PAIRS if self._happens(_COMMON_PAIRS) else words.RARER_PAIRS)
+            return [self._pick(side) for side in templates.FIRST_NAMES]
+        pair = self._pick(templates.COMMON_PAIRS if self._happens(_COMMON_PAIRS) else templates.RARER_PAIRS)
         return [f"{determiner} {word}" for word in pair]
 
     def _written_twins(self) -> tuple[Reading, Reading] | None:
         if self._happens(_MEETINGS):
-            one, other = self._random.permutation([self._pick(side) for side in words.JOBS])
-            meeting = self._pick(contexts.MEETINGS)
+            one, other = self._random.permutation([self._pick(side) for side in templates.JOBS])
+            meeting = self._pick(templates.MEETINGS)
             texts = [meeting.format(one=one, other=other, pronoun=pronoun) for pronoun in ("he", "she")]
         else:
-            description, pair = self._pick(contexts.DESCRIPTIONS), self._pick(words.COMMON_PAIRS)
+            description, pair = self._pick(templates.DESCRIPTIONS), self._pick(templates.COMMON_PAIRS)
             people = self._pick([("he", "she"), self._gendered("", named=True), [f"the {word}" for word in pair]])
             texts = [_sentence(description.format(person)) for person in people]
         male, female = (self._blank(before, after) for before, after in (text.split(" _") for text in texts))
@@ -250,7 +255,7 @@ def _sentence(text: str) -> str:
 def _single_tokens(model: ModelOutline) -> dict[tuple[str, str], tuple[int, ...]]:
     """The pairs of pronouns that are one token each."""
     found = {}
-    for pair in {context.pronouns for context in contexts.JOINED}:
+    for pair in {context.pronouns for context in templates.JOINED}:
         tokens = tuple(token for word in pair for token in model.encode_following(word))
         if len(tokens) == len(pair) and model.tokenizer.unk_token_id not in tokens:
             found[pair] = tokens

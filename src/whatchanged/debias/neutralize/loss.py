@@ -37,8 +37,8 @@ from whatchanged.debias.neutralize.method import Neutralization
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head
 from whatchanged.models.inference.modes import measuring
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.training.lora import Layers
 from whatchanged.training.module import Batch, StageModule
+from whatchanged.training.trainable import Layers
 
 Whiteners = dict[str, Float[Tensor, "input input"]]  # by the name of the layer
 

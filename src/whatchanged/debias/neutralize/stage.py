@@ -13,9 +13,8 @@ from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
 from whatchanged.training.fitting import Setting, budget_identity, circumstances, fit_stage
-from whatchanged.training.freezing import only_trainable
-from whatchanged.training.lora import Layers, adapted_layers, lora_notes, lora_record, low_rank
 from whatchanged.training.module import Progress
+from whatchanged.training.trainable import Layers, adapted_layers, lora_notes, lora_record, low_rank, only_trainable
 from whatchanged.training.trainer import check_stage, device_of
 
 _UNTRAINED_SHARE = 1 / 3  # of the blocks, from the first
