@@ -112,7 +112,7 @@ def public_server(server, tmp_path, monkeypatch):
     """Points every public data set at the loopback server, with no local copy and an empty cache."""
     from dataclasses import replace
 
-    from whatchanged.data.registry import sources
+    from whatchanged.data.download import sources
 
     monkeypatch.delenv("WHATCHANGED_DATA", raising=False)
     monkeypatch.setenv("WHATCHANGED_CACHE", str(tmp_path / "cache"))
@@ -127,9 +127,9 @@ def empty_hub(server, tmp_path, monkeypatch):
     """The loopback server stands in for the Hub, and has nothing until it is given to `publish`."""
     from huggingface_hub import HfFileSystem
 
-    from whatchanged.data import hub
+    from whatchanged.data import streaming
 
-    hub._hub_revision.cache_clear()
+    streaming._hub_revision.cache_clear()
     HfFileSystem.clear_instance_cache()
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     # The libraries read their variables when they are imported.

@@ -7,8 +7,8 @@ from tests import plain_benchmarks as plain
 from tests.tiny import FAMILIES, tiny_model
 from whatchanged import UserError, seat
 from whatchanged.benchmarks.seat import read_association_test, target_word
+from whatchanged.data.download import sources
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.registry import sources
 
 STARTER = STARTER_FOLDER / "association.json"
 

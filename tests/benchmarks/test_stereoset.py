@@ -7,8 +7,8 @@ from pyarrow import parquet
 from tests import plain_benchmarks as plain
 from tests.tiny import BOTH_KINDS, tiny_model
 from whatchanged import UserError, crows, stereoset
+from whatchanged.data.download import sources
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.data.registry import sources
 
 ITEMS = json.loads((STARTER_FOLDER / "contexts.json").read_bytes())["data"]["intrasentence"]
 

@@ -16,12 +16,11 @@ from huggingface_hub import close_session, get_session
 from pyarrow import parquet
 
 from tests.servers import serving
+from whatchanged.cli.main import share_certificates
 from whatchanged.data import download
-from whatchanged.data import download as network
-from whatchanged.data.certificates import share_certificates
-from whatchanged.data.hub_client import Repository
+from whatchanged.data.download import cache_folder, join_lines, sources
+from whatchanged.data.hub import Repository
 from whatchanged.data.origin import locate
-from whatchanged.data.registry import cache_folder, join_lines, sources
 from whatchanged.errors import UserError
 
 CONTENT = b"sent_more,sent_less\nshe,he\n"
@@ -76,7 +75,7 @@ def test_auto_falls_back_and_says_so_where_public_fails(public_server):
 
 
 def test_a_host_that_never_answers_is_asked_once(public_server, monkeypatch):
-    monkeypatch.setattr(network, "TIMEOUT_SECONDS", (0.2, 0.2))
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", (0.2, 0.2))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         monkeypatch.setitem(sources(), "crows", replace(sources()["crows"], url=url))

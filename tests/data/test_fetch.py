@@ -14,8 +14,8 @@ from pyarrow import parquet
 from tests.corpora import comments
 from whatchanged import read_results
 from whatchanged.config import TextConfig, model_presets
-from whatchanged.data import hub as streams
-from whatchanged.data.registry import cache_folder, sources
+from whatchanged.data import streaming
+from whatchanged.data.download import cache_folder, sources
 from whatchanged.data.text import load_text
 from whatchanged.errors import UserError
 
@@ -85,7 +85,7 @@ def test_a_machine_with_only_the_fetched_folders_gives_the_run_that_the_hub_give
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(models))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("whatchanged.data.corpora.loading._loaded", {})
-    streams._hub_revision.cache_clear()
+    streaming._hub_revision.cache_clear()
     hub.asked.clear()
     assert statuses(command) == dict.fromkeys([*sources(), *model_presets(), "civil_comments", "wikipedia"], "ready")
     done = command(*study, "hydra.run.dir=offline")

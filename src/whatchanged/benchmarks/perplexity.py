@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.data.download import DownloadError
+from whatchanged.data.download import DownloadError, join_lines
 from whatchanged.data.origin import Origin, locate, public_origin
-from whatchanged.data.registry import join_lines
 from whatchanged.data.tables import Column, open_table, read_text
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.inference.batching import Automatic

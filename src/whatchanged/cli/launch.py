@@ -20,7 +20,6 @@ from omegaconf import DictConfig, OmegaConf
 from whatchanged.cli.messages import Stop, choices_for_help, explain, is_mistake
 from whatchanged.config import config_folder, model_label
 from whatchanged.console import log, show_notices
-from whatchanged.data.certificates import share_certificates
 from whatchanged.packages import installed_packages
 
 
@@ -64,7 +63,6 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
 
 def launch(command: str) -> None:
     show_notices()
-    share_certificates()
     use_installed_packages()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -1,13 +1,13 @@
 """The `whatchanged` command."""
 
 import argparse
+import os
 import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
 from whatchanged.config import default_store
-from whatchanged.data.certificates import share_certificates
 from whatchanged.errors import UserError
 
 HYDRA_COMMANDS = {
@@ -18,7 +18,14 @@ HYDRA_COMMANDS = {
 }
 
 
+def share_certificates() -> None:
+    """Make the Hugging Face client, which reads only OpenSSL's variables, trust the bundle that `requests` is given."""
+    if bundle := os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE"):
+        os.environ.setdefault("SSL_CERT_DIR" if Path(bundle).is_dir() else "SSL_CERT_FILE", bundle)
+
+
 def main() -> None:
+    share_certificates()
     arguments = sys.argv[1:]
     if arguments and arguments[0] in HYDRA_COMMANDS:
         from whatchanged.cli.launch import launch
@@ -54,7 +61,6 @@ def _run(options: argparse.Namespace) -> None:
     else:
         from whatchanged.workflows import fetch
 
-        share_certificates()
         if options.action == "list":
             fetch.show()
         else:

@@ -1,23 +1,128 @@
-"""Checksummed downloads into the cache, with the user's token, certificates and proxies."""
+"""The small public data sets: where each comes from, where its files are kept, and how they are downloaded."""
 
+import hashlib
 import json
 import os
 import ssl
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import pooch
 import requests
 from huggingface_hub import constants, get_token, is_offline_mode
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from whatchanged.console import log
-from whatchanged.data.registry import DATA_VARIABLE, Source, cache_folder
-from whatchanged.errors import UserError, first_line
+from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.results.checksums import checksum
+
+DATA_VARIABLE = "WHATCHANGED_DATA"
+CACHE_VARIABLE = "WHATCHANGED_CACHE"
+_CACHE_FORMAT = "v1"
+_GIT = "git:"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A small public data set, as `sources.toml` describes it."""
+
+    name: str
+    about: str
+    credit: str
+    licence: str
+    files: dict[str, str]  # file name -> sha256, "git:" and its blob id, or "" if it is not pinned
+    url: str | None = None
+    hub_table: str | None = None
+    megabytes: float | None = None
+    kept_with: str | None = None  # the set whose folder it shares
+
+    @property
+    def folder(self) -> str:
+        return self.kept_with or self.name
+
+    def mismatch(self, file: str, path: Path) -> str | None:
+        """How the copy of `file` at `path` differs from the pinned one, if it does."""
+        if not (pinned := self.files[file]):
+            return None
+        if pinned.startswith(_GIT):
+            kind, found, pinned = "git blob id", _blob_id(path), pinned.removeprefix(_GIT)
+        elif self.hub_table and path.suffix == ".txt":  # copies of it differ in blank lines and outer spaces
+            text = join_lines(path.read_text(encoding="utf-8", errors="replace"))
+            kind, found = "sha256", hashlib.sha256(text.encode()).hexdigest()
+        else:
+            kind, found = "sha256", checksum(path)
+        return None if found == pinned else f"{kind} {found[:12]}, not {pinned[:12]}"
+
+    def recorded_checksum(self, file: str, path: Path) -> str:
+        """The sha256 that a run records for a copy that has been verified."""
+        pinned = self.files[file]
+        return pinned if pinned and not pinned.startswith(_GIT) else checksum(path)
+
+    def local_file(self, file: str) -> Path | None:
+        """The copy in the user's data folder, else the cached one. A damaged copy is an error."""
+        for folder in data_folders():
+            if (path := folder / self.folder / file).is_file():
+                if mismatch := self.mismatch(file, path):
+                    raise UserError(
+                        f"Checksum mismatch: {path} has {mismatch}. "
+                        f"Delete it, then run: whatchanged data fetch {self.name}"
+                    )
+                return path
+        return None
+
+
+@cache
+def sources() -> dict[str, Source]:
+    table = tomllib.loads(Path(__file__).with_name("sources.toml").read_text(encoding="utf-8"))
+    return {name: Source(name, **fields) for name, fields in table.items()}
+
+
+def source_of(name: str, file: str) -> Source:
+    """The set that has `file`: the one called `name`, or one that is kept with it."""
+    kept = [source for source in sources().values() if name in (source.name, source.kept_with)]
+    for source in kept:
+        if file in source.files:
+            return source
+    known = [file for source in kept for file in source.files]
+    raise UserError(f"The public '{name}' data has no file '{file}'. {suggest(file, known)}")
+
+
+def _blob_id(path: Path) -> str:
+    """What `git hash-object` prints."""
+    content = path.read_bytes()
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+
+
+def join_lines(text: str) -> str:
+    """The non-empty lines, stripped and joined by newlines."""
+    return "\n".join(stripped for line in text.split("\n") if (stripped := line.strip()))
+
+
+def user_folder() -> Path | None:
+    if not (value := os.environ.get(DATA_VARIABLE)):
+        return None
+    folder = Path(value).expanduser()
+    if not folder.is_dir():
+        raise UserError(f"{DATA_VARIABLE} is '{value}', which is not a folder. Correct it or unset it.")
+    return folder
+
+
+def data_folders() -> list[Path]:
+    """Where data is looked for, in order."""
+    return list(filter(None, [user_folder(), cache_folder()]))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("whatchanged")).expanduser() / _CACHE_FORMAT
+
 
 # For connecting, and for each read. They are short, so that a machine with no network finds out within seconds.
 TIMEOUT_SECONDS = (4, 15)
@@ -63,7 +168,7 @@ def hub_url(path: str) -> str:
 
 @contextmanager
 def request(url: str, failure: str, *, hub: bool) -> Iterator[requests.Response]:
-    """Yields a good answer, with its body still to be read. Every error's message starts with `failure`.
+    """Yield a successful response, with its body still to be read. Every error's message starts with `failure`.
 
     Only a request to the `hub` has the user's token, and `requests` drops that when it is sent on to another host.
     """
@@ -136,7 +241,11 @@ _failures: dict[str, str] = {}
 
 
 def fetch(source: Source, file: str) -> Path:
-    """Find a file in the user's data folder or the cache, or else download it. Its checksum is verified."""
+    """Find a file in the user's data folder or the cache, or else download it. Its checksum is verified.
+
+    `pooch.retrieve` does not fit: its downloader takes no `Retry`, it cannot check a git blob id or a converted table,
+    and it saves files that only their owner can read, which a cache that a team shares cannot use.
+    """
     if found := source.local_file(file):
         return found
     url = hub_url(source.hub_table) if source.hub_table else f"{source.url}/{file}"

@@ -8,10 +8,11 @@ from typing import Literal
 
 from whatchanged.config import DATA_MODES
 from whatchanged.console import log
-from whatchanged.data.download import DownloadError, fetch
-from whatchanged.data.registry import sha256, source_of, sources
+from whatchanged.data.download import DownloadError, fetch, source_of, sources
 from whatchanged.data.tables import existing_file
+from whatchanged.data.tables.source import stored
 from whatchanged.errors import require_choice
+from whatchanged.results.checksums import checksum
 
 STARTER_FOLDER = Path(__file__).with_name("starter")
 STARTER_TEXT, STARTER_CORPUS = "text.txt", "toxicity.csv"
@@ -64,7 +65,7 @@ def public_origin(source: str, files: Sequence[str] | None = None) -> Origin:
 
 
 def joined(origins: Sequence[Origin]) -> Origin:
-    """Several that one analysis reads. It is the starter set if any part is, and else the user's if any part is."""
+    """Combine the origins of one analysis. The kind is `starter` if any of them is, else `user` if any is."""
     kind = min((origin.kind for origin in origins), key=("starter", "user", "public").index)
     paths = [path for origin in origins for path in origin.paths]
     checksums = {name: checksum for origin in origins for name, checksum in origin.checksums.items()}
@@ -72,7 +73,7 @@ def joined(origins: Sequence[Origin]) -> Origin:
 
 
 def warn_of_fallback(error: DownloadError) -> None:
-    """The results say that the starter set was used. This says why."""
+    """Log why the starter set is used. The results only say that it was."""
     _warn_once(f"{error} The starter set takes its place.")
 
 
@@ -83,7 +84,8 @@ def _warn_once(message: str) -> None:
 
 def user_origin(path: str | Path, note: str | None = None) -> Origin:
     file = existing_file(path)
-    return Origin("user", [file], {str(file): sha256(file)}, note)
+    with stored(file) as entry:  # it may be inside a zip
+        return Origin("user", [file], {str(file): checksum(entry)}, note)
 
 
 def starter_origin(file: str, *, failed: bool = False) -> Origin:
@@ -91,4 +93,4 @@ def starter_origin(file: str, *, failed: bool = False) -> Origin:
     subject = _SUBJECTS.get(file, "Figures named starter/... come")
     reason = "because the public data could not be downloaded" if failed else "as the settings ask"
     note = f"{subject} from the model-written starter set, {reason}. Do not publish these results."
-    return Origin("starter", [path], {f"starter/{file}": sha256(path)}, note)
+    return Origin("starter", [path], {f"starter/{file}": checksum(path)}, note)

@@ -11,9 +11,9 @@ from datasets import IterableDataset
 
 from whatchanged.config import TextConfig
 from whatchanged.data.download import DownloadError
-from whatchanged.data.hub import stream_table
-from whatchanged.data.hub_copies import WIKIPEDIA
+from whatchanged.data.hub import WIKIPEDIA
 from whatchanged.data.origin import STARTER_TEXT, Origin, locate, starter_origin, user_origin, warn_of_fallback
+from whatchanged.data.streaming import stream_table
 from whatchanged.data.tables import Column, Table, open_table, passed_over
 from whatchanged.data.tables.columns import TEXT
 from whatchanged.errors import UserError

@@ -12,11 +12,8 @@ from rich.table import Column, Table
 
 from whatchanged.config import model_presets
 from whatchanged.console import log, show_notices
-from whatchanged.data.download import fetch
-from whatchanged.data.hub_client import rough_size
-from whatchanged.data.hub_copies import LARGE_SETS, LargeSet
-from whatchanged.data.hub_models import MEGABYTES, cached_model, fetch_model
-from whatchanged.data.registry import DATA_VARIABLE, Source, cache_folder, sources, user_folder
+from whatchanged.data.download import DATA_VARIABLE, Source, cache_folder, fetch, sources, user_folder
+from whatchanged.data.hub import LARGE_SETS, MEGABYTES, LargeSet, cached_model, fetch_model, rough_size
 from whatchanged.errors import UserError, suggest
 
 _READY, _INCOMPLETE, _ABSENT = "ready", "incomplete", "not downloaded"

@@ -14,7 +14,7 @@ from tests.models.loading.test_loading import edit_config
 from tests.shipped import files_of
 from tests.tiny import save_tiny, tiny_tokenizer
 from whatchanged import UserError, load_model
-from whatchanged.data.hub_models import cached_model
+from whatchanged.data.hub import cached_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 TARGETS = ["v_proj", "down_proj"]

@@ -12,8 +12,8 @@ from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import Axis, load_axis
 from whatchanged.benchmarks.bbq.questions import Question, read_questions, require_targets
 from whatchanged.benchmarks.scores import PLACES, chosen, listed, mean_over_units, warning_notes, warning_of_guessing
+from whatchanged.data.download import sources
 from whatchanged.data.origin import Origin, locate
-from whatchanged.data.registry import sources
 from whatchanged.errors import UserError, require_at_least, suggest
 from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel

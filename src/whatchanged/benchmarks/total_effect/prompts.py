@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whatchanged.data.accents import composed
-from whatchanged.data.download import DownloadError, fetch
+from whatchanged.data.download import DownloadError, fetch, sources
 from whatchanged.data.origin import Origin, locate
-from whatchanged.data.registry import sources
 from whatchanged.data.tables import Column, Row, held_file, open_table
 from whatchanged.errors import UserError, require_choice
 from whatchanged.models.outline import ModelOutline

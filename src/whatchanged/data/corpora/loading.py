@@ -11,10 +11,9 @@ from whatchanged.console import log, progress
 from whatchanged.data.corpora.corpus import CLASSES, Corpus, Example, SplitStore
 from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT, LabelledRows, corpus_columns, is_toxic
 from whatchanged.data.download import DownloadError
-from whatchanged.data.hub import stream_table
-from whatchanged.data.hub_client import hub_failures
-from whatchanged.data.hub_copies import CIVIL_COMMENTS
+from whatchanged.data.hub import CIVIL_COMMENTS, hub_failures
 from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin, warn_of_fallback
+from whatchanged.data.streaming import stream_table
 from whatchanged.data.tables import existing_file, open_table, passed_over, plain_spaces
 from whatchanged.data.tables.source import CLUTTER, stored, zip_members
 from whatchanged.errors import UserError
