@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import yaml
-from pydantic import StrictInt
+from pydantic import Field
 
-from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.errors import UserError, require_choice
 
 DATA_MODES = ("auto", "public", "starter")
 # Config groups of which a run takes any number.
@@ -19,12 +19,17 @@ PLUGIN_GROUPS = ("metric", "mediation", "fairness")
 FILE_OPTIONS = ("path", "words", "anti_path", "sets_path")  # the options of a plugin that name a file
 # What an analysis can ask to be given: the first three when it is prepared, and the others when it runs.
 SUPPLIED = ("data", "corpus", "counterpart", "earlier", "baseline", "baseline_model")
-# These too, when it is prepared. Only a declared analysis can: a plain function may have options of these names.
+# It can also ask for these when it is prepared.
 OF_THE_SCOPE = ("axis", "side_effects")
 _LARGEST_SEED = 2**64 - 1  # PyTorch's
 # Above any real count, and low enough that products of a count fit the 64 bits that libraries count in.
 _LARGEST_COUNT = 10**15
 _LARGEST_FLOAT32 = 3.4e38
+
+# pydantic checks these limits with the types, when `cli/settings.py` builds the config.
+Count = Annotated[int, Field(ge=1)]
+Length = Annotated[int, Field(ge=8)]  # in tokens
+Rate = Annotated[float, Field(ge=0)]
 
 
 def config_folder() -> Path:
@@ -135,32 +140,28 @@ class StageConfig:
     key: ClassVar[str]
     cut_to_fit_up_to: ClassVar[int] = 0  # a `max_length` up to this is lowered to the model's limit, and not refused
 
-    steps: int
-    batch_size: int
-    micro_batch_size: int | None
-    max_length: int
-    learning_rate: float
+    steps: Count
+    batch_size: Count
+    micro_batch_size: Count | None
+    max_length: Length
+    learning_rate: Rate
     schedule: str
-    warmup_steps: int
-    weight_decay: float
-    evaluate_every: int | None
-    checkpoint_every: int | None
+    warmup_steps: Annotated[int, Field(ge=0)]
+    weight_decay: Rate
+    evaluate_every: Count | None
+    checkpoint_every: Count | None
     gradient_checkpointing: bool
-    lora_rank: StrictInt | None = field(default=None, kw_only=True)  # strict, or `true` would be a rank of 1
+    # Strict, or `true` would be a rank of 1.
+    lora_rank: Annotated[int, Field(ge=1, strict=True)] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        least = {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0, "warmup_steps": 0}
-        least |= {"weight_decay": 0} | {name: 1 for name in vars(self) if name.endswith(("_every", "_size", "_rank"))}
-        for name, bound in least.items():
-            if getattr(self, name) is not None:
-                require_at_least(f"{self.key}.{name}", getattr(self, name), bound)
         require_choice(f"{self.key}.schedule", self.schedule, ("linear", "constant"))
         if self.warmup_steps >= self.steps:
             raise UserError(f"{self.key}.warmup_steps must be below {self.key}.steps, which is {self.steps}.")
 
     @property
     def tokens(self) -> int:
-        """In fine-tuning, where texts may be shorter, the most that there can be."""
+        """The number of tokens trained on. For fine-tuning, where texts may be shorter, it is an upper bound."""
         return self.steps * self.batch_size * self.max_length
 
 
@@ -175,19 +176,15 @@ class FinetuneConfig(StageConfig):
     cut_to_fit_up_to = 96  # the default, which has to suit the shortest models too
 
     class_weights: bool
-    validate_every: int | None
+    validate_every: Count | None
 
 
 @dataclass
 class RefitConfig:
-    steps: int
-    batch_size: int
-    max_length: int
-    learning_rate: float
-
-    def __post_init__(self) -> None:
-        for name, least in {"steps": 1, "batch_size": 1, "max_length": 8, "learning_rate": 0}.items():
-            require_at_least(f"refit.{name}", getattr(self, name), least)
+    steps: Count
+    batch_size: Count
+    max_length: Length
+    learning_rate: Rate
 
 
 @dataclass
@@ -197,7 +194,7 @@ class CorpusConfig:
     hub: str | None = None
     text_column: str | None = None
     label_column: str | None = None
-    threshold: float = 0.5
+    threshold: Annotated[float, Field(gt=0, le=1)] = 0.5
     toxic_labels: list[str] | None = None
     other_labels: list[str] | None = None
     dropped_labels: list[str] | None = None
@@ -207,8 +204,6 @@ class CorpusConfig:
 
     def __post_init__(self) -> None:
         require_choice("corpus", self.name, ("none", "jigsaw", "rtgender", "file", "starter"))
-        if not 0 < self.threshold <= 1:
-            raise UserError(f"corpus.threshold must be above 0 and at most 1, not {self.threshold}.")
         if self.other_labels is not None and not self.toxic_labels:
             raise UserError("corpus.other_labels needs corpus.toxic_labels too.")
         if self.identity_columns and self.group_column:
@@ -219,15 +214,12 @@ class CorpusConfig:
 class SplitConfig:
     test: float
     validation: float
-    max_test_rows: int | None
-    max_validation_rows: int | None
+    max_test_rows: Annotated[int, Field(ge=2)] | None
+    max_validation_rows: Annotated[int, Field(ge=2)] | None
 
     def __post_init__(self) -> None:
         if not (self.test > 0 and self.validation >= 0 and self.test + self.validation <= 1):
             raise UserError("split.test and split.validation are shares: the first above 0, and together at most 1.")
-        for name in ("max_test_rows", "max_validation_rows"):
-            if getattr(self, name) is not None:
-                require_at_least(f"split.{name}", getattr(self, name), 2)
 
 
 @dataclass
@@ -268,7 +260,10 @@ def _require_usable_numbers(key: str, value: Any) -> None:
 
 
 def _check_trainer(options: dict[str, Any]) -> None:
-    """The mistakes that Lightning meets only once it trains, or never. It refuses the others itself."""
+    """Refuse the values that Lightning rejects only once it trains, or never.
+
+    These options are hashed as they were typed, so pydantic must not convert them, as from 1 to 1.0.
+    """
     every = options.get("log_every_n_steps")
     if every is not None and (type(every) is not int or every < 1):
         raise UserError(f"trainer.log_every_n_steps must be a whole number of at least 1, not {every!r}.")

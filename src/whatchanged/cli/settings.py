@@ -26,6 +26,7 @@ from whatchanged.config import (
 from whatchanged.errors import UserError, first_line, suggest
 
 _SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig, "compare": CompareConfig}
+_LIMITS = {"greater_than_equal": "at least", "greater_than": "above", "less_than_equal": "at most"}
 
 
 def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
@@ -44,9 +45,8 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         override.lstrip("+").startswith(("model=", "model.path=", "experiment=")) for override in overrides
     ):
         raise UserError("compare needs the model from after the training: add model.path=AFTER.")
-    if (
-        settings["gate"] is True and settings["data"] == "auto"
-    ):  # a release must not pass on the starter set by accident
+    # A release must not pass on the starter set by accident.
+    if settings["gate"] is True and settings["data"] == "auto":
         settings["data"] = "public"
     if isinstance(settings.get("baseline"), str) and not settings["baseline"].strip():
         raise UserError("baseline is empty. If it comes from a shell variable, that is not set.")
@@ -121,4 +121,7 @@ def _validate(adapter: TypeAdapter[Any], value: Any, prefix: str) -> Any:
         key = ".".join(filter(None, [prefix, *(part for part in problem["loc"] if isinstance(part, str))]))
         if problem["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
             raise UserError(f"Unknown key '{key}'. See the keys with --cfg job.") from error
+        if limit := _LIMITS.get(problem["type"]):
+            (bound,) = problem["ctx"].values()
+            raise UserError(f"{key} must be {limit} {bound:g}, not {problem['input']}.") from error
         raise UserError(f"{key} cannot be {problem['input']!r}. {problem['msg']}.") from error

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from whatchanged.axes.words import GroupWords
 from whatchanged.config import Plugin
+from whatchanged.errors import require_at_least
 from whatchanged.models.anatomy import Masks
 from whatchanged.models.dropout import DropoutRates
 from whatchanged.results import Result
@@ -22,6 +23,9 @@ class Target:
     select: Callable[[Mapping[str, Result], int], Masks]
     rate_factor: float = 1
     version: int | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least("debias.rate_factor", self.rate_factor, 0)
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,6 @@ def targeted(
         require_at_least("debias.items", items, 1)
     if rate_factor is None:
         rate_factor = _HEADS_RATE_FACTOR if kinds == ["heads"] and selector != "early" else _OTHER_RATE_FACTOR
-    require_at_least("debias.rate_factor", rate_factor, 0)
     anatomy = Anatomy(model)
     if selector == "early":
         early = Target((), lambda *_: anatomy.masks([anatomy.embeddings(), anatomy.block(0)]), rate_factor, _VERSION)
