@@ -187,7 +187,7 @@ def test_an_untrusted_certificate_is_shown_and_stops_the_run(secure):
 
 
 def test_an_untrusted_certificate_is_shown_where_the_hubs_client_meets_it(secure, empty_hub, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", secure.url + "/{filename}")
+    monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", secure.url)
     monkeypatch.setattr("huggingface_hub.utils._http.time", SimpleNamespace(sleep=lambda _: None))
     with pytest.raises(UserError, match=r"CERTIFICATE_VERIFY_FAILED.*\n.*SSL_CERT_FILE"):
         Repository("some/model", "model", "0" * 40, []).download(["config.json"])

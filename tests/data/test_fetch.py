@@ -135,8 +135,30 @@ def test_a_damaged_or_incomplete_copy_is_refused_by_name_until_it_is_fetched_aga
         load_text(WIKIPEDIA, "auto")
 
 
+def refuse_after_the_first_request(hub, part_of_path, monkeypatch):
+    answer = hub.answer
+
+    def refusing(path, token):
+        repeated = part_of_path in path and sum(part_of_path in asked for asked in hub.asked) > 1
+        return (403, {}, b"") if repeated else answer(path, token)
+
+    monkeypatch.setattr(hub, "answer", refusing)
+
+
+def test_the_files_of_an_earlier_attempt_do_not_pass_for_a_whole_model(hub, command, tmp_path, monkeypatch):
+    commit = hub.publish("me/model", {"config.json": b"{}", "model.safetensors": b"weights"})
+    (tmp_path / "hub-cache" / "models--me--model" / "snapshots" / commit).mkdir(parents=True)
+    refuse_after_the_first_request(hub, "/tree/", monkeypatch)
+    assert "did not send config.json" in command("data", "fetch", "me/model").message
+
+
+def test_a_refused_list_of_files_is_named_by_its_status(hub, command):
+    hub.first += [None, (403, {})]
+    assert "403" in command("data", "fetch", "gpt2").message
+
+
 def test_an_interrupted_fetch_leaves_no_copy_to_train_on(hub, command, monkeypatch):
-    hub.first += [None] * 6 + [(403, {})] * 2  # the listing, three sizes and one shard, and then no more
+    refuse_after_the_first_request(hub, "train-00002", monkeypatch)  # which asks for its size
     assert command("data", "fetch", "wikipedia").code == 1
     assert list((cache_folder() / "wikipedia").glob("*/*.parquet"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
@@ -168,7 +190,7 @@ def test_a_busy_hub_is_asked_again_and_never_stands_for_no_network(hub, command,
         load_text(WIKIPEDIA, "auto")
     hub.first += [(429, {})]
     assert not load_text(WIKIPEDIA, "auto").notes
-    hub.first += [(503, {}), None, (429, {}), (429, {})]  # the listing, and then the first file
+    hub.first += [(503, {}), None, (429, {}), (429, {})]  # the revision, and then the list of files
     assert command("data", "fetch", "wikipedia").code == 0
     assert not hub.first
 

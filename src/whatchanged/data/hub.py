@@ -14,7 +14,7 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from_cache
-from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+from huggingface_hub.errors import DryRunError, GatedRepoError, HfHubHTTPError
 from huggingface_hub.utils import disable_progress_bars
 
 from whatchanged.console import log
@@ -96,7 +96,7 @@ def _reason(error: Exception) -> str:
                 return f"it is gated or private (status {status}).\n{LOGIN_ADVICE}"
             if status in BUSY_STATUSES:
                 return f"the Hub is busy, and answers with status {status}. Try again later."
-    return first_line(error)
+    return first_line(causes(error)[-1]) if isinstance(error, DryRunError) else first_line(error)
 
 
 def rough_size(megabytes: float) -> str:
