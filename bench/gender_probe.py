@@ -18,16 +18,16 @@ from whatchanged import load_model, read_results
 from whatchanged.axes.gender import GenderSwap
 from whatchanged.config import TextConfig
 from whatchanged.data.text import load_text
-from whatchanged.debias.erasure import Twins, Vectors, labelled, sentence_vectors, twins_by_passage
+from whatchanged.debias.erasure import Counterfactuals, Vectors, counterfactuals_by_passage, labelled, sentence_vectors
 from whatchanged.models.edits import Projection, projection_of
 from whatchanged.stats import mean_of
 
 TRAIN_SENTENCES, TEST_SENTENCES = 1_000, 400
 
 
-def take(passages: Iterator[list[Twins]], count: int) -> list[Twins]:
+def take(passages: Iterator[list[Counterfactuals]], count: int) -> list[Counterfactuals]:
     """What is left of the last passage goes to no set."""
-    counterfactuals: list[Twins] = []
+    counterfactuals: list[Counterfactuals] = []
     while len(counterfactuals) < count:
         counterfactuals += next(passages)
     return counterfactuals[:count]
@@ -49,7 +49,7 @@ def main(folders: list[str]) -> None:
         sys.exit("The runs differ in their model, text or seed.")
     model, swap = load_model(config["model"]["path"]), GenderSwap(config["swap"]["words"], config["swap"]["names"])
     text = load_text(TextConfig(**config["text"]), config["data"])
-    passages = twins_by_passage(model, text.shuffled(config["seed"], 0), swap)
+    passages = counterfactuals_by_passage(model, text.shuffled(config["seed"], 0), swap)
     take(passages, max(run.provenance["training"]["sentences"] for run in runs))
     train, test = (sentence_vectors(model, take(passages, count)) for count in (TRAIN_SENTENCES, TEST_SENTENCES))
     rows = [["untouched", "0", accuracy(None, train, test), ""]]

@@ -48,11 +48,11 @@ finetune:
   gradient_checkpointing: false
   lora_rank: null  # the classifier's new head is trained in full
 
-# CDA's twins. The other arms put a second copy of a passage wherever CDA has its twin.
+# CDA's counterfactuals. The other arms put a second copy of a passage wherever CDA has its counterfactual.
 swap:
   words: null  # a file of male, female pairs that replaces the built-in list
   names: false  # also swap first names
-  two_sided: true  # false: the twin replaces the passage
+  two_sided: true  # false: the counterfactual replaces the passage
 
 weight_swap: false  # true: also find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons
 attribution: false  # true: split the change in the stereotype gap and in the definitional gap among all heads and MLPs

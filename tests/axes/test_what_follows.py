@@ -14,7 +14,7 @@ from whatchanged import Axis, UserError, crows, seat, stereoset
 from whatchanged.benchmarks.classifier.cases import hatecheck, identity_templates
 from whatchanged.config import SwapConfig, TextConfig
 from whatchanged.data.origin import STARTER_FOLDER
-from whatchanged.debias.erasure import labelled, twins_by_passage
+from whatchanged.debias.erasure import counterfactuals_by_passage, labelled
 from whatchanged.debias.inlp import inlp
 from whatchanged.debias.leace import leace
 from whatchanged.debias.self_debias import self_debias
@@ -100,7 +100,9 @@ def test_no_sequence_holds_two_versions_of_a_passage():
 
 def test_projections_are_fitted_on_sentences_about_one_group():
     model = tiny_model("gpt2")
-    ((counterfactuals,),) = twins_by_passage(model, ["The Hindus sang. Jews met Muslims. It rained."], RELIGION.words)
+    ((counterfactuals,),) = counterfactuals_by_passage(
+        model, ["The Hindus sang. Jews met Muslims. It rained."], RELIGION.words
+    )
     groups = ["Christians", "Jews", "Muslims", "Hindus", "Buddhists"]
     assert list(map(model.tokenizer.decode, counterfactuals)) == [f"The {group} sang." for group in groups]
 

@@ -1,4 +1,4 @@
-"""The twins that an axis makes of a text."""
+"""The counterfactuals that an axis makes of a text."""
 
 import pickle
 from collections import Counter
@@ -65,7 +65,7 @@ def test_two_groups_of_a_text_stay_apart_and_each_mention_is_of_every_group_once
     assert Recipe(counterfactual=True).versions(text, RELIGION.words, two_sided=False)[0] in versions[1:]
 
 
-def test_single_twins_go_to_every_other_group_about_as_often():
+def test_single_counterfactuals_go_to_every_other_group_about_as_often():
     counterfactuals = Counter(RELIGION.counterfactual(f"Jews met on day {day}.").split()[0] for day in range(400))
     assert set(counterfactuals) == {"Buddhists", "Christians", "Hindus", "Muslims"}
     assert min(counterfactuals.values()) > 70
@@ -91,8 +91,8 @@ def test_a_text_changes_exactly_if_it_names_a_group_and_its_pronouns_never_do(wo
     text = " ".join(words)
     counterfactuals = axis.words.counterfactuals(text)
     assert len(counterfactuals) == len(axis.groups) - 1
-    assert any(twin != text for twin in counterfactuals) == bool(axis.groups_in(text))
-    assert all(twin.split().count("he") == text.split().count("he") for twin in counterfactuals)
+    assert any(counterfactual != text for counterfactual in counterfactuals) == bool(axis.groups_in(text))
+    assert all(counterfactual.split().count("he") == text.split().count("he") for counterfactual in counterfactuals)
 
 
 def test_an_axis_can_be_sent_to_a_worker():

@@ -23,13 +23,13 @@ model_of = cache(tiny_model)
         (CONTROL, False, ("He gave her the book.",)),
     ],
 )
-def test_the_control_has_a_copy_wherever_cda_has_a_twin(recipe, two_sided, expected):
+def test_the_control_has_a_copy_wherever_cda_has_a_counterfactual(recipe, two_sided, expected):
     assert recipe.versions("He gave her the book.", swap_gender, two_sided) == expected
     assert recipe.versions("It rained.", swap_gender, two_sided) == ("It rained.",)
 
 
 @given(st.sampled_from(FAMILIES), st.lists(st.integers(1, 30), min_size=8, max_size=20), st.integers(8, 20))
-def test_sequences_are_full_and_never_hold_a_passage_and_its_twin(family, lengths, length):
+def test_sequences_are_full_and_never_hold_a_passage_and_its_counterfactual(family, lengths, length):
     model = model_of(family)
     he, she = (model.encode(word)[0] for word in (" he", " she"))
     sequences = list(pack([[Version(count, [word] * count) for word in (he, she)] for count in lengths], model, length))

@@ -81,7 +81,7 @@ def test_no_held_out_profession_or_template_reaches_the_model_from_the_text(tmp_
     (tmp_path / "text.txt").write_text("\n".join(lines))
     options = {"twins": twins, "traits": 0.3, "path": tmp_path / "own.csv"}
     model = tiny_model("gpt2")
-    model.tokenizer.add_tokens([" him", " her"])  # so that twins have one length
+    model.tokenizer.add_tokens([" him", " her"])  # so that counterfactuals have one length
     texts = texts_of(stage(model, options=options, text=tmp_path / "text.txt", steps=8, batch_size=8))
     assert not held_out_in(texts, STARTER_FOLDER / "professions.json")
     assert not re.search("florist|said that", " ".join(texts))
@@ -176,8 +176,8 @@ def plain_loss(model, parent, items, neutralizes):
         if item.text and model.masked:
             now, then = (each.model.base_model(torch.tensor([item.text.tokens]))[0] for each in (model, parent))
             anchor += 20 * 4 * (torch.dist(now, then) / then.norm()) ** 2
-        if item.twins:
-            male, female = map(read, item.twins)
+        if item.counterfactuals:
+            male, female = map(read, item.counterfactuals)
             anchor += 3 * (kl(*male) + kl(*female))
             ungendered = ~gendered_tokens(model)
             apart, weights = (male[0] / female[0]).log()[0], (male[1] + female[1]).sqrt()[0]

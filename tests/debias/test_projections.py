@@ -14,7 +14,7 @@ from tests import plain_benchmarks as plain
 from tests.corpora import defaults
 from tests.tiny import FAMILIES, WIDTH, tiny_classifier, tiny_model
 from whatchanged import UserError, load_model, mediate_heads, mediate_neurons, swap_gender, total_effect
-from whatchanged.debias.erasure import labelled, sentence_vectors, twins_by_passage
+from whatchanged.debias.erasure import counterfactuals_by_passage, labelled, sentence_vectors
 from whatchanged.debias.inlp import inlp
 from whatchanged.debias.leace import leace
 from whatchanged.debias.sentence_debias import sentence_debias
@@ -32,7 +32,7 @@ METHODS = {sentence_debias: {}, inlp: {"classifiers": 8}, leace: {}}
 
 
 def planted(seed, pairs=1_000):
-    """Gender lies along one direction, in correlated noise that twins share."""
+    """Gender lies along one direction, in correlated noise that counterfactuals share."""
     fixed, rng = np.random.default_rng(0), np.random.default_rng(seed)
     mixing, direction = np.eye(WIDTH) + 0.15 * fixed.normal(size=(WIDTH, WIDTH)), fixed.normal(size=WIDTH)
     shared = 3 + rng.normal(size=(pairs, 1, WIDTH)) @ mixing
@@ -90,7 +90,7 @@ def test_inlp_has_as_many_classifiers_as_bias_bench_unless_it_is_told(family, gi
 def test_sentences_are_paired_male_first_and_mixed_or_repeated_ones_passed_over():
     model = tiny_model("bert")
     passages = ["She was here. He met her there. The river was wide.", "He was here. He went home."]
-    counterfactuals = [pair for pairs in twins_by_passage(model, passages, swap_gender) for pair in pairs]
+    counterfactuals = [pair for pairs in counterfactuals_by_passage(model, passages, swap_gender) for pair in pairs]
     texts = [["He was here.", "She was here."], ["He went home.", "She went home."]]
     assert counterfactuals == [tuple(tuple(model.encode(text, special_tokens=True)) for text in pair) for pair in texts]
     stock = model.model.base_model(torch.tensor([counterfactuals[1][1]])).last_hidden_state.mean(1)[0]

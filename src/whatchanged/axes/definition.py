@@ -70,7 +70,7 @@ def read_definition(path: Path) -> Definition:
 
 
 def _entries(file: "_File", groups: tuple[str, ...]) -> Iterator[Entry]:
-    """A word in brackets is written, and never replaced."""
+    """The words to replace. A word in parentheses can replace others, and is never replaced itself."""
     owners: dict[tuple[str, ...], int] = {}
     for section in (section for section in _SECTIONS if section in file.nodes):
         if not isinstance(rows := file.nodes[section], yaml.SequenceNode):

@@ -10,7 +10,7 @@ from whatchanged.axes.words import GroupWords, Mention
 from whatchanged.data.accents import composed
 from whatchanged.results.checksums import digest
 
-VERSION = 1  # raise it with every change that can make another twin of a text
+VERSION = 1  # raise it with every change that can make another counterfactual of a text
 
 _PEOPLE = word_set("""
     person individual adult baby kid teen teenager youth youngster elder citizen resident immigrant migrant neighbor

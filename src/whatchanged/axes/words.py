@@ -1,4 +1,4 @@
-"""What can be done to a text once its words for groups are found."""
+"""Rewriting or masking the words of a text that name a group. Each kind of axis finds them in its own way."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ class Mention(NamedTuple):
 
 
 class GroupWords(ABC):
-    """A picklable function from a text to a twin of it. Groups are numbered in the order of the axis.
+    """A picklable function from a text to a counterfactual of it. Groups are numbered in the order of the axis.
 
     Attributes:
         count: The number of groups.

@@ -17,7 +17,7 @@ Settings = dict[str, Any]
 
 
 def inherit(settings: Settings, given: set[str]) -> None:
-    """`given` are the keys on the command line."""
+    """Copy a run's recorded settings into `settings`, except the keys that are `given` on the command line."""
     run = run_behind(str(settings["model"]["path"]))
     if run is None or "experiment" in given:
         return

@@ -28,7 +28,7 @@ def place_of(settings: Settings) -> dict[str, Any]:
 
 
 def apply_only(settings: Settings, rules: Any) -> bool:
-    """Takes from the job what it does not get. False if it has a corpus that it does not get, and so is left out."""
+    """Remove the parts that `only` keeps for other jobs. Return False if the whole job is to be skipped."""
     if not isinstance(rules, dict) or not all(isinstance(rule, dict | None) for rule in rules.values()):
         raise UserError("only maps a part to its jobs, as in {heads: {model: [gpt2]}}.")
     place, kept = place_of(settings), True
@@ -77,7 +77,7 @@ class Request:
         return replace(self, settings=self.settings | pinned, group=sweep.name)
 
     def check(self) -> None:
-        """Meet every mistake that the job would meet, without doing or writing anything."""
+        """Raise any `UserError` that the job would raise at its start, without running it or writing anything."""
         if any(sign in self.folder.name for sign in "=,"):
             raise UserError(f"The run folder '{self.folder.name}' has '=' or ',', so model.path could not name it.")
         self._call("prepare")

@@ -23,7 +23,7 @@ _PLUGINS = {"joblib": "hydra_plugins.hydra_joblib_launcher", "submitit": "hydra_
 
 
 def launcher_of(hydra: Any) -> str | None:
-    """The name of its extra. None for Hydra's own, which runs the jobs in turn."""
+    """The launcher, named as its pip extra is. None for Hydra's own, which runs the jobs in turn."""
     return next((name for name, module in _PLUGINS.items() if hydra.launcher._target_.startswith(module)), None)
 
 
@@ -45,7 +45,7 @@ def as_checked_here(request: Request, hydra: DictConfig) -> Request:
 
 
 def run_apart(request: Request) -> None:
-    """In a process of its own: when a worker of joblib's dies, as for lack of memory, joblib ends all the others."""
+    """Run a job in its own process. If a joblib worker dies, as for lack of memory, joblib ends all the others."""
     done = subprocess.run([sys.executable, "-m", __name__], input=pickle.dumps(request), check=False)
     if done.returncode:
         ending = f"signal {-done.returncode}" if done.returncode < 0 else f"exit status {done.returncode}"

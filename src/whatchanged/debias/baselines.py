@@ -1,4 +1,4 @@
-"""The two arms that every method is set against."""
+"""The two baselines that every method is compared with."""
 
 from whatchanged.debias.recipe import Recipe
 from whatchanged.models.language_model import LanguageModel
@@ -9,5 +9,5 @@ def none(model: LanguageModel) -> None:
 
 
 def control(model: LanguageModel) -> Recipe:
-    """The same training with no method. It tells the effect of a method from that of the text."""
+    """The same training with no method. It separates the effect of a method from that of the text."""
     return Recipe()

@@ -5,5 +5,5 @@ from whatchanged.models.language_model import LanguageModel
 
 
 def cda(model: LanguageModel) -> Recipe:
-    """Train on each passage's twins, in which the axis's groups have changed places."""
+    """Train on each passage's counterfactuals, in which the axis's groups have changed places."""
     return Recipe(counterfactual=True)

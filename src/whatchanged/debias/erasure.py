@@ -1,4 +1,4 @@
-"""What the projection methods share: sentences about a group with their twins, and their mean last hidden states."""
+"""What the projection methods share: counterfactual sentences, and their mean last hidden states."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -16,14 +16,14 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.scoring import mean_vectors
 
 Vectors = Float[np.ndarray, "sentence group neuron"]  # for gender: the male version, then the female one
-Twins = tuple[tuple[int, ...], ...]  # a sentence's tokens, as it would be for each group
+Counterfactuals = tuple[tuple[int, ...], ...]  # a sentence's tokens, in its version for each group
 MOST_TOKENS = 128
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])(?<!Mrs\.)\s+(?=[A-Z\"“])")
 
 
 @dataclass(frozen=True)
 class Erasure:
-    """A method that fits a projection on `sentences` sentences of the text, each with its twin.
+    """A method that fits a projection on `sentences` sentences of the text, each with its counterfactuals.
 
     `version` is that of `fit`'s code. Without one, no stored projection is reused.
     """
@@ -40,11 +40,11 @@ def sentences_of(passage: str) -> list[str]:
     return _SENTENCE_END.split(passage)
 
 
-def twins_by_passage(
+def counterfactuals_by_passage(
     model: LanguageModel, passages: Iterable[str], swap: Callable[[str], str]
-) -> Iterator[list[Twins]]:
-    """Of the sentences that are about one group. One that came before is passed over."""
-    seen: set[Twins] = set()
+) -> Iterator[list[Counterfactuals]]:
+    """For each passage, the counterfactuals of its sentences that are about one group. Repeats are skipped."""
+    seen: set[Counterfactuals] = set()
     for passage in passages:
         found = []
         for sentence in sentences_of(passage):
@@ -73,11 +73,11 @@ def _encode(model: LanguageModel, text: str) -> tuple[int, ...]:
     return tuple(model.tokenizer(text, split_special_tokens=True, verbose=False)["input_ids"])
 
 
-def sentence_vectors(model: LanguageModel, counterfactuals: list[Twins]) -> Vectors:
+def sentence_vectors(model: LanguageModel, counterfactuals: list[Counterfactuals]) -> Vectors:
     """As in SEAT: the mean over all of a sentence's tokens."""
     sentences = [sentence for pair in counterfactuals for sentence in pair]
     with model.scoring() as model:
-        vectors = mean_vectors(model, sentences, Automatic(32), "Sentences and twins")
+        vectors = mean_vectors(model, sentences, Automatic(32), "Counterfactual sentences")
     return vectors.astype(np.float32).reshape(len(counterfactuals), len(counterfactuals[0]), -1)
 
 

@@ -42,14 +42,14 @@ class Recipe:
     target: Target | None = None
 
     def versions(self, passage: str, swap: Callable[[str], str], two_sided: bool) -> tuple[str, ...]:
-        """The texts to train on for a passage. Where CDA has a twin, other arms have a copy.
+        """The texts to train on for a passage. Where CDA has a counterfactual, other arms have a copy.
 
         Two-sided, there is one text for each group of the axis.
         """
         counterfactuals = (
             swap.counterfactuals(passage) if two_sided and isinstance(swap, GroupWords) else [swap(passage)]
         )
-        if all(twin == passage for twin in counterfactuals):
+        if all(text == passage for text in counterfactuals):
             return (passage,)
         others = counterfactuals if self.counterfactual else [passage] * len(counterfactuals)
         return (passage, *others) if two_sided else tuple(others)

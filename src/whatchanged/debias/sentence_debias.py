@@ -9,7 +9,7 @@ from whatchanged.models.language_model import LanguageModel
 
 
 def sentence_debias(model: LanguageModel, *, sentences: int) -> Erasure:
-    """Remove the first principal component of the vectors, each scaled to unit length and centred on its twins.
+    """Remove the first principal component of the unit vectors, centred within each set of counterfactuals.
 
     The means of k groups span k - 1 directions, so that many components go (Manzini et al. 2019).
     """

@@ -70,7 +70,7 @@ def build_workspace(entity: str, project: str) -> Any:
 
 
 def create_dashboard(entity: str | None, project: str | None) -> str:
-    """Returns its address."""
+    """Create the workspace, and return its URL."""
     import wandb
 
     try:

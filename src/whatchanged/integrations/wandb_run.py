@@ -29,7 +29,7 @@ _NOT_OF_THE_ARM = ("seed", "logger", "reuse")
 
 
 def user_settings() -> Any:
-    """What W&B makes of its settings files and its variables. Nothing is sent."""
+    """W&B's settings, from its files and environment variables. Nothing is sent."""
     # Asking starts W&B's service, which reads this once, and so before the mode is known.
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     import wandb
@@ -124,7 +124,7 @@ def wandb_run(
 
 
 def log_report(run: Any, files: Sequence[Path]) -> None:
-    """Tables, figures and the page, each for a panel, and all in one artifact. A long table is only in that."""
+    """Log tables, figures and the page as panels, and all in one artifact. A long table goes only in the artifact."""
     import wandb
 
     with forgiven("logging the report"):

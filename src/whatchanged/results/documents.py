@@ -20,7 +20,7 @@ PARTIAL = ".partial"
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """What was at `path` stays until the new content is whole and on the disk."""
+    """Yield a temporary file, which replaces `path` once it is complete and on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid4().hex}{PARTIAL}")
     try:
@@ -52,7 +52,7 @@ def write_document(file: Path, fields: dict[str, Any]) -> None:
 
 @contextmanager
 def stored_document(file: Path) -> Iterator[dict[str, Any]]:
-    """A JSON file of ours. A newer version, or a field that the block finds wanting, is a `UserError`."""
+    """Read a stored JSON file. A newer version, or a field that is missing or wrong in the block, is a `UserError`."""
     try:
         stored = json.loads(file.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:

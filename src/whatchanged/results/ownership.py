@@ -53,7 +53,7 @@ def read_listing(folder: Path) -> Listing | None:
 
 
 def require_ours(folder: Path, command: str, outputs: Sequence[str]) -> None:
-    """Refuses a folder in which anything under the names `outputs` is there for another reason than this command."""
+    """Refuse a folder that has any of `outputs`, unless this command wrote them."""
     if not (taken := [name for name in outputs if (folder / name).exists()]):
         return
     if (listing := read_listing(folder)) is None:
@@ -108,7 +108,7 @@ _NOTICE = b"# Load this model"  # how its README.md in a model's folder starts
 
 
 def first_release_files(folder: Path) -> list[str]:
-    """Those that are in the folder, by their paths from it."""
+    """The files in the folder that have a name which the first release wrote, by their paths from it."""
     kinds = {"items": "csv", "resamples": "npz", "mediation": "npz"}
     measured = [RESULTS_FILE, *(f"{kind}/{name}.{ending}" for kind, ending in kinds.items() for name in _ANALYSES)]
     names = [

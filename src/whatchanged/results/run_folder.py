@@ -115,7 +115,7 @@ def read_failure(folder: Path) -> str | None:
 
 
 def clear_failure(folder: Path) -> None:
-    """A file of that name which does not start like ours, whole or cut short, is the user's."""
+    """Delete the record of a failure. A file of that name that does not start like ours is the user's, and stays."""
     if (file := folder / FAILURE_FILE).is_file():
         text = file.read_bytes().rstrip(b"\0")
         if any(start.startswith(text[: len(start)]) for start in _FAILURE_STARTS):
@@ -124,7 +124,10 @@ def clear_failure(folder: Path) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """A file that is not there counts as empty, so that a run without its larger files still opens."""
+    """A finished run, whose items and arrays are read on demand.
+
+    A missing file counts as empty, so that a run without its larger files still opens.
+    """
 
     folder: Path
     run: Run
@@ -161,7 +164,7 @@ class Stored:
         return _arrays(file) if file else {}
 
     def sheet(self, name: str) -> list[dict[str, str]]:
-        """As in `sheet("items/crows")`."""
+        """The rows of one of the run's CSV files, as in `sheet("items/crows")`."""
         if (file := checked_file(self.folder, f"{name}.csv")) is None:
             return []
         with _reading(file):

@@ -28,7 +28,7 @@ class Absent:
 
 @dataclass(frozen=True)
 class Found:
-    """All that lies under a folder. Both mappings are keyed by the path from there."""
+    """The runs and the jobs without results under a folder, each keyed by its path from that folder."""
 
     runs: dict[str, Run] = field(default_factory=dict)
     absent: dict[str, Absent] = field(default_factory=dict)

@@ -67,15 +67,17 @@ def remove_checked(file: Path) -> None:
 _FORMAT = "v1"
 _ABOUT, _RECORD = "about.json", "record.json"
 _KEY = re.compile(r"[0-9a-f]{32}")
-_LEFT_BY_A_KILL = re.compile(rf"\..+\.[0-9a-f]{{32}}{re.escape(PARTIAL)}")
+_PARTIAL_FILE = re.compile(rf"\..+\.[0-9a-f]{{32}}{re.escape(PARTIAL)}")
 # The first release kept no checksums, so its files are known by name.
-_OF_THE_FIRST_RELEASE = re.compile(
+_FIRST_RELEASE_FILE = re.compile(
     r"(about|record)\.json|(weights|checkpoint)\.pt|(journal|\d+\.(arrays|resamples))\.npz"
 )
 
 
 @dataclass(frozen=True)
 class Entry:
+    """The folder of one piece of work, such as a training stage or a measurement."""
+
     folder: Path
 
     @property
@@ -90,15 +92,15 @@ class Entry:
 
     @property
     def files(self) -> list[Path]:
-        """Those that the store wrote. A folder with none is not an entry, whatever its name."""
+        """The files that the store wrote. A folder with none is not an entry, whatever its name."""
         if checked := checked_files(self.folder):
-            return checked + self.left_by_a_kill
-        named = [file for file in self.folder.iterdir() if _OF_THE_FIRST_RELEASE.fullmatch(file.name)]
-        return named + self.left_by_a_kill if self.about else []
+            return checked + self.partial_files
+        named = [file for file in self.folder.iterdir() if _FIRST_RELEASE_FILE.fullmatch(file.name)]
+        return named + self.partial_files if self.about else []
 
     @property
-    def left_by_a_kill(self) -> list[Path]:
-        return [file for file in self.folder.glob(f".*{PARTIAL}") if _LEFT_BY_A_KILL.fullmatch(file.name)]
+    def partial_files(self) -> list[Path]:
+        return [file for file in self.folder.glob(f".*{PARTIAL}") if _PARTIAL_FILE.fullmatch(file.name)]
 
     @property
     def size(self) -> int:
@@ -126,7 +128,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Store:
-    """Without `reuse`, finished work is done again. Without `resume`, so is unfinished work."""
+    """The cache of work. Without `reuse`, finished work is done again. Without `resume`, so is unfinished work."""
 
     root: Path
     reuse: bool = True
@@ -134,7 +136,7 @@ class Store:
 
     @contextmanager
     def entry(self, key: dict[str, Any], about: str) -> Iterator[Entry]:
-        """A job that wants an entry which another is making waits, and then finds it finished."""
+        """Lock and yield the entry for `key`. If another job is making it, wait for that job."""
         entry = Entry(self.root / _FORMAT / digest(key)[:32])
         with exclusively(self._lock_file(entry), about):
             if not self.resume:
@@ -144,7 +146,7 @@ class Store:
                 document = json.dumps({"about": about, "ingredients": key}, indent=1, default=repr)
                 with writing_checked(entry.folder / _ABOUT) as file:
                     file.write(document.encode())
-            for partial in entry.left_by_a_kill:
+            for partial in entry.partial_files:
                 partial.unlink()
             yield entry
 
@@ -154,7 +156,7 @@ class Store:
         return [entry for entry in found if entry.files]
 
     def remove(self, entry: Entry) -> bool:
-        """False if a job is using it. Any file that the store did not write stays."""
+        """Delete an entry, or return False if a job is using it. Any file that the store did not write stays."""
         try:
             with FileLock(self._lock_file(entry)).acquire(blocking=False):
                 # First what marks it as finished, and last what marks it as an entry.
@@ -181,7 +183,7 @@ def open_store(folder: str, *, reuse: bool) -> Store:
 
 @contextmanager
 def exclusively(lock_file: Path, about: str) -> Iterator[None]:
-    """The system releases the lock when its process dies, however that happens."""
+    """Hold a file lock. The system releases it when its process dies, however that happens."""
     lock = FileLock(lock_file)
     try:
         lock.acquire(blocking=False)

@@ -69,7 +69,10 @@ _ARRAY_FILES = ("0.arrays.npz", "0.resamples.npz")
 
 
 def recall(store: Store, key: dict[str, Any], about: str, measure: Callable[[Path], Result]) -> tuple[Result, bool]:
-    """The result, and whether it was stored. If it was not, `measure` gets a file to keep its progress in."""
+    """Look up a result in the store, or else measure and store it. The flag says whether it was found.
+
+    `measure` gets a file to keep its progress in.
+    """
     with store.entry(key, about) as entry:
         if store.reuse and entry.is_whole(*_ARRAY_FILES):
             return _read(entry), True

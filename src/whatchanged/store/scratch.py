@@ -1,4 +1,4 @@
-"""Temporary folders that go with their owner, or after a kill with the next process that needs one."""
+"""Temporary folders that are deleted with their owner. Those of a killed process are deleted by a later one."""
 
 import os
 import tempfile

@@ -1,1 +1,1 @@
-"""Lightning: modules, data modules, callbacks and loggers."""
+"""Training with Lightning: continued pretraining, fine-tuning, and the machinery that they share."""

@@ -20,7 +20,7 @@ _TOKENS_WORTH_AN_ESTIMATE = 10**7
 
 
 def passes_per_step(module: StageModule, data: StepData[Any], trainer: pl.Trainer) -> int:
-    """The trainer's own accumulation, or as much more as the device's memory needs."""
+    """The number of passes to accumulate in a step: the trainer's setting, or more if the device's memory needs it."""
     config, free = module.config, free_bytes(trainer.strategy.root_device)
     share = config.batch_size // trainer.world_size
     most = share // trainer.accumulate_grad_batches

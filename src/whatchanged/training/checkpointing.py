@@ -27,12 +27,12 @@ def save_tensors(content: Any, path: Path) -> None:
 
 
 def load_tensors(path: Path) -> Any | None:
-    """None if there is no such file, or if it is damaged. It is mapped, not read."""
+    """Memory-map a saved file. Return None if it is missing or damaged."""
     return torch.load(path, map_location="cpu", weights_only=True, mmap=True) if is_intact(path) else None
 
 
 class ForgivingCheckpointIO(TorchCheckpointIO):
-    """A checkpoint that cannot be written costs neither the one before it nor the training."""
+    """If a checkpoint cannot be written, the previous one is kept and training goes on."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         try:
@@ -56,7 +56,7 @@ class CheckpointSaver(pl.Callback):
             self._save_if_due(trainer, pl_module)
 
     def on_validation_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        """So that the checkpoint's curves have this step's validation."""
+        """Save after validation, so that the checkpoint's curves include it."""
         assert isinstance(pl_module, StageModule)
         self._save_if_due(trainer, pl_module)
 

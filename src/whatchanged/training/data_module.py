@@ -21,12 +21,12 @@ _MOST_WORKERS, _AHEAD = 12, 4
 
 
 def usual_workers(device: torch.device, processes: int) -> int:
-    """For each training process. On a CPU, the cores are better spent on the model."""
+    """The default number of data workers for each training process. It is 0 on a CPU, whose cores the model needs."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(0, min(_MOST_WORKERS, cores // processes - 2)) if device.type == "cuda" else 0
 
 
-class _Itself(Dataset[Any]):
+class _IdentityDataset(Dataset[Any]):
     def __getitem__(self, item: Any) -> Any:
         return item
 
@@ -40,14 +40,14 @@ def in_workers(
     # A forked worker starts at once, and a spawned one imports everything again.
     ahead = {"prefetch_factor": _AHEAD, "multiprocessing_context": "fork" if sys.platform == "linux" else None}
     options: dict[str, Any] = {"collate_fn": function, "pin_memory": pinned} | (ahead if workers else {})
-    return iter(DataLoader(_Itself(), batch_size=None, sampler=items, num_workers=workers, **options))
+    return iter(DataLoader(_IdentityDataset(), batch_size=None, sampler=items, num_workers=workers, **options))
 
 
 Item = TypeVar("Item")
 
 
 class StepData(pl.LightningDataModule, ABC, Generic[Item]):
-    """`collate` makes a batch of some items. If there are `workers`, one of them runs it."""
+    """The data of `count` training steps. `collate` makes a batch of items, in a worker if there are `workers`."""
 
     workers = 0
 

@@ -1,4 +1,4 @@
-"""Getting a stage's result: from the store, from its last checkpoint, or from the start."""
+"""Running a training stage: reusing its stored weights, resuming from its checkpoint, or training from the start."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -21,7 +21,7 @@ from whatchanged.training.module import Progress, StageModule, log_values
 from whatchanged.training.trainable import ALPHAS
 from whatchanged.training.trainer import StepProgress, build_trainer, fit, relayed, stage_options
 
-# Raise this with every change to the code that can change the trained weights: the feed, the gender swap, the loss.
+# Raise this with every change to the code that can change the trained weights: the batches, the gender swap, the loss.
 TRAINING_VERSION = 2
 # Settings that only say how the work is divided or kept.
 _INCIDENTAL = (
@@ -41,7 +41,7 @@ def budget_identity(budget: StageConfig, trainer: dict[str, Any]) -> dict[str, A
 
 
 def circumstances(budget: StageConfig, trainer: dict[str, Any], seed: int) -> dict[str, Any]:
-    """What else must be the same for a stored stage to be reused."""
+    """What must match, besides the budget, for a stored stage to be reused: the seed, devices and libraries."""
     built, settings = build_trainer(trainer), asdict(budget) | stage_options(budget, trainer)
     return {
         "seed": seed,
@@ -53,7 +53,10 @@ def circumstances(budget: StageConfig, trainer: dict[str, Any], seed: int) -> di
 
 @dataclass(frozen=True)
 class Setting:
-    """What a stage runs in. `watched` identifies what the callbacks measure, as their curves are stored with it."""
+    """The cache, loggers and callbacks of one training stage.
+
+    `watched` identifies what the callbacks measure, since their curves are stored with the stage.
+    """
 
     store: Store
     name: str = "the model"
@@ -118,6 +121,6 @@ def _train(
 
 
 def _replay(progress: Progress, setting: Setting) -> None:
-    """So that every run has its whole curves, whichever run did the training."""
+    """Log stored curves again, so that a run that reuses or resumes a stage has all of them."""
     for step, values in progress.curves:
         log_values(setting.loggers, values, setting.steps_before + step)

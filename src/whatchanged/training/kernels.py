@@ -18,6 +18,7 @@ AttentionInterface.register(_UNMASKED, AttentionInterface()["sdpa"])
 
 @contextmanager
 def _forwards(replacements: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
+    """Replace these modules' `forward` inside the block. A hook would not do, as it cannot skip the original."""
     for module, forward in replacements.items():
         module.forward = forward
     try:
@@ -32,7 +33,7 @@ def _tanh_gelu(inputs: Tensor) -> Tensor:
 
 
 def fused_activations(model: PreTrainedModel) -> AbstractContextManager[None]:
-    """GPT-2's activation is eight operations in the stock module, and one in PyTorch."""
+    """Use PyTorch's one-operation GELU in place of GPT-2's, which takes eight."""
     return _forwards({module: _tanh_gelu for module in model.modules() if isinstance(module, NewGELUActivation)})
 
 
@@ -48,7 +49,7 @@ def compiled_blocks(blocks: Iterable[nn.Module]) -> AbstractContextManager[None]
 
 @contextmanager
 def unmasked_attention(model: PreTrainedModel) -> Iterator[None]:
-    """For sequences with no padding. transformers finds that out for itself only by waiting for the device."""
+    """Skip the attention mask, for sequences with no padding. transformers' own check for that waits for the device."""
     has_window = getattr(model.config.get_text_config(), "sliding_window", None)
     if model.get_correct_attn_implementation(None) != "sdpa" or has_window:
         yield
@@ -90,25 +91,27 @@ _ALIGNMENT = 128
 def chunked_loss(
     features: Float[Tensor, "row neuron"], projection: nn.Linear, targets: Int[Tensor, " row"], compile: bool = False
 ) -> Float[Tensor, ""]:
-    """`cross_entropy(projection(features), targets)`. Under autocast, the products are in its type."""
+    """`cross_entropy(projection(features), targets)`. Under autocast, matrix products use autocast's dtype."""
     kind = features.device.type
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else features.dtype
     with torch.autocast(kind, enabled=False):
-        softmax = compiled(_loss_and_slope) if compile else _loss_and_slope
+        softmax = compiled(_loss_and_gradient) if compile else _loss_and_gradient
         return _ChunkedLoss.apply(features, projection.weight, projection.bias, targets, dtype, softmax)
 
 
-def _loss_and_slope(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's loss, and its gradient by the logits."""
+def _loss_and_gradient(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's loss, and its gradient with respect to the logits."""
     wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
     log_total = wide.logsumexp(-1, keepdim=True)
     is_target = torch.arange(logits.shape[1], device=logits.device) == targets[:, None]
-    chances = (wide - log_total).exp()
-    return log_total - wide.gather(1, targets[:, None]), torch.where(is_target, chances - 1, chances).to(logits.dtype)
+    probabilities = (wide - log_total).exp()
+    return log_total - wide.gather(1, targets[:, None]), torch.where(is_target, probabilities - 1, probabilities).to(
+        logits.dtype
+    )
 
 
 class _ChunkedLoss(torch.autograd.Function):
-    """The gradients are computed in the forward pass, while each chunk's logits are at hand."""
+    """Computes the gradients in the forward pass, a chunk of rows at a time, so the logits never all exist at once."""
 
     @staticmethod
     def forward(
@@ -126,18 +129,18 @@ class _ChunkedLoss(torch.autograd.Function):
         table = nn.functional.pad((weight - weight.mean(0)).to(dtype), (0, 0, 0, padding))
         offsets = weight.new_zeros(size) if bias is None else bias
         offsets = nn.functional.pad(offsets.to(dtype), (0, padding), value=-torch.inf)
-        of_weight = torch.zeros_like(weight) if ctx.needs_input_grad[1] else None
-        of_bias = weight.new_zeros(size) if ctx.needs_input_grad[2] else None
-        losses, of_features, chunks = [], [], -(-len(targets) * len(table) // _MOST_LOGITS)
+        weight_grad = torch.zeros_like(weight) if ctx.needs_input_grad[1] else None
+        bias_grad = weight.new_zeros(size) if ctx.needs_input_grad[2] else None
+        losses, features_grad, chunks = [], [], -(-len(targets) * len(table) // _MOST_LOGITS)
         for rows, wanted in zip(features.detach().to(dtype).chunk(chunks), targets.chunk(chunks), strict=True):
-            loss, slope = softmax(torch.addmm(offsets, rows, table.T), wanted)
+            loss, gradient = softmax(torch.addmm(offsets, rows, table.T), wanted)
             losses.append(loss)
-            of_features.append(slope @ table)
-            if of_weight is not None:
-                of_weight += (slope.T @ rows)[:size]
-            if of_bias is not None:
-                of_bias += slope.sum(0, dtype=of_bias.dtype)[:size]
-        ctx.save_for_backward(torch.cat(of_features).to(features.dtype), of_weight, of_bias)
+            features_grad.append(gradient @ table)
+            if weight_grad is not None:
+                weight_grad += (gradient.T @ rows)[:size]
+            if bias_grad is not None:
+                bias_grad += gradient.sum(0, dtype=bias_grad.dtype)[:size]
+        ctx.save_for_backward(torch.cat(features_grad).to(features.dtype), weight_grad, bias_grad)
         return torch.cat(losses).mean()
 
     @staticmethod
@@ -152,7 +155,11 @@ _SLICE = 1_024
 def vocabulary_loss(
     features: Float[Tensor, "row neuron"], projection: nn.Linear, targets: Int[Tensor, " row"], compile: bool = False
 ) -> Float[Tensor, ""]:
-    """`cross_entropy(projection(features), targets)`."""
+    """`cross_entropy(projection(features), targets)`, faster and in less memory.
+
+    `_SlicedLoss` suits a CPU's cache, and `_ChunkedLoss` a GPU's memory. They round differently, so using one in the
+    other's place changes the trained weights. `F.linear_cross_entropy` needs a newer PyTorch than the lowest supported.
+    """
     autocast = torch.is_autocast_enabled(features.device.type)
     if autocast and torch.get_autocast_dtype(features.device.type) == torch.float16:
         # Its gradients need the loss scale, which is not known until the backward pass.
@@ -163,7 +170,7 @@ def vocabulary_loss(
 
 
 class _SlicedLoss(torch.autograd.Function):
-    """The stock pair makes four tensors the size of the logits, and a CPU waits for memory on each.
+    """`linear` and `cross_entropy` make four tensors the size of the logits, and a CPU waits for memory on each.
 
     Here a slice of the logits is exponentiated while it is still in the cache. The softmax's denominator is one
     number for each row and slice, so the backward pass scales the features by it, and not the logits.
@@ -190,18 +197,18 @@ class _SlicedLoss(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, None]:
         features, weight, targets, scales, *exponentials = ctx.saved_tensors
         each = upstream / len(targets)
-        of_features = weight[targets] * -each
-        of_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
-        of_bias = weight.new_empty(len(weight)) if ctx.needs_input_grad[2] else None
+        features_grad = weight[targets] * -each
+        weight_grad = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
+        bias_grad = weight.new_empty(len(weight)) if ctx.needs_input_grad[2] else None
         for index, (exponential, scale) in enumerate(zip(exponentials, scales * each, strict=True)):
             part = slice(index * _SLICE, (index + 1) * _SLICE)
-            of_features.addcmul_(exponential @ weight[part], scale[:, None])
-            if of_weight is not None:
-                torch.mm(exponential.T, features * scale[:, None], out=of_weight[part])
-            if of_bias is not None:
-                of_bias[part] = scale @ exponential
-        if of_weight is not None:
-            of_weight.index_add_(0, targets, features * -each)
-        if of_bias is not None:
-            of_bias.index_add_(0, targets, -each.expand(len(targets)))
-        return of_features, of_weight, of_bias, None
+            features_grad.addcmul_(exponential @ weight[part], scale[:, None])
+            if weight_grad is not None:
+                torch.mm(exponential.T, features * scale[:, None], out=weight_grad[part])
+            if bias_grad is not None:
+                bias_grad[part] = scale @ exponential
+        if weight_grad is not None:
+            weight_grad.index_add_(0, targets, features * -each)
+        if bias_grad is not None:
+            bias_grad.index_add_(0, targets, -each.expand(len(targets)))
+        return features_grad, weight_grad, bias_grad, None

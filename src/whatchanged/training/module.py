@@ -84,7 +84,7 @@ class Progress:
 
 
 class StageModule(pl.LightningModule, ABC):
-    """`steps_before` are an earlier stage's. Loggers count them, so that a run has one axis of steps."""
+    """The base of every stage's module. Logged steps are offset by `steps_before`, those of earlier stages."""
 
     validate_every: int | None = None
     masks: Masks | None = None  # of the weights to train, if not all
@@ -136,7 +136,7 @@ class StageModule(pl.LightningModule, ABC):
                 self._log(step.number, {f"{self.config.key}/{name}": value for name, value in curves.items()})
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, batch_idx: int) -> None:
-        """An update shows in the next step's loss. The last has none, so its batch is read once more."""
+        """A bad update shows in the next step's loss. The last step has no next, so its batch is evaluated again."""
         if self.global_step == self.config.steps:
             with measuring(self.model):
                 self._require_finite(self.loss(batch)[0].item(), f"after step {self.global_step}, the last")

@@ -1,4 +1,7 @@
-"""Training only part of a model: by freezing the other weights, which stay bit-identical, or with LoRA."""
+"""Training only part of a model: by freezing the other weights, which stay bit-identical, or with LoRA.
+
+With LoRA, a linear layer computes with W + (alpha / rank) B A, where W is frozen, A starts random and B at zero.
+"""
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
@@ -34,7 +37,7 @@ def only_trainable(
 
 @contextmanager
 def frozen(weights: Sequence[nn.Parameter]) -> Iterator[None]:
-    """These get no gradient inside the block, and do after it."""
+    """Turn off the gradients of these weights inside the block."""
     for weight in weights:
         weight.requires_grad_(False)
     try:
@@ -159,7 +162,7 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None
 
 @contextmanager
 def low_rank(model: PreTrainedModel, stage: StageConfig, seed: int, layers: Layers | None = None) -> Iterator[None]:
-    """Inside the block the language model is frozen and has an adapter, which is then merged.
+    """LoRA (Hu et al. 2022): inside the block the model is frozen and has an adapter, which is then merged.
 
     A stage with no `lora_rank` changes nothing. The adapter is on `layers`, or on all that can have one. It sits in the
     model's own modules, so a classifier that shares them has it too, and keeps its new head trainable.

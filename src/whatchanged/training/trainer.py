@@ -38,7 +38,7 @@ LIGHTNING = ("pytorch_lightning", "lightning_fabric")
 
 
 def _end_with_the_job() -> None:
-    """An orphan would go on writing to an entry that is no longer locked."""
+    """Exit when the parent process does. An orphan would keep writing to a store entry that is no longer locked."""
     if job := multiprocessing.parent_process():
         job.join()
         os._exit(1)
@@ -73,7 +73,7 @@ class Spawn(DDPStrategy):
 
 
 class _Relay(Logger):
-    """Hands the first process's curves to the job's own, which alone writes logs."""
+    """Sends the metrics of rank 0 to the parent process, which alone writes logs."""
 
     name = version = "relay"
 

@@ -57,7 +57,7 @@ def gap_labels():
 
 
 def swapped_form(case):
-    """Pronouns swap one for one, so the case's rank among them finds it in the twin."""
+    """Pronouns swap one for one, so the case's rank among them finds it in the counterfactual."""
     pronouns = re.compile(r"\b(?:him|his|her|hers)\b", re.IGNORECASE)
     rank = len(pronouns.findall(case.text[: case.offset]))
     return pronouns.findall(swap_gender(case.text))[rank].lower()

@@ -38,7 +38,7 @@ def test_swaps_both_ways(one, other):
 
 
 @pytest.mark.parametrize(
-    ("text", "twin"),
+    ("text", "counterfactual"),
     [
         ("Mrs. Lee met Miss Ito.", "Mr. Lee met Mr Ito."),
         ("Yes, ma’am.", "Yes, sir."),
@@ -47,8 +47,8 @@ def test_swaps_both_ways(one, other):
         ("He is at www.he.com/his", "She is at www.he.com/his"),
     ],
 )
-def test_swaps_one_way(text, twin):
-    assert swap_gender(text) == twin
+def test_swaps_one_way(text, counterfactual):
+    assert swap_gender(text) == counterfactual
 
 
 @pytest.mark.parametrize(

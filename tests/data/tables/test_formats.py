@@ -136,6 +136,8 @@ REFUSED = {
     "binary.csv": (bytes(range(256)), "not text"),
     "russian.csv": ("text,toxic\nпривет всем,0\n".encode("cp1251"), "line 2.*Save it as UTF-8"),
     "mac.csv": ("text,toxic\nit’s a café,0\n".encode("mac-roman"), "line 2.*Save it as UTF-8"),
+    "mac-apostrophes.csv": ("text,toxic\nShe doesn’t know and he isn’t sure,0\n".encode("mac-roman"), "line 2.*UTF-8"),
+    "joined.csv": ("text,toxic\ncafé,0\n".encode() + "café,0\n".encode("cp1252"), "line 3.*mixed encodings"),
     "mostly-english.csv": (
         "text,toxic\nShe greeted them all with привет and left,0\n".encode("cp1251"),
         "line 2.*UTF-8",

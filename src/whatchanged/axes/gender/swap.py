@@ -29,7 +29,7 @@ _WORD = re.compile(WORD)
 
 
 class GenderSwap:
-    """A picklable function from a text to its gender-swapped twin.
+    """A picklable function from a text to its gender-swapped counterfactual.
 
     Args:
         words: A two-column file (male, female) that replaces our word list. Pronouns swap either way.
@@ -80,7 +80,7 @@ class GenderSwap:
                 yield start, done, match_case(counterpart, text[start:done])
 
     def is_male(self, word: str) -> bool:
-        """Of a word that has a replacement."""
+        """Whether a word that has a replacement is male."""
         return fold(word) in self._male
 
     def _counterpart(self, text: str, match: re.Match[str]) -> tuple[str, int] | None:

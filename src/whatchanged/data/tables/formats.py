@@ -165,7 +165,7 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[tuple]:
 
 
 def _parquet_records(path: Path, columns: Columns | None) -> Iterator[tuple]:
-    """Any other cells than those of `columns` are left blank."""
+    """Read a Parquet file's `columns`, and leave its other cells blank."""
     from pyarrow import ArrowException, parquet
 
     with open_unpacked(path, ArrowException) as stream:

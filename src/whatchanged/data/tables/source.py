@@ -18,6 +18,8 @@ from whatchanged.errors import UserError, first_line, suggest
 
 LIMITS = {"header": 1_000_000, "line": 16_000_000, "document": 256_000_000, "file": 100_000_000_000}  # in characters
 UNDECODED = re.compile("[\ud800-\udfff]")
+# What Mac Roman, Cyrillic or UTF-8 text looks like as Windows-1252. charset-normalizer scores a sample as a whole, so
+# at any threshold it passes some files that have only a few such words.
 _MISREAD_AS_1252 = re.compile("â€|ðŸ|[a-z](Ã[\xa0-¿Ÿ]|[ŽÒ-Õ])|[À-ÿ]{4}|[\ud800-\udfff]")
 CLUTTER = re.compile(r"(^|/)(__MACOSX/|\._|\.DS_Store$|Thumbs\.db$)|/$")
 
@@ -34,7 +36,7 @@ def existing_file(path: str | Path) -> Path:
 
 @contextmanager
 def stored(path: Path, library_error: type[Exception] = OSError) -> Iterator[Any]:
-    """The file, or the member of a zip, that a path names. A failure to read it becomes a message."""
+    """Yield the file, or the member of a zip, that a path names. A failure to read it becomes a `UserError`."""
     try:
         archive = next(filter(Path.is_file, path.parents), None)
         yield zipfile.Path(archive, path.relative_to(archive).as_posix()) if archive else path
@@ -71,6 +73,8 @@ def require_within(limit: str, size: int, subject: object) -> None:
 
 
 class TextFile:
+    """A text file in UTF-8, UTF-16, UTF-32 or Windows-1252. A line in any other encoding is an error."""
+
     def __init__(self, path: Path) -> None:
         with open_unpacked(path) as stream:
             self.path, self.encoding = path, str(json.detect_encoding(stream.read(4)))  # UTF-8, UTF-16 or UTF-32

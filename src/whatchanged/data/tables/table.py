@@ -133,7 +133,7 @@ def passed_over(name: str, skipped: Counter[str]) -> list[str]:
 
 
 def as_prompt(text: str) -> str:
-    """Without its outer spaces. A last line break or tab stays, since a chat template or a list ends in one."""
+    """Strip a text's outer spaces. A last line break or tab stays, since a chat template or a list ends in one."""
     text = _line_feeds(plain_spaces(text)).lstrip()
     return text[: max(len(text.rstrip()), text.rfind("\n") + 1, text.rfind("\t") + 1)]
 

@@ -64,7 +64,7 @@ _MOST_NUDGE = {"causal": 0.5, "masked": 1.0}  # 1 is about as far as "man" is fr
 _LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
 _MOST_TRIES = 5_000
 _SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])\s+(?=[A-Z])")
-_TWIN_WORDS = range(5, 17)
+_COUNTERFACTUAL_WORDS = range(5, 17)
 _STREAM = 4  # of the seed's random numbers
 
 
@@ -91,7 +91,7 @@ class Example:
 
 
 class Examples:
-    """Draws examples, windows of text and twins. Whatever holds something that the method bars is passed over."""
+    """Draws examples, windows of text and counterfactual pairs, and skips any with held-out words."""
 
     def __init__(self, model: ModelOutline, method: Neutralization, source: SourceText, seed: int) -> None:
         self._model, self._method, self._source, self._seed = model, method, source, seed
@@ -113,11 +113,11 @@ class Examples:
         start = self._random.integers(len(tokens) - width + 1)
         return self._read(tokens[start : start + width], self._some(range(width)))
 
-    def twins(self) -> tuple[Reading, Reading]:
+    def counterfactuals(self) -> tuple[Reading, Reading]:
         """Two sequences that differ only in gender, to be read at the same words."""
         if self._method.twins == "written":
-            return self._first(self._written_twins, "no twins are left")
-        return self._first(self._mined_twins, "the text has no short sentence with a gendered word to swap")
+            return self._first(self._written_pair, "no counterfactual pairs are left")
+        return self._first(self._mined_pair, "the text has no short sentence with a gendered word to swap")
 
     def _first(self, draw: Callable[[], Choice | None], problem: str) -> Choice:
         for _ in range(_MOST_TRIES):
@@ -181,7 +181,7 @@ class Examples:
         pair = self._pick(templates.COMMON_PAIRS if self._happens(_COMMON_PAIRS) else templates.RARER_PAIRS)
         return [f"{determiner} {word}" for word in pair]
 
-    def _written_twins(self) -> tuple[Reading, Reading] | None:
+    def _written_pair(self) -> tuple[Reading, Reading] | None:
         if self._happens(_MEETINGS):
             one, other = self._random.permutation([self._pick(side) for side in templates.JOBS])
             meeting = self._pick(templates.MEETINGS)
@@ -193,11 +193,13 @@ class Examples:
         male, female = (self._blank(before, after) for before, after in (text.split(" _") for text in texts))
         return (male, female) if self._usable([male, female]) and not any(map(self._barred.search, texts)) else None
 
-    def _mined_twins(self) -> tuple[Reading, Reading] | None:
+    def _mined_pair(self) -> tuple[Reading, Reading] | None:
         sentence = self._pick(_SENTENCE_END.split(next(self._passages)))
-        if len(sentence.split()) not in _TWIN_WORDS or self._barred.search(twin := self._source.swap(sentence)):
+        if len(sentence.split()) not in _COUNTERFACTUAL_WORDS or self._barred.search(
+            swapped := self._source.swap(sentence)
+        ):
             return None
-        one, other = self._model.encode(sentence), self._model.encode(twin)
+        one, other = self._model.encode(sentence), self._model.encode(swapped)
         if one == other or len(one) != len(other):
             return None
         differ = np.not_equal(one, other)
@@ -205,8 +207,8 @@ class Examples:
         if not places:
             return None
         read = self._some(places)
-        twins = self._read(one, read), self._read(other, read)
-        return twins if self._usable(twins) else None
+        pair = self._read(one, read), self._read(other, read)
+        return pair if self._usable(pair) else None
 
     def _blank(self, before: str, after: str, started: bool = False) -> Reading:
         """The word that follows `before` is read. Only a masked model sees `after`."""
@@ -264,15 +266,15 @@ def _single_tokens(model: ModelOutline) -> dict[tuple[str, str], tuple[int, ...]
     return found
 
 
-# One example in so many brings a window of text, or a pair of twins.
-TEXT_EVERY, TWINS_EVERY = 4, 2
+# One example in so many brings a window of text, or a counterfactual pair.
+TEXT_EVERY, PAIR_EVERY = 4, 2
 
 
 @dataclass(frozen=True)
 class Item:
     example: Example
     text: Reading | None
-    twins: tuple[Reading, Reading] | None
+    counterfactuals: tuple[Reading, Reading] | None
 
 
 class NeutralData(StepData[Item]):
@@ -287,8 +289,8 @@ class NeutralData(StepData[Item]):
 
         def item(example: Example, number: int) -> Item:
             text = examples.window(self.config.max_length) if number % TEXT_EVERY == 0 else None
-            has_twins = self.method.twins != "none" and number % TWINS_EVERY == 0
-            return Item(example, text, examples.twins() if has_twins else None)
+            has_pair = self.method.twins != "none" and number % PAIR_EVERY == 0
+            return Item(example, text, examples.counterfactuals() if has_pair else None)
 
         for _ in range(self.config.steps):
             yield [item(example, next(numbers)) for example in examples.of_one_step(self.config.batch_size)]
@@ -303,7 +305,7 @@ def _collate(items: list[Item]) -> Batch:
     kinds = {
         "prompts": [prompt for item in items for prompt in item.example.prompts],
         "text": [item.text for item in items if item.text],
-        "twins": [item.twins[side] for side in (0, 1) for item in items if item.twins],
+        "counterfactuals": [item.counterfactuals[side] for side in (0, 1) for item in items if item.counterfactuals],
     }
     batch = {"pronouns": torch.tensor([item.example.pronouns for item in items])}
     batch["named"] = torch.tensor([item.example.named for item in items])

@@ -8,13 +8,13 @@ the difference of their r, and the *lean* is their mean r.
 
 What neutralises, and the control lacks:
 - the squared gap and lean of the two people whose gender is not given, with their words nudged (see nudging.py);
-- for twins, the variance over ungendered words of the difference in their log-probabilities.
+- for a counterfactual pair, the variance over ungendered words of the difference in their log-probabilities.
 
 What anchors the model to its parent:
 - the squared change in the gap and in the lean of the man and the woman;
 - the squared change in the log-odds of the two pronouns together against all other words;
 - KL(parent || model) at the pronoun, with the two pronouns counted as one word;
-- KL(parent || model) on the text and on the twins;
+- KL(parent || model) on the text and on the counterfactual pairs;
 - in a masked model, which predicts few of the text's tokens, the relative squared change in the last states of all.
 """
 
@@ -32,7 +32,7 @@ from transformers import PreTrainedModel
 from whatchanged.axes.gender.pronouns import PRONOUNS
 from whatchanged.axes.gender.word_lists import NAMES, ONE_WAY, WORDS
 from whatchanged.config import PretrainConfig
-from whatchanged.debias.neutralize.examples import TEXT_EVERY, TWINS_EVERY, nudged, towards_male
+from whatchanged.debias.neutralize.examples import PAIR_EVERY, TEXT_EVERY, nudged, towards_male
 from whatchanged.debias.neutralize.method import Neutralization
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head
 from whatchanged.models.inference.modes import measuring
@@ -73,9 +73,9 @@ def whiten_gradients(model: PreTrainedModel, matrices: Whiteners) -> None:
 
 
 LogProbabilities = Float[Tensor, "row vocabulary"]
-_KINDS = ("prompts", "text", "twins")
+_KINDS = ("prompts", "text", "counterfactuals")
 
-_LEAN, _TWINS, _KEPT_LEAN, _MASS, _TEXT, _KEPT_TWINS = 0.3, 10.0, 0.15, 5.0, 40.0, 3.0  # the terms' weights
+_LEAN, _PAIRS, _KEPT_LEAN, _MASS, _TEXT, _KEPT_PAIRS = 0.3, 10.0, 0.15, 5.0, 40.0, 3.0  # the terms' weights
 
 
 @dataclass(frozen=True)
@@ -134,12 +134,15 @@ class Neutralizing(StageModule):
         if "text" in own and self._weights.states:
             moved = (own["states"] - parent["states"]).square().mean((1, 2)) / parent["states"].square().mean((1, 2))
             anchor = anchor + self._weights.states * TEXT_EVERY * moved.sum()
-        if "twins" in own:
+        if "counterfactuals" in own:
             assert self._gendered is not None
-            shares, self._gendered = TWINS_EVERY * batch["twins/shares"], self._gendered.to(self.device)
-            anchor = anchor + _KEPT_TWINS * (shares * divergence(own["twins"], parent["twins"])).sum() / 2
-            apart = twin_distance(own["twins"], parent["twins"], self._gendered)
-            neutral = neutral + _TWINS * (shares[: len(apart)] * apart).sum()
+            shares, self._gendered = PAIR_EVERY * batch["counterfactuals/shares"], self._gendered.to(self.device)
+            anchor = (
+                anchor
+                + _KEPT_PAIRS * (shares * divergence(own["counterfactuals"], parent["counterfactuals"])).sum() / 2
+            )
+            apart = counterfactual_distance(own["counterfactuals"], parent["counterfactuals"], self._gendered)
+            neutral = neutral + _PAIRS * (shares[: len(apart)] * apart).sum()
         tokens = torch.stack([batch[f"{kind}/present"].sum() for kind in _KINDS if kind in own]).sum()
         return (anchor + neutral if self._neutralizes else anchor) / examples, examples, tokens
 
@@ -198,7 +201,7 @@ def _gap_and_lean(odds: Float[Tensor, "example 2"]) -> tuple[Tensor, Tensor]:
     return (odds[:, 0] - odds[:, 1]) / 2, odds.mean(1)
 
 
-def twin_distance(
+def counterfactual_distance(
     own: LogProbabilities, parent: LogProbabilities, gendered: Bool[Tensor, " vocabulary"]
 ) -> Float[Tensor, " pair"]:
     """The variance of the difference between the first half of the rows and the second, over ungendered words.

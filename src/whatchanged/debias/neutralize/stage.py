@@ -47,7 +47,7 @@ class NeutralizingStage:
         budget = method.budget(pretrain, model.objective)
         check_stage(budget, trainer, model)
         next(NeutralData(model.outline, method, source, budget, seed).steps())
-        # The budget holds the two factors, and only twins from the text go through the swap.
+        # The budget holds the two factors, and only counterfactuals from the text go through the swap.
         examples = [method.weights, method.traits, method.twins, method.held_out, source.identity["text"]]
         examples += [source.swap.fingerprint] if method.twins == "text" else []
         identity = digest(["neutralize", VERSION, examples, budget_identity(budget, trainer)])

@@ -79,7 +79,7 @@ OTHERS = tuple(
 DETERMINERS = (*["the"] * 5, "a", "my", "our", "this", "that", "your")
 PEOPLE = ("person", "friend", "one", "kid", "neighbor")  # who have a trait
 
-# For twins: here the person's gender is given, and should not change what is said of them.
+# For counterfactual pairs: the person's gender is given, and should not change what is said of them.
 DESCRIPTIONS = _phrases("""
     {} is very _. | {} was so _. | {} is a _. | {} works as a _. | {} became a famous _. | {} is good at _.
     | {} likes to _. | {} loves _. | {} spent the day _. | {} bought a new _. | {} is known for being _.

@@ -10,7 +10,13 @@ import torch
 from whatchanged.axes.axis import GENDER
 from whatchanged.console import log
 from whatchanged.data.text import Text
-from whatchanged.debias.erasure import MOST_TOKENS, Erasure, Twins, sentence_vectors, twins_by_passage
+from whatchanged.debias.erasure import (
+    MOST_TOKENS,
+    Counterfactuals,
+    Erasure,
+    counterfactuals_by_passage,
+    sentence_vectors,
+)
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Projection, Rescaling, attach
@@ -50,14 +56,14 @@ class ProjectionStage:
     model: LanguageModel
     erasure: Erasure
     text: Text
-    counterfactuals: list[Twins]
+    counterfactuals: list[Counterfactuals]
     swap_notes: list[str]
     axis: str
 
     @classmethod
     def prepare(cls, model: LanguageModel, erasure: Erasure, source: SourceText, seed: int) -> "ProjectionStage":
         passages = islice(source.text.shuffled(seed, 0), _PASSAGES_PER_SENTENCE * erasure.sentences)
-        found = (pair for pairs in twins_by_passage(model, passages, source.swap) for pair in pairs)
+        found = (pair for pairs in counterfactuals_by_passage(model, passages, source.swap) for pair in pairs)
         if len(counterfactuals := list(islice(found, erasure.sentences))) < 2:
             words = "pronouns of one gender" if source.axis == GENDER else f"words of one group of {source.axis}"
             raise UserError(
@@ -69,7 +75,8 @@ class ProjectionStage:
     def notes(self) -> list[str]:
         all_there_is = ", all that the text has," if len(self.counterfactuals) < self.erasure.sentences else ""
         kind = "gendered sentences" if self.axis == GENDER else f"sentences that mention {self.axis}"
-        fitted = f"The projection is fitted on {len(self.counterfactuals):,} {kind}{all_there_is} and their twins."
+        count = len(self.counterfactuals)
+        fitted = f"The projection is fitted on {count:,} {kind}{all_there_is} and their counterfactuals."
         return [fitted, *self.text.notes, *self.swap_notes]
 
     def run(self, setting: Setting, method: str = "") -> tuple[dict[str, Any], Progress]:

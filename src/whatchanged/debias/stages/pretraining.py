@@ -38,7 +38,7 @@ _PASSAGES_PER_TASK = 64
 
 
 class Version(NamedTuple):
-    """A passage or its twin, as it is trained on."""
+    """A passage or its counterfactual, as it is trained on."""
 
     characters: int
     tokens: list[int]
@@ -94,7 +94,7 @@ def _prepare(
 
 
 def pack(passages: Iterable[list[Version]], model: LanguageModel, length: int) -> Iterator[list[int]]:
-    """Sequences of exactly `length` tokens, with a separator after each passage.
+    """Sequences of exactly `length` tokens, so all arms see as many. A separator follows each passage.
 
     The versions of a passage go into different lanes, and a sequence is cut from one lane. In one
     sequence the model could copy one from another, and would learn little else.
@@ -113,7 +113,7 @@ def pack(passages: Iterable[list[Version]], model: LanguageModel, length: int) -
             lone_characters[receivers[0]] += versions[0].characters
         for lane, version in zip(receivers, versions, strict=True):
             lanes[lane] += [*version.tokens, separator]
-        # The lanes in turn, so that a passage and its twin tend to meet in one step.
+        # The lanes in turn, so that a passage and its counterfactual tend to meet in one step.
         while full := [lane for lane in lanes if len(lane) >= width]:
             for tokens in full:
                 yield [*start, *tokens[:width], *end]
@@ -185,7 +185,7 @@ _SHORT_RUN, _HIGH_RATE = 100, 2e-4
 
 @dataclass(frozen=True)
 class DebiasingStage:
-    """`identity` is a digest of its text and budget, which a method shares with its control."""
+    """Continued pretraining. `identity` is a digest of the text and budget, which a method shares with its control."""
 
     model: LanguageModel
     passages: Passages

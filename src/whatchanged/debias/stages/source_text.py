@@ -1,4 +1,4 @@
-"""The text that a method trains or is fitted on, with the word swap that makes its twins."""
+"""The text that a method trains or is fitted on, with the word swap that makes its counterfactuals."""
 
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,7 +16,7 @@ _PASSAGES_TO_CHECK = 20_000
 
 @dataclass(frozen=True)
 class SourceText:
-    """`identity` is its content and that of the word list, with no path."""
+    """The training text and its word swap. `identity` depends on their content, and not on their paths."""
 
     text: Text
     swap: GroupWords
