@@ -6,5 +6,5 @@ step_factor: null  # multiplies pretrain.steps. null: 3 for a causal model, and 
 rate_factor: null  # multiplies pretrain.learning_rate. null: 6 (causal) or 4 (masked); a third for all weights, a sixth with LoRA.
 weights: attention  # of the last two thirds of the blocks. all: every linear layer.
 traits: 0.0  # the share of examples with a trait or an activity, in place of a job or a role
-twins: none  # also match the predictions for a text and its gender-swapped counterfactual: written (our own) or text (from `text`)
+twins: none  # also match the predictions for a text and its counterfactual: written (our own) or text (from `text`)
 path: null  # your own file of professions, whose held-out half is then kept out of training too

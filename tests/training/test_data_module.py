@@ -1,4 +1,4 @@
-"""The feed gives the same batches however many workers make them, and from whichever step it starts."""
+"""A DataModule gives the same batches however many workers make them, and from whichever step it starts."""
 
 import pytest
 import torch
