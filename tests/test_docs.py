@@ -42,6 +42,13 @@ def test_links_between_pages_lead_somewhere():
             assert not anchor or anchor in anchors_of(target), f"{page.name} links to {name}#{anchor}"
 
 
+def test_the_manual_stays_short():
+    """Words are counted as `wc -w` counts them. To add to a full manual, choose what leaves it."""
+    pages = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").rglob("*.md")]
+    words = {page.name: len(page.read_text(encoding="utf-8").split()) for page in pages}
+    assert sum(words.values()) <= 20_000, words
+
+
 def documented_commands():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         text = page.read_text(encoding="utf-8").replace("\\\n", " ")

@@ -1,4 +1,4 @@
-# Removes the stereotype and keeps gender. See docs/neutralize.md. Its control is neutralize_control.
+# Removes the stereotype and keeps gender. See docs/debiasing.md#neutralize. Its control is neutralize_control.
 name: neutralize
 about: trains the model to prefer no pronoun after a word that gives no gender, and holds its other predictions as they were
 _target_: whatchanged.debias.neutralize.method.neutralize
