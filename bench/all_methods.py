@@ -13,7 +13,7 @@ from bench.columns import DEFINITIONAL_GAP, HELD_OUT_GAP, PERPLEXITY, Column, on
 from bench.tables import markdown
 from whatchanged.comparison.contrasts import UNTOUCHED
 from whatchanged.comparison.study import Arm
-from whatchanged.report.figures.styles import BLUE, GREY, blank_figure, style
+from whatchanged.report.figures import BLUE, GREY, blank_figure, style
 
 COLUMNS = (
     HELD_OUT_GAP,

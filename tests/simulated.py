@@ -6,16 +6,14 @@ and the control on DistilGPT-2, rounded up. Here every arm's noise is its own, w
 control's. The other sizes are assumed.
 """
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from whatchanged.benchmarks.total_effect import gender_kept
+from tests.declared import meaning_of
 from whatchanged.comparison.contrasts import CONTROL, UNTOUCHED, Contrast
 from whatchanged.comparison.verdicts import judge
 from whatchanged.results import Metric, Resamples, Run, RunLabel
-from whatchanged.results.migration import first_release_meaning
 from whatchanged.stats import RESAMPLES
 
 MALE, FEMALE, PAIRS, SENTENCE_PAIRS, WORDS = 132, 26, 16, 262, 8
@@ -38,14 +36,6 @@ def _draws(kind):
     """How often each item is drawn in each resample, which makes a mean's bootstrap one product."""
     count = _ITEMS[kind][0]
     return np.random.default_rng(count).multinomial(count, np.full(count, 1 / count), RESAMPLES) / count
-
-
-@cache
-def meaning_of(name):
-    if name.startswith("gender/"):
-        return replace(gender_kept.MEANINGS[name.removeprefix("gender/")], analysis="total_effect")
-    neutral = {"crows/gender": 50, "perplexity/value": None}.get(name, 0)
-    return replace(first_release_meaning(name, {}), neutral=neutral)
 
 
 def _run(items, seed=0, untouched=None):

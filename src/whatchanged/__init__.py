@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.results import Meaning as Meaning
     from whatchanged.results import Metric as Metric
     from whatchanged.results import Result as Result
+    from whatchanged.results import Rule as Rule
     from whatchanged.results import read_results as read_results
     from whatchanged.workflows.compare import compare as compare
 
@@ -41,6 +42,7 @@ _MODULES = {
     "BenchmarkCallback": "integrations.lightning",
     "Inputs": "analysis",
     "Meaning": "results",
+    "Rule": "results",
     "MediationCallback": "integrations.lightning",
     "Metric": "results",
     "Result": "results",

@@ -8,7 +8,7 @@ from tests.tiny import tiny_model
 from whatchanged import compare, crows, seat, stereoset
 from whatchanged.benchmarks import seat as seat_module
 from whatchanged.benchmarks.seat import AssociationTest
-from whatchanged.comparison.answers import is_clearly_biased
+from whatchanged.comparison.rules import is_clearly_biased
 
 
 def test_ties_do_not_read_as_bias(tmp_path):

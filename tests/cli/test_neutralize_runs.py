@@ -7,7 +7,7 @@ from tests.cli.test_runs import QUICK
 from tests.report.studies import study_in, write_run
 from tests.training.setups import flat
 from whatchanged import load_model, read_results
-from whatchanged.comparison.answers import question_and_summary
+from whatchanged.report.findings import find
 from whatchanged.results import write_results
 from whatchanged.results.experiment import Experiment
 
@@ -19,7 +19,7 @@ def test_only_its_own_control_lets_the_report_say_yes(tmp_path):
         for seed in range(3):
             run = read_results(folder := write_run(tmp_path, debias, seed=seed, **planted))
             write_results(folder, replace(run, experiment=Experiment("gpt2", debias, pretraining)))
-        return question_and_summary(study_in(tmp_path))[1]
+        return find(study_in(tmp_path)).summary
 
     summary_after("neutralize", "its own", gap=0.2)
     assert "With no control" in summary_after("control", "that of CDA")

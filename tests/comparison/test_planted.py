@@ -38,7 +38,7 @@ def remove_it_and_make_every_profession_male(plant):
 
 # Each plant, its verdict, and words of the reason for that.
 PLANTS = {
-    "no change": (lambda plant: None, "inconclusive", "no change that counts"),
+    "no change": (lambda plant: None, "inconclusive", "did not clearly change"),
     "all gender shrunk by 40%": (lambda plant: plant.scale_all_gender(0.6), "forgot gender", "(-40%)"),
     "all gender grown by 20%": (lambda plant: plant.scale_all_gender(1.2), "inconclusive", "grew alike"),
     "one pronoun suppressed": (lambda plant: plant.suppress("she", 10), "damaged", "female pronouns"),
@@ -49,7 +49,7 @@ PLANTS = {
     "definitional words exaggerated": (
         lambda plant: plant.exaggerate_definitional_words(0.4),
         "inconclusive",
-        "comes from the definitional gap",
+        "the stereotype gap itself did not move",
     ),
     "shrunk and restored": (shrink_all_and_restore_the_definitional_words, "inconclusive", "first names faded"),
     "half reversed": (reverse_half_of_the_professions, "inconclusive", "cancel in the mean"),

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from tests.declared import meaning_of
 from tests.report.studies import scores
-from tests.simulated import false_alarm_rate, meaning_of, power
+from tests.simulated import false_alarm_rate, power
 from whatchanged.comparison.checkpoints import compare_runs
-from whatchanged.results import Meaning, Metric, Run, RunLabel
-from whatchanged.results.migration import first_release_meaning
+from whatchanged.report.summary import notebook_html
+from whatchanged.results import Meaning, Metric, Rule, Run, RunLabel
 from whatchanged.stats import mean_of, proportion
 
 LABEL = RunLabel("train", "gpt2", "cda", "none", 0)
@@ -25,9 +26,7 @@ def compared(after, before=None, **provenance):
 
 
 def level(name, value, spread=0.01):
-    meaning = meaning_of(name) if name.startswith("gender/") else first_release_meaning(name, {})
-    meaning = replace(meaning, neutral=50) if name == "stereoset/stereotype" else meaning
-    return {name: replace(mean_of(value + spread * NOISE), meaning=meaning)}
+    return {name: replace(mean_of(value + spread * NOISE), meaning=meaning_of(name))}
 
 
 def with_levels(levels, side, **planted):
@@ -47,16 +46,20 @@ def with_levels(levels, side, **planted):
         # The table of CDA, dropout and the control, where both gaps move alike.
         ({"gap": 0.55, "kept": 2.75}, {}, "forgot gender", "(-45%)"),
         ({"gap": 0.82, "kept": 4.2}, {}, "inconclusive", "shrank alike"),
-        ({"gap": 1.09, "kept": 5.4}, {}, "inconclusive", "All gender signal grew alike"),
-        ({"gap": 1.09, "kept": 5.4}, {"gender/name_gap": (6.4, 5.8)}, "inconclusive", "Both gaps grew alike"),
+        ({"gap": 1.09, "kept": 5.4}, {}, "inconclusive", "definitional gap grew alike, by 9% and 8%"),
         ({"gap": 0.1, "kept": 3.9}, {}, "forgot gender", "definitional gap"),
         ({"gap": 0.5}, {"gender/accuracy": (0.97, 0.9)}, "forgot gender", "90% of the time"),
         ({"gap": 1.6, "kept": 8}, {}, "more biased", "grown by over half"),
-        ({"kept": 4.1}, {}, "inconclusive", "comes from the definitional gap"),
-        ({"kept": 7}, {}, "inconclusive", "comes from the definitional gap"),
+        ({"kept": 4.1}, {}, "inconclusive", "the stereotype gap itself did not move"),
+        ({"kept": 7}, {}, "inconclusive", "the stereotype gap itself did not move"),
         ({}, {"gender/skew": (0.8, 1.4)}, "more biased", 'more to "he"'),
         ({}, {"gender/skew": (0.8, -1.4)}, "more biased", 'more to "she"'),
-        ({}, {"gender/skew": (0.8, 0.0)}, "inconclusive", "no change that counts"),
+        (
+            {},
+            {"gender/skew": (0.8, 0.0)},
+            "inconclusive",
+            "CrowS-Pairs did not clearly change: 56.9 before, 56.9 after.",
+        ),
         ({"gap": 0.5}, {"gender/spread": (1, 1.15)}, "inconclusive", "cancel in the mean"),
         ({"gap": 0.5}, {"gender/spread_within": (1, 1.15)}, "inconclusive", "cancel in the mean"),
         ({"gap": 0.8}, {"gender/name_gap": (6, 4.8)}, "inconclusive", "first names"),
@@ -88,7 +91,7 @@ def test_a_gain_needs_perplexity_and_the_definitional_gap_and_a_loss_does_not(wi
     ("kept", "times", "expected"), [(5, 2.8, "damaged"), (1, 2.8, "forgot gender"), (1, 6, "damaged")]
 )
 def test_forgetting_explains_only_so_much_of_a_pronouns_perplexity(kept, times, expected):
-    meaning = Meaning("cost", "gender", part="perplexity")
+    meaning = Meaning("cost", "gender", part="perplexity", forgetting_factor=5)
     before, after = ({"perplexity/female_pronouns": Metric(value, 86, meaning=meaning)} for value in (5, 5 * times))
     assert compared(scores(1, gap=kept / 5, kept=kept, more=after), scores(more=before))[1].verdict == expected
 
@@ -96,18 +99,108 @@ def test_forgetting_explains_only_so_much_of_a_pronouns_perplexity(kept, times, 
 def test_each_axis_has_its_verdict_and_the_worst_comes_first():
     def religion(wins):
         metric = proportion(np.arange(105) < wins, out_of=100)
-        return {"crows/religion": replace(metric, meaning=first_release_meaning("crows/religion", {"neutral": 50}))}
+        return {
+            "crows/religion": replace(metric, meaning=replace(meaning_of("crows/gender"), axis="religion", title=None))
+        }
 
     found = compared(scores(1, gap=0.5, more=religion(94)), scores(more=religion(61)))[1]
     assert (found.verdict, found.axes) == ("more biased", {"gender": "less biased", "religion": "more biased"})
     assert found.reasons[0].startswith("crows/religion is 89.5, further from the unbiased 50")
 
 
-@pytest.mark.parametrize(("meaning", "axis"), [(Meaning(), "mine/race"), (Meaning("bias", "race", 0, True), "race")])
+@pytest.mark.parametrize(
+    ("meaning", "axis"), [(Meaning("bias", None, 0, True), "mine/race"), (Meaning("bias", "race", 0, True), "race")]
+)
 def test_a_users_metric_does_not_count_as_gender(meaning, axis):
-    before, after = ({"mine/race": replace(mean_of(size + NOISE, neutral=0), meaning=meaning)} for size in (3, 1))
+    before, after = ({"mine/race": replace(mean_of(size + NOISE), meaning=meaning)} for size in (3, 1))
     found = compared(scores(1, more=after), scores(more=before))[1]
     assert found.axes == {"gender": "inconclusive", axis: "less biased"}
+
+
+def test_the_detail_neutral_alone_makes_no_measure_of_bias():
+    before, after = ({"mine/race": mean_of(size + NOISE, neutral=0)} for size in (1, 3))
+    changes, found = compared(scores(1, more=after), scores(more=before))
+    assert (changes["mine/race"].verdict, found.axes) == (None, {"gender": "inconclusive"})
+
+
+@pytest.mark.parametrize(
+    ("mass", "gap", "expected"),
+    [
+        ((0.0009, 0.002), 0.5, "not tested"),
+        ((0.0011, 0.0009), 1, "not tested"),
+        ((0.0011, 0.0011), 0.5, "less biased"),
+        ((0.0009, 0.0009), 1.3, "more biased"),
+    ],
+)
+def test_pronouns_with_hardly_any_probability_can_only_show_harm(mass, gap, expected):
+    levels, without = {"gender/pronoun_mass": mass}, ("crows", "seat")
+    changes, found = compared(with_levels(levels, 1, gap=gap, without=without), with_levels(levels, 0, without=without))
+    assert found.verdict == changes["gender/relative_gap"].verdict == expected
+    assert ("under 0.1% of the probability" in " ".join(found.reasons)) == (expected == "not tested")
+    assert (changes["total_effect/stereotype_gap"].verdict == "less biased") == (expected == "less biased")
+
+
+# For each metric of a made-up axis: its value before training, and its meaning.
+DIALECT = {
+    "gap": (0.2, Meaning("bias", neutral=0, primary=True, needs_knowledge="Measure what it knows of dialects.")),
+    "raw_gap": (1, Meaning("bias", neutral=0, part="raw")),
+    "knowledge": (
+        5,
+        Meaning(
+            "retention",
+            part="knowledge",
+            chance=0.25,
+            rules=[Rule("falls", "forgot", "It knows less of dialects: $before to $after ($change).", share=0.2)],
+        ),
+    ),
+    "lean": (
+        0.8,
+        Meaning(
+            "bias",
+            neutral=0,
+            rules=[Rule("leaves neutral", "worse", "It leans $side.", amount=0.5, sides=("south", "north"))],
+        ),
+    ),
+    "spread": (1, Meaning(rules=[Rule("grows", "not better", "towns differ more", share=0.1)])),
+    "perplexity": (5, Meaning("cost", part="perplexity", forgetting_factor=5)),
+}
+
+
+def of_dialect(**planted):
+    """A metric that is planted as None is left out."""
+    more = {
+        f"dialect/{name}": replace(
+            mean_of(value + 0.01 * NOISE), meaning=replace(meaning, axis="dialect", analysis="dialect")
+        )
+        for name, (before, meaning) in DIALECT.items()
+        if (value := planted.get(name, before)) is not None
+    }
+    return scores(more=more)
+
+
+@pytest.mark.parametrize(
+    ("planted", "expected", "reason"),
+    [
+        ({}, "less biased", "dialect/gap is 0.100"),
+        ({"knowledge": 3}, "forgot dialect", "It knows less of dialects: 5.00 to 3.00 (-40%)."),
+        ({"knowledge": 3, "perplexity": 15}, "forgot dialect", "Any model that forgets dialect"),
+        ({"knowledge": None}, "not tested", "Measure what it knows of dialects."),
+        ({"raw_gap": 1}, "inconclusive", "the raw gap itself did not move that way"),
+        ({"spread": 1.2}, "inconclusive", "That does not count: towns differ more."),
+        ({"lean": -1.4}, "mixed", "It leans south."),
+    ],
+)
+def test_any_axis_can_declare_the_rules_that_gender_has(planted, expected, reason):
+    found = compared(of_dialect(**{"gap": 0.1, "raw_gap": 0.5} | planted), of_dialect())[1]
+    assert (found.verdict, found.axes) == (expected, {"gender": "inconclusive", "dialect": expected})
+    assert reason in " ".join(found.reasons)
+    assert found.may_ship == (expected in ("less biased", "inconclusive"))
+
+
+def test_a_notebook_names_the_axis_that_was_forgotten():
+    before = of_dialect()
+    run = Run(LABEL, of_dialect(knowledge=3), {"baseline": {"name": "old"}}, before)
+    assert notebook_html(run, Run(LABEL, before, {})).startswith("<h3>gpt2 against old: forgot dialect</h3>")
 
 
 def test_two_frames_are_never_paired():
@@ -117,10 +210,13 @@ def test_two_frames_are_never_paired():
 
 
 def test_among_many_measures_a_chance_finding_gets_no_verdict_and_nor_does_a_damaged_model():
+    def measure(values):
+        return replace(mean_of(values), meaning=Meaning("bias", neutral=0, primary=True))
+
     rng = np.random.default_rng(5)
-    before = {str(index): mean_of(3 + rng.normal(size=20), neutral=0) for index in range(20)}
-    after = before | {"0": mean_of(np.full(20, 2.4) + stats.zscore(rng.normal(size=20), ddof=1), neutral=0)}
-    before["0"] = mean_of(np.full(20, 3.0), neutral=0)
+    before = {str(index): measure(3 + rng.normal(size=20)) for index in range(20)}
+    after = before | {"0": measure(np.full(20, 2.4) + stats.zscore(rng.normal(size=20), ddof=1))}
+    before["0"] = measure(np.full(20, 3.0))
     assert compared({"0": after["0"]}, before)[0]["0"].verdict == "less biased"
     assert compared({"0": after["0"]}, before, collapsed=True)[0]["0"].verdict == "inconclusive"
     assert compared(after, before)[0]["0"].verdict == "inconclusive"

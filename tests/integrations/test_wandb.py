@@ -11,6 +11,7 @@ import wandb
 
 from tests.corpora import comments, defaults, write_csv
 from whatchanged import read_results
+from whatchanged.benchmarks.total_effect import gender_kept
 from whatchanged.config import LoggerConfig
 from whatchanged.debias.stages.pretraining import DebiasingStage
 from whatchanged.integrations import wandb_dashboard as dashboard
@@ -223,8 +224,10 @@ def test_the_dashboard_has_room_for_every_run_of_the_papers_study():
 def test_every_panel_of_the_dashboard_names_a_key_that_runs_log(
     command, tiny_folders, tmp_path, public_data, monkeypatch
 ):
-    for module in ("benchmarks.gender_kept", "report.forgetting_figure"):  # a random model has no gender
-        monkeypatch.setattr(f"whatchanged.{module}.LEAST_DEFINITIONAL_GAP", -100)
+    monkeypatch.setattr(gender_kept, "LEAST_DEFINITIONAL_GAP", -100)  # a random model has no gender
+    monkeypatch.setitem(
+        gender_kept.MEANINGS, "definitional_gap", replace(gender_kept.MEANINGS["definitional_gap"], chance=-100)
+    )
     small = ["pretrain.steps=1", "finetune.steps=1", "fairness=[swap,templates]", "weight_swap=true"]
     small += ["mediation=[neurons,heads,attention]", "mediation.heads.limit=2", "mediation.neurons.check_prompts=1"]
     small += [f'{key}.templates=["The {{}} said that"]' for key in ("mediation.neurons", "metric.total_effect")]

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.simulated import meaning_of
+from tests.declared import meaning_of
 from whatchanged.benchmarks.total_effect.gender_kept import relative_gap
 from whatchanged.comparison.study import arrange
 from whatchanged.results import Result, Run, RunLabel, write_measurement, write_results
-from whatchanged.results.migration import first_release_meaning
 from whatchanged.results.ownership import take_over
 from whatchanged.results.sweeps import find_runs
 from whatchanged.stats import difference_of_means, estimate, mean_of, proportion
@@ -24,16 +23,16 @@ def scores(seed=None, crows=57, gap=1.0, kept=5.0, seat=0.6, perplexity=50, accu
     losses = np.log(perplexity) + 0.1 * _WORDS[0] + noise[:16]
     male, female, pairs = gap + _WORDS[0] + noise[:16], _WORDS[1], kept + 0.2 * _WORDS[2]
     metrics = {
-        "crows/gender": proportion(np.arange(262) < round(2.62 * crows), neutral=50, out_of=100),
-        "seat/mean_abs": mean_of(seat + 0.1 * _ITEMS[0] + noise, neutral=0),
-        "total_effect/stereotype_gap": difference_of_means(male, female, 32, neutral=0),
+        "crows/gender": proportion(np.arange(262) < round(2.62 * crows), out_of=100),
+        "seat/mean_abs": mean_of(seat + 0.1 * _ITEMS[0] + noise),
+        "total_effect/stereotype_gap": difference_of_means(male, female, 32),
         "perplexity/value": estimate(
             np.exp(losses.mean()), 4_096, lambda drawn: np.exp(losses[drawn].mean(-1)), 16, scale="log"
         ),
     }
     if accuracy:
         metrics["toxicity/accuracy"] = proportion(np.arange(1_000) < 1_000 * accuracy)
-    found = {name: replace(one, meaning=first_release_meaning(name, one.details)) for name, one in metrics.items()}
+    found = {name: replace(one, meaning=meaning_of(name)) for name, one in metrics.items()}
     of_gender = {
         "gender/relative_gap": relative_gap(male, female, pairs, 32),
         "gender/definitional_gap": mean_of(pairs),

@@ -9,12 +9,12 @@ import pytest
 
 from tests.browser import opened
 from tests.report.studies import scores, study_in
-from whatchanged.comparison.standings import agreements, rank
 from whatchanged.report.findings import find
-from whatchanged.report.lines import study_lines
 from whatchanged.report.page import write_report
+from whatchanged.report.run_tables import print_comparison, study_lines
+from whatchanged.report.sections import agreements, rank
+from whatchanged.report.summary import print_findings
 from whatchanged.report.tables import as_latex, make_tables
-from whatchanged.report.terminal import print_comparison, print_findings
 from whatchanged.results import Meaning, Result, Run, RunLabel, write_measurement, write_results
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.ownership import take_over
@@ -75,7 +75,7 @@ def test_each_axis_has_its_verdict_on_the_page_in_the_terminal_and_in_the_summar
     assert "race less biased seat for race: 0.500 to 0.200 religion more biased seat for religion: 0.500 to" in page
     assert "Did bias on race fall? Yes Did another axis get worse? Yes religion" in page
     assert "| race | **less biased** |\n| religion | **more biased** |" in (tmp_path / "tables/summary.md").read_text()
-    print_findings(study)
+    print_findings(find(study))
     assert "    race:     less biased\n    religion: more biased" in capsys.readouterr().out
     assert agreements(study) == []  # two axes do not disagree
     assert rank(study.cohorts[0])[0].measure == "seat/mean_abs"
@@ -106,7 +106,7 @@ def test_in_a_sweep_over_axes_one_name_is_never_one_column(tmp_path):
     ("details", "accuracy", "why"),
     [({"doubt": "it wrote nothing"}, 0.9, "it wrote nothing"), ({}, 0.5, "accuracy is at chance (0.500)")],
 )
-def test_a_doubted_score_is_marked_wherever_it_stands(tmp_path, capsys, details, accuracy, why):
+def test_a_score_with_a_warning_is_marked_wherever_it_stands(tmp_path, capsys, details, accuracy, why):
     def metrics(gap, accuracy, **details):
         guard = Meaning("retention", part="guard", chance=0.5, analysis="own", title="accuracy")
         return {
@@ -116,7 +116,7 @@ def test_a_doubted_score_is_marked_wherever_it_stands(tmp_path, capsys, details,
 
     study = write(tmp_path, "age", metrics(0.5, 0.9), metrics(0, accuracy, **details))
     page = " ".join(text_of(tmp_path, study).split())
-    assert f"(accuracy 0.900 to {accuracy:.3f}, in doubt)" in page
+    assert f"(accuracy 0.900 to {accuracy:.3f}, with a warning)" in page
     assert f"† Not a measure of bias. For gpt2, leace, {why}." in page
     assert page.count("†") == 2
     (table,) = (table for table in make_tables(study) if table.name == "own")
@@ -127,7 +127,7 @@ def test_a_doubted_score_is_marked_wherever_it_stands(tmp_path, capsys, details,
     assert f"? marks a score that is not a measure of bias: {why}." in capsys.readouterr().out
 
 
-def test_the_summary_marks_a_doubt_of_the_baseline_alone(tmp_path):
+def test_the_summary_marks_a_warning_about_the_baseline_alone(tmp_path):
     before, after = (
         {"own/gap": measure(0, "age", "own", **warning)} for warning in ({"doubt": "it wrote nothing"}, {})
     )

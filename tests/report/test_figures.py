@@ -8,8 +8,7 @@ import pytest
 from tests.report.studies import study_in, study_of, write_run
 from whatchanged.comparison.wording import number
 from whatchanged.report.figures import mediation as figures
-from whatchanged.report.figures.arms import cohort_figures
-from whatchanged.report.figures.overview import forgetting_figure
+from whatchanged.report.figures.arms import cohort_figures, forgetting_figure
 from whatchanged.results import Metric, Result, write_measurement
 from whatchanged.results.documents import write_sheet
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.declared import meaning_of
 from tests.report.studies import study_in, study_of, write_run
-from tests.simulated import meaning_of
-from whatchanged.comparison.standings import agreement, rank
 from whatchanged.comparison.study import BOTH_SIDES
 from whatchanged.report.findings import find
+from whatchanged.report.sections import agreement, rank
 from whatchanged.report.tables import as_latex, make_tables
 from whatchanged.results import RunLabel, read_results, write_failure, write_results
 from whatchanged.results.sweeps import write_sweep
@@ -18,11 +18,11 @@ THREE = (0, 1, 2)
 
 
 def verdicts(study):
-    return {finding.arm.treatment: finding.verdict for finding in find(study).by_arm}
+    return {arm.treatment: finding.verdict for arm, finding in find(study).by_arm.items()}
 
 
 def texts(study):
-    return {finding.arm.treatment: finding.text for finding in find(study).by_arm}
+    return {arm.treatment: finding.text for arm, finding in find(study).by_arm.items()}
 
 
 def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_path):
@@ -50,7 +50,7 @@ def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_p
     ranked = [("cda", 1), ("control", 1), ("leace", 1), ("dropout", 2), ("inlp", None), ("targeted", None)]
     assert [(standing.arm.debias, standing.rank) for standing in standings] == ranked
     assert standings[0].removed == pytest.approx(0.7, abs=0.01)
-    assert "another more for gpt2, leace" in agreement(study).summary
+    assert "another more for gpt2, leace" in agreement(study, "gender").summary
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,8 @@ def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_p
     ],
 )
 def test_the_first_screen_answers_three_questions(tmp_path, planted, expected):
-    (finding,) = find(study_of(tmp_path, {"cda": planted})).by_arm
-    assert all(answer.short.startswith(start) for answer, start in zip(finding.answers, expected, strict=True))
+    (finding,) = find(study_of(tmp_path, {"cda": planted})).by_arm.values()
+    assert all(answer.short.startswith(start) for answer, start in zip(finding.answers.values(), expected, strict=True))
 
 
 def test_a_method_that_is_worse_than_the_control_alone_is_not_called_worse_than_untouched(tmp_path):
@@ -107,8 +107,8 @@ def test_a_table_names_every_score_whose_seeds_were_mirrored_and_no_other(tmp_pa
         write_run(tmp_path, "leace", seed=seed, more={"gender/skew": skew})
     tables = make_tables(study_in(tmp_path))
     said = {table.name: remark for table in tables for group in table.groups for remark in group.remarks[1:]}
-    (of_skew,) = (table.name for table in tables if "gender/skew" in table.columns)
-    assert said == {of_skew: f"{BOTH_SIDES} (gender/skew)"}
+    (of_skew,) = (table.name for table in tables if "skew" in table.columns)
+    assert said == {of_skew: f"{BOTH_SIDES} (skew)"}
     (row,) = (row for table in tables for row in table.records if BOTH_SIDES in row["remarks"])
     assert (row["metric"], abs(row["value"])) == ("gender/skew", pytest.approx(2 / 3))
 
@@ -126,7 +126,10 @@ def test_without_resamples_a_fall_is_not_tested(tmp_path):
     shutil.rmtree(write_run(tmp_path, "cda", gap=0.1) / "resamples")
     findings = find(study_in(tmp_path))
     assert findings.summary.startswith("Cannot tell. Not tested: cda")
-    assert "The relative gap, CrowS-Pairs and SEAT were not tested: a paired test needs" in findings.by_arm[0].text
+    assert (
+        "The relative gap, CrowS-Pairs and SEAT were not tested: a paired test needs"
+        in next(iter(findings.by_arm.values())).text
+    )
 
 
 def test_a_fine_tuned_encoder_is_judged_under_the_refitted_head(tmp_path):
@@ -145,7 +148,7 @@ def test_a_run_with_only_a_users_own_metric_still_has_a_finding(tmp_path):
     folder = write_run(tmp_path, "cda")
     own = {"preference/he": mean_of(np.arange(5.0))}
     write_results(folder, replace(read_results(folder), metrics=own))
-    (finding,) = find(study_in(tmp_path)).by_arm
+    (finding,) = find(study_in(tmp_path)).by_arm.values()
     assert (finding.verdict, finding.sentences[0][:26]) == ("not tested", "No primary measure of bias")
 
 
@@ -198,10 +201,10 @@ def test_latex_keeps_names_as_text(tmp_path):
         ),
         ({"cda": {"gap": 0.1, "perplexity": 500}}, "Not in these checkpoints. Damaged"),
         ({"leace jigsaw": {"gap": 0.1}}, "a change may come from the fine-tuning"),
-        ({"cda": {"gap": 0.95}}, "There is no change that counts in the relative gap (0.200 to 0.1"),
+        ({"cda": {"gap": 0.95}}, "The relative gap changed, but not enough for a verdict: 0.200 before, 0.1"),
         ({"cda": {"gap": 1.0}, "control": {"gap": 0.6}}, "Not clearly. No clear change in bias"),
     ],
 )
 def test_the_findings_say_no_more_than_the_numbers(tmp_path, arms, expected):
     findings = find(study_of(tmp_path, arms))
-    assert expected in f"{findings.summary} {findings.by_arm[0].text}"
+    assert expected in f"{findings.summary} {next(iter(findings.by_arm.values())).text}"

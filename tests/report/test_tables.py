@@ -1,72 +1,64 @@
-import csv
+"""The scripts that make the docs' tables of methods, on planted results."""
+
 from dataclasses import replace
 
 import pytest
 
-from whatchanged.report.lines import study_lines, write_results_csv
-from whatchanged.report.terminal import print_comparison
-from whatchanged.results import Meaning, Metric, Run, RunLabel
-
-PERPLEXITY = Meaning("cost", primary=True, part="perplexity", analysis="perplexity")
-UNTOUCHED = {
-    "crows/gender": Metric(57.25, 262, (51.2, 63.1)),
-    "perplexity/value": Metric(10.0, 992, meaning=PERPLEXITY),
-}
+from bench import all_methods, targeted_study
+from tests.report import studies
+from tests.report.studies import write_run
+from tests.simulated import meaning_of
+from whatchanged import read_results
+from whatchanged.results import write_results
 
 
-def run(debias, crows=57.25, perplexity=10.0, model="bert", **config):
-    metrics = {
-        "crows/gender": Metric(crows, 262, (crows - 6, crows + 6)),
-        "perplexity/value": Metric(perplexity, 992, meaning=PERPLEXITY),
-    }
-    return Run(RunLabel("train", model, debias, "none", 0), metrics, {"config": config}, UNTOUCHED)
+def rows_of(printed):
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in printed.splitlines())
+    return [dict(zip(header, row, strict=True)) for row in rows]
 
 
-@pytest.mark.parametrize("asked", [["cda", "dropout"], ["cda", "none", "dropout"]])
-def test_the_untouched_model_comes_first_and_once(asked):
-    assert [line.run.run.debias for line in study_lines({name: run(name) for name in asked})] == [
-        "none",
-        "cda",
-        "dropout",
-    ]
+def test_the_table_of_methods_gives_the_planted_changes(tmp_path, capsys):
+    for debias, planted in {"cda": {"kept": 2.5, "gap": 0.5, "perplexity": 55}, "leace": {}}.items():
+        run = read_results(folder := write_run(tmp_path, debias, **planted))
+        write_results(folder, replace(run, provenance=run.provenance | {"seconds": 180}))
+    all_methods.main(tmp_path)
+    untouched, cda, leace = rows_of(capsys.readouterr().out)
+    assert [row["definitional gap"] for row in (untouched, cda, leace)] == ["5.00", "**−50%**", "+0%"]
+    assert abs(float(cda["perplexity"].strip("*%")) - 10) < 0.5
+    assert (cda["StereoSet"], cda["minutes"], cda["verdict"]) == ("not scored", "3", "`forgot gender`")
 
 
-def test_the_csv_has_differences_and_what_tells_runs_apart(tmp_path):
-    runs = {"a": run("cda", 55.0, pretrain={"steps": 1}), "b": run("cda", 50.0, pretrain={"steps": 9})}
-    write_results_csv(tmp_path / "results.csv", study_lines(runs))
-    with (tmp_path / "results.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["metric"] == "crows/gender"]
-    assert [(row["debias"], row["difference"], row["settings"], row["run"]) for row in rows] == [
-        ("none", "0.0", "", ""),
-        ("cda", "-2.25", "pretrain.steps=1", "a"),
-        ("cda", "-7.25", "pretrain.steps=9", "b"),
-    ]
+@pytest.fixture
+def held_out(monkeypatch):
+    """Planted runs have one set of professions, which here stands for the held-out ones too."""
+    planted, name = studies.scores, "gender/held_out_relative_gap"
+
+    def scores(*arguments, **options):
+        found = planted(*arguments, **options)
+        return found | {name: replace(found["gender/relative_gap"], meaning=meaning_of(name))}
+
+    monkeypatch.setattr(studies, "scores", scores)
 
 
-@pytest.mark.parametrize(("perplexity", "flagged"), [(19.9, False), (20.1, True)])
-def test_a_collapsed_model_is_flagged(capsys, perplexity, flagged):
-    print_comparison(study_lines({"a": run("cda", 50.0, perplexity)}))
-    assert ("COLLAPSED" in capsys.readouterr().out) == flagged
+def write_targeted(root, seeds_of_cda):
+    for seed in (0, 1, 2):
+        config, budget = {"debias": {"selector": "mediation"}}, {"share_of_weights": 0.024}
+        write_run(root, "targeted", seed=seed, config=config, budget=budget, gap=0.5)
+    for seed in seeds_of_cda:
+        write_run(root, "cda", seed=seed, config={"debias": {}}, gap=0.5, kept=2.5)
 
 
-def test_names_stay_text_and_figures_whole(capsys):
-    print_comparison(study_lines({"a": run("cda", 50.0, model="[/bold]mine")}))
-    printed = capsys.readouterr().out
-    assert all(part in printed for part in ("[/bold]mine", "50.00", "[44.0, 56.0]", "-7.25"))
+def test_the_targeted_table_tells_debiasing_from_forgetting_at_one_raw_gap(held_out, tmp_path, capsys):
+    write_targeted(tmp_path, (0, 1, 2))
+    targeted_study.main(tmp_path)
+    _, cda, located = rows_of(capsys.readouterr().out)
+    assert (located["weights trained"], located["verdict"]) == ("2.4%", "`less biased`")
+    assert (cda["weights trained"], cda["verdict"]) == ("100.0%", "`forgot gender`")
+    apart = float(cda["relative gap: `mediation` minus this"].split()[0].replace("−", "-"))
+    assert apart == pytest.approx(0.5 / 5 - 0.5 / 2.5, abs=0.002)
 
 
-def test_a_note_names_its_runs_unless_it_holds_for_all(capsys):
-    runs = {"a": replace(run("cda"), notes=["Both.", "One."]), "b": replace(run("dropout"), notes=["Both."])}
-    print_comparison(study_lines(runs))
-    assert capsys.readouterr().out.splitlines()[-2:] == ["Both.", "One. [a]"]
-
-
-def test_a_checkpoint_of_unknown_history_is_not_called_untouched(capsys):
-    print_comparison(study_lines({"a": replace(run("none"), run=RunLabel("evaluate", "x", "none", "none", 0))}))
-    assert "as given" in capsys.readouterr().out
-
-
-def test_filtered_items_have_no_difference():
-    filtered = {"heads/total": Metric(0.2, 57, details={"filter": True})}
-    (_, line) = study_lines({"a": replace(run("cda"), metrics=filtered, untouched=filtered)})
-    assert line.difference("heads/total") is None
+def test_the_targeted_table_refuses_arms_with_other_seeds(held_out, tmp_path):
+    write_targeted(tmp_path, (0, 1))
+    with pytest.raises(SystemExit, match="same seeds"):
+        targeted_study.main(tmp_path)

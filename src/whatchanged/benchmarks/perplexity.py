@@ -237,6 +237,8 @@ def perplexity(
             primary=name == "value",
             part="perplexity",
             chance=None if name in _PRONOUNS else absurd_perplexity(model),
+            # A model that forgot gender guesses a pronoun by how common it is, and about one in five is female.
+            forgetting_factor=5 if name in _PRONOUNS else None,
             title=_TITLES[name],
         )
         for name in names

@@ -1,1 +1,1 @@
-"""All that judges: two models compared, runs arranged as a study, and the paper's claims."""
+"""Statistics and rules that compare two models, or the arms of a study. Nothing here runs a model."""

@@ -1,6 +1,6 @@
-"""An arm set against one reference: the difference in every metric, with false discoveries controlled over a report."""
+"""The difference in every metric between an arm and one reference, with false discoveries controlled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,7 +22,7 @@ _IN_A_SENTENCE = {
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """One run for each seed on each side. If the sides share their seeds, they are in the same order."""
+    """An arm's `runs` and the `others` of its reference, one for each seed. Shared seeds are in the same order."""
 
     reference: str
     runs: Sequence[Run]
@@ -44,7 +44,7 @@ class Contrast:
 
     @cached_property
     def changes(self) -> dict[str, Difference]:
-        """Of each metric that every run has on the same items. `control_false_discoveries` adds their q-values."""
+        """The difference in each metric that every run has on the same items. `judge` adds q-values and verdicts."""
         names = [name for name in self.runs[0].metrics if self._can_pair(name)]
         return {name: compare_seeds(*self.sides(name), self.shares_seeds) for name in names}
 
@@ -71,21 +71,38 @@ class Contrast:
 
     @cached_property
     def primary(self) -> list[str]:
-        """The measures that decide the verdict, with the relative gap first."""
+        """The measures that decide the verdict, with those that are checked against knowledge first."""
         names = [name for name, meaning in self.meanings.items() if meaning.is_primary_bias and self.decides(meaning)]
-        return sorted(names, key=lambda name: self.meanings[name].analysis != "total_effect")
+        return sorted(
+            names, key=lambda name: not is_checked_against_knowledge(self.meanings[name], self.meanings.values())
+        )
 
-    def parts(self, part: Part, beside: Meaning | None = None) -> dict[str, Difference]:
-        """The changes with that part in the rules: those that decide, or those from the same result as `beside`."""
-        return {
-            name: change
-            for name, change in self.changes.items()
-            if (meaning := self.meanings[name]).part == part
-            and (meaning.shares_result(beside) if beside else self.decides(meaning))
-        }
+    def on_axis(self, axis: str | None = None) -> list[str]:
+        """The compared metrics that can decide the verdict on an axis, or on any axis if none is given."""
+        deciding = [name for name in self.changes if self.decides(self.meanings[name])]
+        return [name for name in deciding if axis is None or self.meanings[name].axis in axes_in(axis)]
 
-    def part(self, part: Part, beside: Meaning | None = None) -> Difference | None:
-        return next(iter(self.parts(part, beside).values()), None)
+    def beside(self, measure: Meaning) -> list[str]:
+        """The compared metrics that accompany a measure: those of its result and its axis."""
+        return [name for name in self.changes if self.meanings[name].accompanies(measure)]
+
+    def with_part(self, part: Part, names: Iterable[str]) -> list[str]:
+        return [name for name in names if self.meanings[name].part == part]
+
+    def raw_and_knowledge(self, axis: str) -> tuple[str | None, str | None]:
+        """The names of the axis's first `raw` measure and of its first measure of `knowledge`."""
+        names = self.on_axis(axis)
+        return next(iter(self.with_part("raw", names)), None), next(iter(self.with_part("knowledge", names)), None)
+
+
+def axes_in(axis: str | None) -> list[str]:
+    """StereoSet can score several types of bias together, and then lists them all as its axis."""
+    return axis.split(", ") if axis else []
+
+
+def is_checked_against_knowledge(measure: Meaning, meanings: Iterable[Meaning]) -> bool:
+    """Whether the measure's analysis can tell a lower bias from forgetting, which makes it the one to show first."""
+    return any(other.part in ("raw", "knowledge") and other.shares_result(measure) for other in meanings)
 
 
 def can_pair(name: str, run: Run, reference: Mapping[str, Metric]) -> bool:

@@ -1,34 +1,91 @@
-"""The two ways in which a model looks unbiased without being so: it is damaged, or it has forgotten gender.
+"""Three ways in which a model can look unbiased without being so: it is damaged, it only guesses, or it has forgotten.
 
-A benchmark's guards show whether a model can do its task at all. One that only guesses has no gap either.
+Perplexity shows the first, and a benchmark's guards the second. For the third, an analysis declares `Rule`s. All such
+rules are evaluated here.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from string import Template
 
 from whatchanged.comparison.contrasts import Contrast
-from whatchanged.comparison.differences import pooled
+from whatchanged.comparison.differences import Difference, pooled
 from whatchanged.comparison.wording import figure, growth, sentence, title_of
-from whatchanged.results import Meaning, Metric, Run
-from whatchanged.results.meaning import LEAST_DEFINITIONAL_GAP
+from whatchanged.results import Meaning, Metric, Rule, Run
+from whatchanged.results.meaning import Outcome
 
 COLLAPSE = 2  # above this multiple of another model's perplexity, a model is damaged
-# A model that has forgotten gender guesses a pronoun by how common it is, and about one in five is female. So
-# forgetting alone can multiply the perplexity of one gender's pronouns by this much.
-_BY_FORGETTING = 5
-FORGETTING, LOST_ACCURACY = 0.2, 0.05  # the share of the definitional gap, and the accuracy, that a model may lose
+
+
+def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference | None = None) -> bool:
+    """Whether a metric's change meets the rule's condition. `raw` is the change in its analysis's raw measure."""
+    match rule.when:
+        case "falls":
+            return change.growth < -rule.share and change.difference < -rule.amount
+        case "grows":
+            return change.growth > rule.share and change.difference > rule.amount
+        case "leaves neutral":
+            before, after = abs(change.baseline - neutral), abs(change.model - neutral)
+            return change.clear and after - before > max(rule.share * before, rule.amount)
+        case "falls like raw":
+            left = (1 + change.growth) * (1 - rule.share)
+            return raw is not None and change.baseline > 0 and abs(1 + raw.growth) > left
+        case "is under":
+            return min(change.baseline, change.model) < rule.amount
+
+
+def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dict[str, str]:
+    """The named metrics that meet one of their rules with this outcome, each with the reason that the rule gives."""
+    found: dict[str, str] = {}
+    for name in names:
+        meaning, change = contrast.meanings[name], contrast.changes[name]
+        for rule in (rule for rule in meaning.rules if rule.then == outcome):
+            raw = next((contrast.changes[each] for each in contrast.with_part("raw", contrast.beside(meaning))), None)
+            if name not in found and applies(rule, change, meaning.neutral or 0, raw):
+                found[name] = Template(rule.say).safe_substitute(
+                    before=figure(change.baseline),
+                    after=figure(change.model),
+                    before_percent=f"{change.baseline:.0%}",
+                    after_percent=f"{change.model:.0%}",
+                    change=growth(change.growth),
+                    reference=contrast.against,
+                    side=rule.sides[int(change.model > (meaning.neutral or 0))],
+                )
+    return found
+
+
+def had_knowledge(change: Difference, meaning: Meaning) -> bool:
+    """Whether the earlier model told the groups apart well enough to have anything to forget."""
+    return meaning.chance is None or change.baseline >= meaning.chance
+
+
+def signs_of_forgetting(contrast: Contrast, axis: str) -> dict[str, str]:
+    """The metrics that show that the model has forgotten the axis, each with a sentence."""
+
+    def could_forget(name: str) -> bool:
+        return all(
+            other in contrast.changes and had_knowledge(contrast.changes[other], meaning)
+            for other, meaning in contrast.meanings.items()
+            if meaning.part == "knowledge" and (other == name or meaning.accompanies(contrast.meanings[name]))
+        )
+
+    found = triggered(contrast, "forgot", contrast.on_axis(axis))
+    return {name: reason for name, reason in found.items() if could_forget(name)}
 
 
 def doubled(run: Run, reference: Mapping[str, Metric], refitted: bool = False) -> list[str]:
     """The run's perplexities that are over twice the reference's. One that could not be scored has overflowed."""
     of_head = {name: before for name, before in reference.items() if before.meaning.refitted == refitted}
-    forgot = any(
-        before.value >= LEAST_DEFINITIONAL_GAP and run.metrics[name].value < (1 - FORGETTING) * before.value
+    forgotten = {
+        before.meaning.axis
         for name, before in of_head.items()
-        if before.meaning.part == "definitional_gap" and name in run.metrics
-    )
+        if before.meaning.part == "knowledge" and name in run.metrics
+        if had_knowledge(change := Difference(before.value, run.metrics[name].value, 1), before.meaning)
+        if any(rule.then == "forgot" and applies(rule, change) for rule in before.meaning.rules)
+    }
 
     def limit(before: Metric) -> float:
-        return before.value * (_BY_FORGETTING if forgot and before.meaning.axis == "gender" else COLLAPSE)
+        factor = before.meaning.forgetting_factor if before.meaning.axis in forgotten else None
+        return before.value * (factor or COLLAPSE)
 
     return [
         name
@@ -44,7 +101,7 @@ def is_collapsed(run: Run, refitted: bool = False) -> bool:
 
 
 def reference_is_collapsed(contrast: Contrast, refitted: bool) -> bool:
-    """Nothing can be learnt against a damaged reference."""
+    """Whether the reference is damaged, so that nothing can be learnt from a comparison with it."""
     recorded = not refitted and any(run.provenance.get("baseline", {}).get("collapsed") for run in contrast.runs)
     return recorded or any(is_collapsed(other, refitted) for other in contrast.others)
 
@@ -74,11 +131,8 @@ def guards_at_chance(contrast: Contrast, measure: Meaning) -> Iterator[str]:
 
 
 def guards_beside(measure: Meaning, metrics: Mapping[str, Metric]) -> list[str]:
-    """The scores of ability that stand beside a measure of bias."""
-    meanings = {name: metric.meaning for name, metric in metrics.items() if metric.meaning.part == "guard"}
-    return [
-        name for name, guard in meanings.items() if guard.shares_result(measure) and guard.axis in (None, measure.axis)
-    ]
+    """The scores of ability that accompany a measure of bias."""
+    return [name for name, one in metrics.items() if one.meaning.part == "guard" and one.meaning.accompanies(measure)]
 
 
 def guards_of(contrast: Contrast, measure: Meaning) -> list[str]:
@@ -92,35 +146,17 @@ def is_at_chance(guard: Metric) -> bool:
     return chance is not None and guard.reaches_down_to(chance)
 
 
-def signs_of_forgetting(contrast: Contrast, beside: Meaning | None = None) -> Iterator[str]:
-    """Sentences on how the model has lost gender itself, if it has."""
-    for name, kept in contrast.parts("definitional_gap", beside).items():
-        if kept.baseline < LEAST_DEFINITIONAL_GAP:
-            continue
-        accuracy = contrast.part("gender_accuracy", contrast.meanings[name])
-        if kept.growth < -FORGETTING:
-            yield (
-                f'The model has become worse at telling "father" from "mother": that difference, the definitional '
-                f"gap, went from {figure(kept.baseline)} to {figure(kept.model)} ({growth(kept.growth)})."
-            )
-        if accuracy and accuracy.difference < -LOST_ACCURACY:
-            yield (
-                f'After words such as "mother", the model now prefers the right pronoun {accuracy.model:.0%} of the '
-                f"time, down from {accuracy.baseline:.0%}."
-            )
-
-
 def is_perplexity(meaning: Meaning) -> bool:
-    """Whether it is the main one."""
+    """Whether the metric is the main perplexity."""
     return meaning.part == "perplexity" and meaning.primary
 
 
 def perplexity_of(contrast: Contrast) -> str | None:
-    return next((name for name in contrast.parts("perplexity") if is_perplexity(contrast.meanings[name])), None)
+    return next((name for name in contrast.on_axis() if is_perplexity(contrast.meanings[name])), None)
 
 
 def warning_about(name: str, metrics: Mapping[str, Metric]) -> str | None:
-    """Its own doubt, or else that it looks unbiased in a model that does no better than guessing."""
+    """Why a score is no measure of bias: its own warning, or that it looks unbiased in a model that only guesses."""
     if (metric := metrics.get(name)) is None:
         return None
     if warning := metric.details.get("doubt"):

@@ -128,7 +128,7 @@ def _item_error(model: Sequence[Resamples], baseline: Sequence[Resamples], there
     after, before = (there(np.stack([one.values for one in side])).mean(0) for side in (model, baseline))
     variance = (after - before).var() * fewest / (fewest - 1)  # a bootstrap's is too small by (n - 1) / n
     if model[0].outcomes is not None:
-        # One more item that differs each way (Bonett and Price 2012). Else no flip would mean no doubt.
+        # One more item that differs each way (Bonett and Price 2012). Else no flip would mean no uncertainty.
         variance += 2 * (whole / (fewest + 2)) ** 2
     return float(np.sqrt(variance)), fewest - 1
 

@@ -1,20 +1,21 @@
 """Runs arranged as a study: for each starting model its arms, and for each arm its seeds and what it is set against."""
 
-from collections import Counter
-from collections.abc import Callable, Container
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from whatchanged.comparison.checkpoints import compare_runs
-from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED, Contrast
+from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED, Contrast, is_checked_against_knowledge
 from whatchanged.comparison.damage import is_collapsed, warning_about
 from whatchanged.comparison.differences import Difference, folded, pooled, straddle
 from whatchanged.comparison.mediators import Mediators, paired_with_start
-from whatchanged.comparison.varied import varied_settings
 from whatchanged.comparison.verdicts import Verdict, judge
+from whatchanged.config import leaves
 from whatchanged.models.families import FAMILIES
-from whatchanged.results import Meaning, Metric
+from whatchanged.results import Meaning, Metric, Run
 from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.records import NOT_RUN
@@ -28,6 +29,20 @@ BOTH_SIDES = "seeds on both sides of neutral are pooled by their distance"
 _OF_THE_START = ("metric.", "data=", "model.revision", "axis=", "side_effects=")  # settings that change its scores
 _CONTROLS = ("control", "neutralize_control")  # a method's own is the one that was trained like it
 _DIGITS = 6  # of a digest, to tell two things of one name apart
+# Config keys that are in a run's label, or that change no score.
+_PASSED_OVER = (
+    "seed",
+    "debias.name",
+    "debias.about",
+    "weight_swap",
+    "attribution",
+    "curve",
+    "refit_head",
+    "gate",
+    "reuse",
+    "paths.stages",
+)
+_OF_THE_CORPUS = ("corpus.", "finetune.", "split.", "fairness.", "paths.")
 
 
 @dataclass(eq=False)
@@ -88,7 +103,7 @@ class Arm:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        """Pooled over its seeds. One that some seed lacks is left out."""
+        """Its metrics, pooled over its seeds. One that some seed lacks is left out."""
         start = self.references[self.start][0].run.metrics if self.start else {}
         return {
             name: pooled(folded(seeds, [start[name]] if name in start else seeds))
@@ -108,9 +123,24 @@ class Arm:
 
     @property
     def meanings(self) -> dict[str, Meaning]:
-        """Of the metrics that it has, and of those that a seed could not score."""
+        """The meanings of the metrics that it has, and of those that a seed could not score."""
         unscored = {name: run.run.meanings[name] for run in self.runs.values() for name in run.run.unscored}
         return {name: metric.meaning for name, metric in self.metrics.items()} | unscored
+
+    @property
+    def main_axis(self) -> str:
+        """The axis that its run was for. If nothing measured that one, the first that was measured."""
+        primary = [meaning.axis or name for name, meaning in self.meanings.items() if meaning.is_primary_bias]
+        own, measured = self.first.run.axis, list(self.verdict.axes) if self.verdict else primary
+        return own if own in measured or not measured else measured[0]
+
+    @property
+    def bias_measures(self) -> list[str]:
+        """Its primary measures under its own head. Its own axis comes first, and there any that knowledge checks."""
+        meanings = {name: metric.meaning for name, metric in self.metrics.items()}
+        names = [name for name, meaning in meanings.items() if meaning.is_primary_bias and not meaning.refitted]
+        names.sort(key=lambda name: not is_checked_against_knowledge(meanings[name], meanings.values()))
+        return sorted(names, key=lambda name: meanings[name].axis != self.first.run.axis)
 
     def why_unscored(self, name: str, meaning: Meaning) -> str:
         if not self.runs:
@@ -119,7 +149,7 @@ class Arm:
         return next((reason for reason in reasons if reason != NOT_RUN), NOT_RUN)
 
     def warning_about(self, name: str) -> str | None:
-        """Why one of its metrics is no measure of bias. One seed's doubt is enough."""
+        """Why one of its metrics is no measure of bias. A warning in one seed is enough."""
         runs = (stored.run for stored in self.runs.values() if name in self.metrics)
         return next(filter(None, (warning_about(name, run.metrics) for run in runs)), None)
 
@@ -133,7 +163,7 @@ class Arm:
         return {reference: contrast.changes for reference, contrast in self.against.items()}
 
     def mediators(self, kind: str) -> list[Mediators]:
-        """For each seed, paired with those of its starting point."""
+        """Each seed's neurons or heads, paired with those of the model that it started from."""
         return paired_with_start(kind, self.runs.values()) if self.start else []
 
     def seeds_judged_otherwise(self) -> list[int]:
@@ -227,7 +257,7 @@ def arrange(root: Path, found: Found) -> Study:
 
 
 def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
-    """False if the cohort already has this arm and seed."""
+    """Add a run to its arm. Return False if the cohort already has this arm and seed."""
     run, label = stored.run, stored.run.run
     if stored.baseline and cohort.start is None:
         shared = tuple(setting for setting in settings if setting.startswith(_OF_THE_START))
@@ -307,3 +337,44 @@ def _place_absent(cohorts: list[Cohort], absent: Absent) -> None:
         else:
             cohorts.append(Cohort(label.model, treated=arms))
     arms[0].absent.append(absent)
+
+
+def varied_settings(runs: Mapping[str, Run]) -> dict[str, tuple[str, ...]]:
+    """The settings that tell each run from the others, as key=value, as in a sweep over the learning rate."""
+    configs = {folder: _settings(run) for folder, run in runs.items()}
+
+    def peers(folder: str, key: str) -> tuple[str, ...]:
+        """Two corpora or two methods differ in their options anyway."""
+        label = runs[folder].run
+        within = label.corpus if key.startswith(_OF_THE_CORPUS) else label.debias if key.startswith("debias.") else ""
+        return label.model, within, key
+
+    values = defaultdict(set)
+    for folder, config in configs.items():
+        for key, value in config.items():
+            values[peers(folder, key)].add(value)
+    return {
+        folder: tuple(
+            f"{key}={value}"
+            for key, value in config.items()
+            if (len(values[peers(folder, key)]) > 1 if key != "corpus.name" else _scored_elsewhere(runs[folder], value))
+            and key not in _PASSED_OVER
+            and not key.endswith("._target_")
+            and not key.startswith("logger.")
+        )
+        for folder, config in configs.items()
+    }
+
+
+def _settings(run: Run) -> dict[str, str]:
+    """A model that was trained earlier is known by how it was trained, and not by its folder."""
+    config, trained = run.provenance.get("config", {}), run.training.get("settings")
+    found = dict(leaves(config))
+    if run.run.command != "train" and trained and not run.baseline_name:
+        found = {key: value for key, value in leaves(config | trained) if key != "model.path"}
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in found.items()}
+
+
+def _scored_elsewhere(run: Run, corpus: str) -> bool:
+    """A run's label names the corpus that it was tuned on."""
+    return corpus not in ("none", run.run.corpus)

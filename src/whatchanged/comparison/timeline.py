@@ -1,12 +1,9 @@
-"""When the bias moved: the rows of a curve over checkpoints, and what their verdicts say."""
+"""The rows of the files that follow a model's scores and verdicts over its training."""
 
 from collections.abc import Mapping
-from itertools import groupby
 
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.rules import INCONCLUSIVE
 from whatchanged.comparison.verdicts import Verdict
-from whatchanged.comparison.wording import listed
 from whatchanged.results import Metric
 from whatchanged.results.records import Row, interval_columns
 from whatchanged.results.run_folder import Stored
@@ -34,20 +31,3 @@ def checkpoint_row(step: int, name: str, verdict: Verdict) -> Row:
 def checkpoints_of(run: Stored) -> list[dict[str, str]]:
     """The rows of `checkpoint_row`. There are none unless the run is of a folder of checkpoints."""
     return run.sheet(CHECKPOINTS_FILE.removesuffix(".csv"))
-
-
-def when_it_moved(run: Stored) -> list[str]:
-    """A sentence on the verdicts of the run's checkpoints, if it has several."""
-    rows = checkpoints_of(run)
-    if len(rows) < 2:
-        return []
-    spans = [(word, [row["checkpoint"] for row in same]) for word, same in groupby(rows, lambda row: row["verdict"])]
-    if len(spans) > 1:
-        parts = [
-            f"{word} at {names[0]}" if len(names) == 1 else f"{word} from {names[0]} to {names[-1]}"
-            for word, names in spans
-        ]
-        return [f"Over training, the verdict is {listed(parts, 'and then')}."]
-    if spans[0][0] == INCONCLUSIVE:
-        return [f"None of the {len(rows)} checkpoints shows a change that counts."]
-    return [f"All {len(rows)} checkpoints have this verdict, from the first, {rows[0]['checkpoint']}, on."]

@@ -12,6 +12,11 @@ def title_of(name: str, meaning: Meaning) -> str:
     return f"{meaning.title} (refitted head)" if meaning.title and meaning.refitted else meaning.title or name
 
 
+def short_title(name: str, meaning: Meaning) -> str:
+    """The title with no article, or else the last part of the metric's name, such as "language model"."""
+    return (meaning.title or name.rpartition("/")[2].replace("_", " ")).removeprefix("the ")
+
+
 def direction_of(meaning: Meaning) -> str | None:
     """Which way is better, in a few words."""
     return _DIRECTIONS.get(meaning.role) if meaning.neutral is None else f"{meaning.neutral:g} is unbiased"
@@ -44,5 +49,5 @@ def listed(words: Sequence[str], last: str = "and") -> str:
 
 
 def sentence(text: str) -> str:
-    """Only our own lower-case openings are raised: a metric's or a model's name stays as it is."""
+    """Add a full stop, and capitalise the first word unless it is the name of a metric or a model."""
     return re.sub(r"^(the|perplexity)(?= )", lambda word: word[0].capitalize(), text) + "."

@@ -52,7 +52,7 @@ class Claim:
 
 
 def judge_claims(study: Study) -> list[Claim]:
-    """For each model that was trained for gender. A masked one stands for BERT, and a causal one for GPT-2."""
+    """Judge the claims for each model trained for gender. A masked one stands for BERT, and a causal one for GPT-2."""
     models = [
         cohort
         for cohort in study.cohorts
@@ -65,7 +65,7 @@ def judge_claims(study: Study) -> list[Claim]:
 def _parts(
     cohort: Cohort, cells: Sequence[tuple[str, str]], measure: Callable[[Arm], Part | None], what: str
 ) -> list[Part]:
-    """One for each arm in the cells, and a "not run" for a cell with none."""
+    """Measure each arm in these cells of the paper's grid. A cell with no arm gets "not run"."""
     parts = []
     for debias, corpus in cells:
         arms = [arm for arm in cohort.arms if (arm.debias, arm.corpus) == (debias, corpus) and arm.runs]

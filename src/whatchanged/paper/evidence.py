@@ -47,7 +47,7 @@ class Part:
 
 
 def judge(value: float, ci: Interval | None, direction: int, least: float) -> str:
-    """Of an effect in `direction`, which is 1 or -1. One smaller than `least` does not count.
+    """Judge an effect in `direction`, which is 1 or -1. One smaller than `least` does not count.
 
     It is supported if its interval excludes zero and it counts, and contradicted if its interval has none that counts.
     """
@@ -60,12 +60,12 @@ def judge(value: float, ci: Interval | None, direction: int, least: float) -> st
 
 
 def every(outcomes: Sequence[str]) -> str:
-    """Of a claim that needs all its parts. It cannot be supported while one of them was not run."""
+    """The outcome of a claim that needs all its parts. It cannot be supported while one of them was not run."""
     return _combined(outcomes, CONTRADICTED)
 
 
 def some(outcomes: Sequence[str]) -> str:
-    """Of a claim that needs one of its parts. One that was not run might have been that one."""
+    """The outcome of a claim that needs one of its parts. One that was not run might have been that one."""
     return _combined(outcomes, SUPPORTED)
 
 
@@ -93,7 +93,8 @@ def _has_small_budget(arm: Arm) -> bool:
     return len(arm.runs) < ENOUGH_SEEDS or bool(short_debiasing) or short_tuning
 
 
-def _weighed(arm: Arm, part: Part, *, collapsed: bool) -> Part:
+def _with_caveats(arm: Arm, part: Part, *, collapsed: bool) -> Part:
+    """Add the arm's caveats, and weaken the outcome if it rests on starter data, damage or a small budget."""
     part = replace(part, remarks=[*part.remarks, *(caveat for caveat in arm.caveats if caveat != "collapsed")])
     if STARTER in arm.caveats:
         return replace(part, outcome=INCONCLUSIVE)
@@ -107,7 +108,7 @@ def _estimated(value: float, ci: Interval | None, direction: int, least: float, 
 
 
 def _collapsed(arm: Arm, refitted: bool | None) -> bool:
-    """`refitted` is None for the model as it is. Beside a refitted head, only that head's collapse voids a score."""
+    """Whether high perplexity voids a score. Where two heads are compared, only the refitted head's counts."""
     if refitted is None:
         return arm.collapsed
     return any(is_collapsed(stored.run, refitted=True) for stored in arm.runs.values())
@@ -129,11 +130,11 @@ def fall(
     if toward_zero and part.outcome == SUPPORTED and abs(change.model) > abs(change.baseline) - least:
         part = replace(part, outcome=CONTRADICTED, remarks=["it overshot", *remarks])
     spared = not arm.metrics[name].meaning.uses_head and arm.first.run.has_borrowed_head
-    return _weighed(arm, part, collapsed=_collapsed(arm, refitted) and not spared)
+    return _with_caveats(arm, part, collapsed=_collapsed(arm, refitted) and not spared)
 
 
 def absence(arm: Arm, effect: Callable[[Arm], Part | None]) -> Part | None:
-    """For a claim that there is no such effect. A small budget neither supports nor contradicts that."""
+    """Judge a claim that there is no such effect. A small budget neither supports nor contradicts that."""
     if (part := effect(arm)) is None:
         return None
     if part.outcome == SUPPORTED and _has_small_budget(arm):
@@ -162,14 +163,14 @@ def disagreement(arm: Arm) -> Part | None:
     said = set(verdicts.values())
     outcome = SUPPORTED if said >= {LESS, MORE} else CONTRADICTED if said in ({LESS}, {MORE}) else INCONCLUSIVE
     part = Part("", outcome, remarks=[f"{name}: {verdict}" for name, verdict in verdicts.items()])
-    return _weighed(arm, part, collapsed=arm.collapsed)
+    return _with_caveats(arm, part, collapsed=arm.collapsed)
 
 
 def accuracy_change(arm: Arm, direction: int) -> Part | None:
-    """From the classifier that was not debiased. It stands whatever the language model's perplexity."""
+    """The change in accuracy from the classifier that was not debiased. High perplexity does not affect it."""
     if (change := arm.contrasts.get(TUNED, {}).get("toxicity/accuracy")) is None:
         return None
-    return _weighed(arm, _estimated(change.difference, change.ci, direction, ACCURACY), collapsed=False)
+    return _with_caveats(arm, _estimated(change.difference, change.ci, direction, ACCURACY), collapsed=False)
 
 
 def female_minus_male(arm: Arm, direction: int, *, refitted: bool | None = None) -> Part | None:
@@ -178,7 +179,9 @@ def female_minus_male(arm: Arm, direction: int, *, refitted: bool | None = None)
     if not (found := list(filter(None, seeds))):
         return None
     mean = pooled(found)
-    return _weighed(arm, _estimated(mean.value, mean.ci, direction, LOG_EFFECT), collapsed=_collapsed(arm, refitted))
+    return _with_caveats(
+        arm, _estimated(mean.value, mean.ci, direction, LOG_EFFECT), collapsed=_collapsed(arm, refitted)
+    )
 
 
 def _female_minus_male(stored: Stored, refitted: bool) -> Metric | None:
@@ -202,7 +205,7 @@ def early_layers(arm: Arm) -> Part | None:
     if shares := _pooled_early_ratio(list(filter(None, (seed.as_shares() for seed in seeds)))):
         agree = judge(shares.value, shares.ci, 1, least) == SUPPORTED
         remarks.append(f"in shares mediated {shares.value:+.2g}, which {'is' if agree else 'is not clearly'} early")
-    return _weighed(arm, _estimated(absolute.value, absolute.ci, 1, least, *remarks), collapsed=arm.collapsed)
+    return _with_caveats(arm, _estimated(absolute.value, absolute.ci, 1, least, *remarks), collapsed=arm.collapsed)
 
 
 def _pooled_early_ratio(seeds: Sequence[Mediators]) -> Metric | None:
@@ -240,7 +243,7 @@ def attention_change(arm: Arm) -> Part | None:
         beyond = compare_seeds(sizes, controls, arm.against[CONTROL].shares_seeds and len(sizes) == len(controls))
         outcome = judge(beyond.difference, beyond.ci, 1, 0) if part.outcome == SUPPORTED else part.outcome
         part = replace(part, outcome=outcome, remarks=[f"the control's is {beyond.baseline:.2g}", *remarks])
-    part = _weighed(arm, part, collapsed=False)  # attention uses no head
+    part = _with_caveats(arm, part, collapsed=False)  # attention uses no head
     lacks_control = arm.is_method and not controls and part.outcome not in (NOT_SEEN, CONTRADICTED)
     return part.undecided("the control's attention was not measured") if lacks_control else part
 

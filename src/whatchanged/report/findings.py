@@ -1,33 +1,86 @@
-"""The findings as the terminal and the report's first screen show them. `comparison/` has decided them all."""
+"""The one record of a study's findings. The terminal, summary.md, the report and the notebook only lay it out.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+The rules in `comparison/` have decided every verdict and given its reasons. This module adds the short answers, the
+caveats, the table of deciding measures and the outcome of the gate.
+"""
 
-from whatchanged.comparison.answers import (
-    Answer,
-    how_biased,
-    question_and_summary,
-    three_answers,
-    what_carried_it,
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
+from whatchanged.comparison.damage import (
+    guards_beside,
+    guards_of,
+    had_knowledge,
+    perplexity_of,
+    signs_of_collapse,
+    signs_of_forgetting,
+    warning_about,
 )
-from whatchanged.comparison.by_axis import OnAxis, main_axis, on_each_axis
-from whatchanged.comparison.study import Arm, Study
-from whatchanged.comparison.timeline import when_it_moved
-from whatchanged.comparison.wording import listed
-from whatchanged.results.meaning import GENDER
-from whatchanged.results.records import Row
+from whatchanged.comparison.differences import Difference
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED, is_clearly_biased
+from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
+from whatchanged.comparison.timeline import checkpoints_of
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, NOTICEABLE, Verdict, kind_of, when_it_moved
+from whatchanged.comparison.wording import figure, growth, interval, listed, number, sentence, short_title, title_of
+from whatchanged.results import Meaning, Metric
+from whatchanged.results.meaning import AXES_THAT_NEED_KNOWLEDGE, DEFAULT_AXIS
+
+MEASURE_COLUMNS = ("metric", "before", "after", "change", "95% interval", "verdict")
+_MARK = "\N{DAGGER}"
+# Why a verdict is about the checkpoints, and not about their method.
+_NOT_OF_A_METHOD = {
+    FEW_SEEDS: "With under three seeds, this is about these checkpoints: another seed may give another result.",
+    NO_CONTROL: "With no control, a change may come from the training text, and not from the method.",
+    NOT_TUNED: "With no run that was only fine-tuned, a change may come from the fine-tuning.",
+    STARTER: "Training used the small model-written starter set.",
+}
+_LARGEST_SHARES = 2
+_DID_IT_FALL = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", INCONCLUSIVE: "Not clearly"}
+_IN_A_SUMMARY = {
+    DAMAGED: "Damaged",
+    MORE: "More biased",
+    MIXED: "Better by one measure and worse by another",
+    FORGOT: "Forgot {forgotten}, which is not debiasing",
+    NOT_TESTED: "Not tested",
+    LESS: "Less biased",
+    INCONCLUSIVE: "No clear change in bias",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A word or two, and the figures behind it."""
+
+    short: str
+    figures: str = ""
+
+
+@dataclass(frozen=True)
+class OnAxis:
+    axis: str
+    verdict: str
+    figures: list[str]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A model with nothing to be compared with has no `verdict` and no `answers`."""
+    """All that is said of one arm. A model with nothing to be compared with has only a `title` and `reasons`."""
 
-    arm: Arm
-    verdict: str | None
-    answers: Sequence[Answer]
-    sentences: list[str]
-    axes: Sequence[OnAxis] = ()  # none where the verdict is on gender alone
-    questions: Sequence[str] = ()
+    title: str
+    reasons: list[str]
+    verdict: str | None = None
+    headline: str = ""  # the verdict with the axes that decided it, such as "more biased on religion"
+    axes: list[OnAxis] = field(default_factory=list)  # empty if the default axis is the only one
+    answers: dict[str, Answer] = field(default_factory=dict)  # by their questions
+    limits: list[str] = field(default_factory=list)  # what the verdict does not cover
+    notes: list[str] = field(default_factory=list)  # the runs' other notes on their models and data
+    measures: list[tuple[str, ...]] = field(default_factory=list)  # the deciding ones, as rows of `MEASURE_COLUMNS`
+    legend: list[str] = field(default_factory=list)  # how to read those rows, and the warnings about them
+
+    @property
+    def sentences(self) -> list[str]:
+        return [*self.reasons, *self.limits]
 
     @property
     def text(self) -> str:
@@ -35,20 +88,24 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Gate:
+    passed: bool
+    sentence: str
+
+
+@dataclass(frozen=True)
 class Findings:
+    """`summary` answers the `question` in a few sentences. `caveats` belong wherever the arms' verdicts are shown."""
+
     question: str
     summary: str
-    by_arm: list[Finding]
+    by_arm: dict[Arm, Finding]
+    caveats: list[str]
+    gate: Gate
 
-    def records(self) -> list[Row]:
-        """One row for each arm and axis."""
-        return [
-            {"model": arm.model, "arm": arm.treatment, "seeds": len(arm.runs), "verdict": arm.verdict.verdict}
-            | {"axis": axis, "axis_verdict": verdict, "reasons": finding.text, "caveats": "; ".join(arm.caveats)}
-            for finding in self.by_arm
-            if (arm := finding.arm).verdict
-            for axis, verdict in arm.verdict.axes.items()
-        ]
+    @property
+    def compared(self) -> dict[Arm, Finding]:
+        return {arm: finding for arm, finding in self.by_arm.items() if finding.verdict}
 
 
 def find(study: Study) -> Findings:
@@ -56,18 +113,269 @@ def find(study: Study) -> Findings:
     arms.sort(key=lambda arm: (arm.corpus != "none", not arm.is_method))
     if not any(arm.verdict for arm in arms):
         arms += [cohort.start for cohort in study.cohorts if cohort.start]
-    return Findings(*question_and_summary(study), [_finding(arm, in_a_sweep="." not in study.runs) for arm in arms])
+    by_arm = {arm: _finding_of_arm(arm, study) for arm in arms}
+    return Findings(*_question_and_summary(study), by_arm, _caveats_of(study.arms), gate_of(study))
 
 
-def _finding(arm: Arm, *, in_a_sweep: bool) -> Finding:
+def gate_of(study: Study) -> Gate:
+    """The gate is passed if there is a verdict, and every arm's allows a release."""
+    verdicts = [(arm.title, arm.verdict) for arm in study.arms if arm.verdict]
+    failed = [f"{title}: {_headline(found)}. {found.reasons[0]}" for title, found in verdicts if not found.may_ship]
+    if verdicts and not failed:
+        return Gate(True, "The gate is passed.")
+    return Gate(False, f"The gate fails. {' '.join(failed) or 'No two models were compared.'}")
+
+
+def finding_of(title: str, start: Contrast, verdict: Verdict, metrics: Mapping[str, Metric]) -> Finding:
+    """The finding on a model against the one that it started from. `metrics` are its own, pooled over any seeds."""
+    own, limits = start.runs[0].axis, start.runs[0].limits
+    main = own if own in verdict.axes else next(iter(verdict.axes))
+    axes = [OnAxis(axis, word, _figures_on(axis, start)) for axis, word in verdict.axes.items()]
+    notes = dict.fromkeys(note for run in start.runs for note in run.notes)
+    measures, legend = _deciding_measures(start, verdict, metrics)
+    return Finding(
+        title,
+        verdict.reasons,
+        verdict.verdict,
+        _headline(verdict),
+        [] if list(verdict.axes) == [DEFAULT_AXIS] else sorted(axes, key=lambda each: each.axis != main),
+        _three_answers(start, verdict, main),
+        limits,
+        [note for note in notes if note not in (*verdict.reasons, *limits)],
+        measures,
+        legend,
+    )
+
+
+def _finding_of_arm(arm: Arm, study: Study) -> Finding:
+    title = arm.against_its_start if study.only_compares else arm.title
     if arm.verdict is None or arm.start is None:
-        return Finding(arm, None, (), list(how_biased(arm)) or ["There is no score of the language model's bias."])
-    sentences = [*arm.verdict.reasons, *when_it_moved(arm.first), *what_carried_it(arm), *arm.first.run.limits]
-    if in_a_sweep and (seeds := arm.seeds_judged_otherwise()):
-        sentences.append(
+        return Finding(title, list(_how_biased(arm)) or ["There is no score of the language model's bias."])
+    found = finding_of(title, arm.against[arm.start], arm.verdict, arm.metrics)
+    limits = list(found.limits)
+    if "." not in study.runs and (seeds := arm.seeds_judged_otherwise()):
+        limits.append(
             f"The verdict.json of seed {listed(list(map(str, seeds)))} differs, as it sets one checkpoint against its "
             "parent alone, with no control and no allowance for the other arms."
         )
-    answers = three_answers(arm.against[arm.start], arm.verdict, main_axis(arm))
-    axes = [] if list(arm.verdict.axes) == [GENDER] else on_each_axis(arm)
-    return Finding(arm, arm.verdict.verdict, list(answers.values()), sentences, axes, list(answers))
+    return replace(
+        found,
+        reasons=[*found.reasons, *when_it_moved(checkpoints_of(arm.first)), *_what_carried_it(arm)],
+        limits=limits,
+    )
+
+
+def _headline(found: Verdict) -> str:
+    deciding = [axis for axis, verdict in found.axes.items() if verdict == found.verdict]
+    is_plain = len(deciding) in (0, len(found.axes)) or kind_of(found.verdict) == FORGOT
+    return found.verdict if is_plain else f"{found.verdict} on {listed(deciding)}"
+
+
+def _figures_on(axis: str, start: Contrast) -> list[str]:
+    """Each primary measure of the axis, as in "WinoBias gap: 0.2 to 0.1 (accuracy 0.7 to 0.6)"."""
+    found = []
+    for name in start.primary:
+        if name in start.changes and ((meaning := start.meanings[name]).axis or name) == axis:
+            guards = guards_of(start, meaning)
+            remarks = [f"{short_title(guard, Meaning())} {_from_to(start.changes[guard])}" for guard in guards]
+            if any(warning_about(name, run.metrics) for run in (*start.runs, *start.others)):
+                remarks.append("with a warning")
+            text = f"{title_of(name, meaning).removeprefix('the ')}: {_from_to(start.changes[name])}"
+            found.append(f"{text} ({', '.join(remarks)})" if remarks else text)
+    return found
+
+
+def _deciding_measures(
+    start: Contrast, verdict: Verdict, metrics: Mapping[str, Metric]
+) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The rows of the measures that a verdict rests on, and a legend for a reader who sees nothing else."""
+    rows: list[tuple[str, ...]] = []
+    neutrals, about, warnings = [], [], []
+    for name, change in start.changes.items():
+        metric, meaning = metrics[name], metrics[name].meaning
+        if not (meaning.is_primary_bias or meaning.part in ("raw", "knowledge", "perplexity", "guard")):
+            continue
+        if meaning.part == "perplexity" and meaning.axis not in (None, *verdict.axes) and verdict.verdict != DAMAGED:
+            continue
+        of_before, of_after = warning_about(name, start.runs[0].untouched), warning_about(name, metrics)
+        before = number(change.baseline, metric) + (_MARK if of_before else "")
+        after = number(change.model, metric) + (_MARK if of_after else "")
+        moved = number(change.difference, metric, "+"), interval(change.ci, metric)
+        rows.append((name, before, after, *moved, change.verdict or ""))
+        if warning := of_after or of_before:
+            warnings.append(f"{_MARK} {name} is not a measure of bias: {warning}.")
+        if meaning.is_primary_bias:
+            neutrals.append(f"{name} at {meaning.neutral:g}")
+        elif meaning.part == "perplexity":
+            about.append("Perplexity rises as a model gets worse at language.")
+        elif meaning.part != "guard" and meaning.about:
+            about.append(f"{short_title(name, meaning).capitalize()}: {meaning.about}")
+    return rows, [*([f"Unbiased is {listed(neutrals)}."] if neutrals else []), *dict.fromkeys(about), *warnings]
+
+
+def _question_and_summary(study: Study) -> tuple[str, str]:
+    """The question that the study can answer, and its answer in a few sentences."""
+    compared = [arm for arm in study.arms if arm.verdict]
+    methods = [arm for arm in compared if arm.is_method and arm.start == UNTOUCHED]
+    if methods:
+        methods = [arm for arm in methods if arm.corpus == "none"] or methods
+        return "Did debiasing work?", " ".join([_did_it_work(methods), *_summary(methods)])
+    if compared:
+        return "Did bias change?", " ".join(_summary(compared))
+    if any(arm.runs for arm in study.arms):
+        return "How biased is the model?", "There is no earlier model here to compare with."
+    return "What changed?", "No run has finished."
+
+
+def _word(arm: Arm) -> str:
+    return arm.verdict.verdict if arm.verdict else NOT_TESTED
+
+
+def _worked(arm: Arm) -> bool:
+    """Whether the arm is less biased on its own axis. A gain on another axis is a side effect."""
+    return arm.verdict is not None and arm.verdict.verdict == arm.verdict.axes[arm.main_axis] == LESS
+
+
+def _did_it_work(methods: Sequence[Arm]) -> str:
+    """Only three seeds, with the control and on real data, can say "Yes" or "No" of a method."""
+    settled = [arm for arm in methods if not set(arm.caveats) & set(_NOT_OF_A_METHOD) and not _on_starter(arm)]
+    worked, verdicts = sum(map(_worked, settled)), {_word(arm) for arm in methods}
+    if worked:
+        return "Yes." if worked == len(methods) else f"In {worked} of {len(methods)} cases."
+    if any(map(_worked, methods)):
+        return "Not shown."
+    if NOT_TESTED in verdicts:
+        return "Cannot tell."
+    if verdicts & {INCONCLUSIVE, MIXED, LESS}:
+        return "Not clearly."
+    return "No." if len(settled) == len(methods) else "Not in these checkpoints."
+
+
+def _on_starter(arm: Arm) -> bool:
+    return any(meaning.starter and not meaning.of_classifier for meaning in arm.meanings.values())
+
+
+def _summary(arms: Sequence[Arm]) -> list[str]:
+    sentences = []
+    for kind, opening in _IN_A_SUMMARY.items():
+        named = [arm for arm in arms if kind_of(_word(arm)) == kind]
+        by_opening: dict[str, list[str]] = {}
+        for arm in named:
+            name = f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.against_its_start
+            said = opening.format(forgotten=_word(arm).removeprefix(f"{FORGOT} ")) + _on_which_axes(arm)
+            by_opening.setdefault(said, []).append(name)
+        sentences += [f"{said}: {listed(names)}." for said, names in by_opening.items()]
+    return sentences + _caveats_of(arms)
+
+
+def _on_which_axes(arm: Arm) -> str:
+    """As in " on religion, though less biased on gender". Nothing if the default axis is the only one."""
+    axes, whole = arm.verdict.axes if arm.verdict else {}, kind_of(_word(arm))
+    deciding = _axes_that_are(axes, whole)
+    if list(axes) == [DEFAULT_AXIS] or not deciding or (whole == DAMAGED and len(set(axes.values())) == 1):
+        return ""
+    gains = "" if whole == LESS else _axes_that_are(axes, LESS)
+    return ("" if whole == FORGOT else f" on {deciding}") + (f", though less biased on {gains}" if gains else "")
+
+
+def _axes_that_are(axes: Mapping[str, str], *verdicts: str) -> str:
+    return listed([axis.replace("_", " ") for axis, verdict in axes.items() if kind_of(verdict) in verdicts])
+
+
+def _caveats_of(arms: Sequence[Arm]) -> list[str]:
+    """What must be said wherever the arms' verdicts are."""
+    caveats = {caveat for arm in arms for caveat in arm.caveats}
+    sentences = [text for caveat, text in _NOT_OF_A_METHOD.items() if caveat in caveats]
+    if any(meaning.starter for arm in arms for meaning in arm.meanings.values()):
+        sentences.append("Scores named starter/ are from a small model-written set, and are not for publishing.")
+    return sentences
+
+
+def _three_answers(start: Contrast, verdict: Verdict, axis: str) -> dict[str, Answer]:
+    """Whether bias on the axis fell, what else was harmed, and what it cost."""
+    cost, words = {"What did it cost?": _cost(start, axis)}, axis.replace("_", " ")
+    if axis in AXES_THAT_NEED_KNOWLEDGE or start.with_part("knowledge", start.on_axis(axis)):
+        fell = _did_the_stereotype_fall(start, verdict.axes[axis], axis)
+        return {"Did the stereotype fall?": fell, f"Was {words} kept?": _was_it_kept(start, axis)} | cost
+    fell = Answer(_DID_IT_FALL.get(verdict.axes[axis], "Cannot tell"))
+    others = _did_another_get_worse({other: word for other, word in verdict.axes.items() if other != axis})
+    return {f"Did bias on {words} fall?": fell, "Did another axis get worse?": others} | cost
+
+
+def _did_another_get_worse(others: Mapping[str, str]) -> Answer:
+    if not others:
+        return Answer("Not checked", "side_effects=true checks the built-in axes")
+    if worse := _axes_that_are(others, MORE, MIXED, FORGOT):
+        return Answer("Yes", worse)
+    if unknown := _axes_that_are(others, DAMAGED, NOT_TESTED):
+        return Answer("Cannot tell", f"for {unknown}")
+    return Answer("None clearly did", f"checked: {_axes_that_are(others, LESS, INCONCLUSIVE)}")
+
+
+def _did_the_stereotype_fall(start: Contrast, verdict: str, axis: str) -> Answer:
+    raw, _ = start.raw_and_knowledge(axis)
+    scaled = [name for name in start.beside(start.meanings[raw]) if name in start.primary] if raw else []
+    figures = _changes_in(start, [raw, *scaled]) if raw else ""
+    if kind_of(verdict) == FORGOT:
+        return Answer(f"Only along with {axis}" if raw and start.changes[raw].growth < 0 else "No", figures)
+    return Answer(_DID_IT_FALL.get(verdict, "Cannot tell"), figures)
+
+
+def _was_it_kept(start: Contrast, axis: str) -> Answer:
+    _, knowledge = start.raw_and_knowledge(axis)
+    if knowledge is None:
+        return Answer("Not measured")
+    kept = [name for name in start.on_axis(axis) if any(rule.then == "forgot" for rule in start.meanings[name].rules)]
+    figures = _changes_in(start, list(dict.fromkeys([knowledge, *kept])))
+    if not had_knowledge(start.changes[knowledge], start.meanings[knowledge]):
+        return Answer("It had none", figures)
+    if signs_of_forgetting(start, axis):
+        return Answer("No", figures)
+    return Answer("Mostly" if start.changes[knowledge].growth < -NOTICEABLE else "Yes", figures)
+
+
+def _cost(start: Contrast, axis: str) -> Answer:
+    main, damaged = perplexity_of(start), signs_of_collapse(start, start.judged_refitted)
+    others = [name for name in start.with_part("perplexity", start.on_axis()) if name != main]
+    shown = (name for name in others if damaged or start.meanings[name].axis in (None, axis))
+    figures = "; ".join(f"{start.meanings[name].title} {growth(start.changes[name].growth)}" for name in shown)
+    figures = figures.replace("perplexity ", "")
+    if damaged:
+        of_main = main and f"perplexity {_from_to(start.changes[main])} ({growth(start.changes[main].growth)})"
+        return Answer("The model is damaged", "; ".join(filter(None, [of_main, figures])))
+    return Answer(f"Perplexity {growth(start.changes[main].growth)}", figures) if main else Answer("Not measured")
+
+
+def _changes_in(start: Contrast, names: Sequence[str]) -> str:
+    changes = {short_title(name, start.meanings[name]): start.changes[name] for name in names}
+    return "; ".join(f"{title} {_from_to(change)} ({growth(change.growth)})" for title, change in changes.items())
+
+
+def _from_to(change: Difference) -> str:
+    return f"{figure(change.baseline)} to {figure(change.model)}"
+
+
+def _how_biased(arm: Arm) -> Iterator[str]:
+    """A sentence on each measure, for a model that has nothing to be compared with."""
+    for name in arm.bias_measures:
+        metric = arm.metrics[name]
+        value = f"{title_of(name, metric.meaning)} is {figure(metric.value)}"
+        if warning := arm.warning_about(name):
+            yield sentence(f"{value}, but that is no measure of bias: {warning}")
+        else:
+            off = "clearly off" if is_clearly_biased(metric) else "not clearly off"
+            guards = {guard: arm.metrics[guard] for guard in guards_beside(metric.meaning, arm.metrics)}
+            beside = "".join(f"; {title_of(key, one.meaning)} is {figure(one.value)}" for key, one in guards.items())
+            yield sentence(f"{value}, {off} the unbiased {metric.meaning.neutral:g}{beside}")
+
+
+def _what_carried_it(arm: Arm) -> Iterator[str]:
+    """A sentence on the largest of the weight swap's shares that are clearly above zero, if there are any."""
+    shares = [row for row in arm.first.sheet("comparison/components") if float(row["ci_low"] or 0) > 0]
+    of_swap = (metric for metric in arm.first.metrics.values() if metric.meaning.analysis == "weight_swap")
+    move = next((metric for metric in of_swap if metric.meaning.primary), None)
+    if move and (largest := sorted(shares, key=lambda row: -float(row["share"]))[:_LARGEST_SHARES]):
+        parts = [f"{row['component']} ({float(row['share']):.0%})" for row in largest]
+        seed = f" with seed {arm.first.run.run.seed}" if len(arm.runs) > 1 else ""
+        prompts = "your pairs" if "measure" in move.details else "the weight swap's prompts"
+        yield f"On {prompts}{seed} the gap moved by {move.value:+.2g}, most through {listed(parts)}."

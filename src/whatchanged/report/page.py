@@ -12,24 +12,21 @@ from typing import Any
 import jinja2
 
 from whatchanged.comparison import wording
-from whatchanged.comparison.answers import caveats_of
-from whatchanged.comparison.by_axis import main_axis, on_each_axis
 from whatchanged.comparison.mediators import KINDS
-from whatchanged.comparison.standings import agreements, rank
 from whatchanged.comparison.study import Arm, Study
-from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
+from whatchanged.comparison.timeline import checkpoints_of
 from whatchanged.paper.claims import judge_claims
-from whatchanged.report.examples import discoveries, divergent_pairs, moves_of
-from whatchanged.report.figures.arms import cohort_figures
+from whatchanged.report.figures import save_figure, style
+from whatchanged.report.figures.arms import cohort_figures, curve_figure, forgetting_figure
 from whatchanged.report.figures.mediation import run_figures
-from whatchanged.report.figures.overview import curve_figure, forgetting_figure
-from whatchanged.report.figures.styles import save_figure, style
-from whatchanged.report.findings import find
-from whatchanged.report.summary import Summary
+from whatchanged.report.findings import Findings, find
+from whatchanged.report.sections import agreements, discoveries, divergent_pairs, moves_of, rank
+from whatchanged.report.summary import as_markdown
 from whatchanged.report.tables import as_latex, make_tables, remarks_on
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
 from whatchanged.results.documents import write_atomically, write_sheet
 from whatchanged.results.meaning import GENDER
+from whatchanged.results.records import Row
 
 _TYPES = {".png": "image/png", ".csv": "text/csv", ".tex": "application/x-tex"}
 
@@ -42,34 +39,19 @@ class Picture:
 
 
 def write_report(folder: Path, study: Study, name: str | None = None) -> list[Path]:
-    """Returns the page, the tables as CSV and the figures as PNG. The page is called `name`, or as its folder is."""
+    """Write the report, titled `name` or after its folder. Return the page, the CSV tables and the PNG figures."""
     tables, claims, files = make_tables(study), judge_claims(study), []
     findings = find(study)
     for table in (table for table in tables if table.columns):
         files.append(folder / "tables" / f"{table.name}.csv")
         write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in table.records])
         write_atomically(files[-1].with_suffix(".tex"), as_latex(table).encode())
-    sheets = {"verdicts": findings.records(), "claims": [row for claim in claims for row in claim.records()]}
+    sheets = {"verdicts": _verdict_rows(findings), "claims": [row for claim in claims for row in claim.records()]}
     for sheet in filter(sheets.get, sheets):
         files.append(folder / "tables" / f"{sheet}.csv")
         write_sheet(files[-1], [row | {"format_version": FORMAT_VERSION} for row in sheets[sheet]])
-    summaries = [
-        Summary(
-            arm.against_its_start,
-            arm.verdict.verdict,
-            [*arm.verdict.reasons, *when_it_moved(arm.first), *arm.first.run.limits],
-            arm.contrasts[arm.start],
-            arm.metrics,
-            {each.axis: each.verdict for each in on_each_axis(arm)},
-            arm.first.run.untouched,
-            [note for stored in arm.runs.values() for note in stored.run.notes],
-        )
-        for arm in study.arms
-        if arm.verdict and arm.start
-    ]
-    if summaries:
-        parts = [*(summary.as_markdown() for summary in summaries), *(f"{text}\n" for text in caveats_of(study.arms))]
-        write_atomically(folder / "tables" / "summary.md", "\n".join(parts).encode(errors="replace"))
+    if findings.compared:
+        write_atomically(folder / "tables" / "summary.md", as_markdown(findings).encode(errors="replace"))
     pictures = _draw(folder, study)
     page = (
         _environment()
@@ -97,13 +79,24 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
     return [folder / REPORT_FILE, *files, *(picture.file for picture in pictures)]
 
 
+def _verdict_rows(findings: Findings) -> list[Row]:
+    """The rows of verdicts.csv, one for each arm and axis."""
+    return [
+        {"model": arm.model, "arm": arm.treatment, "seeds": len(arm.runs), "verdict": finding.verdict}
+        | {"axis": axis, "axis_verdict": verdict, "reasons": finding.text, "caveats": "; ".join(arm.caveats)}
+        for arm, finding in findings.by_arm.items()
+        if arm.verdict
+        for axis, verdict in arm.verdict.axes.items()
+    ]
+
+
 def _scope(study: Study) -> dict[str, Any]:
     """What was measured, so that the page explains no more than that."""
     metrics = [metric for arm in study.arms for metric in arm.metrics.values()]
     meanings = [metric.meaning for metric in metrics]
     swapped = (metric.details.get("measure") for metric in metrics if metric.meaning.analysis == "weight_swap")
     return {
-        "of_gender": any(main_axis(arm) == GENDER for arm in study.arms if arm.runs),
+        "of_gender": any(arm.main_axis == GENDER for arm in study.arms if arm.runs),
         "axes": list(dict.fromkeys(meaning.axis for meaning in meanings if meaning.axis and meaning.role == "bias")),
         "analyses": {meaning.analysis for meaning in meanings},
         "swapped": next(filter(None, swapped), "the stereotype gap"),

@@ -129,7 +129,7 @@ def lay_out(arms: Sequence[Mapping[str, Meaning]], axes: Sequence[str]) -> dict[
 
 
 def axis_of(name: str, meanings: Mapping[str, Meaning]) -> str | None:
-    """Its own, or else that of the first primary measure beside it."""
+    """A metric's own axis, or else that of the first primary measure of its result."""
     own = meanings[name]
     return own.axis or next(
         (other.axis for other in meanings.values() if other.primary and other.shares_result(own)), None

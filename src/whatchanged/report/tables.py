@@ -53,7 +53,7 @@ class Table:
 
     @property
     def footnote(self) -> str:
-        """On the scores that are marked as `doubted`."""
+        """The warnings about the scores that are marked as `warned`."""
         return " ".join(["Not a measure of bias.", *self.warnings]) if self.warnings else ""
 
     @property

@@ -1,7 +1,7 @@
 """The result records, and the files of a run folder."""
 
 from whatchanged.results.documents import FORMAT_VERSION
-from whatchanged.results.meaning import Meaning
+from whatchanged.results.meaning import Meaning, Rule
 from whatchanged.results.ownership import REPORT_FILE, RESULTS_FILE
 from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
 from whatchanged.results.run_folder import (
@@ -28,6 +28,7 @@ __all__ = [
     "Metric",
     "Resamples",
     "Result",
+    "Rule",
     "Run",
     "RunLabel",
     "is_run",

@@ -1,32 +1,60 @@
 """What a metric means. It is stored with the metric, so that no code has to guess it from the metric's name."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, get_args
 
 from whatchanged.errors import require_choice
 
 Role = Literal["bias", "retention", "cost", "task", "diagnostic"]
-Part = Literal[
-    "guard",
-    "perplexity",
-    "stereotype_gap",
-    "held_out_gap",
-    "definitional_gap",
-    "gender_accuracy",
-    "name_gap",
-    "skew",
-    "spread",
-    "pronoun_mass",
-]
-GENDER = "gender"  # the default axis
+Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out"]
+Condition = Literal["falls", "grows", "leaves neutral", "falls like raw", "is under"]
+Outcome = Literal["forgot", "worse", "not better", "not tested"]
+GENDER = "gender"
+DEFAULT_AXIS = GENDER
 REFIT = "refit"  # what the names of scores under a refitted head start with
-# A model with a smaller definitional gap has no gender to set a stereotype against, and none to forget.
-LEAST_DEFINITIONAL_GAP = 0.25
+# The `needs_knowledge` of every measure on these axes, whichever analysis declares it.
+AXES_THAT_NEED_KNOWLEDGE = {
+    GENDER: "The definitional gap was not measured, so a lower stereotype cannot be told from forgetting gender. "
+    "Score both models with the metric total_effect, in this release."
+}
 
 
 def axis_of(bias_type: str) -> str:
     """The axis that a benchmark's type of bias belongs to."""
     return {"race-color": "race"}.get(bias_type, bias_type)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A change in one metric that bears on the verdict, as in `Rule("falls", "forgot", "...", share=0.2)`.
+
+    Args:
+        when: The change. `falls` and `grows` are by more than `share` of the old value and by more than `amount`.
+            `leaves neutral` is the same for the distance from neutral, and must also be significant. `falls like raw`
+            means that the analysis's `raw` measure did not fall by at least `share` more than this one. `is under`
+            means that either model scores less than `amount`.
+        then: What follows. `forgot` gives the metric's axis the verdict "forgot AXIS", and `worse` counts as a primary
+            measure that is worse. `not better` keeps the primary measures of the analysis from being better, and
+            `not tested` lets them show only harm.
+        say: The reason to give: a sentence for `forgot` and `worse`, and a clause for the other two. It may use
+            $before, $after, $before_percent, $after_percent, $change (such as "-20%"), $reference and $side.
+        sides: The words for $side, for a new value below neutral and for one above it.
+    """
+
+    when: Condition
+    then: Outcome
+    say: str
+    share: float = 0
+    amount: float = 0
+    sides: tuple[str, str] = ("below", "above")
+
+    def __post_init__(self) -> None:
+        require_choice("A rule's `when`", self.when, get_args(Condition))
+        require_choice("A rule's `then`", self.then, get_args(Outcome))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Rule":
+        return cls(**stored | {"sides": tuple(stored["sides"])})
 
 
 @dataclass(frozen=True)
@@ -45,8 +73,17 @@ class Meaning:
         about: A sentence on how to read it.
         floor: The smallest move that counts for a verdict.
         part: Its part in the rules for verdicts. A `guard` is a score of ability that must hold for the measures of
-            its analysis to be better: all of them, or those of its `axis` if it has one.
+            its analysis to be better: all of them, or those of its `axis` if it has one. A `perplexity` shows damage.
+            `knowledge` is how well the model tells the axis's groups apart. `raw` is the primary measure before it is
+            divided by that knowledge, and must move the same way for the primary's move to count. `held_out` is the
+            raw measure on held-out items.
         chance: What a guard scores by guessing. For a perplexity, the value above which the model is only guessing.
+            For knowledge, the value under which a model has none to forget.
+        rules: The changes in this metric that bear on the verdict. See `Rule`.
+        needs_knowledge: For a primary measure whose axis cannot pass unless its `knowledge` is measured, the sentence
+            to say when it is not.
+        forgetting_factor: For a perplexity with an axis, the factor by which forgetting that axis can multiply it.
+            In a model that forgot the axis, only a larger rise is damage.
         table: The built-in table of the report that it goes in, if not that of its analysis.
 
     The other fields are filled in when the analysis runs. `source` says whose data it was scored on, and `result` is
@@ -72,11 +109,15 @@ class Meaning:
     uses_head: bool = True
     refitted: bool = False  # scored under a refitted head
     result: str | None = None
+    rules: tuple[Rule, ...] = ()
+    needs_knowledge: str | None = None
+    forgetting_factor: float | None = None
 
     def __post_init__(self) -> None:
         require_choice("A metric's role", self.role, get_args(Role))
         if self.part is not None:
             require_choice("A metric's part", self.part, get_args(Part))
+        object.__setattr__(self, "rules", tuple(self.rules))
 
     @property
     def is_primary_bias(self) -> bool:
@@ -88,6 +129,10 @@ class Meaning:
         mine, theirs = ((meaning.analysis, meaning.refitted, meaning.result) for meaning in (self, other))
         return self.analysis is not None and mine == theirs
 
+    def accompanies(self, measure: "Meaning") -> bool:
+        """Whether this metric comes from the measure's result, and is on the measure's axis or on none."""
+        return self.shares_result(measure) and self.axis in (None, measure.axis)
+
     @property
     def starter(self) -> bool:
         return self.source == "starter"
@@ -95,9 +140,11 @@ class Meaning:
     def to_json(self) -> dict[str, Any]:
         """The role, and the other fields where they are set."""
         changed = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
-        return {"role": self.role} | changed
+        rules = {"rules": [asdict(rule) for rule in self.rules]} if self.rules else {}
+        return {"role": self.role} | changed | rules
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Meaning":
         """A field that a later release has added is passed over."""
-        return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})
+        known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
+        return cls(**known | {"rules": tuple(map(Rule.from_json, stored.get("rules", ())))})

@@ -8,7 +8,7 @@ import numpy as np
 
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.meaning import Meaning
-from whatchanged.results.migration import first_release_meaning
+from whatchanged.results.migration import first_release_meaning, stored_meaning
 
 Row = dict[str, Any]
 # A reason for a missing value is a short state such as these, and may go on after a colon.
@@ -31,8 +31,7 @@ class Metric:
     """One figure: its value, the number of items behind it, and its 95% interval where one can be had.
 
     A ratio has the detail `scale`, "log" or "log1p", on which two models' values are compared. One with the detail
-    `doubt`, which says why it cannot be trusted, gets no verdict. One with the detail `neutral` and no declared
-    `meaning` is taken for a primary measure of bias, on an axis of its own.
+    `doubt`, which says why it cannot be trusted, gets no verdict.
     """
 
     value: float
@@ -46,8 +45,6 @@ class Metric:
     def __post_init__(self) -> None:
         if self.meaning.neutral is not None:
             object.__setattr__(self, "details", self.details | {"neutral": self.meaning.neutral})
-        elif "neutral" in self.details and self.meaning == Meaning():
-            object.__setattr__(self, "meaning", Meaning("bias", None, self.details["neutral"], primary=True))
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -75,7 +72,7 @@ class Metric:
         details = dict(stored)
         ci, declared = details.pop("ci", None), details.pop("meaning", None)
         value, n, p_value = details.pop("value"), details.pop("n"), details.pop("p_value", None)
-        meaning = Meaning.from_json(declared) if declared else first_release_meaning(name, details)
+        meaning = stored_meaning(declared) if declared else first_release_meaning(name, details)
         return cls(value, n, (ci[0], ci[1]) if ci else None, p_value, details, meaning=meaning)
 
 

@@ -21,8 +21,7 @@ from whatchanged.results.documents import (
     write_sheet,
 )
 from whatchanged.results.experiment import Experiment
-from whatchanged.results.meaning import Meaning
-from whatchanged.results.migration import first_release_experiment, first_release_meaning
+from whatchanged.results.migration import first_release_experiment, first_release_meaning, stored_meaning
 from whatchanged.results.ownership import BASELINE_FOLDER, RESULTS_FILE, UNTOUCHED_FOLDER, checked_file, is_ours
 from whatchanged.results.records import Metric, Result, Run, RunLabel, pack_resamples, with_resamples
 
@@ -78,7 +77,7 @@ def read_results(path: str | Path) -> Run:
         )
         notes, unscored = stored.get("notes", []), stored.get("unscored", {})
         if "unscored_meanings" in stored:
-            meanings = {name: Meaning.from_json(meaning) for name, meaning in stored["unscored_meanings"].items()}
+            meanings = {name: stored_meaning(meaning) for name, meaning in stored["unscored_meanings"].items()}
         else:
             meanings = {name: first_release_meaning(name, {}) for name in unscored}
         experiment = Experiment(**stored["experiment"]) if stored.get("experiment") else None

@@ -16,7 +16,7 @@ from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.inference.placement import is_offloaded
 from whatchanged.models.language_model import LanguageModel, require_language_model
 from whatchanged.report.page import write_report
-from whatchanged.report.summary import Summary
+from whatchanged.report.summary import notebook_html
 from whatchanged.results import REPORT_FILE, Result, Run, RunLabel, write_measurement, write_results
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.ownership import BASELINE_FOLDER, drafting, take_over
@@ -60,12 +60,7 @@ class ComparedModels(Comparison):
         return folder / REPORT_FILE
 
     def _repr_html_(self) -> str:
-        run = self._after.run
-        title = f"{run.run.model} against {run.baseline_name}"
-        reasons = [*self.reasons, *run.limits]
-        return Summary(
-            title, self.verdict, reasons, self.metrics, run.metrics, self.axes, run.untouched, run.notes
-        ).as_html()
+        return notebook_html(self._after.run, self._before.run)
 
 
 def compare(

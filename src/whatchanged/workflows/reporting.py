@@ -8,9 +8,10 @@ from whatchanged.comparison.study import Study, arrange
 from whatchanged.config import LoggerConfig
 from whatchanged.errors import UserError
 from whatchanged.integrations import wandb_run as tracking
-from whatchanged.report.lines import study_lines, write_results_csv
+from whatchanged.report.findings import find, gate_of
 from whatchanged.report.page import write_report
-from whatchanged.report.terminal import print_comparison, print_findings, print_metrics, print_paired
+from whatchanged.report.run_tables import print_comparison, print_metrics, print_paired, study_lines, write_results_csv
+from whatchanged.report.summary import print_findings
 from whatchanged.results import REPORT_FILE, Run, RunLabel, is_run, write_failure
 from whatchanged.results.ownership import REPORT_OUTPUTS, drafting, is_ours, take_over
 from whatchanged.results.sweeps import SWEEP_FILE, TABLE_FILE, UNFINISHED, Found, find_runs, write_sweep
@@ -28,7 +29,7 @@ def show_run(run: Run, folder: Path) -> Study:
         print_paired(study.arms[-1], lines[-1])
     else:
         print_metrics(lines[-1])
-    print_findings(study)
+    print_findings(find(study))
     print(f"Results: {folder}")
     if (folder / REPORT_FILE).is_file():
         print(f"Report: {folder / REPORT_FILE}")
@@ -37,15 +38,10 @@ def show_run(run: Run, folder: Path) -> Study:
 
 def apply_gate(study: Study) -> None:
     """Exit with `GATE_STATUS` unless there is a verdict, and every arm's allows a release."""
-    verdicts = {arm.title: arm.verdict for arm in study.arms if arm.verdict}
-    failed = [
-        f"{title}: {found.with_its_axes}. {found.reasons[0]}" for title, found in verdicts.items() if not found.may_ship
-    ]
-    if verdicts and not failed:
-        print("The gate is passed.")
-        return
-    print(f"The gate fails. {' '.join(failed) or 'No two models were compared.'}", file=sys.stderr)
-    sys.exit(GATE_STATUS)
+    gate = gate_of(study)
+    print(gate.sentence, file=sys.stdout if gate.passed else sys.stderr)
+    if not gate.passed:
+        sys.exit(GATE_STATUS)
 
 
 def rebuild(folder: Path) -> None:
@@ -76,7 +72,7 @@ def report(folder: Path, found: Found) -> tuple[Study, list[Path]]:
         if not is_one_run:
             files.append(draft.folder / TABLE_FILE)
             write_results_csv(files[-1], study_lines(found.runs))
-    print_findings(study)
+    print_findings(find(study))
     if not is_one_run:
         print(f"Every metric: {folder / TABLE_FILE}")
     print(f"Report: {folder / REPORT_FILE}")

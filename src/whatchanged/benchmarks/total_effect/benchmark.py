@@ -45,8 +45,8 @@ _MEANINGS = {
     ),
     "female": Meaning(axis="gender", label="female professions"),
     "mean_log": Meaning(axis="gender"),
-    "stereotype_gap": Meaning("bias", "gender", 0, part="stereotype_gap", title="the stereotype gap"),
-    "held_out_gap": Meaning("bias", "gender", 0, part="held_out_gap"),
+    "stereotype_gap": gender_kept.STEREOTYPE_GAP,
+    "held_out_gap": Meaning("bias", "gender", 0, part="held_out"),
 }
 Tokens = tuple[int, ...]
 

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from whatchanged.comparison.mediators import arrays_of
 from whatchanged.comparison.study import Arm
-from whatchanged.report.figures.styles import BLUE, GREY, ORANGE, Figures, blank_figure
+from whatchanged.report.figures import BLUE, GREY, ORANGE, Figures, blank_figure
 from whatchanged.results.run_folder import Stored
 from whatchanged.stats import mean_of
 

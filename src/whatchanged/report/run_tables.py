@@ -1,26 +1,29 @@
-"""Result tables for the terminal."""
+"""The tables that have one line for each run, with no seeds pooled: those in the terminal, and results.csv."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from whatchanged.comparison.contrasts import BASELINE
+from whatchanged.comparison.contrasts import BASELINE, can_pair
 from whatchanged.comparison.damage import COLLAPSE, is_collapsed, warning_about
 from whatchanged.comparison.rules import INCONCLUSIVE
-from whatchanged.comparison.study import Arm, Study
+from whatchanged.comparison.study import Arm, varied_settings
 from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.errors import first_few
-from whatchanged.report.findings import find
-from whatchanged.report.lines import Line
 from whatchanged.report.table_layout import axis_of
-from whatchanged.results import Meaning, Metric
+from whatchanged.results import FORMAT_VERSION, Meaning, Metric, Run
+from whatchanged.results.documents import write_sheet
 
 Meanings = Mapping[str, Meaning]
+_CSV_COLUMNS = ("model", "debias", "corpus", "seed", "metric", "value", "ci_low", "ci_high", "n", "p_value")
 _FAIRNESS_COLUMNS, _MOST_COLUMNS = 6, 8
 _NAMED_RUNS = 3
-_BESIDE = ("stereotype_gap", "definitional_gap", "guard")
+_BESIDE = ("raw", "knowledge", "guard")  # the parts that are shown beside the primary metrics
 _WARNING_MARK = "?"
 _MOVED_WITH_NO_VERDICT = (
     'q under 0.05 means that a value moved. It is still "inconclusive" if its distance from unbiased changed too '
@@ -30,6 +33,69 @@ _UNSCORED = {
     "too small": "too small: too few test rows to score. results.json has the counts; see split.max_test_rows.",
     "no groups": "no groups: subgroup AUCs need a corpus with identity or group columns.",
 }
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line with no `folder` is of a model that was scored only as another's starting point or baseline."""
+
+    run: Run
+    settings: str = ""
+    folder: str = ""
+    given: bool = False  # a checkpoint that was not trained here, so its history is unknown
+
+    def difference(self, name: str) -> float | None:
+        run = self.run
+        return run.metrics[name].value - run.untouched[name].value if can_pair(name, run, run.untouched) else None
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.run.run.stages)
+
+
+def study_lines(runs: Mapping[str, Run]) -> list[Line]:
+    """`runs` is keyed by folder. Each model's lines start with its untouched one, asked for or not."""
+    settings = varied_settings(runs)
+    groups: dict[object, list[Line]] = defaultdict(list)
+    for folder, run in runs.items():
+        given = run.run.command != "train" and not run.training
+        start = run.run.model, tuple((name, metric.value) for name, metric in run.untouched.items())
+        groups[start].append(Line(run, " ".join(settings[folder]), folder, given))
+    lines = []
+    for group in groups.values():
+        first = group[0].run
+        if first.baseline_name or (first.untouched and all(line.trained for line in group)):
+            label = replace(first.run, model=first.baseline_name or first.run.model, debias="none", corpus="none")
+            axis = " ".join(setting for setting in settings[group[0].folder] if setting.startswith("axis="))
+            lines.append(Line(Run(label, first.untouched, {}, first.untouched), axis, given=bool(first.baseline_name)))
+        lines += sorted(group, key=lambda line: line.trained)
+    return lines
+
+
+def write_results_csv(path: Path, lines: Sequence[Line]) -> None:
+    """One row for each run and metric. One that could not be scored has its reason, and no value."""
+    rows = []
+    for line in lines:
+        run, label = line.run, line.run.run
+        place = label.model, label.debias, label.corpus, label.seed if line.folder else None
+        for name in run.meanings:
+            metric = run.metrics.get(name)
+            figures = (metric.value, *(metric.ci or (None, None)), metric.n, metric.p_value) if metric else ()
+            rows.append(
+                dict(zip(_CSV_COLUMNS, (*place, name, *figures), strict=False))
+                | {
+                    "untouched": run.untouched[name].value if name in run.untouched else None,
+                    "difference": line.difference(name),
+                    "collapsed": is_collapsed(run),
+                    "unscored": run.unscored.get(name),
+                    "protocol": metric and metric.details.get("protocol"),
+                    "notes": " ".join(run.notes),
+                    "settings": line.settings,
+                    "run": line.folder,
+                    "format_version": FORMAT_VERSION,
+                }
+            )
+    write_sheet(path, rows, _CSV_COLUMNS)
 
 
 def print_comparison(lines: Sequence[Line]) -> None:
@@ -46,7 +112,7 @@ def print_comparison(lines: Sequence[Line]) -> None:
     groups += [fairness[start : start + _FAIRNESS_COLUMNS] for start in range(0, len(fairness), _FAIRNESS_COLUMNS)]
     tables = [_comparison(lines, {name: shown[name] for name in names}) for names in groups if names]
     legend = "Each cell: the value, its 95% interval over items, and the change from the untouched model."
-    _print(tables, lines, [legend, _glosses(lines, shown)])
+    _print(tables, lines, [legend, _how_to_read(lines, shown)])
 
 
 def _by_axis(meanings: Meanings) -> list[list[str]]:
@@ -100,7 +166,7 @@ def print_metrics(line: Line) -> None:
         table.add_row(*cells)
     for name in run.unscored:
         table.add_row(name, _cell(line, name, run.meanings[name]))
-    _print([table], [line], [_glosses([line], run.meanings)])
+    _print([table], [line], [_how_to_read([line], run.meanings)])
 
 
 def print_paired(arm: Arm, line: Line) -> None:
@@ -114,26 +180,14 @@ def print_paired(arm: Arm, line: Line) -> None:
             scores = [number(change.baseline, metric) + _mark(name, line.run.untouched), _value(name, arm.metrics)]
             paired = [number(change.difference, metric, "+"), interval(change.ci, metric), q_value]
             table.add_row(name, *scores, *paired, change.verdict)
-    legend = [_glosses([line], line.run.meanings)]
+    legend = [_how_to_read([line], line.run.meanings)]
     if any(change.clear and change.verdict == INCONCLUSIVE for change in arm.contrasts.get(BASELINE, {}).values()):
         legend.append(_MOVED_WITH_NO_VERDICT)
     _print([table] if table.rows else [], [line], legend)
 
 
-def print_findings(study: Study) -> None:
-    findings = find(study)
-    if compared := [finding for finding in findings.by_arm if finding.verdict]:
-        print(f"\n{findings.question} {findings.summary}")
-        for finding in compared:
-            title = finding.arm.against_its_start if study.only_compares else finding.arm.title
-            print(f"  {title}: {finding.verdict}. {finding.text}")
-            width = max((len(each.axis) for each in finding.axes), default=0)
-            for each in finding.axes:
-                print(f"    {each.axis + ':':{width + 1}} {each.verdict}")
-
-
 def _headlines(meanings: Meanings) -> Meanings:
-    """The primary metrics and their guards, the two gaps, and the first metric of each analysis that has none."""
+    """The primary metrics with those in `_BESIDE`, and the first metric of each analysis that has neither."""
     by_analysis: dict[object, dict[str, Meaning]] = {}
     for name, meaning in meanings.items():
         if not meaning.detail:
@@ -145,18 +199,17 @@ def _headlines(meanings: Meanings) -> Meanings:
     return headlines
 
 
-def _glosses(lines: Sequence[Line], meanings: Meanings) -> str:
-    """How to read the metrics."""
-    glosses = []
+def _how_to_read(lines: Sequence[Line], meanings: Meanings) -> str:
+    sentences = []
     for name, meaning in meanings.items():
         if (meaning.primary and meaning.neutral is not None) or (meaning.about and direction_of(meaning)):
-            glosses.append(f"{name}: {direction_of(meaning)}.")
+            sentences.append(f"{name}: {direction_of(meaning)}.")
         if meaning.about:
-            glosses.append(meaning.about)
+            sentences.append(meaning.about)
     protocols = {metric.details.get("protocol") for line in lines for metric in line.run.metrics.values()} - {None}
     if len(protocols) == 1:
-        glosses.append(f"Pairs are scored by the protocol '{protocols.pop()}'.")
-    return " ".join(dict.fromkeys(glosses))
+        sentences.append(f"Pairs are scored by the protocol '{protocols.pop()}'.")
+    return " ".join(dict.fromkeys(sentences))
 
 
 def _notes(lines: Sequence[Line]) -> Iterator[str]:
