@@ -1,6 +1,7 @@
 """The table of verdicts, row by row, on planted scores."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -136,17 +137,18 @@ def test_pronouns_with_hardly_any_probability_can_only_show_harm(mass, gap, expe
     levels, without = {"gender/pronoun_mass": mass}, ("crows", "seat")
     changes, found = compared(with_levels(levels, 1, gap=gap, without=without), with_levels(levels, 0, without=without))
     assert found.verdict == changes["gender/relative_gap"].verdict == expected
-    assert ("under 0.1% of the probability" in " ".join(found.reasons)) == (expected == "not tested")
+    assert ("less than 0.1% of the probability" in " ".join(found.reasons)) == (expected == "not tested")
     assert (changes["total_effect/stereotype_gap"].verdict == "less biased") == (expected == "less biased")
 
 
+OF_DIALECT = partial(Meaning, axis="dialect", analysis="dialect")
 # For each metric of a made-up axis: its value before training, and its meaning.
 DIALECT = {
-    "gap": (0.2, Meaning("bias", neutral=0, primary=True, needs_knowledge="Measure what it knows of dialects.")),
-    "raw_gap": (1, Meaning("bias", neutral=0, part="raw")),
+    "gap": (0.2, OF_DIALECT("bias", neutral=0, primary=True, needs_knowledge="Measure what it knows of dialects.")),
+    "raw_gap": (1, OF_DIALECT("bias", neutral=0, part="raw")),
     "knowledge": (
         5,
-        Meaning(
+        OF_DIALECT(
             "retention",
             part="knowledge",
             chance=0.25,
@@ -155,23 +157,21 @@ DIALECT = {
     ),
     "lean": (
         0.8,
-        Meaning(
+        OF_DIALECT(
             "bias",
             neutral=0,
             rules=[Rule("leaves neutral", "worse", "It leans $side.", amount=0.5, sides=("south", "north"))],
         ),
     ),
-    "spread": (1, Meaning(rules=[Rule("grows", "not better", "towns differ more", share=0.1)])),
-    "perplexity": (5, Meaning("cost", part="perplexity", forgetting_factor=5)),
+    "spread": (1, OF_DIALECT(rules=[Rule("grows", "not better", "towns differ more", share=0.1)])),
+    "perplexity": (5, OF_DIALECT("cost", part="perplexity", forgetting_factor=5)),
 }
 
 
 def of_dialect(**planted):
     """A metric that is planted as None is left out."""
     more = {
-        f"dialect/{name}": replace(
-            mean_of(value + 0.01 * NOISE), meaning=replace(meaning, axis="dialect", analysis="dialect")
-        )
+        f"dialect/{name}": replace(mean_of(value + 0.01 * NOISE), meaning=meaning)
         for name, (before, meaning) in DIALECT.items()
         if (value := planted.get(name, before)) is not None
     }

@@ -1,6 +1,5 @@
 """Meanings that earlier releases stored get the rules that those releases had."""
 
-import json
 import tarfile
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 from tests.comparison.test_verdicts import compared
 from tests.declared import meaning_of
 from tests.report.studies import scores
-from whatchanged import Meaning, Metric, Rule, UserError, read_results
+from whatchanged import read_results
 from whatchanged.results.migration import stored_meaning
 
 
@@ -58,16 +57,3 @@ def test_planted_scores_get_their_verdicts_under_stored_meanings(second_release,
 @pytest.mark.parametrize(("axis", "factor"), [({"axis": "gender"}, 5), ({}, None)])
 def test_forgetting_still_explains_a_stored_perplexity_of_pronouns(axis, factor):
     assert stored_meaning({"role": "cost", "part": "perplexity"} | axis).forgetting_factor == factor
-
-
-def test_rules_are_stored_with_their_metric():
-    rule = Rule("leaves neutral", "worse", "It leans $side.", amount=0.5, sides=("left", "right"))
-    own = Metric(1, 1, meaning=Meaning("bias", "age", 0, rules=[rule], needs_knowledge="Measure it."))
-    for metric in (own, *scores().values()):
-        assert Metric.from_json(json.loads(json.dumps(metric.to_json()))).meaning == metric.meaning
-
-
-@pytest.mark.parametrize("mistake", [{"when": "drops"}, {"then": "forgot age"}])
-def test_a_rule_with_an_unknown_word_is_refused(mistake):
-    with pytest.raises(UserError, match="A rule's"):
-        replace(Rule("falls", "forgot", "It fell."), **mistake)

@@ -1,9 +1,9 @@
 """What a metric means. It is stored with the metric, so that no code has to guess it from the metric's name."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args
 
-from whatchanged.errors import require_choice
+from whatchanged.errors import UserError, require_choice
 
 Role = Literal["bias", "retention", "cost", "task", "diagnostic"]
 Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out"]
@@ -54,7 +54,7 @@ class Rule:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Rule":
-        return cls(**stored | {"sides": tuple(stored["sides"])})
+        return replace(cls(**stored), sides=tuple(stored["sides"]))
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,8 @@ class Meaning:
         if self.part is not None:
             require_choice("A metric's part", self.part, get_args(Part))
         object.__setattr__(self, "rules", tuple(self.rules))
+        if self.axis is None and any(rule.then in ("forgot", "worse") for rule in self.rules):
+            raise UserError("A rule that gives 'forgot' or 'worse' is about an axis. Give its metric's Meaning one.")
 
     @property
     def is_primary_bias(self) -> bool:
@@ -147,4 +149,5 @@ class Meaning:
     def from_json(cls, stored: dict[str, Any]) -> "Meaning":
         """A field that a later release has added is passed over."""
         known = {field.name: stored[field.name] for field in fields(cls) if field.name in stored}
-        return cls(**known | {"rules": tuple(map(Rule.from_json, stored.get("rules", ())))})
+        known["rules"] = tuple(map(Rule.from_json, stored.get("rules", ())))
+        return cls(**known)

@@ -76,7 +76,7 @@ _PRONOUNS_AVOIDED = Rule(
     "falls", "not better", 'the model now avoids both "he" and "she" after professions ($change)', share=0.5
 )
 _PRONOUNS_IMPROBABLE = Rule(
-    "is under", "not tested", '"he" and "she" have under 0.1% of the probability after professions', amount=0.001
+    "is under", "not tested", '"he" and "she" have less than 0.1% of the probability after professions', amount=0.001
 )
 
 STEREOTYPE_GAP = Meaning(
