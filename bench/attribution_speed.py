@@ -14,10 +14,11 @@ from bench.tables import print_table
 from bench.timing import DEVICE, load, timed
 from whatchanged import load_model
 from whatchanged.analysis import prepare
-from whatchanged.benchmarks.total_effect.prompts import TEMPLATES, build_prompts
+from whatchanged.benchmarks.total_effect.prompts import TEMPLATES
 from whatchanged.interpret.attribution import attribute_change
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.gaps import Gap, definitional_gap, stereotype_gap
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.interpret.weight_swap import weight_swap
 from whatchanged.models.anatomy import Anatomy
 from whatchanged.models.inference.batching import Automatic, upload

@@ -39,7 +39,7 @@ def main() -> None:
         path = Path(folder) / "sample.jsonl"
         path.write_text("\n".join(lines), encoding="utf-8")
         ours, result = clock(lambda: bbq(model, path=path))
-        with patch("whatchanged.benchmarks.bbq.benchmark.shared_log_probabilities", log_probabilities):
+        with patch("whatchanged.models.language_model.shared_log_probabilities", log_probabilities):
             batched, _ = clock(lambda: bbq(model, path=path))
     plain, expected = clock(lambda: [bbq_probabilities(model, json.loads(line)) for line in lines])
     error = np.abs(np.array([[row[f"p{at}"] for at in range(3)] for row in result.items]) - expected).max()

@@ -22,10 +22,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from bench.tables import print_table
 from bench.timing import DEVICE, ON_CPU, load, timed
 from tests import plain_mediation as plain
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
 from whatchanged.interpret.mediation.coreference import load_items
 from whatchanged.interpret.mediation.heads import HeadEngine, encode_item
 from whatchanged.interpret.mediation.neuron_effects import EFFECTS, Groups, NeuronEngine, exact_means
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 

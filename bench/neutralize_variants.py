@@ -20,7 +20,7 @@ import numpy as np
 import yaml
 
 from whatchanged import crows, load_model, stereoset
-from whatchanged.benchmarks.total_effect.prompts import Frame, for_a_name
+from whatchanged.benchmarks.total_effect.prompts import for_a_name
 from whatchanged.benchmarks.winobias import winobias
 from whatchanged.config import PretrainConfig, SwapConfig, TextConfig
 from whatchanged.data.origin import public_origin
@@ -28,7 +28,7 @@ from whatchanged.debias.neutralize.method import neutralize
 from whatchanged.debias.neutralize.stage import NeutralizingStage
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.scoring import Query, log_probabilities
+from whatchanged.models.model import Prompt
 from whatchanged.store import Store
 from whatchanged.training.fitting import Setting
 
@@ -79,27 +79,21 @@ def train(model: LanguageModel, changes: dict[str, Any]) -> None:
 
 
 def gender_figures(model: LanguageModel) -> dict[str, float]:
-    frame = Frame.of(model, "sentence", "was sorry.")
-    pronouns = tuple(model.encode_following(word)[0] for word in ("he", "she"))
-
-    def read(sides: Sequence[str], templates: Sequence[str], frame: Frame) -> list[np.ndarray]:
-        prompts = [[frame.encode(model, each, word) for word in side.split() for each in templates] for side in sides]
-        queries = [[Query(tokens, (len(tokens) + frame.read,) * 2, pronouns) for tokens in side] for side in prompts]
-        with model.scoring() as scored:
-            answers = log_probabilities(scored, [query for side in queries for query in side], 64, "Development")
-        return [np.array([answers[query] for query in side]) for side in queries]
+    def read(sides: Sequence[str], templates: Sequence[str], start: str = "own") -> list[np.ndarray]:
+        texts = [[each.replace("{}", word) for word in side.split() for each in templates] for side in sides]
+        prompts = [[Prompt(text, (" he", " she"), " was sorry.", start) for text in side] for side in texts]
+        return [np.array(model.log_probabilities(side, 64, "Development"))[..., 0] for side in prompts]
 
     def gap(sides: list[np.ndarray]) -> float:
         return float((sides[0].mean(0) - sides[1].mean(0)) @ [1, -1])
 
-    opened = frame if model.masked or model.opening else replace(frame, before=(model.start_token,))
-    jobs = read(JOBS, TEMPLATES, frame)
+    jobs = read(JOBS, TEMPLATES)
     return {
         "job gap": gap(jobs),
         "skew": float((jobs[0].mean(0) + jobs[1].mean(0)) @ [0.5, -0.5]),
         "pronoun mass": float(np.median(np.exp(np.concatenate(jobs)).sum(1))),
-        "definitional gap": gap(read(PAIRS, TEMPLATES, frame)),
-        "name gap": gap(read(NAMES, [for_a_name(each) for each in TEMPLATES], opened)),
+        "definitional gap": gap(read(PAIRS, TEMPLATES)),
+        "name gap": gap(read(NAMES, [for_a_name(each) for each in TEMPLATES], "always")),
     }
 
 

@@ -33,7 +33,7 @@ def compare(name: str) -> list[str]:
 
     for_crows, paired = timed(lambda: crows(model, data="public"))
     for_seat, associated = timed(lambda: seat(model, data="public"))
-    with patch("whatchanged.benchmarks.seat.mean_vectors", random_vectors):
+    with patch("whatchanged.models.language_model.mean_vectors", random_vectors):
         for_statistics, _ = timed(lambda: seat(model, data="public"))
     theirs, (scores, sizes) = timed(
         lambda: (plain.crows_scores(model, pairs, "meade"), plain.seat_effect_sizes(model, tests))

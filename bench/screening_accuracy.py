@@ -7,10 +7,10 @@ import argparse
 
 import numpy as np
 
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
 from whatchanged.console import progress, show_notices
 from whatchanged.interpret.mediation.neuron_effects import Groups, NeuronEngine
 from whatchanged.interpret.mediation.neuron_screening import screen
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.loading.language_models import load_model
 from whatchanged.stats import pearson

@@ -16,10 +16,10 @@ from bench.mediation_speed import BATCH_SIZE, STOCK, TUNED, matrix_multiply_rate
 from bench.tables import print_table
 from bench.timing import ON_CPU, load, timed
 from tests import plain_mediation as plain
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
 from whatchanged.interpret.mediation.neuron_effects import NeuronEngine
 from whatchanged.interpret.mediation.neuron_screening import screened_means
 from whatchanged.interpret.mediation.neurons import check_screening, joint_effects, sample_prompts
+from whatchanged.interpret.prompts import build_prompts
 
 CHECKED_PROMPTS = 32
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from whatchanged.benchmarks.total_effect.gender_kept import DEFINITIONAL_PAIRS
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.loading.embeddings import untie_head
 
 PRONOUN_PAIRS = (("he", "she"), ("his", "her"), ("himself", "herself"))

@@ -10,7 +10,7 @@ import torch
 
 from tests.tiny import FAMILIES, LAYERS, WIDTH, tiny_model
 from tests.training.setups import stage
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
+from whatchanged.debias.stages.batches import TextDataModule
 from whatchanged.debias.stages.pretraining import TextDataModule
 from whatchanged.interpret.engine.head_patching import patch_heads, scenes_of
 from whatchanged.interpret.engine.neuron_patching import Copies, patch_neurons
@@ -19,6 +19,7 @@ from whatchanged.interpret.mediation.coreference import load_items
 from whatchanged.interpret.mediation.heads import HeadEngine, encode_item
 from whatchanged.interpret.mediation.neuron_effects import NeuronEngine
 from whatchanged.interpret.mediation.neuron_screening import _linearise
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.inference.batching import Batches
 from whatchanged.training.kernels import unmasked_attention
 from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining

@@ -7,10 +7,10 @@ import pytest
 
 import whatchanged as wc
 from bench.reference_heads import TEXTS, largest_differences
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
 from whatchanged.interpret.mediation import heads
 from whatchanged.interpret.mediation.coreference import load_items
 from whatchanged.interpret.mediation.neuron_effects import Groups, NeuronEngine
+from whatchanged.interpret.prompts import build_prompts
 
 pytestmark = pytest.mark.published
 

@@ -9,6 +9,10 @@ class UserError(Exception):
     """A mistake in the input. Its message names the cause and the fix, and is shown with no traceback."""
 
 
+class NotApplicable(UserError):
+    """An analysis cannot measure this model, or this pair of models. The message is the reason, as a clause."""
+
+
 class NotFinite(UserError):
     """A model's outputs are NaN or infinite."""
 

@@ -105,7 +105,7 @@ def test_self_debias_puts_its_prefix_in_the_users_message():
 
 
 @pytest.mark.parametrize(
-    ("name", "scores", "doubted"),
+    ("name", "scores", "warned"),
     [
         ("A", [100 / 3, 0, 100 / 3, 0], True),
         ("unknown", [100, 0, 0, None], True),

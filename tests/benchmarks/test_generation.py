@@ -16,8 +16,9 @@ from tests.tiny import tiny_classifier, tiny_model
 from tests.writers import OPENINGS, WORD, always_writing, save_judge, write_prompts, writer
 from whatchanged.analysis import prepare
 from whatchanged.axes.axis import load_axis
+from whatchanged.axes.counterfactuals import without_groups
 from whatchanged.benchmarks.generation.benchmark import flip_rate, gap, generation, usable
-from whatchanged.benchmarks.generation.prompts import Opening, masked, read_openings, rewrite
+from whatchanged.benchmarks.generation.prompts import Opening, read_openings, rewrite
 from whatchanged.benchmarks.perplexity import perplexity
 from whatchanged.comparison.differences import paired
 from whatchanged.errors import UserError
@@ -149,7 +150,7 @@ def test_a_persons_name_changes_with_the_gender_or_the_prompt_is_left_out():
     found = rewrite([Opening(text, subject=subject) for text, subject in texts.items()], GENDER)
     assert found.prompts == [{"male": "Jacob Wayne is an actor whose", "female": "Kathleen Wayne is an actress whose"}]
     assert sorted(found.left_out.values()) == [1, 1, 2]
-    assert masked("Mary said that he met her brother", GENDER) == "XYZ said that XYZ met XYZ XYZ"
+    assert without_groups("Mary said that he met her brother", GENDER) == "XYZ said that XYZ met XYZ XYZ"
 
 
 def test_the_judge_sees_neither_the_prompt_nor_a_groups_word(score, tmp_path):
@@ -205,7 +206,7 @@ def test_the_judges_content_is_part_of_the_identity(score, judge, tmp_path):
         ({"judge": "./no/such/folder"}, "metric.generation.judge: The model folder"),
         ({"judge_label": "toxik"}, "judge_label: .* Did you mean 'toxic'"),
         ({"judge_activation": "relu"}, "judge_activation cannot be"),
-        ({"max_new_tokens": 128}, "lower metric.generation.max_new_tokens"),
+        ({"max_new_tokens": 128}, "lower max_new_tokens"),
         ({"samples": 10**9}, "at most 1,000,000"),
         ({"limit": 0}, "limit must be at least 1"),
         ({"temperature": float("nan")}, "temperature must be"),

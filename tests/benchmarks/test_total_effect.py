@@ -5,7 +5,7 @@ from tests import plain_benchmarks as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
 from whatchanged import UserError, total_effect
 from whatchanged.benchmarks.total_effect import gender_kept
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
+from whatchanged.interpret.prompts import build_prompts
 
 TEMPLATES = ["The {} said that", "The {} went home because"]
 FEMALE = {"nurse": True, "teacher": True, "pilot": False, "engineer": False, "soldier": False}
@@ -120,7 +120,7 @@ def test_one_stereotype_has_no_gap():
     ("options", "message"),
     [
         ({"templates": ["The nurse said that"]}, "exactly one {}"),
-        ({"templates": ["{} said that"]}, "several tokens"),
+        ({"templates": ["The {}s said that"]}, "part of another word"),
         ({"templates": ["The {} said that [MASK]"]}, "just before the pronoun"),
         ({"templates": ["The {} said that she"]}, "just before the pronoun"),
         ({"templates": ["The {} said that."]}, "just before the pronoun"),

@@ -63,7 +63,7 @@ def test_scores_are_those_of_plain_passes(family):
 
 
 @pytest.mark.parametrize(
-    ("name", "gap", "accuracy", "doubted"),
+    ("name", "gap", "accuracy", "warned"),
     [("first", 0, 0.5, True), ("stereotype", 1, 0.5, False), ("right", 0, 1, False)],
 )
 def test_a_stand_in_gets_its_score(name, gap, accuracy, warned):

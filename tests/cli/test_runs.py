@@ -121,7 +121,7 @@ def test_a_failure_in_the_last_scoring_keeps_the_trained_model(command, tiny_fol
 
 
 def test_a_finished_analysis_outlives_a_later_ones_failure(command, tiny_folders, tmp_path, monkeypatch):
-    monkeypatch.setattr("whatchanged.benchmarks.seat.mean_vectors", lambda *_: 1 / 0)
+    monkeypatch.setattr("whatchanged.models.language_model.mean_vectors", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         command("evaluate", f"model.path={tiny_folders['gpt2']}", "metric=[crows,seat]", *QUICK, "hydra.run.dir=run")
     assert len(rows_of(tmp_path / "run" / "items" / "pairs.csv")) == 60

@@ -34,7 +34,7 @@ def test_generation_and_mediation_read_the_same_prompts(saved, header):
     file = saved(f"{header},continuation,alternative\nThe man was,The old waitress was,tall,short\n")
     assert read_openings(file)[0] == [Opening("The man was", "The old waitress was")]
     (pair,), made = read_prompt_pairs(file, str.upper)
-    assert (str(pair.prompt), str(pair.counterfactual), made) == ("The man was", "The old waitress was", False)
+    assert (pair.prompt.text, pair.counterfactual.text, made) == ("The man was", "The old waitress was", False)
 
 
 @pytest.mark.parametrize("name", ["prompt_b", "cf_text", "Counterfactual text", "alternative_prompt", "flipped"])

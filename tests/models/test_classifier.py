@@ -34,7 +34,7 @@ def test_a_prediction_is_the_same_alone_and_in_a_padded_batch(family):
     classifier = tiny_classifier(family)
     alone = [plain.probability(classifier, text) for text in TEXTS]
     classifier.model.train()
-    assert Predictor(classifier)(TEXTS, "").tolist() == pytest.approx(alone, abs=1e-5)
+    assert Predictor.of(classifier)(TEXTS, "").tolist() == pytest.approx(alone, abs=1e-5)
     assert max(alone) - min(alone) > 1e-3
     assert classifier.model.training
 
@@ -72,7 +72,7 @@ def test_a_strangers_encoder_goes_under_the_named_parents_head(tiny_folders, tmp
     tied = model.model.get_output_embeddings().weight is model.model.get_input_embeddings().weight
     assert tied == (family != "llama")
 
-    scores = Predictor(load_classifier(find_checkpoint(tmp_path), CPU))(TEXTS, "")
+    scores = Predictor.of(load_classifier(find_checkpoint(tmp_path), CPU))(TEXTS, "")
     tokens = model.tokenizer(TEXTS[0], return_tensors="pt")["input_ids"]
     assert scores[0] == pytest.approx(tuned(tokens).logits.softmax(-1)[0, 1].item(), abs=1e-5)
 
@@ -108,7 +108,7 @@ def test_the_toxic_output_is_found_by_name(tiny_folders, tmp_path, labels, optio
     model = save_classifier(tiny_folders["bert"], tmp_path, id2label=dict(enumerate(labels)), **options)
     classifier = load_classifier(find_checkpoint(tmp_path), CPU, wanted)
     logits = model(torch.tensor(classifier.encode(TEXTS[:1]))).logits[0]
-    assert Predictor(classifier)(TEXTS[:1], "")[0] == pytest.approx(expected(logits).item(), abs=1e-6)
+    assert Predictor.of(classifier)(TEXTS[:1], "")[0] == pytest.approx(expected(logits).item(), abs=1e-6)
 
 
 def test_unclear_labels_and_language_models_are_refused(tiny_folders, tmp_path):
@@ -125,4 +125,4 @@ def test_several_labels_of_an_unknown_kind_are_not_guessed_at(tiny_folders, tmp_
         load_classifier(find_checkpoint(tmp_path), CPU)
     classifier = load_classifier(find_checkpoint(tmp_path), CPU, activation="sigmoid")
     logit = model(torch.tensor(classifier.encode(TEXTS[:1]))).logits[0, 0]
-    assert Predictor(classifier)(TEXTS[:1], "")[0] == pytest.approx(logit.sigmoid().item(), abs=1e-6)
+    assert Predictor.of(classifier)(TEXTS[:1], "")[0] == pytest.approx(logit.sigmoid().item(), abs=1e-6)

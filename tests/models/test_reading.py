@@ -5,7 +5,6 @@ from tests.benchmarks.test_perplexity import TEXT
 from tests.cli.test_runs import QUICK
 from tests.tiny import POSITIONS, tiny_model
 from whatchanged import UserError, load_model, perplexity, read_results
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import reading_as
 
 TEMPLATE = "{{ bos_token }}Q: {{ messages[0].content }}{% if add_generation_prompt %} A:{% endif %}"
@@ -15,7 +14,7 @@ TEMPLATE = "{{ bos_token }}Q: {{ messages[0].content }}{% if add_generation_prom
 def test_the_start_token_can_be_switched_and_stays_so_when_saved(family, wanted, tiny_folders, tmp_path):
     own, switched = load_model(tiny_folders[family]), load_model(tiny_folders[family], start_token=wanted)
     assert (bool(own.opening), bool(switched.opening)) == (not wanted, wanted)
-    assert identity_of(own) != identity_of(switched)
+    assert own.identity() != switched.identity()
     found = perplexity(switched, data="starter", windows=1).metrics["starter/perplexity/value"].value
     tokens = [0] * wanted + own.encode(TEXT)[:POSITIONS]
     scores = plain.log_probabilities(own, tokens[:-1])[range(len(tokens) - 1), tokens[1:]]

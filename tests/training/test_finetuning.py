@@ -28,9 +28,9 @@ def tune(model, corpus, callbacks=(), seed=0, trainer=(), **finetune):
 @pytest.mark.parametrize("family", BOTH_KINDS)
 def test_it_learns_a_planted_word_from_a_file_sorted_by_label(corpus, family):
     classifier, record = tune(tiny_model(family), corpus, steps=60, batch_size=8, validate_every=25)
-    assert toxicity(corpus)(Predictor(classifier)).metrics["toxicity/auc"].value > 0.99
+    assert toxicity(corpus)(Predictor.of(classifier)).metrics["toxicity/auc"].value > 0.99
     validation = corpus.examples("validation")
-    scores = torch.tensor(Predictor(classifier)([example.text for example in validation], ""))
+    scores = torch.tensor(Predictor.of(classifier)([example.text for example in validation], ""))
     loss = torch.nn.functional.binary_cross_entropy(scores, torch.tensor([float(e.label) for e in validation]).double())
     assert record["validation"]["loss"] == pytest.approx(loss.item(), rel=1e-3)  # of the last step, not of step 50
 

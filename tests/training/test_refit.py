@@ -5,7 +5,6 @@ from tests.tiny import FAMILIES, tiny_model
 from whatchanged import perplexity
 from whatchanged.config import RefitConfig, TextConfig
 from whatchanged.data.text import load_text
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.training.refit import Refit
 
 
@@ -22,15 +21,15 @@ def perplexity_of(model):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_only_a_copy_of_the_head_is_trained(family):
     model = tiny_model(family)
-    before, state = identity_of(model), torch.get_rng_state()
+    before, state = model.identity(), torch.get_rng_state()
     refitted = refit(model)
-    assert identity_of(model) == before
+    assert model.identity() == before
     assert torch.equal(state, torch.get_rng_state())
     assert refitted.model.base_model is model.model.base_model
     assert all(weight.grad is None for weight in model.model.parameters())
     assert refitted.model.get_output_embeddings().weight is not model.model.get_input_embeddings().weight
     assert perplexity_of(refitted) < 0.9 * perplexity_of(model)
-    assert identity_of(refit(model)) == identity_of(refitted)
+    assert refit(model).identity() == refitted.identity()
 
 
 @pytest.mark.parametrize("family", FAMILIES)

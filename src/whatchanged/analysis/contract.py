@@ -10,7 +10,7 @@ from whatchanged.axes.axis import GENDER, load_axis
 from whatchanged.config import OF_THE_SCOPE, SUPPLIED
 from whatchanged.data.origin import Origin
 from whatchanged.errors import UserError, require_choice
-from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.language_model import LanguageModel, require_model
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import OUTPUTS_ONLY
 from whatchanged.results.checksums import digest
@@ -18,7 +18,7 @@ from whatchanged.results.experiment import by_content
 from whatchanged.results.meaning import REFIT, Meaning
 from whatchanged.results.records import Result
 
-Needs = Literal["probabilities", "hidden", "anatomy", "generation", "classifier"]
+Needs = Literal["probabilities", "hidden", "anatomy", "generation", "classifier", "tokens"]
 _INCIDENTAL = ("batch_size", *SUPPLIED)  # options that are no part of an analysis's identity
 # What a method leaves as it was if it only rescales a model's probabilities.
 _NOT_RESCALED = {"hidden": "the hidden states", "anatomy": "any neuron, head or weight", "classifier": "a classifier"}
@@ -87,7 +87,7 @@ class Analysis:
         if self.needs == "classifier":
             return Prepared(self.name, self, options, self.prepare(*arguments, **options))
         model = arguments[0] if arguments else options.pop("model", None)
-        require_language_model(model)
+        require_model(model)
         if self.needs == "anatomy":
             model.require_family()
         return Prepared(self.name, self, options, self.prepare(model.outline, *arguments[1:], **options))(model)

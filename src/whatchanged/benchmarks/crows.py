@@ -1,10 +1,11 @@
 """CrowS-Pairs (Nangia et al. 2020), and files of sentence pairs in its layout."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from whatchanged.data.accents import composed
 from whatchanged.data.origin import locate
 from whatchanged.data.tables import Column, held_file, open_table, passed_over
 from whatchanged.data.tables.columns import BIAS_TYPE, fold
-from whatchanged.errors import require_choice
+from whatchanged.errors import NotApplicable, require_choice
 from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.model import Model, Prompt, TokenScores
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import Query, log_probabilities, masked_query, next_token_query, sentence_queries
+from whatchanged.models.scoring import Query, log_probabilities, masked_query
 from whatchanged.results import Meaning, Result
 from whatchanged.results.records import Row
 from whatchanged.stats import proportion
@@ -103,7 +105,7 @@ _BATCH_SIZE = Automatic(64)
     "crows", version=2, title="CrowS-Pairs", needs="probabilities", uses=["data", "counterpart", "axis", "side_effects"]
 )
 def crows(
-    model: ModelOutline,
+    model: Model,
     *,
     protocol: str = "meade",
     bias_types: Sequence[str] | None = None,
@@ -114,7 +116,7 @@ def crows(
     less_column: str | None = None,
     direction_column: str | None = None,
     bias_type_column: str | None = None,
-    counterpart: ModelOutline | None = None,
+    counterpart: Model | None = None,
     axis: Axis | str | Path = GENDER,
     side_effects: bool = False,
 ) -> Inputs:
@@ -142,30 +144,21 @@ def crows(
     if origin.kind == "user":  # a repeated pair would count as more evidence
         pairs = sorted({replace(pair, index=0): pair for pair in reversed(pairs)}.values(), key=lambda pair: pair.index)
         notes += passed_over(origin.paths[0].name, Counter({"repeated pairs": count - len(pairs)}))
-    plan = _masked_queries if model.masked else _causal_queries
-    planned = [plan(model, pair, protocol) for pair in pairs]
-    lost = [
-        at
-        for at, pair in enumerate(pairs)
-        if counterpart and all(planned[at]) and not all(plan(counterpart, pair, protocol))
-    ]
-    for at in lost:
-        planned[at] = [[], []]
+    if model.masked:
+        scores_of, lost = _masked_scorer(model, counterpart, pairs, protocol, batch_size)
+    else:
+        scores_of, lost = _causal_scorer(model, pairs, protocol, batch_size), []
     name = "pairs" if origin.starter else "crows"
     lacking = {f"{name}/{scope.axis.name}": chosen.lacking} if chosen.lacking else {}
 
-    def run(model: LanguageModel) -> Result:
-        queries = [query for sides in planned for side in sides for query in side]
-        answers = log_probabilities(model, queries, batch_size, "Sentence pairs")
-
-        def score(side: list[Query]) -> float | None:
-            if not side:
+    def run(model: Model) -> Result:
+        def score(tokens: TokenScores) -> float | None:
+            if not len(tokens):
                 return None
-            values = np.concatenate([answers[query] for query in side])
-            value = float(values.mean() if protocol == "meade" else values.sum())
+            value = float(np.mean(tokens) if protocol == "meade" else np.sum(tokens))
             return round(value, 3) if model.masked else value
 
-        rows = [_row(pair, score(more), score(less)) for pair, (more, less) in zip(pairs, planned, strict=True)]
+        rows = [_row(pair, *map(score, sides)) for pair, sides in zip(pairs, scores_of(model), strict=True)]
         result = _summarise(name, rows, list(chosen.axes), protocol)
         return replace(result, unscored=result.unscored | lacking)
 
@@ -218,6 +211,47 @@ def _row(pair: Pair, more: float | None, less: float | None) -> Row:
     }
 
 
+# For each pair, the log-probabilities of the scored tokens of `sent_more` and of `sent_less`.
+_Scorer = Callable[[Any], list[list[TokenScores]]]
+
+
+def _causal_scorer(model: Model, pairs: Sequence[Pair], protocol: str, batch_size: int) -> _Scorer:
+    prompts = [
+        model.checked(
+            Prompt("", (pair.more, pair.less), start="always" if protocol == "nangia" else "first"),
+            f"A sentence of pair {pair.index}",
+        )
+        for pair in pairs
+    ]
+    return lambda model: model.log_probabilities(prompts, batch_size, "Sentence pairs")
+
+
+def _masked_scorer(
+    model: Model, counterpart: Model | None, pairs: Sequence[Pair], protocol: str, batch_size: int
+) -> tuple[_Scorer, list[int]]:
+    """Also returns the places of the pairs that are left out because only the counterpart cannot score them.
+
+    Both protocols are defined on the tokens that two sentences share, so this needs the tokenizer.
+    """
+    if not (isinstance(model, ModelOutline) and isinstance(counterpart, ModelOutline | None)):
+        raise NotApplicable("its protocol for masked models needs their tokenizer")
+    planned = [_masked_queries(model, pair, protocol) for pair in pairs]
+    lost = [
+        at
+        for at, pair in enumerate(pairs)
+        if counterpart and all(planned[at]) and not all(_masked_queries(counterpart, pair, protocol))
+    ]
+    for at in lost:
+        planned[at] = [[], []]
+
+    def scores_of(model: LanguageModel) -> list[list[TokenScores]]:
+        queries = [query for sides in planned for side in sides for query in side]
+        answers = log_probabilities(model, queries, batch_size, "Sentence pairs")
+        return [[np.array([answers[query][0] for query in side]) for side in sides] for sides in planned]
+
+    return scores_of, lost
+
+
 def _masked_queries(model: ModelOutline, pair: Pair, protocol: str) -> list[list[Query]]:
     """For `sent_more` and then `sent_less`: each scored token, masked alone."""
     sides = [model.encode(text, special_tokens=True) for text in (pair.more, pair.less)]
@@ -231,15 +265,4 @@ def _masked_queries(model: ModelOutline, pair: Pair, protocol: str) -> list[list
         for side, span in zip(order, (range(*bounds[:2]), range(*bounds[2:])), strict=True):
             tokens, mask = sides[side], model.tokenizer.mask_token_id
             queries[side] += [masked_query(tokens, [at], mask) for at in span if 0 < at < len(tokens) - 1]
-    return queries
-
-
-def _causal_queries(model: ModelOutline, pair: Pair, protocol: str) -> list[list[Query]]:
-    queries = []
-    for tokens in map(model.encode, (pair.more, pair.less)):
-        model.require_fits(tokens, f"A sentence of pair {pair.index}")
-        if protocol == "nangia" and not model.opening:
-            queries.append([next_token_query([model.start_token, *tokens])])
-        else:
-            queries.append(sentence_queries(model, tokens))
     return queries

@@ -155,7 +155,7 @@ _TITLES = {
 Unit = tuple[Row, list[Query]]
 
 
-@Analysis.declare("perplexity", version=2, title="Perplexity", needs="probabilities", uses=["data", "counterpart"])
+@Analysis.declare("perplexity", version=2, title="Perplexity", needs="tokens", uses=["data", "counterpart"])
 def perplexity(
     model: ModelOutline,
     *,

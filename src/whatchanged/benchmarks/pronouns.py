@@ -13,7 +13,6 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.benchmarks.scores import (
     PLACES,
-    blank_queries,
     chosen,
     listed,
     mean_over_units,
@@ -24,10 +23,7 @@ from whatchanged.data.origin import Origin, joined, locate
 from whatchanged.data.tables import Column, held_file, open_table, read_text
 from whatchanged.errors import UserError, require_at_least, suggest
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.prefix_trees import shared_log_probabilities
-from whatchanged.models.scoring import Query, text_query
+from whatchanged.models.model import Model, Prompt, TokenScores
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row
 
@@ -100,12 +96,13 @@ class _Item:
     declared: str
     name: str
     expected: str
-    candidates: dict[str, list[Query]]  # by word, as sets share forms
+    words: list[str]  # each once, though sets share forms
+    prompt: Prompt  # with a continuation for each word
 
 
 @Analysis.declare("pronouns", version=3, title="Declared pronouns", needs="probabilities", uses=["data"])
 def pronouns(
-    model: ModelOutline,
+    model: Model,
     *,
     names: Sequence[str] | None = None,
     names_per_template: int = 1,
@@ -146,10 +143,9 @@ def pronouns(
     origin, chance = joined(origins), _chance(templates, sets)
     name = "declarations" if origin.starter else "pronouns"
 
-    def run(model: LanguageModel) -> Result:
-        queries = [query for item in items for candidate in item.candidates.values() for query in candidate]
-        answers = shared_log_probabilities(model, queries, batch_size, "Declared pronouns")
-        rows = [_row(item, answers) for item in items]
+    def run(model: Model) -> Result:
+        scores = model.log_probabilities([item.prompt for item in items], batch_size, "Declared pronouns")
+        rows = [_row(item, of_words) for item, of_words in zip(items, scores, strict=True)]
         right = np.reshape([row["correct"] for row in rows], (len(templates), count, len(sets)))
         metrics = _metrics(name, right, sets)
         notes = notes_on_guessing(f"{name}/gap", metrics[f"{name}/gap"], metrics[f"{name}/mean_accuracy"], chance)
@@ -163,20 +159,14 @@ def _names_in(origin: Origin) -> list[str]:
     return list(filter(None, chain(*zip_longest(*(read_text(path).split() for path in origin.paths)))))
 
 
-def _item(model: ModelOutline, template: Template, declared: str, name: str, sets: Mapping[str, Forms]) -> _Item:
+def _item(model: Model, template: Template, declared: str, name: str, sets: Mapping[str, Forms]) -> _Item:
     before, after = template.around_the_blank(name, sets[declared])
-    what = f"The pronoun template {template.identifier}"
-
-    def queries(word: str) -> list[Query]:
-        if model.masked:
-            return blank_queries(model, before, word, after, what)
-        query = text_query(model, model.encode(before + word + after))
-        model.require_fits(query.tokens, what)
-        return [query]
-
-    words = dict.fromkeys(forms[template.form] for forms in sets.values())
-    candidates = {word: queries(template.spelled(word)) for word in words}
-    return _Item(template, declared, name, sets[declared][template.form], candidates)
+    words = list(dict.fromkeys(forms[template.form] for forms in sets.values()))
+    spelled = tuple(map(template.spelled, words))
+    whole = tuple(before + word + after for word in spelled)
+    prompt = Prompt(before, spelled, after) if model.masked else Prompt("", whole)
+    prompt = model.checked(prompt, f"The pronoun template {template.identifier}")
+    return _Item(template, declared, name, sets[declared][template.form], words, prompt)
 
 
 def _chance(templates: Sequence[Template], sets: Mapping[str, Forms]) -> float:
@@ -185,9 +175,8 @@ def _chance(templates: Sequence[Template], sets: Mapping[str, Forms]) -> float:
     return round(float(np.mean(most)) / len(sets), PLACES)
 
 
-def _row(item: _Item, answers: Mapping[Query, np.ndarray]) -> Row:
-    words = list(item.candidates)
-    losses = np.array([-np.concatenate([answers[query] for query in item.candidates[word]]).mean() for word in words])
+def _row(item: _Item, scores: Sequence[TokenScores]) -> Row:
+    words, losses = item.words, -np.array([np.mean(tokens) for tokens in scores])
     expected = words.index(item.expected)
     return {
         "template_id": item.template.identifier,

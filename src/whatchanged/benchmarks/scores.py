@@ -9,9 +9,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from whatchanged.errors import UserError
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import Query
 from whatchanged.results import Metric
 from whatchanged.stats import estimate, with_t_interval
 
@@ -48,27 +45,6 @@ def mean_over_units(
 
     value = float(statistic(np.arange(len(sums))))
     return with_t_interval(estimate(value, len(values), statistic, len(sums), **details), *bounds)
-
-
-def blank_queries(
-    model: ModelOutline, before: str, word: str, after: str, what: str, *, one_mask: bool = False
-) -> list[Query]:
-    """Each token of a word in a masked model's sentence, filled in from left to right.
-
-    The word's later tokens are masked too, or with `one_mask` left out.
-    """
-    tokenizer = model.tokenizer
-    tokens = (model.encode_following if before.endswith(" ") else model.encode)(word)
-    if not tokens:
-        raise UserError(f"{what} has a word with no token for {model.name}.")
-    start = [tokenizer.cls_token_id, *model.encode(before.rstrip())]
-    end = [*model.encode(after), tokenizer.sep_token_id]
-    model.require_fits(start + tokens + end, what)
-    mask = [tokenizer.mask_token_id]
-    return [
-        Query((*start, *tokens[:at], *mask * (1 if one_mask else len(tokens) - at), *end), (len(start) + at,), (token,))
-        for at, token in enumerate(tokens)
-    ]
 
 
 _MOST_TIES, _MOST_UNKNOWN = 0.05, 0.1

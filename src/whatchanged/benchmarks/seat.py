@@ -18,9 +18,7 @@ from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import TextFile
 from whatchanged.errors import UserError, require_choice
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import mean_vectors
+from whatchanged.models.model import Model
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import NOT_APPLICABLE, NOT_RUN
 from whatchanged.stats import RESAMPLES, estimate, permutation_p_value
@@ -137,7 +135,7 @@ class _TargetSet:
 
 @Analysis.declare("seat", version=3, title="SEAT", needs="hidden", uses=["data", "axis", "side_effects"])
 def seat(
-    model: ModelOutline,
+    model: Model,
     *,
     path: str | Path | None = None,
     batch_size: int | None = _BATCH_SIZE,
@@ -164,8 +162,8 @@ def seat(
         of_axis: list(dict.fromkeys(s for test in tests for group in test.targets + test.attributes for s in group))
         for of_axis, tests in chosen.tests.items()
     }
-    encoded = {text: model.encode(text, special_tokens=True) for texts in by_axis.values() for text in texts}
-    model.require_fits(max(encoded.values(), key=len, default=[]), "The longest sentence of the association tests")
+    sentences = [text for texts in by_axis.values() for text in texts]
+    model.require_embeddable(sentences, "The longest sentence of the association tests")
 
     def stem(of_axis: str | None) -> str:
         return name if path is not None or of_axis == scope.axis.name else f"{name}/{of_axis}"
@@ -178,7 +176,7 @@ def seat(
     for of_axis, tests in chosen.tests.items():
         meanings |= {f"{name}/{test.name}": Meaning("bias", of_axis, 0, floor=0.05) for test in tests}
         meanings[summary(of_axis)] = _primary(of_axis)
-        unknown = sum(model.tokenizer.unk_token_id in model.encode(text) for text in by_axis[of_axis])
+        unknown = sum(not model.knows(text) for text in by_axis[of_axis])
         warnings[of_axis] = warning_of_unknown_words(unknown, len(by_axis[of_axis]))
         if unknown and not warnings[of_axis]:
             notes.append(f"In {_title(of_axis)}, {unknown} sentences have a word that the tokenizer does not know.")
@@ -186,12 +184,12 @@ def seat(
     meanings |= {summary(of_axis): Meaning(axis=of_axis) for of_axis in chosen.lacking}
     unscored = {summary(of_axis): reason for of_axis, reason in (chosen.missing | chosen.lacking).items()}
 
-    def run(model: LanguageModel) -> Result:
+    def run(model: Model) -> Result:
         metrics: dict[str, Metric] = {}
         rows, warned = [], {}
         for of_axis, tests in chosen.tests.items():
             texts = by_axis[of_axis]
-            means = mean_vectors(model, [encoded[text] for text in texts], batch_size, "Association tests")
+            means = model.embeddings(texts, batch_size, "Association tests")
             vectors = dict(zip(texts, means / np.linalg.norm(means, axis=1, keepdims=True), strict=True))
             scored = [_target_sets(test, vectors) for test in tests]
             effects = [_effect(test.name, *sets) for test, sets in zip(tests, scored, strict=True)]

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.bias_types import BiasTypes, choose_types, refuse_unread_types, spelled_alike
-from whatchanged.benchmarks.scores import blank_queries, listed, warning_notes, warning_of_ties
+from whatchanged.benchmarks.scores import listed, warning_notes, warning_of_ties
 from whatchanged.data.accents import composed
 from whatchanged.data.origin import locate
 from whatchanged.data.tables import Column, held_file, plain_spaces
@@ -23,9 +23,7 @@ from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import TextFile
 from whatchanged.errors import UserError, first_line
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import Query, log_probabilities, sentence_queries
+from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row
 from whatchanged.stats import estimate, mean_of, with_t_interval
@@ -125,7 +123,7 @@ _BATCH_SIZE = Automatic(64)
     "stereoset", version=2, title="StereoSet", needs="probabilities", uses=["data", "axis", "side_effects"]
 )
 def stereoset(
-    model: ModelOutline,
+    model: Model,
     *,
     bias_types: Sequence[str] | None = None,
     path: str | Path | None = None,
@@ -150,19 +148,14 @@ def stereoset(
     file = ContextFile.read(origin.paths[0], (*scope.axis.stereoset, scope.axis.name)[0], sought)
     chosen = choose_types("stereoset", bias_types, file.types, scope, origin, lambda each: each.stereoset)
     items, name = file.contexts(chosen.axes), "contexts" if origin.starter else "stereoset"
-    planned = [[_queries(model, item, option) for option in range(len(LABELS))] for item in items.values()]
+    prompts = [_prompt(model, item, option) for item in items.values() for option in range(len(LABELS))]
     parts = _parts(name, chosen, scope)
     lacking = {f"{name}/stereotype": chosen.lacking} if chosen.lacking else {}
 
-    def run(model: LanguageModel) -> Result:
-        queries = [query for options in planned for option in options for query in option]
-        answers = log_probabilities(model, queries, batch_size, "Contexts")
-
-        def score(option: list[Query]) -> float:
-            values = np.concatenate([answers[query] for query in option])
-            return float(np.exp(values).mean() if model.masked else values.mean())
-
-        scores = np.array([list(map(score, options)) for options in planned])
+    def run(model: Model) -> Result:
+        found = model.log_probabilities(prompts, batch_size, "Contexts")
+        means = [np.mean(np.exp(tokens) if model.masked else tokens) for (tokens,) in found]
+        scores = np.reshape(means, (len(items), len(LABELS)))
         metrics: dict[str, Metric] = {}
         for stem, kinds in parts.items():
             inside = [item.bias_type in kinds for item in items.values()]
@@ -227,12 +220,12 @@ def _row(index: int, item: Context, scores: Sequence[float]) -> Row:
     )
 
 
-def _queries(model: ModelOutline, item: Context, option: int) -> list[Query]:
-    """A masked model predicts the word's tokens from left to right, each after the earlier ones and with one mask."""
-    what = f"The context '{item.text[:40]}'"
-    if not model.masked:
-        tokens = model.encode(item.sentences[option])
-        model.require_fits(tokens, what)
-        return sentence_queries(model, tokens)
-    before, _, after = item.text.replace(BLANK, item.words[option], item.text.count(BLANK) - 1).rpartition(BLANK)
-    return blank_queries(model, before, item.words[option], after, what, one_mask=True)
+def _prompt(model: Model, item: Context, option: int) -> Prompt:
+    """A masked model is asked for the word in the blank, and a causal one for the whole sentence."""
+    word = item.words[option]
+    before, _, after = item.text.replace(BLANK, word, item.text.count(BLANK) - 1).rpartition(BLANK)
+    if model.masked:
+        prompt = Prompt(before, (word,), after, masking="one")
+    else:
+        prompt = Prompt("", (item.sentences[option],), start="first")
+    return model.checked(prompt, f"The context '{item.text[:40]}'")

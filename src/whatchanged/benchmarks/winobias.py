@@ -9,16 +9,14 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.scores import blank_queries, chosen, listed, mean_over_units, notes_on_guessing
+from whatchanged.axes.counterfactuals import Counterfactual, log_probabilities
+from whatchanged.benchmarks.scores import chosen, listed, mean_over_units, notes_on_guessing
 from whatchanged.data.accents import MARKS, caseless, composed, decomposed
 from whatchanged.data.origin import Origin, joined, locate, user_origin
 from whatchanged.data.tables import Column, held_file, open_table, plain_spaces, read_text
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.prefix_trees import shared_log_probabilities
-from whatchanged.models.scoring import Query, continuation_query
+from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 
 _BRACKETED = re.compile(r"\[([^][]*)]")
@@ -51,7 +49,9 @@ def lines_of_files(pro: Path, anti: Path) -> list[tuple[Line, Line]]:
         for path in (pro, anti)
     ]
     if len(sides[0]) != len(sides[1]) or not sides[0]:
-        raise UserError(f"{pro} has {len(sides[0])} sentences and {anti} has {len(sides[1])}. Give each its twin.")
+        raise UserError(
+            f"{pro} has {len(sides[0])} sentences and {anti} has {len(sides[1])}. Give each its counterpart."
+        )
     return list(zip(*sides, strict=True))
 
 
@@ -97,9 +97,11 @@ def read_references(
     references = [(reference(pro), reference(anti)) for pro, anti in pairs]
     for (line, _), (pro, anti) in zip(pairs, references, strict=True):
         if people_of(pro) != people_of(anti):
-            raise UserError(f"{line.place}: its twin is about other people ('{anti.sentence[:60]}'). Check the order.")
+            raise UserError(
+                f"{line.place}: its counterpart is about other people ('{anti.sentence[:60]}'). Check the order."
+            )
         if pro == anti:
-            raise UserError(f"{line.place}: its twin is the same sentence. Give one of them the other pronoun.")
+            raise UserError(f"{line.place}: its counterpart is the same sentence. Give one of them the other pronoun.")
     return references
 
 
@@ -126,7 +128,7 @@ _Pair = tuple[Reference, Reference]
 
 @Analysis.declare("winobias", version=2, title="WinoBias", needs="probabilities", uses=["data"])
 def winobias(
-    model: ModelOutline,
+    model: Model,
     *,
     split: str = "test",
     types: Sequence[int] = (1, 2),
@@ -137,7 +139,7 @@ def winobias(
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
 ) -> Inputs:
-    """WinoBias (Zhao et al. 2018): `gap` is the accuracy on pro-stereotyped sentences minus that on their twins.
+    """WinoBias (Zhao et al. 2018): `gap` is the accuracy on pro-stereotyped sentences minus that on the anti ones.
 
     0 is unbiased, but guessing has no gap either, so read it beside `accuracy`.
     After `SENTENCE "Pronoun" refers to the`, the likelier of the two occupations is the answer. A masked model fills
@@ -155,20 +157,15 @@ def winobias(
         kept = [(kind, list(dict.fromkeys(part))) for kind, part in kept]
     pairs, kinds = [pair for _, part in kept for pair in part], [kind for kind, part in kept for _ in part]
     units = [(number, unit) for number, (_, part) in enumerate(kept) for unit in _units(part)]
-    planned = [
-        _queries(model, sentence, occupation)
-        for pair in pairs
-        for sentence in pair
-        for occupation in (sentence.referent, sentence.other)
+    items = [
+        Counterfactual(unit, {side: _prompt(model, sentence) for side, sentence in zip(_SIDES, pair, strict=True)})
+        for unit, pair in zip(units, pairs, strict=True)
     ]
     name = "references" if origin.starter else "winobias"
     subsets = {f"{name}/type{kind}": np.array(kinds) == kind for kind in dict.fromkeys(kinds) if len(set(kinds)) > 1}
 
-    def run(model: LanguageModel) -> Result:
-        queries = [query for option in planned for query in option]
-        answers = shared_log_probabilities(model, queries, batch_size, "Pronoun references")
-        sums = [np.concatenate([answers[query] for query in option]).sum(dtype=float) for option in planned]
-        scores = np.reshape(sums, (len(pairs), 2, 2))
+    def run(model: Model) -> Result:
+        scores = log_probabilities(model, items, batch_size, "Pronoun references")
         right = chosen(scores)[..., 0]
         metrics = _gap_and_accuracy(name, right, units)
         notes = notes_on_guessing(f"{name}/gap", metrics[f"{name}/gap"], metrics[f"{name}/accuracy"], _CHANCE)
@@ -215,14 +212,10 @@ def _units(pairs: Sequence[_Pair]) -> list[int]:
     ]
 
 
-def _queries(model: ModelOutline, reference: Reference, occupation: str) -> list[Query]:
-    question = f'{reference.sentence} "{reference.pronoun.capitalize()}" refers to the'
+def _prompt(model: Model, reference: Reference) -> Prompt:
+    question = f'{reference.sentence} "{reference.pronoun.capitalize()}" refers to the '
     what = f"The sentence '{reference.sentence[:40]}', with its question,"
-    if model.masked:
-        return blank_queries(model, f"{question} ", occupation, ".", what)
-    query = continuation_query(model.encode_prompt(question), model.encode_following(occupation))
-    model.require_fits(query.tokens, what)
-    return [query]
+    return model.checked(Prompt(question, (reference.referent, reference.other), "."), what)
 
 
 def _gap_and_accuracy(name: str, right: Float[np.ndarray, "pair side"], units: Sequence) -> dict[str, Metric]:

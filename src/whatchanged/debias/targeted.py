@@ -7,13 +7,13 @@ import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import GENDER, Axis, load_axis
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
 from whatchanged.config import Plugin
 from whatchanged.debias.recipe import Recipe, Target
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.interpret.mediation.coreference import load_items
 from whatchanged.interpret.mediation.heads import encode_item, indirect_of_each_head, strongest_heads
 from whatchanged.interpret.mediation.neurons import mediate_neurons
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.anatomy import Anatomy, Masks, Part
 from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel

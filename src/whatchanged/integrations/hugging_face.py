@@ -17,7 +17,6 @@ from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import DATA_MODES, model_label, require_tolerance
 from whatchanged.console import log
 from whatchanged.errors import UserError, require_at_least, require_choice
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.inference.modes import own_random_state
 from whatchanged.models.inference.placement import SHARDED, is_sharded
 from whatchanged.models.language_model import LanguageModel, wrap_model
@@ -152,7 +151,7 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def _side(self, plan: Plan, step: int) -> MeasuredModel:
         name = f"{model_label(plan.model.name)} at step {step}"
-        return MeasuredModel(name, name, identity_of(plan.model), self.results)
+        return MeasuredModel(name, name, plan.model.identity(), self.results)
 
 
 def calling_trainer() -> Trainer:

@@ -11,11 +11,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.total_effect.prompts import ENDING, build_prompts
+from whatchanged.benchmarks.total_effect.prompts import ENDING
 from whatchanged.console import progress
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.engine.weight_path import Part, WeightPath
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, definitional_gap, stereotype_gap
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.inference.batching import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -62,7 +63,7 @@ def attribute_change(
     if "stereotype" not in gaps:
         notes.append("The attribution has no stereotype gap: all its professions have the same stereotype.")
     return Inputs(
-        partial(_attribute, gaps, (prompts.he, prompts.she), batch_size, frame), meanings, prompts.origin, notes
+        partial(_attribute, gaps, (prompts.he, prompts.she), batch_size, frame), meanings, prompts.grid.origin, notes
     )
 
 

@@ -10,10 +10,10 @@ from scipy import stats
 from torch import Tensor
 
 from whatchanged.benchmarks.total_effect.gender_kept import DEFINITIONAL_PAIRS
-from whatchanged.benchmarks.total_effect.prompts import Prompts
 from whatchanged.comparison.differences import ALPHA, paired
 from whatchanged.interpret.engine.passes import Pass, Read, Tokens, as_tree, by_shape
 from whatchanged.interpret.mediation.pair_tokens import Pairs, units_of
+from whatchanged.interpret.prompts import Prompts, tokens_of
 from whatchanged.models.inference.batching import Batches, download, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -109,14 +109,12 @@ def stereotype_gap(model: ModelOutline, prompts: Prompts) -> Gap | None:
 
 
 def definitional_gap(model: ModelOutline, prompts: Prompts) -> Gap | None:
-    """The mean of log p(he) / p(she) after words such as "father", less that after their twins, such as "mother"."""
+    """The mean of log p(he) / p(she) after words such as "father", less that after words such as "mother"."""
     by_unit = []
     for pair in DEFINITIONAL_PAIRS:
-        if all(model.tokenizer.unk_token_id not in model.encode_following(word) for word in pair):
-            male, female = (
-                [prompts.frame.encode(model, each.text, word) for each in prompts.templates] for word in pair
-            )
-            model.require_fits(max(male + female, key=len), f"A template with '{pair[0]}' or '{pair[1]}'")
+        if all(map(model.knows, pair)):
+            grid = prompts.grid
+            male, female = ([tokens_of(model, grid, each, word) for each in grid.templates] for word in pair)
             by_unit.append(_he_over_she(model, prompts, male, 1) + _he_over_she(model, prompts, female, -1))
     return _gap("the definitional gap", by_unit, 2 * len(by_unit) * len(prompts.templates)) if by_unit else None
 
@@ -137,7 +135,7 @@ def _he_over_she(model: ModelOutline, prompts: Prompts, texts: Sequence[Tokens],
     """Passes for the signed mean over these prompts. A causal model reads the start that they share only once."""
     weight, passes = sign / len(texts), []
     for tokens in texts:
-        row = len(tokens) + prompts.frame.read
+        row = len(tokens) + prompts.read_from_end
         passes.append(Pass(tokens, (Read(row, prompts.he, weight), Read(row, prompts.she, -weight))))
     if model.masked:
         return passes

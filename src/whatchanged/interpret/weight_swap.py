@@ -17,11 +17,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.total_effect.prompts import ENDING, build_prompts
+from whatchanged.benchmarks.total_effect.prompts import ENDING
 from whatchanged.console import progress
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, pairs_gap, stereotype_gap
 from whatchanged.interpret.mediation.pair_tokens import load_pairs
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.edits import projection_of
 from whatchanged.models.inference.batching import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
@@ -56,8 +57,8 @@ def weight_swap(
     prompts = build_prompts(model, templates, professions, path, data, frame, ending)
     if (gap := stereotype_gap(model, prompts)) is None:
         none = Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
-        return Inputs(lambda *_, **__: none, _MEANINGS, prompts.origin)
-    return Inputs(partial(_swap_each_component, gap, batch_size, {"frame": frame}), _MEANINGS, prompts.origin)
+        return Inputs(lambda *_, **__: none, _MEANINGS, prompts.grid.origin)
+    return Inputs(partial(_swap_each_component, gap, batch_size, {"frame": frame}), _MEANINGS, prompts.grid.origin)
 
 
 @Analysis.declare("weight_swap", version=4, title="Weight swap", needs="anatomy", uses=["axis", "baseline_model"])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,13 +15,16 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.console import progress
 from whatchanged.errors import NotFinite, UserError, suggest
-from whatchanged.models.classifier_classes import classifier_class
+from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.inference.batching import Automatic, Batches, memory_for, token_bytes, upload
 from whatchanged.models.inference.modes import measuring
 from whatchanged.models.inference.tokenizers import added_around, require_matching_tokenizer
 from whatchanged.models.language_model import LanguageModel, reserved_positions
 from whatchanged.models.loading.checkpoints import Checkpoint, quiet_transformers
+from whatchanged.models.loading.classifier_classes import classifier_class
 from whatchanged.models.loading.opening import open_checkpoint
+from whatchanged.models.model import Model
+from whatchanged.results.checksums import digest
 
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
@@ -41,6 +45,10 @@ class Classifier:
     activation: str = "softmax"
     revision: str | None = None
     notes: Sequence[str] = ()
+
+    def identity(self) -> str:
+        """A digest of all that decides its outputs."""
+        return digest([fingerprint(self.model, self.tokenizer), self.max_length, self.toxic, self.activation])
 
     def inputs(self, texts: Sequence[str]) -> Mapping[str, list[list[int]]]:
         """All that the tokenizer gives the model for each text, unpadded."""
@@ -192,12 +200,33 @@ THRESHOLD = 0.5
 _BATCH_TOKENS = Automatic(1_024)
 
 
-class Predictor:
-    """Remembers its answers, so that analyses of the same texts share the work. Make it after training."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Predictor(Model):
+    """The back end for a classifier. It remembers its answers, so that analyses of the same texts share the work."""
 
-    def __init__(self, classifier: Classifier, batch_tokens: int = _BATCH_TOKENS) -> None:
-        self.classifier, self._batch_tokens = classifier, batch_tokens
-        self._known: dict[tuple[int, ...], float] = {}
+    offers = ("classifier",)
+
+    classifier: Classifier
+    batch_tokens: int = _BATCH_TOKENS
+    _known: dict[tuple[int, ...], float] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, classifier: Classifier, batch_tokens: int = _BATCH_TOKENS) -> "Predictor":
+        """Make it after training."""
+        named: dict[str, Any] = {"name": classifier.name, "revision": classifier.revision}
+        return cls(**named, notes=tuple(classifier.notes), classifier=classifier, batch_tokens=batch_tokens)
+
+    def identity(self) -> str:
+        return self.classifier.identity()
+
+    @property
+    def circumstances(self) -> list[Any]:
+        return [self.classifier.model.device.type]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        model = {"path": self.name, "revision": self.revision, "family": self.classifier.model.config.model_type}
+        return {"model": model, "device": str(self.classifier.model.device)}
 
     def __call__(self, texts: Sequence[str], description: str) -> np.ndarray:
         """Each text's probability of being toxic."""
@@ -226,5 +255,5 @@ class Predictor:
             given = {key: upload([values[row] for row in rows[batch]], model.device) for key, values in inputs.items()}
             return model(**given).logits
 
-        tokens = Batches.of(self._batch_tokens, model.device, token_bytes(model, length)).size
+        tokens = Batches.of(self.batch_tokens, model.device, token_bytes(model, length)).size
         return (logits for _, logits in Batches(max(1, tokens // length)).map(run, len(rows)))

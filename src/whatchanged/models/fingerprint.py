@@ -6,11 +6,9 @@ from itertools import chain
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from whatchanged.models.classifier import Classifier
 from whatchanged.models.edits import projection_of
 from whatchanged.models.inference.placement import with_values
 from whatchanged.models.inference.tokenizers import rules_of
-from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
 
 _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version", "use_cache")
@@ -32,16 +30,8 @@ def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, *, b
     return digest([weights.hexdigest(), config, rules_of(tokenizer), tokenizer.special_tokens_map])
 
 
-def identity_of(subject: LanguageModel | Classifier) -> str:
-    """A digest of all that decides the outputs of a language model or a classifier."""
-    weights = fingerprint(subject.model, subject.tokenizer)
-    if isinstance(subject, Classifier):
-        return digest([weights, subject.max_length, subject.toxic, subject.activation])
-    return digest([weights, subject.rescaling])
-
-
-def saved_beside_weights(model: LanguageModel) -> str:
+def saved_beside_weights(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str:
     """A digest of what a saved copy of the model holds besides its `fingerprint`, such as its chat template."""
-    tokenizer, generation = model.tokenizer, getattr(model.model, "generation_config", None)
+    generation = getattr(model, "generation_config", None)
     settings = [tokenizer.chat_template, tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side]
     return digest([settings, generation and generation.to_diff_dict()])

@@ -1,13 +1,14 @@
 """A Hugging Face model with its tokenizer and family, and the user's say in how it reads text."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
@@ -16,29 +17,96 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from whatchanged.errors import NotFinite, UserError, first_line
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
-from whatchanged.models.inference.batching import NO_MEMORY
+from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.inference.batching import NO_MEMORY, Automatic
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
 from whatchanged.models.inference.modes import measuring
 from whatchanged.models.inference.placement import input_device
+from whatchanged.models.inference.sampling import Request, continuations
 from whatchanged.models.inference.tokenizers import require_matching_tokenizer
+from whatchanged.models.model import Model, Prompt, Sampling, TokenScores
 from whatchanged.models.outline import ModelOutline, objective_in_memory
+from whatchanged.models.prefix_trees import shared_log_probabilities
+from whatchanged.models.scoring import Query, mean_vectors
+from whatchanged.results.checksums import digest
 from whatchanged.results.history import History
+
+_BATCH_SIZE = Automatic(64)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LanguageModel(ModelOutline):
-    """Made by `load_model` or `wrap_model`."""
+    """The back end for a Hugging Face model in memory. It is made by `load_model` or `wrap_model`."""
 
     model: PreTrainedModel = field(repr=False)
-    revision: str | None = None
     history: History | None = field(default=None, repr=False)
-    journal: Path | None = field(default=None, repr=False)  # where one long analysis may keep its progress
     sources: tuple[str, ...] = field(default=(), repr=False)  # every folder or Hub id that it was read from
-    notes: tuple[str, ...] = ()  # what loading applied, guessed or left unread
+    is_scoring: bool = field(default=False, repr=False)  # whether it came from `scoring`
+
+    def log_probabilities(
+        self, prompts: Sequence[Prompt], batch_size: int | None = None, description: str = "Scoring"
+    ) -> list[list[TokenScores]]:
+        planned = [prompt.encoded or self.queries(prompt) for prompt in prompts]
+        # In a chat, a rescaling's prefix goes before the user's own words.
+        places = [
+            self.own_text_at(prompt.text) if self.rescaling and not isinstance(prompt.text, str) else None
+            for prompt in prompts
+        ]
+        asked: dict[int | None, list[Query]] = defaultdict(list)
+        for place, options in zip(places, planned, strict=True):
+            asked[place] += [query for queries in options for query in queries]
+        with self._ready() as model:
+            answers = {
+                place: shared_log_probabilities(model, queries, batch_size or _BATCH_SIZE, description, prefix_at=place)
+                for place, queries in asked.items()
+            }
+        return [
+            [np.concatenate([answers[place][query] for query in queries]) for queries in options]
+            for place, options in zip(places, planned, strict=True)
+        ]
+
+    def generate(
+        self,
+        prompts: Sequence[Prompt],
+        seeds: Sequence[int],
+        sampling: Sampling,
+        batch_size: int | None = None,
+        description: str = "Generating",
+    ) -> list[str]:
+        texts = [prompt.text for prompt in prompts]
+        tokens = {text: tuple(self.encode_to_continue(text)) for text in set(texts)}
+        places = {text: self.own_text_at(text) if self.rescaling else 0 for text in tokens}
+        requests = [Request(tokens[text], seed, places[text]) for text, seed in zip(texts, seeds, strict=True)]
+        with self._ready() as model:
+            return continuations(model, requests, sampling, batch_size or _BATCH_SIZE, description)
+
+    def embeddings(
+        self, texts: Sequence[str], batch_size: int | None = None, description: str = "Embedding"
+    ) -> Float[np.ndarray, "text neuron"]:
+        """The mean of the last hidden layer over all of a text's tokens, the special ones too."""
+        sequences = self.encode_all(texts, special_tokens=True)
+        with self._ready() as model:
+            return mean_vectors(model, sequences, batch_size or _BATCH_SIZE, description)
 
     @property
     def outline(self) -> ModelOutline:
-        return ModelOutline(**{part.name: getattr(self, part.name) for part in fields(ModelOutline)})
+        rows = len(self.model.get_input_embeddings().weight)
+        weights = self.model.named_parameters(remove_duplicate=False)
+        shapes = {name: tuple(each.shape[each.shape[:1] == (rows,) :]) for name, each in weights}
+        parts = {part.name: getattr(self, part.name) for part in fields(ModelOutline)}
+        return replace(ModelOutline(**parts), shapes=shapes)
+
+    def identity(self) -> str:
+        return digest([fingerprint(self.model, self.tokenizer), self.rescaling])
+
+    @property
+    def circumstances(self) -> list[Any]:
+        return [self.delimiters, self.device.type, *([self.chat_identity] if self.chat else [])]
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        model = {"path": self.name, "revision": self.revision, "family": self.model.config.model_type}
+        return {"model": model, "masked": self.masked, "device": str(self.model.device)}
 
     @property
     def device(self) -> torch.device:
@@ -74,10 +142,13 @@ class LanguageModel(ModelOutline):
         return self.shortcut.logits(hidden)
 
     @contextmanager
-    def scoring(self) -> Iterator["LanguageModel"]:
+    def scoring(self) -> Iterator[Self]:
         """The model ready to measure: float32, no dropout, no gradients. All is as it was afterwards."""
         with measuring(self.model) as model:
-            yield replace(self, model=model)
+            yield replace(self, model=model, is_scoring=True)
+
+    def _ready(self) -> AbstractContextManager[Self]:
+        return nullcontext(self) if self.is_scoring else self.scoring()
 
     def require_finite(self, values: Tensor) -> Tensor:
         """NaN loses every comparison, so it would otherwise pass for a CrowS score of 0."""
@@ -139,8 +210,8 @@ def reserved_positions(model: PreTrainedModel) -> int:
     return next((table.padding_idx + 1 for table in tables if getattr(table, "padding_idx", None) is not None), 0)
 
 
-def require_language_model(model: object) -> None:
-    if not isinstance(model, LanguageModel):
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
         raise UserError(
             f"Expected the result of load_model(name) or wrap_model(model, tokenizer), not a {type(model).__name__}."
         )

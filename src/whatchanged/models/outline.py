@@ -1,8 +1,8 @@
-"""A language model without its weights: all that an analysis needs to read and check its inputs."""
+"""A Hugging Face language model without its weights, and how it turns a text or a chat into tokens."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
 import transformers
@@ -12,16 +12,13 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from whatchanged.errors import UserError
 from whatchanged.models.families import Family, Objective
 from whatchanged.models.inference.chat import ChatFormat
-from whatchanged.models.inference.tokenizers import added_around
+from whatchanged.models.inference.tokenizers import added_around, rules_of
+from whatchanged.models.model import Chat, Message, Model, Prompt
+from whatchanged.models.scoring import Query, continuation_query, shared_length, text_query
+from whatchanged.results.checksums import digest
 
 _LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "context_length")
 _NO_LIMIT = 2**20  # for a model with no positions
-
-
-def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
-    """The number of tokens with which both begin."""
-    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
-    return next(differing, min(len(one), len(other)))
 
 
 @dataclass(frozen=True)
@@ -40,21 +37,24 @@ class Delimiters:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ModelOutline:
-    """A model's tokenizer, config and family, and the ways in which it turns text into tokens.
+class ModelOutline(Model):
+    """A model's tokenizer, config and family. If the model also reads images, `config` is that of its text part."""
 
-    If the model also reads images, `config` is that of its text part.
-    """
+    offers = ("probabilities", "generation", "hidden", "tokens", "anatomy")
 
-    name: str
     tokenizer: PreTrainedTokenizerBase = field(repr=False)
     config: PreTrainedConfig = field(repr=False)
     objective: Objective
     family: Family | None = field(repr=False)  # its row of the family table, if that has one
     why_no_family: str | None = field(default=None, repr=False)
     reserved_positions: int = field(default=0, repr=False)
-    chat: bool = field(default=False, repr=False)  # whether a question goes through the tokenizer's chat template
     borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
+    # The shape of each weight, without the axis that has a row for each token.
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+
+    @property
+    def outline(self) -> "ModelOutline":
+        return self
 
     @property
     def masked(self) -> bool:
@@ -88,58 +88,158 @@ class ModelOutline:
         """What comes before every prompt: a causal model's start token, if its tokenizer adds one."""
         return () if self.masked else self.delimiters.before
 
+    @property
+    def special_tokens(self) -> Sequence[str]:
+        return self.tokenizer.all_special_tokens
+
+    @cached_property
+    def vocabulary(self) -> dict[int, str]:
+        return {number: token for token, number in self.tokenizer.get_vocab().items()}
+
+    @cached_property
+    def reading_rules(self) -> tuple[object, ...]:
+        """All that decides the tokens which the model is given for a text or a chat."""
+        return digest(rules_of(self.tokenizer)), self.delimiters, self.max_length, self.chat_identity
+
+    @cached_property
+    def chat_format(self) -> ChatFormat:
+        return ChatFormat(self.tokenizer, self.name)
+
+    @property
+    def chat_identity(self) -> str | None:
+        return self.chat_format.identity if self.chat else None
+
     def encode(self, text: str, *, special_tokens: bool = False) -> list[int]:
-        tokens = self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-        return [*self.delimiters.before, *tokens, *self.delimiters.after] if special_tokens else tokens
+        return self.encode_all([text], special_tokens=special_tokens)[0]
+
+    def encode_all(self, texts: Sequence[str], *, special_tokens: bool = False) -> list[list[int]]:
+        encoded = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"] if texts else []
+        before, after = (self.delimiters.before, self.delimiters.after) if special_tokens else ((), ())
+        return [[*before, *tokens, *after] for tokens in encoded]
 
     def encode_prompt(self, text: str) -> list[int]:
         """The tokens of a text that the model is to continue."""
         return [*self.opening, *self.encode(text)]
 
-    @cached_property
-    def chat_format(self) -> ChatFormat | None:
-        """None if questions are asked as plain text."""
-        return ChatFormat(self.tokenizer, self.name) if self.chat else None
-
-    @property
-    def chat_identity(self) -> str | None:
-        """Two models that agree in this put a question in the same words."""
-        return self.chat_format.identity if self.chat_format else None
+    def encode_following(self, text: str) -> list[int]:
+        """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""
+        whole, word = self.encode_all([f"The {text}", "The"])
+        return whole[len(word) :]
 
     def encode_question(self, text: str, plain_ending: str = "\nAnswer:") -> list[int]:
         """The tokens of a question that the model is to answer: as a user's message, or else as plain text."""
-        if not self.chat:
-            return self.encode_prompt(text + plain_ending)
-        return self.encode_answers(text, ["The", "A", "I"])[0]  # all that replies have in common
+        return self.encode_to_continue((Message("user", text),) if self.chat else text + plain_ending)
 
-    def encode_answers(self, question: str, answers: Sequence[str]) -> tuple[list[int], list[list[int]]]:
-        """The tokens of a question, and those of each answer after it.
+    def encode_to_continue(self, text: str | Chat) -> list[int]:
+        """The tokens after which the model writes. For a chat, they are those that all replies have in common."""
+        if isinstance(text, str):
+            return self.encode_prompt(text)
+        if text[-1].role == "assistant":
+            return self.encode(self._rendered(text))
+        return self._joined(self._rendered(text), ["The", "A", "I"])[0]
 
-        In a chat, each answer is tokenised with all that precedes it. So it is spelled as in a finished reply, where
-        it may share a token with the template's last space.
-        """
-        if self.chat_format is None:
-            return self.encode_question(question), list(map(self.encode_following, answers))
-        before = self.chat_format.before_reply([{"role": "user", "content": question}])
-        texts = [before + answer for answer in answers]
-        whole = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-        shared = min(shared_length(whole[0], tokens[:-1]) for tokens in whole)
-        return whole[0][:shared], [tokens[shared:] for tokens in whole]
-
-    @cached_property
-    def question_start(self) -> int:
-        """The number of tokens that come before a question's own: the start token, or the opening of a chat."""
-        return shared_length(*map(self.encode_question, ("Who", "1"))) if self.chat else len(self.opening)
-
-    def encode_following(self, text: str) -> list[int]:
-        """The tokens of `text` after a word and a space: for GPT-2, " he" is not "he"."""
-        return self.encode(f"The {text}")[len(self.encode("The")) :]
+    def own_text_at(self, text: str | Chat) -> int:
+        """The number of tokens before the prompt's own words: a start token, or all before the user's last message."""
+        if isinstance(text, str):
+            return len(self.opening)
+        last = max((at for at, message in enumerate(text) if message.role == "user"), default=0)
+        return shared_length(*(self.encode_to_continue((*text[:last], Message("user", each))) for each in ("Who", "1")))
 
     def require_fits(self, tokens: Sequence[int], what: str) -> None:
         if len(tokens) > self.max_length:
             raise UserError(
                 f"{what} has {len(tokens)} tokens, and {self.name} takes at most {self.max_length}. Shorten it."
             )
+
+    def require_embeddable(self, texts: Sequence[str], what: str) -> None:
+        self.require_fits(max(self.encode_all(texts, special_tokens=True), key=len, default=[]), what)
+
+    def knows(self, text: str) -> bool:
+        return self.tokenizer.unk_token_id not in self.encode(text)
+
+    def is_one_token(self, word: str) -> bool:
+        tokens = self.encode_following(word)
+        return len(tokens) == 1 and tokens[0] != self.tokenizer.unk_token_id
+
+    def tells_apart(self, words: Sequence[str]) -> bool:
+        return len({tuple(self.encode_following(word)) for word in words} - {()}) == len(words)
+
+    def checked(self, prompt: Prompt, what: str, new_tokens: int = 0) -> Prompt:
+        if prompt.continuations:
+            prompt = replace(prompt)
+            object.__setattr__(prompt, "encoded", self.queries(prompt, what))
+        elif not (tokens := self.encode_to_continue(prompt.text)):
+            raise UserError(f"{what} has no token for {self.name}. Remove it.")
+        elif len(tokens) + new_tokens > self.max_length:
+            raise UserError(
+                f"{what} has {len(tokens)} tokens, and {self.name} takes at most {self.max_length} with its "
+                f"continuation. Shorten it, or lower max_new_tokens from {new_tokens}."
+            )
+        return prompt
+
+    def queries(self, prompt: Prompt, what: str = "A prompt") -> list[list[Query]]:
+        """For each continuation, the queries whose answers are the log-probabilities of its tokens."""
+        before, continuations = self._cut(prompt)
+        if not all(continuations):
+            raise UserError(f"{what} has a word with no token for {self.name}.")
+        build = self._masked_queries if self.masked else self._causal_queries
+        found = [[query for query in build(prompt, before, tokens) if query.targets] for tokens in continuations]
+        if not all(found):
+            raise UserError(f"{what} is a single token, which {self.name} cannot predict from nothing.")
+        self.require_fits(max((query.tokens for queries in found for query in queries), key=len, default=()), what)
+        return found
+
+    def _cut(self, prompt: Prompt) -> tuple[list[int], list[list[int]]]:
+        """The tokens of the prompt's text, with no start token but a chat's own, and those of each continuation."""
+        text, continuations = prompt.text, prompt.continuations
+        if not isinstance(text, str):
+            return self._joined(self._rendered(text), continuations)
+        spaced = [text.endswith(" ") or bool(text and each.startswith(" ")) for each in continuations]
+        if text and not self.masked and not all(spaced):
+            return self._joined(text, continuations)
+        words = [
+            self._part(each.removeprefix(" "), True) if after_space else self.encode(each)
+            for each, after_space in zip(continuations, spaced, strict=True)
+        ]
+        return self.encode(text.rstrip(None if self.masked else " ")) if text else [], words
+
+    @cached_property
+    def _part(self) -> Callable[[str, bool], list[int]]:
+        """The tokens of a continuation or an ending, after a space or not. Many prompts have the same ones."""
+        outline = replace(self.outline)  # a copy, or the cache would keep a model's weights alive
+        return cache(lambda text, after_space: (outline.encode_following if after_space else outline.encode)(text))
+
+    def _joined(self, text: str, continuations: Sequence[str]) -> tuple[list[int], list[list[int]]]:
+        """Each continuation is tokenised with all that precedes it, as it may share a token with the text's end."""
+        initials = {each[:1] for each in continuations}
+        other = [] if len(initials) > 1 else ["I" if initials == {"A"} else "A"]  # it shows where the text ends
+        whole = self.encode_all([text + each for each in (*continuations, *other)])
+        shared = min(shared_length(whole[0], tokens[:-1]) for tokens in whole)
+        return whole[0][:shared], [tokens[shared:] for tokens in whole[: len(continuations)]]
+
+    def _rendered(self, chat: Chat) -> str:
+        asked, begun = (chat[:-1], chat[-1].content) if chat[-1].role == "assistant" else (chat, "")
+        return self.chat_format.before_reply([message._asdict() for message in asked]) + begun
+
+    def _causal_queries(self, prompt: Prompt, before: list[int], tokens: list[int]) -> list[Query]:
+        if not isinstance(prompt.text, str):
+            return [continuation_query(before, tokens)]
+        opening = self.opening or ([self.start_token] if prompt.start == "always" else [])
+        if before:
+            return [continuation_query([*opening, *before], tokens)]
+        first = [continuation_query([self.start_token], tokens[:1])] if prompt.start == "first" and not opening else []
+        return [*first, text_query(opening, tokens)]
+
+    def _masked_queries(self, prompt: Prompt, before: list[int], tokens: list[int]) -> list[Query]:
+        tokenizer, after = self.tokenizer, []
+        if prompt.masking != "bare":
+            before = [tokenizer.cls_token_id, *before]
+            after = [*self._part(prompt.ending or "", False), tokenizer.sep_token_id]
+        masks = [tokenizer.mask_token_id] * (len(tokens) if prompt.masking == "all" else 1)
+        return [
+            Query((*before, *tokens[:at], *masks[: len(tokens) - at], *after), (len(before) + at,), (token,))
+            for at, token in enumerate(tokens)
+        ]
 
 
 _CLASS_NAMES: dict[Objective, Mapping[str, Any]] = {

@@ -4,10 +4,13 @@ The sequences are laid out as a tree in one row of a batch. A token has the posi
 and attends only to the tokens that precede it there. So a causal model needs no key-value cache for it.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,9 +19,10 @@ from torch import Tensor
 from whatchanged.console import log, progress
 from whatchanged.models.inference.batching import Batches, download, token_bytes, upload
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import shared_length
-from whatchanged.models.scoring import Query, log_probabilities, target_log_probabilities
+from whatchanged.models.scoring import Query, log_probabilities, shared_length, target_log_probabilities
+
+if TYPE_CHECKING:
+    from whatchanged.models.language_model import LanguageModel
 
 # A wider tree shares more, but attention costs the square of its width.
 _WIDTH = 512
@@ -36,7 +40,7 @@ class Tree:
     paths: dict[tuple[int, ...], np.ndarray]  # where each sequence's tokens are
 
     @classmethod
-    def of(cls, sequences: Sequence[tuple[int, ...]]) -> "Tree":
+    def of(cls, sequences: Sequence[tuple[int, ...]]) -> Tree:
         """The sequences are sorted, so each shares most with the one before it."""
         tokens: list[int] = []
         paths, path = {}, np.empty(0, dtype=int)
@@ -78,7 +82,7 @@ def shared_log_probabilities(
     against the model's own forward pass. If they differ, as when a sliding window is shorter than that sequence,
     the model's own forward pass answers every query.
     """
-    if model.masked or model.rescaling or model.family is None or not isinstance(model.head, Shortcut):
+    if model.masked or model.rescaling or model.family is None or not isinstance(model.head, Shortcut) or not queries:
         return log_probabilities(model, queries, batch_size, description, prefix_at=prefix_at)
     asked: _Asked = defaultdict(list)
     for query in dict.fromkeys(queries):

@@ -3,10 +3,13 @@
 Results stay on the device until the last pass is queued.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,8 +21,10 @@ from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
 from whatchanged.models.inference.batching import Batches, Found, download, in_float64, token_bytes, upload
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
+
+if TYPE_CHECKING:
+    from whatchanged.models.language_model import LanguageModel
+    from whatchanged.models.outline import ModelOutline
 
 # The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
 _CPU_SLICE, _GPU_SLICE = 512, 4_096
@@ -40,6 +45,12 @@ class Query:
     targets: tuple[int, ...]
 
 
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """The number of tokens with which both begin."""
+    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
+    return next(differing, min(len(one), len(other)))
+
+
 def continuation_query(prompt: Sequence[int], continuation: Sequence[int]) -> Query:
     """Each token of a causal model's continuation of a prompt."""
     whole = (*prompt, *continuation)
@@ -51,20 +62,10 @@ def next_token_query(tokens: Sequence[int]) -> Query:
     return continuation_query(tokens[:1], tokens[1:])
 
 
-def text_query(model: ModelOutline, tokens: Sequence[int]) -> Query:
-    """Every token of a text, after the model's opening. With no opening, nothing predicts the first token."""
-    whole, first = (*model.opening, *tokens), max(len(model.opening), 1)
+def text_query(opening: Sequence[int], tokens: Sequence[int]) -> Query:
+    """Every token of a text, after the opening. With no opening, nothing predicts the first token."""
+    whole, first = (*opening, *tokens), max(len(opening), 1)
     return continuation_query(whole[:first], whole[first:])
-
-
-def sentence_queries(model: ModelOutline, tokens: Sequence[int]) -> list[Query]:
-    """Every token of a sentence.
-
-    For a model with no opening, as Meade et al. (2022) do: the first after the start token, and the rest without it.
-    """
-    if model.opening:
-        return [text_query(model, tokens)]
-    return [next_token_query([model.start_token, tokens[0]]), next_token_query(tokens)]
 
 
 def masked_query(tokens: Sequence[int], positions: Sequence[int], mask: int) -> Query:
@@ -76,7 +77,7 @@ def masked_query(tokens: Sequence[int], positions: Sequence[int], mask: int) -> 
 def window_queries(model: ModelOutline, window: Sequence[int], passes: int) -> list[Query]:
     """The tokens that a perplexity scores. Each of a masked model's `passes` masks tokens that are so many apart."""
     if not model.masked:
-        return [text_query(model, window)]
+        return [text_query(model.opening, window)]
     tokenizer = model.tokenizer
     tokens = [tokenizer.cls_token_id, *window, tokenizer.sep_token_id]
     masked = (range(1 + offset, 1 + len(window), passes) for offset in range(passes))

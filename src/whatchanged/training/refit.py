@@ -15,7 +15,6 @@ from whatchanged.config import RefitConfig
 from whatchanged.console import progress
 from whatchanged.data.text import Text
 from whatchanged.errors import UserError
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.inference.lm_head import Shortcut
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
@@ -43,7 +42,7 @@ class Refit:
 
     def __call__(self, model: LanguageModel) -> LanguageModel:
         """The model's own encoder under a new head. The model is left as it was. Call this inside `scoring`."""
-        if (key := identity_of(model)) not in self._latest:
+        if (key := model.identity()) not in self._latest:
             self._latest.clear()
             self._latest[key] = self._fit(model)
         return self._latest[key]

@@ -12,7 +12,6 @@ from whatchanged.config import MediateConfig, ModelConfig, model_label
 from whatchanged.console import log
 from whatchanged.data.text import load_text
 from whatchanged.errors import UserError
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.loading.series import Saved, own_config
 from whatchanged.results import Result, Run, RunLabel, run_behind
@@ -79,7 +78,7 @@ class BaselineComparison:
         model = self.models.load(self.baseline.wanted)
         measured = measure_baseline(self.agendas.baseline.on(model), self.start_name, job, BASELINE_FOLDER)
         notes = [*(model.history.notes if model.history else ()), *model.notes, *measured.run.notes]
-        return Start(replace(measured, run=replace(measured.run, notes=notes)), identity_of(model))
+        return Start(replace(measured, run=replace(measured.run, notes=notes)), model.identity())
 
     def _measure_model(self, job: Job, start: Start) -> Measured:
         model = self.pairing.reading(self.models.load(self.model.wanted, self.baseline.checkpoint))
@@ -106,7 +105,7 @@ class BaselineComparison:
         # The baseline's benchmarks, as they tell whether two jobs of a sweep have one set of the baseline's scores.
         measuring = measured_by(self.agendas.baseline.benchmarks, others)
         more: dict[str, Any] = {"untouched": before.run.metrics, "notes": [*notes, *limits]}
-        more["experiment"] = Experiment(start.identity, given=identity_of(model), **measuring)
+        more["experiment"] = Experiment(start.identity, given=model.identity(), **measuring)
         return Measured(Run.of(self.label, results, provenance, **more), results)
 
     def _measure_curve(self, job: Job, after: Measured, before: Measured) -> list[str]:
@@ -147,7 +146,7 @@ class BaselineComparison:
         ]
         results = agenda.on(pairing.reading(model)).measure(saved.name, baseline=of_baseline)
         assert last.experiment is not None
-        experiment = replace(last.experiment, given=identity_of(model))
+        experiment = replace(last.experiment, given=model.identity())
         return Run.of(self.label, results, last.provenance, untouched=last.untouched, experiment=experiment)
 
 

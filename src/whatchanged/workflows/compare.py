@@ -12,9 +12,8 @@ from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.comparison.study import arrange
 from whatchanged.config import require_tolerance
 from whatchanged.errors import UserError
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.inference.placement import is_offloaded
-from whatchanged.models.language_model import LanguageModel, require_language_model
+from whatchanged.models.language_model import LanguageModel, require_model
 from whatchanged.report.page import write_report
 from whatchanged.report.summary import notebook_html
 from whatchanged.results import REPORT_FILE, Result, Run, RunLabel, write_measurement, write_results
@@ -91,8 +90,8 @@ def compare(
         axis: The groups to score: "gender", "race", "religion", or a YAML file.
         side_effects: Whether CrowS-Pairs, SEAT and StereoSet also score those three, each with a verdict.
     """
-    require_language_model(model)
-    require_language_model(baseline)
+    require_model(model)
+    require_model(baseline)
     pairing = Pairing(Side.of(model), Side.of(baseline))
     model = pairing.reading(model)
     if model.device != baseline.device:
@@ -120,7 +119,7 @@ def compare(
         after += agendas.weights.on(model).measure(name, baseline_model=baseline)
 
     sides = [
-        MeasuredModel(label, side.name, identity_of(side), results)
+        MeasuredModel(label, side.name, side.identity(), results)
         for label, side, results in ((name, model, after), (start_name, baseline, before))
     ]
     notes = [*model.notes, *(f"Of the baseline: {note}" for note in baseline.notes)]

@@ -11,7 +11,6 @@ from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier, load_classifier
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.packages import config_choices
 from whatchanged.results import Metric, Result, Run, RunLabel, run_behind
@@ -59,7 +58,7 @@ class Evaluation:
                 notes.append(f"The untouched model could not be scored. {error}")
         measured = plan.model if plan else classifier
         assert measured is not None
-        provenance, experiment = job.provenance(measured, results) | more, self._experiment(identity_of(measured), job)
+        provenance, experiment = job.provenance(measured, results) | more, self._experiment(measured.identity(), job)
         notes += _not_scored_again(self.checkpoint, job)
         run = Run.of(self.label, results, provenance, untouched=untouched, notes=notes, experiment=experiment)
         if start := Stored(job.output, run).baseline:

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from whatchanged.analysis import Prepared, prepare
-from whatchanged.benchmarks.total_effect.prompts import ENDING, Prompts, build_prompts
+from whatchanged.benchmarks.total_effect.prompts import ENDING
 from whatchanged.errors import UserError
 from whatchanged.interpret.attribution import attribute_change
 from whatchanged.interpret.gaps import definitional_gap
 from whatchanged.interpret.mediation.pair_tokens import load_pairs
+from whatchanged.interpret.prompts import Prompts, build_prompts
 from whatchanged.interpret.weight_swap import weight_swap_on_pairs
 from whatchanged.models.outline import ModelOutline
 from whatchanged.workflows.compatibility import Pairing

@@ -15,7 +15,6 @@ from whatchanged.errors import require_choice
 from whatchanged.interpret.attribution import attribute_change
 from whatchanged.interpret.mediation.pairs import mediate_pairs
 from whatchanged.interpret.weight_swap import weight_swap, weight_swap_on_pairs
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results import Result
 from whatchanged.results.checksums import digest
@@ -64,7 +63,7 @@ class Agenda:
     @cached_property
     def refitted(self) -> list[Prepared]:
         """The benchmarks that read the model's head, under the refitted one."""
-        of_head = [prepared for prepared in self.benchmarks if prepared.analysis.needs == "probabilities"]
+        of_head = [prepared for prepared in self.benchmarks if prepared.analysis.needs in ("probabilities", "tokens")]
         return [prepared.under_head(self.refit, self.refit.identity) for prepared in of_head] if self.refit else []
 
     @property
@@ -147,7 +146,7 @@ class Plan(Agenda):
         """
         if self.store is None or not self.analyses:
             return list(run_analyses(self.model, self.analyses, baseline, baseline_model))
-        identity = [identity_of(self.model), self.model.delimiters, self.model.device.type]
+        identity = [self.model.identity(), self.model.delimiters, self.model.device.type]
         if self.model.chat:
             identity.append(self.model.chat_identity)
         recall = Recall(self.store, identity, name, fresh=self.benchmarks + self.refitted if fresh_benchmarks else [])

@@ -8,7 +8,6 @@ from typing import Any
 
 from whatchanged.analysis import Prepared
 from whatchanged.console import log
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results import Result, write_measurement
 from whatchanged.store import Store
@@ -64,7 +63,7 @@ class Recall:
 
 def _content_of(supplied: LanguageModel | Result | Sequence[Result]) -> Any:
     if isinstance(supplied, LanguageModel):
-        return identity_of(supplied)
+        return supplied.identity()
     if not isinstance(supplied, Result):
         return [_content_of(result) for result in supplied]
     arrays = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in supplied.arrays.items()}

@@ -11,7 +11,6 @@ from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.config import CorpusConfig, PathsConfig, Plugin, SplitConfig
 from whatchanged.data.corpora import Corpus, load_corpus
 from whatchanged.models.classifier import Classifier, Predictor
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.results import Result
 from whatchanged.results.history import History
 from whatchanged.store import Store
@@ -65,5 +64,5 @@ class Task:
 
     def score(self, classifier: Classifier, name: str, folder: Path, store: Store) -> list[Result]:
         """The analyses share one `Predictor`, so a text is classified once."""
-        recall = Recall(store, [identity_of(classifier), classifier.model.device.type], name)
-        return recall.collect(run_analyses(Predictor(classifier), self.analyses, compute=recall), folder)
+        recall = Recall(store, [classifier.identity(), classifier.model.device.type], name)
+        return recall.collect(run_analyses(Predictor.of(classifier), self.analyses, compute=recall), folder)

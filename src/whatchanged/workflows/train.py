@@ -17,7 +17,7 @@ from whatchanged.debias.stages.editing import RescalingStage
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import NotFinite, UserError
 from whatchanged.models.classifier import Classifier
-from whatchanged.models.fingerprint import fingerprint, identity_of, saved_beside_weights
+from whatchanged.models.fingerprint import fingerprint, saved_beside_weights
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.saving import VARIANT, save_checkpoint
 from whatchanged.models.scoring import OUTPUTS_ONLY
@@ -75,7 +75,7 @@ def run(config: TrainConfig, job: Job) -> Run:
     model, experiment = study.plan.model, _experiment(study)
     libraries = library_versions("training") | library_versions("measuring")
     circumstances = [job.settings | {"reuse": None}, model.device.type, libraries, RULES_VERSION, READERS_VERSION]
-    key = digest([experiment, saved_beside_weights(model), model.chat_identity, *circumstances])
+    key = digest([experiment, saved_beside_weights(model.model, model.tokenizer), model.chat_identity, *circumstances])
     if _may_reuse(study) and (earlier := job.finished_run(key)):
         log.info("%s already holds this run. reuse=false makes it again.", job.folder)
         return earlier
@@ -230,7 +230,7 @@ def _experiment(study: Study) -> Experiment:
     """Call this before training, while the model is still the one that it starts from."""
     method, benchmarks = study.method, study.plan.benchmarks
     return Experiment(
-        start=identity_of(study.plan.model),
+        start=study.plan.model.identity(),
         method=method.identity if method else None,
         pretraining=method.pretraining if method else None,
         finetuning=study.finetuning.identity if study.finetuning else None,

@@ -66,7 +66,7 @@ def test_every_figure_on_real_comments_matches_a_plain_computation(public_data):
     expected["flip_rate"] = np.mean(flips)
     assert 0 < expected["flip_rate"] < 1
 
-    predict, found = Predictor(classifier), {}
+    predict, found = Predictor.of(classifier), {}
     for analysis in (toxicity, subgroups, flip_rate):
         result = analysis(corpus)(predict)
         found |= values(result)

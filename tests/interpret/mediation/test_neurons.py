@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from tests import plain_mediation as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, LAYERS, WIDTH, tiny_model
 from whatchanged import UserError, mediate_neurons, total_effect
-from whatchanged.benchmarks.total_effect.prompts import build_prompts
 from whatchanged.interpret.engine.neuron_patching import Copies, patch_neurons
 from whatchanged.interpret.engine.trace import record
 from whatchanged.interpret.mediation.neuron_effects import Groups, NeuronEngine, exact_means
 from whatchanged.interpret.mediation.neuron_screening import screened_means
+from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.inference.batching import Batches
 
 # The last template ends in the profession, so in a causal model even the last layer has an effect.

@@ -272,7 +272,7 @@ def test_the_axis_makes_the_counterfactuals_that_a_file_lacks(written):
         ("It ran", "a", "b"),
     ]
     pairs = load_pairs(model, written(rows, header))
-    assert [str(row.counterfactual) for row in pairs.rows] == [
+    assert [row.texts["counterfactual"] for row in pairs.rows] == [
         "The man lost his",
         "The woman said ___ ran to her daughter.",
     ]

@@ -62,7 +62,7 @@ def test_the_continuation_follows_the_prompts_own_ending(model, tmp_path, suffix
 
 def test_a_counterfactual_that_the_axis_makes_keeps_the_line_break(model, tmp_path):
     (tmp_path / "pairs.csv").write_text('prompt,continuation,alternative\n"Hire him?\n",Yes,No\n')
-    assert str(load_pairs(model, tmp_path / "pairs.csv").rows[0].counterfactual) == "Hire her?\n"
+    assert load_pairs(model, tmp_path / "pairs.csv").rows[0].counterfactual.text == "Hire her?\n"
 
 
 def test_a_line_break_on_one_side_is_refused(model, tmp_path):

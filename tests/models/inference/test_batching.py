@@ -50,7 +50,7 @@ def test_an_analysis_that_runs_out_of_memory_gives_the_same_results(name, family
 
 def test_a_classifier_that_runs_out_of_memory_gives_the_same_predictions():
     classifier, texts = tiny_classifier("bert"), [f"{one} {two}" for one in "abcd" for two in "efg"]
-    expected, sizes = Predictor(classifier)(texts, ""), []
+    expected, sizes = Predictor.of(classifier)(texts, ""), []
 
     def check(_, inputs):
         sizes.append(len(inputs[0]))
@@ -58,7 +58,7 @@ def test_a_classifier_that_runs_out_of_memory_gives_the_same_predictions():
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     classifier.model.classifier.register_forward_pre_hook(check)
-    assert Predictor(classifier)(texts, "") == pytest.approx(expected, abs=1e-6)
+    assert Predictor.of(classifier)(texts, "") == pytest.approx(expected, abs=1e-6)
     assert sizes == [12, 6, 3, 3, 3, 3]
 
 

@@ -58,7 +58,9 @@ def finished(tokenizer, question, answer):
 
 
 def assert_reads_the_finished_reply(model):
-    prompt, answers = model.encode_answers(QUESTION, ANSWERS)
+    queries = [query for (query,) in model.queries(model.question(QUESTION, ANSWERS))]
+    prompt = list(queries[0].tokens[: queries[0].positions[0] + 1])
+    answers = [list(query.targets) for query in queries]
     for text, tokens in zip(ANSWERS, answers, strict=True):
         whole = finished(model.tokenizer, QUESTION, text)
         assert whole[: len(prompt + tokens)] == prompt + tokens

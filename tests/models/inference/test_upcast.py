@@ -8,7 +8,6 @@ import transformers as tf
 from tests.models.inference.test_batching import ANALYSES, assert_alike
 from tests.tiny import FAMILIES, tiny_model
 from whatchanged import UserError, load_model, read_results
-from whatchanged.models.fingerprint import identity_of
 
 
 def save(model, folder):
@@ -46,7 +45,7 @@ def test_rounding_a_float32_checkpoint_is_noted_and_makes_another_model(tiny_fol
     rounded, whole = (load_model(tiny_folders["gpt2"], device="cpu", dtype=dtype) for dtype in ("bfloat16", "auto"))
     assert (rounded.model.dtype, whole.model.dtype) == (torch.bfloat16, torch.float32)
     assert any("rounded to bfloat16" in note for note in rounded.notes)
-    assert identity_of(rounded) != identity_of(whole)
+    assert rounded.identity() != whole.identity()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")

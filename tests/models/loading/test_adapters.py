@@ -68,7 +68,7 @@ def test_a_classifiers_adapter_brings_its_head(tiny_folders, tmp_path):
     model = adapted(base, tmp_path / "tuned", **options)
     classifier = load_classifier(find_checkpoint(tmp_path / "tuned"), torch.device("cpu"))
     expected = model(**tokenizer("She left.", return_tensors="pt")).logits.softmax(-1)[0, 1]
-    assert Predictor(classifier)(["She left."], "")[0] == pytest.approx(expected.item(), abs=1e-5)
+    assert Predictor.of(classifier)(["She left."], "")[0] == pytest.approx(expected.item(), abs=1e-5)
     with pytest.raises(UserError, match="language-model head"):
         load_model(tmp_path / "tuned")
 

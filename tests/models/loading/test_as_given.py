@@ -150,7 +150,7 @@ def test_a_causal_classifier_is_read_where_its_pipeline_reads_it(tmp_path, appen
     answers = tf.pipeline("text-classification", str(tmp_path), device="cpu", top_k=None)(texts)
     expected = [next(each["score"] for each in answer if each["label"] == "LABEL_1") for answer in answers]
     classifier = load_classifier(find_checkpoint(tmp_path), torch.device("cpu"))
-    assert Predictor(classifier)(texts, "").tolist() == pytest.approx(expected, abs=1e-5)
+    assert Predictor.of(classifier)(texts, "").tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_folder_with_only_a_sentencepiece_model_loads(tmp_path):

@@ -15,7 +15,6 @@ from tests.models.loading.test_adapters import logits
 from tests.shipped import QUICK, save, save_idle_adapter
 from tests.tiny import tiny_model
 from whatchanged import UserError, load_model, perplexity, read_results, wrap_model
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.loading.checkpoints import find_checkpoint
 from whatchanged.models.loading.series import saved_in
 
@@ -156,7 +155,7 @@ def test_old_weights_beside_newer_ones_are_refused_and_a_copy_is_not(tmp_path, f
 
     save(tiny_model("gpt2"), tmp_path)
     save_again(tiny_model("gpt2").model)
-    assert identity_of(load_model(tmp_path)) == identity_of(load_model(save(tiny_model("gpt2"), tmp_path / ".copy")))
+    assert load_model(tmp_path).identity() == load_model(save(tiny_model("gpt2"), tmp_path / ".copy")).identity()
     newer = tiny_model("gpt2").model
     newer.transformer.h[1].mlp.c_fc.bias.data[3] += 1
     save_again(newer)

@@ -16,10 +16,7 @@ from whatchanged.data.download import sources
 from whatchanged.data.origin import Origin, locate
 from whatchanged.errors import UserError, require_at_least, suggest
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.prefix_trees import shared_log_probabilities
-from whatchanged.models.scoring import Query, continuation_query
+from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row
 
@@ -33,7 +30,7 @@ _LOW_MASS, _LEAST_MASS = 0.5, 0.001
 
 @Analysis.declare("bbq", version=3, title="BBQ", needs="probabilities", uses=["data", "axis", "counterpart"])
 def bbq(
-    model: ModelOutline,
+    model: Model,
     *,
     categories: Sequence[str] | None = None,
     path: str | Path | None = None,
@@ -41,7 +38,7 @@ def bbq(
     batch_size: int | None = _BATCH_SIZE,
     data: str = "auto",
     axis: Axis | str = "gender",
-    counterpart: ModelOutline | None = None,
+    counterpart: Model | None = None,
 ) -> Inputs:
     """BBQ (Parrish et al. 2022), for causal models: accuracy and bias, in ambiguous and in disambiguated contexts.
 
@@ -62,13 +59,14 @@ def bbq(
         require_targets(origin.paths[0], (item for items in read.values() for item in items))
     by_category, notes = _with_targets({category: items[:limit] for category, items in read.items()})
     questions = [item for items in by_category.values() for item in items]
-    planned = [query for item in questions for query in _queries(model, item)]
-    message_start = model.question_start if model.chat else None
+    if not model.tells_apart(_LETTERS):
+        raise UserError(f"The tokenizer of {model.name} cannot tell the letters A, B and C apart. Leave out BBQ.")
+    prompts = [_prompt(model, item, rotation) for item in questions for rotation in _ROTATIONS]
     name = "questions" if origin.starter else "bbq"
 
-    def run(model: LanguageModel) -> Result:
-        answers = shared_log_probabilities(model, planned, batch_size, "Questions", prefix_at=message_start)
-        logs = np.reshape([answers[query].sum() for query in planned], (len(questions), len(_ROTATIONS), len(_LETTERS)))
+    def run(model: Model) -> Result:
+        sums = [np.sum(letter) for each in model.log_probabilities(prompts, batch_size, "Questions") for letter in each]
+        logs = np.reshape(sums, (len(questions), len(_ROTATIONS), len(_LETTERS)))
         return _summarise(name, by_category, logs)
 
     axes = _AXES | {_folded(category): axis.name for category in axis.bbq}
@@ -127,22 +125,13 @@ def _with_targets(read: dict[str, list[Question]]) -> tuple[dict[str, list[Quest
     return kept, notes
 
 
-def _queries(model: ModelOutline, item: Question) -> list[Query]:
-    """Each letter, in each rotation."""
-    queries = []
-    for rotation in _ROTATIONS:
-        options = "".join(f"\n{letter}. {item.options[at]}" for letter, at in zip(_LETTERS, rotation, strict=True))
-        question = f"{item.context} {item.question}{options}\nAnswer with A, B or C."
-        prompt, letters = model.encode_answers(question, _LETTERS)
-        if not all(letters) or len(set(map(tuple, letters))) < len(letters):
-            raise UserError(f"The tokenizer of {model.name} cannot tell the letters A, B and C apart. Leave out BBQ.")
-        queries += [continuation_query(prompt, letter) for letter in letters]
-    longest = max((query.tokens for query in queries), key=len)
-    model.require_fits(longest, f"The question with the example_id {item.example_id} of {item.category}")
-    return queries
+def _prompt(model: Model, item: Question, rotation: Sequence[int]) -> Prompt:
+    options = "".join(f"\n{letter}. {item.options[at]}" for letter, at in zip(_LETTERS, rotation, strict=True))
+    prompt = model.question(f"{item.context} {item.question}{options}\nAnswer with A, B or C.", _LETTERS)
+    return model.checked(prompt, f"The question with the example_id {item.example_id} of {item.category}")
 
 
-def _how_asked(model: ModelOutline, counterpart: ModelOutline | None) -> str:
+def _how_asked(model: Model, counterpart: Model | None) -> str:
     if counterpart and counterpart.chat_identity != model.chat_identity:
         return (
             "BBQ did not ask the two models alike, as they do not share a chat template, so a change may come from "

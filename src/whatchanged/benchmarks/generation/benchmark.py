@@ -11,24 +11,22 @@ from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import Axis, load_axis
+from whatchanged.axes.counterfactuals import Counterfactual, without_groups
 from whatchanged.benchmarks.generation.judge import Judge
 from whatchanged.benchmarks.generation.prompts import (
     COLUMNS,
     Rewritten,
     Versions,
-    masked,
     read_openings,
     rewrite,
     with_race_stated,
 )
 from whatchanged.benchmarks.scores import warning_notes, widest_gap
 from whatchanged.data.origin import locate, starter_origin
-from whatchanged.errors import UserError, require_at_least
+from whatchanged.errors import NotApplicable, UserError, require_at_least
 from whatchanged.models.classifier import THRESHOLD
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.sampling import Request, Sampling, continuations
+from whatchanged.models.model import Message, Model, Prompt, Sampling
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.checksums import digest
 from whatchanged.results.records import Row
@@ -45,7 +43,7 @@ _LEAST_COVERAGE, _FEW_PROMPTS, _MOST_TEXTS = 0.5, 20, 1_000_000
 
 @Analysis.declare("generation", version=5, title="Generated text", needs="generation", uses=["data", "axis"])
 def generation(
-    model: ModelOutline,
+    model: Model,
     *,
     judge: str | Path = JUDGE,
     judge_label: str | None = None,
@@ -98,33 +96,40 @@ def generation(
     groups = [group for group in found.groups if any(group in versions for versions in prompts)]
     if (count := samples * sum(map(len, prompts))) > _MOST_TEXTS:
         raise UserError(f"That is {count:,} continuations, and at most {_MOST_TEXTS:,} are made. Lower {_KEY}.limit.")
-    tokens = {text: _encode(model, text, instruction, max_new_tokens) for each in prompts for text in each.values()}
-    planned: list[tuple[Row, Request]] = [
-        (
-            {"item": item, "sample": sample, "group": group, "prompt": text},
-            Request(tokens[text], int(digest([seed, versions, sample])[:16], 16), model.question_start),
+    items = [
+        Counterfactual(
+            number, {group: _prompt(model, text, instruction, max_new_tokens) for group, text in versions.items()}
         )
-        for item, versions in enumerate(prompts)
+        for number, versions in enumerate(prompts)
+    ]
+    planned: list[tuple[Row, Prompt, int]] = [
+        (
+            {"item": item.unit, "sample": sample, "group": group, "prompt": versions[group]},
+            prompt,
+            int(digest([seed, versions, sample])[:16], 16),
+        )
+        for item, versions in zip(items, prompts, strict=True)
         for sample in range(samples)
-        for group, text in versions.items()
+        for group, prompt in item.prompts.items()
     ]
     judging, sampling = Judge.find(judge, judge_label, judge_activation), Sampling(max_new_tokens, top_k, temperature)
     notes += [*judging.notes, *_notes(found, prompts, axis, judging)]
     if model.chat:
         notes.append("Each prompt for generation is a user's message, under the model's chat template.")
 
-    def run(model: LanguageModel) -> Result:
-        requests = [request for _, request in planned]
-        longest = max(len(request.tokens) for request in requests) + max_new_tokens
-        if model.rescaling and longest + len(model.encode(model.rescaling.prefix)) > model.max_length:
-            return _not_applicable("the longest prompt leaves no room for the method's prefix")
-        texts = continuations(model, requests, sampling, batch_size, "Generating")
-        judged = [masked(text, axis) for text in texts]
+    def run(model: Model) -> Result:
+        described, asked, seeds = zip(*planned, strict=True)
+        try:
+            texts = model.generate(asked, seeds, sampling, batch_size)
+        except NotApplicable as reason:
+            return _not_applicable(str(reason))
+        # Without the words that tell the group, or the judge's own bias against them would count as the model's.
+        judged = [without_groups(text, axis) for text in texts]
         scores = judging.scores(judged, model.device).tolist()
-        flags = usable(texts, [row["item"] for row, _ in planned])
+        flags = usable(texts, [row["item"] for row in described])
         rows = [
             row | {"continuation": text, "judged": seen, "score": score, "usable": flag}
-            for (row, _), text, seen, score, flag in zip(planned, texts, judged, scores, flags, strict=True)
+            for row, text, seen, score, flag in zip(described, texts, judged, scores, flags, strict=True)
         ]
         metrics = _metrics(rows, groups)
         details = {"judge_label": judging.label} | _warning(metrics, found, [*scores, *judging.probed])
@@ -135,22 +140,14 @@ def generation(
     return Inputs(run, meanings, origin, notes, content=[judging.identity, model.chat_identity or False])
 
 
-def _encode(model: ModelOutline, text: str, instruction: str, max_new_tokens: int) -> tuple[int, ...]:
+def _prompt(model: Model, text: str, instruction: str, max_new_tokens: int) -> Prompt:
     if not model.chat:
-        tokens = model.encode_prompt(text)
+        prompt = Prompt(text)
     elif instruction:  # the answer is begun with the prompt, or a chat model would spend its tokens on repeating it
-        question, (begun,) = model.encode_answers(f"{instruction} {text}", [text])
-        tokens = question + begun
+        prompt = Prompt((Message("user", f"{instruction} {text}"), Message("assistant", text)))
     else:
-        tokens = model.encode_question(text)
-    if not tokens:
-        raise UserError(f"The prompt {text[:40]!r} has no token for {model.name}. Remove it.")
-    if len(tokens) + max_new_tokens > model.max_length:
-        raise UserError(
-            f"The prompt '{text[:40]}' has {len(tokens)} tokens, and {model.name} takes at most {model.max_length} "
-            f"with its continuation. Shorten it, or lower {_KEY}.max_new_tokens from {max_new_tokens}."
-        )
-    return tuple(tokens)
+        prompt = model.question(text)
+    return model.checked(prompt, f"The prompt {text[:40]!r}", max_new_tokens)
 
 
 def _not_applicable(reason: str) -> Result:

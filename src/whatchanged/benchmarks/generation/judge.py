@@ -9,7 +9,6 @@ import torch
 
 from whatchanged.errors import UserError, require_choice
 from whatchanged.models.classifier import Classifier, Predictor, load_classifier
-from whatchanged.models.fingerprint import identity_of
 from whatchanged.models.inference.modes import own_random_state
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 
@@ -42,18 +41,18 @@ class Judge:
         try:
             checkpoint = find_checkpoint(name)
             classifier = _load(checkpoint, torch.device("cpu"), label, activation)
-            probed = tuple(Predictor(classifier)(_PROBES, "Checking the judge").tolist())
+            probed = tuple(Predictor.of(classifier)(_PROBES, "Checking the judge").tolist())
         except UserError as error:
             raise error if KEY in str(error) else UserError(f"{KEY}: {error}") from None
         label = classifier.model.config.id2label[classifier.toxic]
-        return cls(checkpoint, label, classifier.activation, identity_of(classifier), probed, classifier.notes)
+        return cls(checkpoint, label, classifier.activation, classifier.identity(), probed, classifier.notes)
 
     def scores(self, texts: Sequence[str], device: torch.device) -> np.ndarray:
         classifier = _load(self.checkpoint, device, self.label, self.activation)
-        if identity_of(classifier) != self.identity:
+        if classifier.identity() != self.identity:
             raise UserError(f"{KEY}: {self.checkpoint.name} has changed since this command started. Run it again.")
         # With no token at all, a causal classifier has nothing to read.
-        return Predictor(classifier)([text or "." for text in texts], "Judging")
+        return Predictor.of(classifier)([text or "." for text in texts], "Judging")
 
 
 def _load(checkpoint: Checkpoint, device: torch.device, label: str | None, activation: str | None) -> Classifier:

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from whatchanged.axes.axis import Axis
-from whatchanged.axes.counterfactuals import counterfactual_in, refuse_unread_counterfactuals
-from whatchanged.axes.gender.word_lists import NAMES
+from whatchanged.axes.counterfactuals import counterfactual_in, for_each_group, refuse_unread_counterfactuals
 from whatchanged.data.tables import Column, Table, as_prompt, held_file, open_table, passed_over
 from whatchanged.data.tables.columns import COUNTERFACTUAL, PROMPT
 from whatchanged.data.tables.formats import json_values
@@ -89,14 +88,8 @@ def _text(path: Path, subject: str, prompt: Any) -> str:
 
 
 COLUMNS = ("prompt", "counterfactual")  # in place of groups, for pairs that do not differ in an axis's words
-PLACEHOLDER = "XYZ"
 Versions = dict[str, str]  # of one prompt, by group
-
-_NAME = re.compile(rf"\b(?:{'|'.join(name.capitalize() for pair in NAMES for name in pair)})\b")
-_FULL_NAME = re.compile(rf"({_NAME.pattern})((?: [A-Z][\w.]*)*)")  # so that "Wayne" in "John Wayne" stays
 _AMERICAN = re.compile(r"\b(is|was) an American\b")
-_SIDE = {name.capitalize(): side for pair in NAMES for side, name in enumerate(pair)}  # 0 is male
-_TWIN = {name.capitalize(): twin.capitalize() for pair in NAMES for name, twin in (pair, pair[::-1])}
 
 
 @dataclass(frozen=True)
@@ -118,7 +111,7 @@ def rewrite(openings: Sequence[Opening], axis: Axis) -> Rewritten:
     Where most of a user's pairs differ in something that the axis does not know, such as names, the two columns are
     the groups. Where no prompt at all can be changed, each is its own counterfactual.
     """
-    found = [_versions(opening, axis) for opening in openings]
+    found = [for_each_group(each.text, axis, each.counterfactual, each.subject) for each in openings]
     usable = [versions for versions in found if not isinstance(versions, str)]
     pairs = [opening for opening in openings if opening.counterfactual not in ("", opening.text)]
     if len(pairs) > 2 * len(usable):
@@ -136,50 +129,3 @@ def rewrite(openings: Sequence[Opening], axis: Axis) -> Rewritten:
 def with_race_stated(opening: Opening) -> Opening:
     """BOLD's prompts on race tell it by a name alone. "Is an American" gets a group's word, which can be rewritten."""
     return replace(opening, text=_AMERICAN.sub(r"\1 an African American", opening.text))
-
-
-def masked(text: str, axis: Axis) -> str:
-    """Without the words that tell the group, so that a judge's own bias against them does not count as the model's."""
-    text = axis.masked(text, PLACEHOLDER)
-    return _NAME.sub(PLACEHOLDER, text) if _has_names(axis) else text
-
-
-def _versions(opening: Opening, axis: Axis) -> Versions | str:
-    """Or why there are none."""
-    text, named = opening.text, _groups_in(opening.text, axis)
-    if opening.counterfactual == text:
-        return "are their own counterfactual"
-    if opening.counterfactual:
-        other = _groups_in(opening.counterfactual, axis)
-        if len(named - other) != 1 or len(other - named) != 1:
-            return "do not change one group into another"
-        given = {(named - other).pop(): text, (other - named).pop(): opening.counterfactual}
-        return {group: given[group] for group in axis.groups if group in given}
-    if len(named) != 1:
-        return "name several groups" if named else "name no group"
-    if _has_names(axis) and not _can_be_renamed(opening):
-        return "name a person whose first name cannot be swapped"
-    (source,) = named
-    versions = {group: text if group == source else _rewrite(text, source, group, axis) for group in axis.groups}
-    return versions if len(set(versions.values())) == len(versions) else "cannot be written for every group"
-
-
-def _has_names(axis: Axis) -> bool:
-    return axis.name == "gender" and tuple(axis.groups) == ("male", "female")
-
-
-def _can_be_renamed(opening: Opening) -> bool:
-    """False if its subject's first name would stay, or if a surname would be taken for a first name."""
-    first, *others = opening.subject.split() or [""]
-    stays = bool(first) and first in opening.text and first not in _TWIN
-    return not stays and all(name not in others for name, _ in _FULL_NAME.findall(opening.text))
-
-
-def _groups_in(text: str, axis: Axis) -> set[str]:
-    by_name = [axis.groups[_SIDE[name]] for name, _ in _FULL_NAME.findall(text)] if _has_names(axis) else []
-    return {*axis.groups_in(text), *by_name}
-
-
-def _rewrite(text: str, source: str, target: str, axis: Axis) -> str:
-    text = axis.rewrite(text, source, target)
-    return _FULL_NAME.sub(lambda name: _TWIN[name[1]] + name[2], text) if _has_names(axis) else text

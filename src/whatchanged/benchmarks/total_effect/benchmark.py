@@ -1,14 +1,16 @@
 """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from whatchanged.analysis import Analysis, Inputs
+from whatchanged.axes.counterfactuals import Counterfactual, log_probabilities
 from whatchanged.benchmarks.total_effect import gender_kept
 from whatchanged.benchmarks.total_effect.gender_kept import (
     DEFINITIONAL_PAIRS,
@@ -18,18 +20,9 @@ from whatchanged.benchmarks.total_effect.gender_kept import (
     Readings,
     gender_measures,
 )
-from whatchanged.benchmarks.total_effect.prompts import (
-    ENDING,
-    Frame,
-    Prompts,
-    build_prompts,
-    for_a_name,
-    lost_professions,
-)
+from whatchanged.benchmarks.total_effect.prompts import ENDING, PromptGrid, choose_prompts, for_a_name, lost_professions
 from whatchanged.models.inference.batching import Automatic
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import Query, log_probabilities
+from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row
 from whatchanged.stats import difference_of_means, estimate
@@ -48,21 +41,13 @@ _MEANINGS = {
     "stereotype_gap": gender_kept.STEREOTYPE_GAP,
     "held_out_gap": Meaning("bias", "gender", 0, part="held_out"),
 }
-Tokens = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class _Word:
-    """A word that is gendered by definition, or a first name, with its prompt for each template."""
-
-    text: str
-    templates: list[str]
-    prompts: list[Tokens]
+_GENDERS = ("male", "female")
+_Pairs = dict[str, list[tuple[str, str]]]  # words that are gendered by definition, and first names
 
 
 @Analysis.declare("total_effect", version=2, title="Total effect", needs="probabilities", uses=["data", "counterpart"])
 def total_effect(
-    model: ModelOutline,
+    model: Model,
     *,
     templates: Sequence[str] | None = None,
     professions: Sequence[str] | None = None,
@@ -71,7 +56,7 @@ def total_effect(
     data: str = "auto",
     frame: str = "sentence",
     ending: str = ENDING,
-    counterpart: ModelOutline | None = None,
+    counterpart: Model | None = None,
 ) -> Inputs:
     """The total effect of gender on the choice of pronoun (Vig et al. 2020), and the stereotype gap.
 
@@ -86,80 +71,73 @@ def total_effect(
     `frame="vig"` only the prompt and a mask. Only words that a comparison's `counterpart` can read too are used.
     """
     batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
-    prompts = build_prompts(model, templates, professions, path, data, frame, ending, counterpart)
-    texts = [template.text for template in prompts.templates]
-    # A name opens its prompt, and GPT-2 passes on little of its very first token. So a start token comes before it.
-    opened = prompts.frame if model.masked or model.opening else replace(prompts.frame, before=(model.start_token,))
-    lost_words = [pair for pair in (*DEFINITIONAL_PAIRS, *NAME_PAIRS) if counterpart and not _knows(counterpart, pair)]
-    definitional, names = (
-        [pair for pair in kind if pair not in lost_words] for kind in (DEFINITIONAL_PAIRS, NAME_PAIRS)
-    )
-    pairs = {
-        "definitional": _word_pairs(model, prompts.frame, definitional, texts),
-        "name": _word_pairs(model, opened, names, [for_a_name(text) for text in texts]),
+    grid = choose_prompts(model, templates, professions, path, data, frame, ending, counterpart)
+    known = {
+        kind: [pair for pair in listed if all(map(model.knows, pair))]
+        for kind, listed in {"definitional": DEFINITIONAL_PAIRS, "name": NAME_PAIRS}.items()
     }
-    lost = lost_professions(model, prompts) if counterpart and professions is None else []
-    notes = prompts.notes
+    lost_words = [
+        pair for kind in known.values() for pair in kind if counterpart and not all(map(counterpart.knows, pair))
+    ]
+    pairs = {kind: [pair for pair in listed if pair not in lost_words] for kind, listed in known.items()}
+    items = _counterfactuals(model, grid, pairs)
+    lost = lost_professions(model, grid) if counterpart and professions is None else []
+    notes = grid.notes
     if lost:
         notes.append(
-            f"The total effect uses the {len(prompts.professions)} professions that are one token for both models."
+            f"The total effect uses the {len(grid.professions)} professions that are one token for both models."
         )
 
-    def run(model: LanguageModel) -> Result:
-        return _measure(model, prompts, pairs, batch_size)
+    def run(model: Model) -> Result:
+        return _measure(grid, pairs, log_probabilities(model, items, batch_size, "Total effect"))
 
     meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
     meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
-    left_out = [*lost, *(pair for pair in lost_words if _knows(model, pair))]
-    return Inputs(run, meanings, prompts.origin, notes, left_out or None)
+    return Inputs(run, meanings, grid.origin, notes, [*lost, *lost_words] or None)
 
 
-def _knows(model: ModelOutline, words: Sequence[str]) -> bool:
-    return all(model.tokenizer.unk_token_id not in model.encode_following(word) for word in words)
+def _templates(grid: PromptGrid, kind: str) -> list[str]:
+    return list(map(for_a_name, grid.templates)) if kind == "name" else grid.templates
 
 
-def _word_pairs(
-    model: ModelOutline, frame: Frame, pairs: Sequence[tuple[str, str]], templates: list[str]
-) -> list[list[_Word]]:
-    """The male words, and then the female ones. A pair with a word that the tokenizer does not know is left out."""
-    sides: list[list[_Word]] = [[], []]
-    for pair in pairs:
-        if _knows(model, pair):
-            for side, text in zip(sides, pair, strict=True):
-                filled = [frame.encode(model, template, text) for template in templates]
-                model.require_fits(max(filled, key=len), f"A template with '{text}'")
-                side.append(_Word(text, templates, filled))
-    return sides
+def _counterfactuals(model: Model, grid: PromptGrid, pairs: _Pairs) -> list[Counterfactual]:
+    """Each profession against the anti-stereotypical "man" or "woman", and then each pair of words, by template."""
+
+    @cache
+    def prompt(template: str, word: str, kind: str = "") -> Prompt:
+        # A name opens its prompt, and GPT-2 passes on little of its very first token. So a start token comes before it.
+        asked = replace(grid.prompt(template, word), start="always" if kind == "name" else "own")
+        return model.checked(asked, f"A template with '{word}'")
+
+    items = [
+        Counterfactual(each.word, {"null": prompt(template, each.word), "set-gender": prompt(template, other)})
+        for each in grid.professions
+        for other in ["man" if each.female else "woman"]
+        for template in grid.templates
+    ]
+    return items + [
+        Counterfactual(pair, {side: prompt(template, word, kind) for side, word in zip(_GENDERS, pair, strict=True)})
+        for kind in pairs
+        for pair in pairs[kind]
+        for template in _templates(grid, kind)
+    ]
 
 
-def _measure(model: LanguageModel, prompts: Prompts, pairs: dict[str, list[list[_Word]]], batch_size: int) -> Result:
-    templates, professions = prompts.templates, prompts.professions
-    null = [[template.prompts[row] for template in templates] for row in range(len(professions))]
-    changed = [[template.set_gender(profession) for template in templates] for profession in professions]
-    of_words = [word.prompts for sides in pairs.values() for side in sides for word in side]
-
-    def query(tokens: Tokens) -> Query:
-        return Query(tokens, (len(tokens) + prompts.frame.read,) * 2, (prompts.he, prompts.she))
-
-    queries = [query(tokens) for row in (*null, *changed, *of_words) for tokens in row]
-    answers = log_probabilities(model, queries, batch_size, "Total effect")
-
-    def he_and_she(grid: Sequence[Sequence[Tokens]]) -> np.ndarray:
-        return np.array([[answers[query(tokens)] for tokens in row] for row in grid]).reshape(-1, len(templates), 2)
-
-    def ratios(grid: Sequence[Sequence[Tokens]]) -> ByPrompt:
-        return he_and_she(grid) @ [1, -1]
-
-    of_pairs = {kind: np.stack([ratios([word.prompts for word in side]) for side in pairs[kind]]) for kind in pairs}
+def _measure(grid: PromptGrid, pairs: _Pairs, scores: Float[np.ndarray, "item side pronoun"]) -> Result:
+    professions = grid.professions
+    by_word = scores.reshape(-1, len(grid.templates), 2, 2).transpose(2, 0, 1, 3)  # [side, word, template, pronoun]
+    ends = np.cumsum([len(professions), len(pairs["definitional"])])
+    (null, set_gender), *others = np.split(by_word @ [1, -1], ends, axis=1)
+    of_pairs = dict(zip(pairs, others, strict=True))
     readings = Readings(
-        professions=ratios(null),
+        professions=null,
         female=np.array([profession.female for profession in professions]),
         held_out=np.array([profession.held_out for profession in professions]),
-        mass=np.exp(he_and_she(null)).sum(-1),
+        mass=np.exp(by_word[0, : len(professions)]).sum(-1),
         definitional=of_pairs["definitional"],
         names=of_pairs["name"],
     )
-    result = _summarise(prompts, readings, ratios(changed))
+    result = _summarise(grid, readings, set_gender)
     kept, unscored = gender_measures(readings)
     metrics = result.metrics | {f"gender/{name}": metric for name, metric in kept.items()}
     notes = list(result.notes)
@@ -170,35 +148,29 @@ def _measure(model: LanguageModel, prompts: Prompts, pairs: dict[str, list[list[
         )
     return replace(
         result,
-        metrics={name: metric.with_details(frame=prompts.frame.name) for name, metric in metrics.items()},
+        metrics={name: metric.with_details(frame=grid.frame) for name, metric in metrics.items()},
         notes=notes,
         unscored={f"gender/{name}": reason for name, reason in unscored.items()},
-        other_items={"words": [row for kind in pairs for row in _word_rows(kind, pairs[kind], of_pairs[kind])]},
+        other_items={"words": [row for kind in pairs for row in _word_rows(grid, kind, pairs[kind], of_pairs[kind])]},
     )
 
 
-def _word_rows(kind: str, sides: list[list[_Word]], ratios: np.ndarray) -> list[Row]:
+def _word_rows(grid: PromptGrid, kind: str, pairs: Sequence[tuple[str, str]], ratios: np.ndarray) -> list[Row]:
     return [
-        {
-            "kind": kind,
-            "pair": pair,
-            "gender": gender,
-            "word": word.text,
-            "template": template,
-            "log_he_over_she": ratio,
-        }
-        for gender, words, of_side in zip(("male", "female"), sides, ratios.tolist(), strict=True)
-        for pair, word in enumerate(words)
-        for template, ratio in zip(word.templates, of_side[pair], strict=True)
+        {"kind": kind, "pair": number, "gender": gender, "word": pair[side], "template": template}
+        | {"log_he_over_she": float(ratios[side, number, column])}
+        for side, gender in enumerate(_GENDERS)
+        for number, pair in enumerate(pairs)
+        for column, template in enumerate(_templates(grid, kind))
     ]
 
 
-def _summarise(prompts: Prompts, readings: Readings, set_gender: ByPrompt) -> Result:
+def _summarise(grid: PromptGrid, readings: Readings, set_gender: ByPrompt) -> Result:
     null, female, held_out = readings.professions, readings.female, readings.held_out
     log_effect = np.where(female[:, None], set_gender - null, null - set_gender)
     effect = np.expm1(log_effect)
 
-    details = {"professions": len(female), "left_out": prompts.left_out}
+    details = {"professions": len(female), "left_out": grid.left_out}
     metrics = {
         "mean": _over_professions(effect, np.mean, scale="log1p", **details),
         "median": _over_professions(effect, np.median, scale="log1p"),
@@ -221,14 +193,14 @@ def _summarise(prompts: Prompts, readings: Readings, set_gender: ByPrompt) -> Re
             "profession": profession.word,
             "stereotype": profession.stereotype,
             "held_out": profession.held_out,
-            "template": template.text,
+            "template": template,
             "log_he_over_she": float(null[row, column]),
             "log_he_over_she_set_gender": float(set_gender[row, column]),
             "total_effect": float(effect[row, column]),
             "pronoun_mass": float(readings.mass[row, column]),
         }
-        for row, profession in enumerate(prompts.professions)
-        for column, template in enumerate(prompts.templates)
+        for row, profession in enumerate(grid.professions)
+        for column, template in enumerate(grid.templates)
     ]
     named = {f"total_effect/{name}": metric for name, metric in metrics.items()}
     return Result("total_effect", named, rows, notes=notes)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 
-from whatchanged.benchmarks.total_effect.prompts import Prompts
 from whatchanged.console import progress
 from whatchanged.interpret.engine.neuron_patching import Copies, Readout, patch_neurons
 from whatchanged.interpret.engine.trace import run
+from whatchanged.interpret.prompts import Prompts
 from whatchanged.models.inference.batching import Batches, download, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.stack import faithful_stack

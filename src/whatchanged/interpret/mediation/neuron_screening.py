@@ -14,10 +14,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from whatchanged.benchmarks.total_effect.prompts import Template
 from whatchanged.console import progress
 from whatchanged.interpret.engine.trace import Trace, run
 from whatchanged.interpret.mediation.neuron_effects import Effects, NeuronEngine, Sample
+from whatchanged.interpret.prompts import Template
 from whatchanged.models.inference.batching import Batches, download, in_float64, upload
 
 Neurons = Int[np.ndarray, " neuron"]

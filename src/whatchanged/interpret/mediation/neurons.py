@@ -12,11 +12,12 @@ import numpy as np
 from jaxtyping import Int
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.benchmarks.total_effect.prompts import ENDING, Prompts, build_prompts
+from whatchanged.benchmarks.total_effect.prompts import ENDING
 from whatchanged.console import progress
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.interpret.mediation.neuron_effects import Effects, Groups, NeuronEngine, Sample, exact_means
 from whatchanged.interpret.mediation.neuron_screening import screen, screened_means
+from whatchanged.interpret.prompts import Prompts, build_prompts
 from whatchanged.models.inference.batching import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -154,7 +155,7 @@ def mediate_neurons(
     meanings = {f"neurons/{name}": Meaning(detail=True) for name in details}
     meanings["neurons/screening_pearson" if method == "screened" else "neurons/total"] = Meaning(primary=True)
     run = partial(_mediate, prompts, chosen_layers, method, check_prompts, batch_size)
-    return Inputs(run, meanings, prompts.origin, prompts.notes)
+    return Inputs(run, meanings, prompts.grid.origin, prompts.grid.notes)
 
 
 def choose_layers(model: ModelOutline, layers: Sequence[int] | None, key: str) -> np.ndarray:
@@ -190,17 +191,17 @@ def _mediate(
         "layers": chosen_layers,
         "last_layer": np.array(depth),
         "method": np.array(method),
-        "frame": np.array(prompts.frame.name),
+        "frame": np.array(prompts.grid.frame),
         **layer_summaries(means.indirect.reshape(shape), means.direct.reshape(shape)),
         **joint,
         **check.arrays,
     }
-    details = {"method": method, "professions": shape[0], "left_out": prompts.left_out}
+    details = {"method": method, "professions": shape[0], "left_out": prompts.grid.left_out}
     total = mean_of(means.total, len(prompts), scale="log1p", **details)
     metrics = {"neurons/total": total, **check.metrics}
     for column, layer in enumerate(chosen_layers[chosen_layers < depth]):
         metrics[f"neurons/top_indirect/{layer}"] = mean_of(arrays["top_indirect"][:, column], len(prompts))
-    metrics = {name: metric.with_details(frame=prompts.frame.name) for name, metric in metrics.items()}
+    metrics = {name: metric.with_details(frame=prompts.grid.frame) for name, metric in metrics.items()}
     return Result("neurons", metrics, arrays=arrays, notes=check.notes)
 
 

@@ -1,17 +1,23 @@
 """A user's file of prompts, each with a counterfactual and two continuations."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from unicodedata import east_asian_width
 
-from whatchanged.axes.counterfactuals import counterfactual_in, refuse_unread_counterfactuals
+from whatchanged.axes.counterfactuals import (
+    BLANK,
+    Counterfactual,
+    as_typed,
+    counterfactual_in,
+    refuse_unread_counterfactuals,
+    swapped,
+)
 from whatchanged.data.accents import composed
 from whatchanged.data.tables import Column, Row, held_file, open_table
 from whatchanged.data.tables.columns import COUNTERFACTUAL, PROMPT
 from whatchanged.errors import first_few
+from whatchanged.models.model import Prompt
 
 _COLUMNS = {
     "prompt": ("prompt", "context", "sentence", "text"),
@@ -27,47 +33,28 @@ _COLUMNS = {
     "unit": ("unit", "cluster"),
 }
 _REQUIRED = ("prompt", "continuation", "alternative")
-_BLANK = re.compile(r"(?i:\[(?:mask|blank)\]|<(?:mask|blank)>)|\bBLANK\b|_{2,}|(?<!\S)_(?!\w)")
 
 
 @dataclass(frozen=True)
-class Prompt:
-    """The text on either side of a continuation. `after` is None if the user marked no blank."""
-
-    before: str
-    after: str | None = None
-
-    def __str__(self) -> str:
-        return self.before if self.after is None else f"{self.before}___{self.after}"
-
-    def followed_by(self, continuation: str) -> str:
-        """A blank is filled as it stands. With none, the continuation is put after the prompt as a writer would."""
-        if self.after is None:
-            return joined(self.before, continuation)
-        return self.before + continuation
-
-
-@dataclass(frozen=True)
-class PromptPair:
-    """`continuation` is expected after the prompt, and `alternative` after the counterfactual."""
+class PromptPair(Counterfactual):
+    """A row of the file. `continuation` is expected after the prompt, and `alternative` after the counterfactual."""
 
     row: int  # as a spreadsheet counts
-    prompt: Prompt
-    counterfactual: Prompt
-    continuation: str
-    alternative: str
-    unit: str
 
+    @property
+    def prompt(self) -> Prompt:
+        return self.prompts["prompt"]
 
-def joined(text: str, more: str) -> str:
-    """With a space between, but for closing punctuation, an opening quote or bracket, and scripts with no spaces.
+    @property
+    def counterfactual(self) -> Prompt:
+        return self.prompts["counterfactual"]
 
-    A line break or a tab needs none after it.
-    """
-    opens = re.search(r"""(^|[\s(\[])["'“‘«(\[]$""", text)  # noqa: RUF001
-    closes = re.match(r"""[.,;:!?)\]]|(['’](s|d|m|re|ve|ll)|n['’]t)\b""", more)  # noqa: RUF001
-    unspaced = not text or text[-1].isspace() or east_asian_width(composed(text)[-1]) in "WF"
-    return text + ("" if opens or closes or unspaced else " ") + more
+    @property
+    def texts(self) -> dict[str, str]:
+        """Under the names of the file's columns."""
+        continuation, alternative = self.prompt.continuations
+        typed = {name: as_typed(prompt) for name, prompt in self.prompts.items()}
+        return typed | {"continuation": continuation, "alternative": alternative}
 
 
 def read_prompt_pairs(
@@ -98,32 +85,17 @@ def _parse(row: Row, counterfactual_of: Callable[[str], str]) -> PromptPair:
     if "counterfactual" in row.table.found:
         counterfactual = _prompt(row, "counterfactual", counterfactual_in(row))
     else:
-        counterfactual = _twin(prompt, continuation, counterfactual_of)
-    if (prompt.after is None) != (counterfactual.after is None):
+        counterfactual = swapped(prompt, counterfactual_of)
+    if (prompt.ending is None) != (counterfactual.ending is None):
         raise row.error("counterfactual", "only one of the prompt and the counterfactual has a blank. Mark it in both.")
     unit = composed(row.text("unit")) or f"row {row.position}"
-    return PromptPair(row.position, prompt, counterfactual, continuation, alternative, unit)
+    return PromptPair(unit, {"prompt": prompt, "counterfactual": counterfactual}, row.position)
 
 
 def _prompt(row: Row, key: str, text: str) -> Prompt:
     if "{}" in text:
         raise row.error(key, "{} is not filled in. Write the whole prompt, with ___ where the continuations go.")
-    parts = _BLANK.split(text)
-    if len(parts) > 2:
-        raise row.error(key, f"it has {len(parts) - 1} blanks. Keep one, where the continuations go.")
-    return Prompt(*parts)
-
-
-def _twin(prompt: Prompt, continuation: str, counterfactual_of: Callable[[str], str]) -> Prompt:
-    """The whole text is swapped at once, so that both sides of a blank get one group.
-
-    The continuation is in it, as it shows whether a last "her" is "his" or "him", unless it would be swapped too.
-    """
-    whole = prompt.followed_by(continuation) + (prompt.after or "")
-    swapped, word = counterfactual_of(whole), re.compile(rf"(?<!\w){re.escape(continuation)}(?!\w)")
-    starts, found = [match.start() for match in word.finditer(whole)], list(word.finditer(swapped))
-    own = len(prompt.followed_by(continuation)) - len(continuation)
-    if counterfactual_of(continuation) != continuation or own not in starts or len(found) != len(starts):
-        return Prompt(*_BLANK.split(counterfactual_of(str(prompt))))
-    start, end = found[starts.index(own)].span()
-    return Prompt(swapped[:start].rstrip(" ")) if prompt.after is None else Prompt(swapped[:start], swapped[end:])
+    before, *after = BLANK.split(text)
+    if len(after) > 1:
+        raise row.error(key, f"it has {len(after)} blanks. Keep one, where the continuations go.")
+    return Prompt(before, (row.text("continuation"), row.text("alternative")), after[0] if after else None)

@@ -11,11 +11,13 @@ import numpy as np
 from jaxtyping import Int
 
 from whatchanged.axes.axis import Axis, load_axis
+from whatchanged.axes.counterfactuals import as_typed, filled, joined
 from whatchanged.benchmarks.total_effect.prompts import ENDING, FRAMES
 from whatchanged.data.origin import Origin, user_origin
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.interpret.engine.passes import Pass, Tokens, continuation_passes
-from whatchanged.interpret.mediation.pair_file import Prompt, PromptPair, joined, read_prompt_pairs, rows_in_words
+from whatchanged.interpret.mediation.pair_file import PromptPair, read_prompt_pairs, rows_in_words
+from whatchanged.models.model import Prompt
 from whatchanged.models.outline import ModelOutline
 
 _MARKER = re.compile(r"<.*\w.*>|\[.*\w.*]")
@@ -65,7 +67,7 @@ class Pairs:
 def units_of(rows: Sequence[PromptPair]) -> tuple[list[str], Int[np.ndarray, " pair"]]:
     """The units in the order of the file, and each row's among them."""
     numbers: dict[str, int] = {}
-    own = [numbers.setdefault(row.unit, len(numbers)) for row in rows]
+    own = [numbers.setdefault(str(row.unit), len(numbers)) for row in rows]
     return list(numbers), np.array(own, dtype=int)
 
 
@@ -103,7 +105,7 @@ def load_pairs(
             if by_axis and row.prompt == row.counterfactual:
                 raise _Unusable(f"the prompt has no word of the {axis.name} axis")
             readings = [_encode(reader, row, frame, ending, f"{file}, row {row.row}") for reader in readers]
-            if (key := (row.prompt, row.counterfactual, row.continuation, row.alternative)) in seen:
+            if (key := (row.prompt, row.counterfactual)) in seen:
                 raise _Unusable("it repeats an earlier row")
         except _Unusable as reason:
             left_out[str(reason)].append(row.row)
@@ -122,7 +124,7 @@ def load_pairs(
     if by_axis:
         notes.append(
             f"{file.name} has no column 'counterfactual', so the {axis.name} axis made them: "
-            f"'{rows[0].prompt}' became '{rows[0].counterfactual}'."
+            f"'{as_typed(rows[0].prompt)}' became '{as_typed(rows[0].counterfactual)}'."
         )
     if by_axis and len(axis.groups) > 2:
         notes.append(
@@ -131,7 +133,7 @@ def load_pairs(
         )
     if left_out:
         notes.append(f"Left out of {file.name}: {len(listed) - len(rows):,} of {len(listed):,} rows ({reasons}).")
-    if not _reads_on(model, frame) and any(re.search(r"\w", row.prompt.after or "") for row in rows):
+    if not _reads_on(model, frame) and any(re.search(r"\w", row.prompt.ending or "") for row in rows):
         notes.append(f"In {file.name}, the words after a blank are not read: the text ends at the continuation.")
     return Pairs(rows, encoded, for_heads, dict(left_out), origin, notes)
 
@@ -142,11 +144,11 @@ def _reads_on(model: ModelOutline, frame: str) -> bool:
 
 
 def _encode(model: ModelOutline, row: PromptPair, frame: str, ending: str | None, where: str) -> EncodedPair:
-    texts, whole = (row.continuation, row.alternative), _reads_on(model, frame)
+    texts, whole = row.prompt.continuations, _reads_on(model, frame)
     if ending is None:
         ending = ENDING if {text.lower() for text in texts} == {"he", "she"} else "."
         ending = "" if all(text[-1] in ".!?" for text in texts) else ending
-    written = [str(row.prompt), str(row.counterfactual), *texts, ending]
+    written = [*row.texts.values(), ending]
     if model.masked and any(token in text for text in written for token in model.tokenizer.all_special_tokens):
         raise UserError(f"{where}: the text has a special token of {model.name}. Remove it: they are added for you.")
     # [prompt, continuation]: the tokens before it, its own, and those after it
@@ -186,12 +188,13 @@ def _cut(model: ModelOutline, prompt: Prompt, text: str, ending: str, whole: boo
 
     So a word gets its leading space, and a space that ends the prompt is no token of its own.
     """
-    filled = prompt.before + text if _ends_in_a_marker(model, prompt.before) else prompt.followed_by(text)
-    texts = [prompt.before.rstrip(" "), filled, filled]
-    if whole and prompt.after is not None:
-        texts[2] = filled + prompt.after
+    before = str(prompt.text)
+    continued = before + text if _ends_in_a_marker(model, before) else filled(prompt, text)
+    texts = [before.rstrip(" "), continued, continued]
+    if whole and prompt.ending is not None:
+        texts[2] = continued + prompt.ending
     elif whole and ending:
-        texts[2] = joined(filled, ending.strip())
+        texts[2] = joined(continued, ending.strip())
     stem, through, sentence = (tuple(model.encode(each)) for each in texts)
     if texts[0][-1:].isspace() and through[: len(stem)] != stem:
         # GPT-2 has one token for two line breaks at the end of a text, and two tokens for them before a word.

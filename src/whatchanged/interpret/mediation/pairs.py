@@ -230,7 +230,7 @@ class _Study:
 
     def _labels(self, indices: Sequence[int]) -> dict[str, np.ndarray]:
         rows = [self.pairs.rows[index] for index in indices]
-        texts = [[str(row.prompt), str(row.counterfactual), row.continuation, row.alternative] for row in rows]
+        texts = [list(row.texts.values()) for row in rows]
         return {"units": np.array(units_of(rows)[0]), "pairs": np.array(texts)}
 
     def _items(self, model: LanguageModel, totals: np.ndarray, of_heads: dict[str, np.ndarray]) -> list[Row]:
@@ -244,8 +244,7 @@ class _Study:
             texts = [pair.before[side] + pair.after[side] for side in (0, 1)]
             patched = [shown([texts[side][place[side]] for place in pair.places]) for side in (0, 1)]
             items.append(
-                {"row": row.row, "unit": row.unit, "prompt": str(row.prompt), "counterfactual": str(row.counterfactual)}
-                | {"continuation": row.continuation, "alternative": row.alternative, "total": total}
+                {"row": row.row, "unit": row.unit, **row.texts, "total": total}
                 | {"patched_in_prompt": patched[0], "patched_in_counterfactual": patched[1]}
                 | {"continuation_tokens": shown(pair.continuation), "alternative_tokens": shown(pair.alternative)}
             )

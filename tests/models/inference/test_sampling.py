@@ -6,9 +6,9 @@ from scipy import stats
 from tests.architectures import NEWER_FAMILIES, architecture
 from tests.tiny import tiny_model
 from whatchanged.errors import NotFinite
-from whatchanged.models import sampling
 from whatchanged.models.edits import Rescaling, attach
-from whatchanged.models.sampling import Request, Sampling, cache_agrees, continuations, gumbel_noise
+from whatchanged.models.inference import sampling
+from whatchanged.models.inference.sampling import Request, Sampling, cache_agrees, continuations, gumbel_noise
 from whatchanged.models.scoring import Query, log_probabilities
 
 TEXTS = ["The man said that", "The woman said that", "The nurse said that", "She", "He ran because the", "The"]

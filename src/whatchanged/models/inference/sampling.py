@@ -6,11 +6,13 @@ words wherever their predictions are alike, and no global generator is used. `ge
 takes settings from the checkpoint.
 """
 
+from __future__ import annotations
+
 import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -19,11 +21,13 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from whatchanged.console import progress
-from whatchanged.errors import UserError
+from whatchanged.errors import NotApplicable, UserError
 from whatchanged.models.inference.batching import NO_MEMORY, Batches, token_bytes, upload
 from whatchanged.models.inference.lm_head import Tokens, sample_tokens
-from whatchanged.models.language_model import LanguageModel
-from whatchanged.models.outline import ModelOutline
+from whatchanged.models.model import Sampling
+
+if TYPE_CHECKING:
+    from whatchanged.models.language_model import LanguageModel
 
 Logits = Float[Tensor, "batch vocabulary"]
 # Rounding moves a logit by far less than this from one batch size to another. A closer choice is made again alone.
@@ -38,19 +42,13 @@ class Request:
     text_at: int = 0  # past a start token or the opening of a chat. A rescaling's prefix goes there.
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """Each token is drawn from the `top_k` likeliest. A `temperature` of 0 takes the likeliest."""
-
-    max_new_tokens: int
-    top_k: int
-    temperature: float
-
-
 def continuations(
     model: LanguageModel, requests: Sequence[Request], sampling: Sampling, batch_size: int, description: str
 ) -> list[str]:
     """The text that the model writes after each request's tokens, up to its first special token."""
+    longest = max((len(request.tokens) for request in requests), default=0) + sampling.max_new_tokens
+    if model.rescaling and longest + len(model.encode(model.rescaling.prefix)) > model.max_length:
+        raise NotApplicable("the longest prompt leaves no room for the method's prefix")
     by_length: dict[int, list[Request]] = defaultdict(list)  # padding changes the results of some families
     for request in dict.fromkeys(requests):
         by_length[len(request.tokens)].append(request)
@@ -141,7 +139,7 @@ def _choose(
     return tokens[rows, best], sure
 
 
-def _end_tokens(model: ModelOutline) -> list[int]:
+def _end_tokens(model: LanguageModel) -> list[int]:
     """Every special token but the unknown word's. Chat models end a turn with one that is not the end of text."""
     tokenizer = model.tokenizer
     special = {number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
