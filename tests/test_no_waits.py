@@ -10,7 +10,6 @@ import torch
 
 from tests.tiny import FAMILIES, LAYERS, WIDTH, tiny_model
 from tests.training.setups import stage
-from whatchanged.debias.stages.batches import TextDataModule
 from whatchanged.debias.stages.pretraining import TextDataModule
 from whatchanged.interpret.engine.head_patching import patch_heads, scenes_of
 from whatchanged.interpret.engine.neuron_patching import Copies, patch_neurons

@@ -11,7 +11,7 @@ from tests.tiny import HEADS, LAYERS, WIDTH
 from whatchanged import read_results
 from whatchanged.analysis import Prepared
 from whatchanged.debias.stages.pretraining import DebiasingStage
-from whatchanged.workflows import plan
+from whatchanged.workflows import train
 
 QUICK = ("data=starter", "logger=none")
 SHORT = (*QUICK, "pretrain.steps=2", "pretrain.learning_rate=0.01")
@@ -25,9 +25,11 @@ def rows_of(path):
 
 @contextmanager
 def failing_once_saved(monkeypatch, run):
-    original = plan.run_analyses
+    original = train.measure
     with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr(plan, "run_analyses", lambda *given: 1 / 0 if (run / "model").exists() else original(*given))
+        broken.setattr(
+            train, "measure", lambda *given, **more: 1 / 0 if (run / "model").exists() else original(*given, **more)
+        )
         yield
 
 

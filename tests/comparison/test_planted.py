@@ -68,7 +68,8 @@ def test_a_planted_change_gets_its_true_verdict(planted, name):
     (plant, before), (edit, expected, reason) = planted, PLANTS[name]
     plant.undo()
     edit(plant)
-    changes, found = compare_runs(replace(measured(plant.model), untouched=before.metrics), before)
+    found = compare_runs(replace(measured(plant.model), untouched=before.metrics), before)
+    changes = found.metrics
     assert (found.verdict, found.axes) == (expected, {"gender": expected})
     assert reason in " ".join(found.reasons)
     assert (changes["total_effect/stereotype_gap"].verdict == "less biased") == (expected in ("less biased", "mixed"))

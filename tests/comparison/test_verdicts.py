@@ -23,7 +23,8 @@ NOISE = stats.zscore(np.random.default_rng(0).normal(size=20))
 
 def compared(after, before=None, **provenance):
     before = before or scores()
-    return compare_runs(Run(LABEL, after, provenance, before), Run(LABEL, before, {}))
+    found = compare_runs(Run(LABEL, after, provenance, before), Run(LABEL, before, {}))
+    return found.metrics, found
 
 
 def level(name, value, spread=0.01):

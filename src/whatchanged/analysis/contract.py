@@ -1,16 +1,16 @@
 """The contract of an analysis: it says what it needs, reads its inputs without weights, and then runs on a model."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, update_wrapper
-from typing import Any, Literal, get_args
+from typing import Any, NamedTuple
 
 from whatchanged.axes.axis import GENDER, load_axis
-from whatchanged.config import OF_THE_SCOPE, SUPPLIED
+from whatchanged.config import OF_THE_SCOPE, SUPPLIED, Plugin
 from whatchanged.data.origin import Origin
-from whatchanged.errors import UserError, require_choice
+from whatchanged.errors import NotApplicable, UserError, require_choice
 from whatchanged.models.language_model import LanguageModel, require_model
+from whatchanged.models.model import ABILITIES, Ability, Model
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import OUTPUTS_ONLY
 from whatchanged.results.checksums import digest
@@ -18,7 +18,7 @@ from whatchanged.results.experiment import by_content
 from whatchanged.results.meaning import REFIT, Meaning
 from whatchanged.results.records import Result
 
-Needs = Literal["probabilities", "hidden", "anatomy", "generation", "classifier", "tokens"]
+Wanted = Plugin | Callable[..., Any]  # an analysis as the config names it, or as Python code gives it
 _INCIDENTAL = ("batch_size", *SUPPLIED)  # options that are no part of an analysis's identity
 # What a method leaves as it was if it only rescales a model's probabilities.
 _NOT_RESCALED = {"hidden": "the hidden states", "anatomy": "any neuron, head or weight", "classifier": "a classifier"}
@@ -53,15 +53,14 @@ class Analysis:
 
     prepare: Callable[..., Inputs] = field(repr=False)
     name: str
-    version: int | None
-    title: str | None
-    needs: Needs
+    version: int
+    title: str
+    needs: Ability
     uses: Sequence[str]
-    plain: Callable[..., Any] | None = field(default=None, repr=False)  # the function, if it was not declared
 
     @classmethod
     def declare(
-        cls, name: str, *, version: int, title: str, needs: Needs, uses: Sequence[str] = ()
+        cls, name: str, *, version: int, title: str, needs: Ability, uses: Sequence[str] = ()
     ) -> Callable[[Callable[..., Inputs]], "Analysis"]:
         """Decorates the function that prepares the analysis: `(model's outline, **options) -> Inputs`.
 
@@ -72,22 +71,29 @@ class Analysis:
             needs: What it reads of a model, which decides the models that it applies to.
             uses: Which of `SUPPLIED` and `OF_THE_SCOPE` it is given, as keyword arguments.
         """
-        require_choice(f"What {name} needs", needs, get_args(Needs))
+        require_choice(f"What {name} needs", needs, ABILITIES)
         for used in uses:
             require_choice(f"What {name} uses", used, (*SUPPLIED, *OF_THE_SCOPE))
 
-        def declared(function: Callable[..., Inputs]) -> Analysis:
+        def decorate(function: Callable[..., Inputs]) -> Analysis:
             analysis = cls(function, name, version, title, needs, uses)
             update_wrapper(analysis, function)
             return analysis
 
-        return declared
+        return decorate
+
+    @property
+    def takes_two_models(self) -> bool:
+        """Whether it reads the weights of a baseline beside those of the model."""
+        return "baseline_model" in self.uses
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if self.needs == "classifier":
             return Prepared(self.name, self, options, self.prepare(*arguments, **options))
         model = arguments[0] if arguments else options.pop("model", None)
         require_model(model)
+        if self.needs not in model.offers:
+            raise UserError(f"{self.title} cannot measure {model.name}, which gives no {ABILITIES[self.needs]}.")
         if self.needs == "anatomy":
             model.require_family()
         return Prepared(self.name, self, options, self.prepare(model.outline, *arguments[1:], **options))(model)
@@ -118,16 +124,6 @@ class Prepared:
         return replace(self, name=f"{REFIT}_{self.name}", inputs=inputs, refitted=True)
 
     @property
-    def bound(self) -> Callable[..., Any]:
-        """The analysis with its options, from which it can be prepared for another model."""
-        return partial(self.analysis.plain or self.analysis, **self.options)
-
-    @property
-    def storable(self) -> bool:
-        """False for a plain function, of which it is not known what it reads or when its code has changed."""
-        return self.analysis.version is not None
-
-    @property
     def prefix(self) -> str:
         """What the names of its metrics start with."""
         starter = self.inputs.origin and self.inputs.origin.starter
@@ -143,19 +139,18 @@ class Prepared:
         files = list(inputs.origin.checksums.values()) if inputs.origin else []
         return digest([analysis.name, analysis.version, options, files, list(inputs.meanings), inputs.content])
 
-    def __call__(self, subject: Any, **supplied: Any) -> Result:
-        return self.describe(self.compute(subject, **supplied))
+    def __call__(self, model: Model, **supplied: Any) -> Result:
+        return self.describe(self.compute(model, **supplied))
 
-    def compute(self, subject: Any, **supplied: Any) -> Result:
-        """The bare result for a language model or a classifier's `Predictor`, which is what the store keeps."""
-        used = {name: value for name, value in supplied.items() if name in self.analysis.uses}
-        if not (self.storable and isinstance(subject, LanguageModel)):
-            return self.inputs.run(subject, **used)
-        models = [model for model in (subject, *used.values()) if isinstance(model, LanguageModel)]
-        if self.analysis.needs in _NOT_RESCALED and any(model.rescaling for model in models):
+    def compute(self, model: Model, **supplied: Any) -> Result:
+        """The bare result, which is what the store keeps. `supplied` are the arguments of `run` that it uses."""
+        if self.analysis.takes_two_models and "baseline_model" not in supplied:
+            raise UserError(f"{self.analysis.title} compares two models. Run it with `compare`.")
+        models = [each for each in (model, *supplied.values()) if isinstance(each, LanguageModel)]
+        if self.analysis.needs in _NOT_RESCALED and any(each.rescaling for each in models):
             return self.not_applicable()
-        with subject.scoring() as ready:
-            return self.inputs.run(ready, **used)
+        with model.scoring() as ready:
+            return self.inputs.run(ready, **supplied)
 
     def not_applicable(self) -> Result:
         """The bare result for a model whose method only rescales its probabilities."""
@@ -192,47 +187,59 @@ class Prepared:
             of_classifier=analysis.needs == "classifier",
             uses_head=analysis.needs != "hidden",
             refitted=self.refitted,
+            analysis=analysis.name,
+            analysis_title=analysis.title,
         )
-        if self.storable:
-            meaning = replace(meaning, analysis=analysis.name, analysis_title=analysis.title)
         if origin:  # a score on the starter set is never called after a public benchmark
             meaning = replace(meaning, source=origin.kind, title=None if origin.starter else meaning.title)
         return meaning
 
 
-def prepare(function: Callable[..., Any], model: ModelOutline | None, name: str = "", **supplied: Any) -> Prepared:
-    """Read and check the inputs of an analysis, which may have options bound by `functools.partial`.
+class Declared(NamedTuple):
+    name: str
+    analysis: Analysis
+    options: dict[str, Any]
 
-    An analysis of a classifier is prepared with no `model`.
-    """
-    if not callable(function):
-        raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
-    options = {}
+
+def declared(wanted: Wanted) -> Declared:
+    """The analysis with its name and its options, which may be bound by `functools.partial`."""
+    name, function = (wanted.name, wanted.bound) if isinstance(wanted, Plugin) else ("", wanted)
+    options: dict[str, Any] = {}
     if isinstance(function, partial) and not function.args:
         options, function = function.keywords, function.func
-    analysis = function if isinstance(function, Analysis) else _adapt(function, of_classifier=model is None)
+    if not callable(function):
+        raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
+    if not isinstance(function, Analysis):
+        raise UserError(
+            f"{name or getattr(function, '__name__', 'A function')} is not an analysis. "
+            "Declare it with @Analysis.declare, as docs/extending.md shows."
+        )
+    return Declared(name or function.name, function, options)
+
+
+def prepare(wanted: Wanted, model: Model | None, **supplied: Any) -> Prepared:
+    """Read and check the inputs of an analysis, for a model's outline. One of a classifier is prepared with None."""
+    name, analysis, own = declared(wanted)
     if (analysis.needs == "classifier") != (model is None):
         group = "fairness" if model else "metric or mediation"
         raise UserError(f"The analysis {analysis.name} needs '{analysis.needs}', so it belongs under {group}.")
-    options = {key: value for key, value in supplied.items() if key in analysis.uses} | options
-    if model and analysis.needs == "anatomy" and model.family is None:
-        result = Result.not_applicable(analysis.name, analysis.title, str(model.why_no_family))
-        inputs = Inputs(lambda *_, **__: result, content=result.notes[0])
-        return Prepared(name or analysis.name, analysis, options, inputs)
-    inputs = analysis.prepare(model, **options) if model else analysis.prepare(**options)
+    options = {key: value for key, value in supplied.items() if key in analysis.uses} | own
+    try:
+        for side in filter(None, (model, supplied.get("counterpart"))):
+            _require_ability(side, analysis.needs)
+        inputs = analysis.prepare(model, **options) if model else analysis.prepare(**options)
+    except NotApplicable as reason:
+        result = Result.not_applicable(analysis.name, analysis.title, str(reason))
+        return Prepared(name, analysis, options, Inputs(lambda *_, **__: result, content=result.notes[0]))
     axis = load_axis(supplied.get("axis", GENDER)).name
     if axis != GENDER and analysis.needs == "anatomy" and "axis" not in analysis.uses:
         note = f"{analysis.title} does not follow the axis. To trace {axis}, use mediation=pairs."
         inputs = replace(inputs, notes=[*inputs.notes, note])
-    return Prepared(name or analysis.name, analysis, options, inputs)
+    return Prepared(name, analysis, options, inputs)
 
 
-def _adapt(function: Callable[..., Any], *, of_classifier: bool) -> Analysis:
-    """A plain function as an analysis. It declares no inputs and no version, so its results are never stored."""
-
-    def inputs(*_: ModelOutline, **options: Any) -> Inputs:
-        return Inputs(function(**options) if of_classifier else partial(function, **options))
-
-    uses = [name for name in SUPPLIED if name in inspect.signature(function).parameters]
-    name = getattr(function, "__name__", type(function).__name__)
-    return Analysis(inputs, name, None, None, "classifier" if of_classifier else "probabilities", uses, function)
+def _require_ability(model: Model, needs: Ability) -> None:
+    if needs not in model.offers:
+        raise NotApplicable(f"{model.name} gives no {ABILITIES[needs]}")
+    if needs == "anatomy" and isinstance(model, ModelOutline) and model.family is None:
+        raise NotApplicable(str(model.why_no_family))

@@ -1,89 +1,114 @@
-"""Running several analyses on one model."""
+"""The analyses that are to run on a model, prepared and checked before any work starts."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, count, zip_longest
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from whatchanged.analysis.contract import Prepared
+from whatchanged.analysis.contract import Prepared, Wanted, declared, prepare
+from whatchanged.axes.axis import GENDER, Scope
+from whatchanged.errors import UserError, require_choice
+from whatchanged.models.compatibility import anatomy_mismatch, limits_of, read_alike, reading_like
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import Meaning, Result
+from whatchanged.models.model import Model
 from whatchanged.results.checksums import digest
 
 
-def in_running_order(analyses: Iterable[Prepared]) -> list[Prepared]:
-    """An analysis that uses the `earlier` results goes last."""
-    return sorted(analyses, key=lambda prepared: "earlier" in prepared.analysis.uses)
+@dataclass(frozen=True)
+class Suite:
+    """Prepared analyses. The model that they are for need not be in memory.
 
-
-def run_analyses(
-    subject: Any,
-    analyses: Iterable[Prepared],
-    baseline: Sequence[Result] = (),
-    baseline_model: LanguageModel | None = None,
-    compute: Callable[..., Result] = Prepared.compute,
-) -> Iterator[Result]:
-    """The result of each analysis for a language model or a classifier's `Predictor`, in running order.
-
-    `baseline` are another model's results of the same analyses.
+    Seeds are pooled only if they have the same `benchmarks`, while a study may run `mediation` in only some jobs.
+    `refitted` are benchmarks again, under a refitted head. `limits` say what cannot be compared with a baseline.
     """
-    results: list[Result] = []
-    for prepared, of_baseline in zip_longest(in_running_order(analyses), baseline):
-        offered = {"earlier": tuple(results), "baseline": of_baseline, "baseline_model": baseline_model}
-        supplied = {name: value for name, value in offered.items() if value is not None}
-        result = _finite(prepared.describe(compute(prepared, subject, **supplied)))
-        results.append(_named_apart(result, results, prepared.name))
-        yield results[-1]
 
+    benchmarks: list[Prepared] = field(default_factory=list)
+    mediation: list[Prepared] = field(default_factory=list)
+    refitted: list[Prepared] = field(default_factory=list)
+    axis: str = GENDER
+    limits: Sequence[str] = ()
 
-def measured_by(benchmarks: Sequence[Prepared], others: Sequence[Prepared]) -> dict[str, Any]:
-    """The parts of an `Experiment` that say how a model was measured."""
-    return {
-        "benchmarks": digest(sorted(benchmark.identity for benchmark in benchmarks)),
-        "analyses": {prepared.name: prepared.identity for prepared in others},
-    }
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        benchmarks: Iterable[Wanted],
+        mediation: Iterable[Wanted] = (),
+        *,
+        data: str = "auto",
+        scope: Scope | None = None,
+        counterpart: Model | None = None,
+    ) -> "Suite":
+        """For one model. A `counterpart` is another model that reads text differently, and must be asked the same."""
+        scope, outline = scope or Scope(), model.outline
+        supplied = {"data": data, **scope.supplied} | ({"counterpart": counterpart} if counterpart else {})
+        scored, traced = ([prepare(each, outline, **supplied) for each in group] for group in (benchmarks, mediation))
+        return cls(scored, traced, axis=scope.axis.name)
 
+    @classmethod
+    def pair(
+        cls,
+        model: Model,
+        baseline: Model,
+        benchmarks: Sequence[Wanted],
+        mediation: Sequence[Wanted] = (),
+        **options: Any,
+    ) -> tuple["Suite", "Suite"]:
+        """For a model and for its baseline, so that both are asked the same. `options` are those of `of`.
 
-def _finite(result: Result) -> Result:
-    """A collapsed model's ratios can overflow. That is a finding, and must not cost its other scores."""
-    lost = {name: metric.meaning for name, metric in result.metrics.items() if not math.isfinite(metric.value)}
-    if not lost:
-        return result
-    return replace(
-        result,
-        metrics={name: metric for name, metric in result.metrics.items() if name not in lost},
-        notes=[*result.notes, f"COLLAPSED: {', '.join(lost)} overflowed."],
-        unscored=result.unscored | dict.fromkeys(lost, "overflowed"),
-        unscored_meanings=result.unscored_meanings | lost,
-    )
+        Measure the model as `reading_like` returns it.
+        """
+        model, baseline = reading_like(model.outline, baseline.outline), baseline.outline
+        groups, limits = [benchmarks, mediation], limits_of(model, baseline)
+        inside = [each for group in groups for each in group if declared(each).analysis.needs == "anatomy"]
+        if inside and (mismatch := anatomy_mismatch(model, baseline)):
+            groups = [[each for each in group if each not in inside] for group in groups]
+            if not any(groups):
+                raise UserError(
+                    f"{model.name} and {baseline.name} cannot be compared part by part: {mismatch}. "
+                    "Compare their benchmarks, as with metric=[crows,seat,total_effect,perplexity]."
+                )
+            names = ", ".join(declared(each).name for each in inside)
+            limits.insert(0, f"The models cannot be compared part by part, as {mismatch}. Not run: {names}.")
+        alike = read_alike(model, baseline)
+        alone = [[each for each in group if not declared(each).analysis.takes_two_models] for group in groups]
+        own = cls.of(model, *groups, counterpart=None if alike else baseline, **options)
+        return replace(own, limits=limits), cls.of(baseline, *alone, counterpart=None if alike else model, **options)
 
+    @property
+    def analyses(self) -> list[Prepared]:
+        """In running order: those that use the `earlier` results go late, and those of two models last."""
+        listed = self.benchmarks + self.refitted + self.mediation
+        return sorted(listed, key=lambda each: (each.analysis.takes_two_models, "earlier" in each.analysis.uses))
 
-def _named_apart(result: Result, earlier: Sequence[Result], own_name: str) -> Result:
-    """Names clash when one benchmark is run twice with other options.
+    @property
+    def of_one_model(self) -> "Suite":
+        """Without the analyses that need a baseline's weights too."""
+        scored, traced = (
+            [each for each in group if not each.analysis.takes_two_models]
+            for group in (self.benchmarks, self.mediation)
+        )
+        return replace(self, benchmarks=scored, mediation=traced)
 
-    A result's name that is taken gives way to `own_name`, or else gets a number. A metric's name then follows it.
-    """
-    taken = {other.name.casefold() for other in earlier}
-    candidates = chain([result.name, own_name], (f"{result.name}_{number}" for number in count(2)))
-    name = next(candidate for candidate in candidates if candidate.casefold() not in taken)
-    used = {key for other in earlier for key in (*other.metrics, *other.unscored)}
+    @property
+    def identities(self) -> dict[str, Any]:
+        """The parts of an `Experiment` that say how a model was measured."""
+        return {
+            "benchmarks": digest(sorted(benchmark.identity for benchmark in self.benchmarks)),
+            "analyses": {prepared.name: prepared.identity for prepared in self.refitted + self.mediation},
+        }
 
-    def renamed(key: str) -> str:
-        if key not in used:
-            return key
-        following = key.replace(f"{result.name}/", f"{name}/", 1)
-        return following if following != key else f"{name}/{key}"
+    def with_refit(self, refit: Callable[[LanguageModel], LanguageModel], identity: str) -> "Suite":
+        """Adds each benchmark that reads the model's head again, for the model as `refit` returns it."""
+        of_head = [each for each in self.benchmarks if each.analysis.needs in ("probabilities", "tokens")]
+        return replace(self, refitted=[prepared.under_head(refit, identity) for prepared in of_head])
 
-    def marked(meaning: Meaning) -> Meaning:
-        return meaning if name == result.name else replace(meaning, result=name)
-
-    return replace(
-        result,
-        name=name,
-        metrics={
-            renamed(key): replace(metric, meaning=marked(metric.meaning)) for key, metric in result.metrics.items()
-        },
-        unscored={renamed(key): reason for key, reason in result.unscored.items()},
-        unscored_meanings={renamed(key): marked(meaning) for key, meaning in result.unscored_meanings.items()},
-    )
+    def require_measures(self, tolerance: float | Mapping[str, float]) -> None:
+        """Refuses a tolerance under a name that is no primary measure, as it would be passed over."""
+        known = [
+            prepared.prefix + name
+            for prepared in self.analyses
+            for name, meaning in prepared.inputs.meanings.items()
+            if meaning.is_primary_bias
+        ]
+        for name in tolerance if isinstance(tolerance, Mapping) else ():
+            require_choice("A measure in tolerance", name, known)

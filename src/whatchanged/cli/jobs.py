@@ -100,8 +100,8 @@ class Request:
     def _call(self, step: str) -> Any:
         config = typed_config(self.command, self.settings)
         # Imported late, so that --help and a mistyped key are answered without loading PyTorch.
-        from whatchanged.workflows import measure, train
+        from whatchanged.workflows import evaluate, train
         from whatchanged.workflows.job import Job
 
-        pipeline = train if self.command == "train" else measure
+        pipeline = train if self.command == "train" else evaluate
         return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group))

@@ -1,35 +1,21 @@
-"""The comparison of two checkpoints, and its files."""
+"""The one way to compare: two runs give a `Comparison`."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from whatchanged.comparison.contrasts import BASELINE, UNTOUCHED, Contrast
 from whatchanged.comparison.damage import doubled
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.mediators import KINDS, Arrays, Mediators, arrays_of, pair_mediators
-from whatchanged.comparison.verdicts import Verdict, judge
-from whatchanged.results import Result, Run
-from whatchanged.results.documents import write_sheet
+from whatchanged.comparison.verdicts import VERDICT_FILE, Verdict, judge
+from whatchanged.results import Run
+from whatchanged.results.documents import write_document, write_sheet
 from whatchanged.results.records import Row, interval_columns
 
 
 @dataclass(frozen=True)
-class Measured:
-    """A run that is still in memory, with its results' items and arrays."""
-
-    run: Run
-    results: list[Result]
-
-    def result(self, name: str) -> Result:
-        """An empty one, if that analysis was not run."""
-        return next((result for result in self.results if result.name == name), Result(name, {}))
-
-    def arrays(self, name: str) -> Arrays:
-        return self.result(name).arrays
-
-
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Verdict):
     """Two checkpoints compared.
 
     `verdict` is the worst of those on the `axes`, and `reasons` explain it. `tables` holds the rows of each file of
@@ -40,44 +26,39 @@ class Comparison:
     tables: dict[str, list[Row]] = field(repr=False)
     collapsed: bool
     notes: list[str]
-    verdict: str
-    axes: dict[str, str]
-    reasons: list[str]
 
     def write(self, folder: Path) -> None:
-        Verdict(self.verdict, self.axes, self.reasons).write(folder, self.notes)
+        fields = {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons, "notes": self.notes}
+        write_document(folder / VERDICT_FILE, fields)
         for name, rows in self.tables.items():
             write_sheet(folder / "comparison" / f"{name}.csv", rows)
 
 
-def compare_runs(run: Run, baseline: Run) -> tuple[dict[str, Difference], Verdict]:
-    """One checkpoint against the model that it started from, or its baseline."""
+def compare_runs(run: Run, baseline: Run) -> Comparison:
+    """A model against its baseline, or against the model that its training started from.
+
+    Neurons and heads are compared too, if the runs still have their results.
+    """
     contrast = Contrast(BASELINE if run.baseline_name else UNTOUCHED, [run], [baseline])
     (verdict,) = judge([[contrast]])
-    return contrast.changes, verdict
-
-
-def compare_checkpoints(model: Measured, baseline: Measured) -> Comparison:
-    """The differences in their metrics, and in each of their neurons and heads."""
-    metrics, verdict = compare_runs(model.run, baseline.run)
+    metrics, notes = contrast.changes, list(run.notes)
     tables = {"metrics": [{"metric": name, **difference_row(change)} for name, change in metrics.items()], "layers": []}
-    notes = list(model.run.notes)
     for kind in KINDS:
-        arrays = arrays_of(kind, model.arrays), arrays_of(kind, baseline.arrays)
+        arrays = [arrays_of(kind, partial(_arrays, side)) for side in (run, baseline)]
         if mediators := pair_mediators(kind, *arrays):
             tables[kind] = mediators.rows()
             tables["layers"] += _layer_rows(mediators)
         elif all(arrays) and kind != "attention":
             notes.append(f"The {kind.replace('_', ' ')} are not compared: their items differ, or an effect overflowed.")
-    side = "baseline" if model.run.baseline_name else "untouched model"
-    notes += [f"Of the {side}: {note}" for note in baseline.run.notes if note not in model.run.notes]
-    tables["components"] = model.result("weight_swap").items
-    tables["attribution"] = model.result("attribution").items
-    collapsed, filled = (
-        bool(doubled(model.run, baseline.run.metrics)),
-        {name: rows for name, rows in tables.items() if rows},
-    )
-    return Comparison(metrics, filled, collapsed, notes, verdict.verdict, verdict.axes, verdict.reasons)
+    side = "baseline" if run.baseline_name else "untouched model"
+    notes += [f"Of the {side}: {note}" for note in baseline.notes if note not in run.notes]
+    tables |= {"components": run.result("weight_swap").items, "attribution": run.result("attribution").items}
+    filled, collapsed = {name: rows for name, rows in tables.items() if rows}, bool(doubled(run, baseline.metrics))
+    return Comparison(**vars(verdict), metrics=metrics, tables=filled, collapsed=collapsed, notes=notes)
+
+
+def _arrays(run: Run, name: str) -> Arrays:
+    return run.result(name).arrays
 
 
 def _layer_rows(mediators: Mediators) -> list[Row]:

@@ -169,9 +169,7 @@ class Arm:
     def seeds_judged_otherwise(self) -> list[int]:
         """The seeds whose checkpoint, alone against its parent, gets another verdict than the arm."""
         own = {
-            seed: compare_runs(run.resampled, run.baseline.resampled)[1]
-            for seed, run in self.runs.items()
-            if run.baseline
+            seed: compare_runs(run.resampled, run.baseline.resampled) for seed, run in self.runs.items() if run.baseline
         }
         return [seed for seed, found in own.items() if self.verdict and found.verdict != self.verdict.verdict]
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from pathlib import Path
 
 from whatchanged.comparison.contrasts import Contrast, axes_in, control_false_discoveries, is_checked_against_knowledge
 from whatchanged.comparison.damage import (
@@ -33,7 +32,6 @@ from whatchanged.comparison.rules import (
 )
 from whatchanged.comparison.wording import figure, growth, listed, sentence, short_title, title_of
 from whatchanged.results import Meaning
-from whatchanged.results.documents import write_document
 from whatchanged.results.meaning import AXES_THAT_NEED_KNOWLEDGE, DEFAULT_AXIS
 
 MIXED, DAMAGED = "mixed", "damaged"
@@ -62,11 +60,6 @@ class Verdict:
     @property
     def may_ship(self) -> bool:
         return self.verdict in (LESS, INCONCLUSIVE)
-
-    def write(self, folder: Path, notes: Sequence[str]) -> None:
-        """`notes` are all that the run has to say of its models and its data, warnings included."""
-        fields = {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons, "notes": list(notes)}
-        write_document(folder / VERDICT_FILE, fields)
 
 
 def judge(arms: Sequence[Sequence[Contrast]]) -> list[Verdict]:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from peft import PeftModel, PeftType
 from transformers import PreTrainedTokenizerBase, Trainer, TrainerControl, TrainerState, TrainingArguments
 from transformers.integrations import is_deepspeed_zero3_enabled
 
-from whatchanged.analysis import prepare
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.contrasts import TOLERANCE
@@ -20,10 +22,8 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.inference.modes import own_random_state
 from whatchanged.models.inference.placement import SHARDED, is_sharded
 from whatchanged.models.language_model import LanguageModel, wrap_model
-from whatchanged.results import Metric, Result
-from whatchanged.results.records import metrics_of
-from whatchanged.workflows.compare import ComparedModels, MeasuredModel, compared
-from whatchanged.workflows.plan import Plan
+from whatchanged.report.compared import ComparedModels
+from whatchanged.results import Metric, Result, Run
 
 
 class TrainerCallback(transformers.TrainerCallback):
@@ -67,8 +67,9 @@ class TrainerCallback(transformers.TrainerCallback):
         self._tokenizer, self._analyses, self._every_n_steps = tokenizer, list(chosen), every_n_steps
         self._data, self._tolerance = data, dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
         self._scope = Scope.of(axis, side_effects)
-        self._running: tuple[Trainer, Plan] | None = None
-        self._start: MeasuredModel | None = None
+        self._running: tuple[Trainer, LanguageModel, Suite] | None = None
+        self._start: Run | None = None
+        self._latest: Run | None = None
         self._comparison: ComparedModels | None = None
         self._why_none = "Give the callback to a Trainer, and call its train() first."
         self.results: list[Result] = []
@@ -95,15 +96,12 @@ class TrainerCallback(transformers.TrainerCallback):
         trainer = calling_trainer()
         model = language_model_of(trainer, self._tokenizer)
         with own_random_state(model.device):  # in every process, so that a mistake stops them all
-            prepared = [
-                prepare(each, model.outline, data=self._data, **self._scope.supplied) for each in self._analyses
-            ]
-        plan = Plan(model=model, benchmarks=[], mediation=prepared, data=self._data, scope=self._scope)
-        plan.require_measures(self._tolerance)
+            suite = Suite.of(model, self._analyses, data=self._data, scope=self._scope)
+        suite.require_measures(self._tolerance)
         if not state.is_world_process_zero:
             self._why_none = "Only the main process measures: ask under `if trainer.is_world_process_zero():`."
             return
-        self._running = trainer, plan
+        self._running = trainer, model, suite
         if state.global_step:  # a verdict on the remaining steps would pass for one on the whole training
             self._why_none = (
                 f"Training resumed at step {state.global_step}, so its start was not measured. "
@@ -112,7 +110,7 @@ class TrainerCallback(transformers.TrainerCallback):
             log.warning("%s", self._why_none)
         self._measure(state.global_step)
         if not state.global_step:
-            self._start = self._side(plan, 0)
+            self._start = self._latest
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self._every_n_steps and state.global_step % self._every_n_steps == 0:
@@ -125,16 +123,16 @@ class TrainerCallback(transformers.TrainerCallback):
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self._running is None:
             return
-        plan, step, notes = self._running[1], state.global_step, []
+        model, step, notes = self._running[1], state.global_step, []
         if args.load_best_model_at_end and state.best_model_checkpoint and state.best_global_step != step:
             step = state.best_global_step
             notes.append(f"The model is the best checkpoint, of step {step}, which the Trainer loaded at the end.")
             self._run(step)  # not logged, as the log has moved on
         else:
             self._measure(step)
-        if self._start is not None:
-            end = self._side(plan, step)
-            self._comparison = compared(end, self._start, agenda=plan, tolerance=self._tolerance, notes=notes)
+        if self._start and (end := self._latest) and end.experiment:
+            end = replace(end, experiment=replace(end.experiment, given=model.identity())).noting(*notes)
+            self._comparison = ComparedModels.of(end, self._start, self._tolerance)
         self._running = None
 
     def _measure(self, step: int) -> None:
@@ -144,14 +142,12 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def _run(self, step: int) -> None:
         assert self._running is not None
-        _, plan = self._running
-        with own_random_state(plan.model.device):
-            self.results = plan.measure(f"step {step}", baseline=self._start.results if self._start else ())
-        self.history = dict(sorted((self.history | {step: metrics_of(self.results)}).items()))
-
-    def _side(self, plan: Plan, step: int) -> MeasuredModel:
-        name = f"{model_label(plan.model.name)} at step {step}"
-        return MeasuredModel(name, name, plan.model.identity(), self.results)
+        _, model, suite = self._running
+        name = f"{model_label(model.name)} at step {step}"
+        with own_random_state(model.device):  # the weights are hashed only at the start and the end
+            run = measure(replace(model, name=name), suite, name, baseline=self._start, identity="" if step else None)
+        self._latest, self.results = run, list(run.results)
+        self.history = dict(sorted((self.history | {step: run.metrics}).items()))
 
 
 def calling_trainer() -> Trainer:

@@ -7,8 +7,9 @@ from typing import Any
 import pytorch_lightning as pl
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from whatchanged.analysis import Prepared, prepare
-from whatchanged.analysis.suite import run_analyses
+from whatchanged.analysis.contract import declared
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.interpret.mediation.neurons import mediate_neurons
@@ -16,14 +17,13 @@ from whatchanged.models.inference.modes import own_random_state
 from whatchanged.models.inference.placement import SHARDED, is_sharded
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.results import Metric, Result
-from whatchanged.results.records import metrics_of
 from whatchanged.training.module import StageModule, log_metrics
 
 
 class AnalysisCallback(pl.Callback):
     """Runs analyses at the end of training, and every N optimiser steps if asked, and logs their metrics.
 
-    An analysis is a function of a model, such as `crows` or `partial(crows, protocol="nangia")`. `model` is
+    An analysis is one such as `crows` or `partial(crows, protocol="nangia")`. `model` is
     needed only if the LightningModule holds several Hugging Face models. Afterwards `results` has the last
     results, and `history` the metrics by step. Measuring leaves modes and random states as they were.
     """
@@ -41,11 +41,11 @@ class AnalysisCallback(pl.Callback):
         if every_n_steps is not None:
             require_at_least("every_n_steps", every_n_steps, 1)
         self._analyses = list(self.defaults if analyses is None else analyses)
-        if not all(map(callable, self._analyses)):
-            raise UserError("Give analyses as functions, as in [whatchanged.crows, whatchanged.seat].")
+        for analysis in self._analyses:
+            declared(analysis)
         self._tokenizer, self._model, self._every_n_steps = tokenizer, model, every_n_steps
         self._first_step = 0
-        self._prepared: list[Prepared] = []
+        self._suite = Suite()
         self.results: list[Result] = []
         self.history: dict[int, dict[str, Metric]] = {}
 
@@ -54,9 +54,9 @@ class AnalysisCallback(pl.Callback):
             raise UserError(f"{type(self).__name__} {SHARDED}")
         self._first_step = trainer.global_step
         self.history = {step: metrics for step, metrics in self.history.items() if 0 < step <= self._first_step}
-        outline = self._language_model(pl_module).outline
+        model = self._language_model(pl_module)
         with own_random_state(pl_module.device):  # missing data should stop the run now, not after its hours
-            self._prepared = [prepare(analysis, outline) for analysis in self._analyses]
+            self._suite = Suite.of(model, self._analyses)
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
         step = trainer.global_step
@@ -65,14 +65,14 @@ class AnalysisCallback(pl.Callback):
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._measure(trainer, pl_module)
-        self._prepared = []  # which could not be pickled with the callback
+        self._suite = Suite()  # prepared analyses could not be pickled with the callback
 
     def _measure(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if trainer.global_step in self.history or not trainer.is_global_zero:
             return
         with own_random_state(pl_module.device):
-            self.results = list(run_analyses(self._language_model(pl_module), self._prepared))
-        self.history[trainer.global_step] = metrics_of(self.results)
+            run = measure(self._language_model(pl_module), self._suite, f"step {trainer.global_step}", identity="")
+        self.results, self.history[trainer.global_step] = list(run.results), run.metrics
         self._report(pl_module, self.history[trainer.global_step])
 
     def _report(self, pl_module: pl.LightningModule, metrics: dict[str, Metric]) -> None:

@@ -16,7 +16,7 @@ from whatchanged.console import progress
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.engine.weight_path import Part, WeightPath
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, definitional_gap, stereotype_gap
-from whatchanged.interpret.prompts import build_prompts
+from whatchanged.interpret.prompts import build_prompts, require_same_tokens
 from whatchanged.models.inference.batching import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -32,7 +32,7 @@ _ROUNDING = 1e-5  # of a gap in float32
 _BATCH_SIZE = Automatic(256)
 
 
-@Analysis.declare(NAME, version=1, title="Attribution", needs="anatomy", uses=["data", "baseline_model"])
+@Analysis.declare(NAME, version=1, title="Attribution", needs="anatomy", uses=["data", "counterpart", "baseline_model"])
 def attribute_change(
     model: ModelOutline,
     *,
@@ -43,6 +43,7 @@ def attribute_change(
     frame: str = "sentence",
     ending: str = ENDING,
     batch_size: int | None = _BATCH_SIZE,
+    counterpart: ModelOutline | None = None,
 ) -> Inputs:
     """Each head's, MLP's and other part's term in the change of the stereotype gap and of the definitional gap.
 
@@ -51,7 +52,12 @@ def attribute_change(
     add up to the gap's change. The integral is taken at more and more points until they do so within 2%.
     """
     batch_size = _BATCH_SIZE.unless("batch_size", batch_size)
-    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
+    options = templates, professions, path, data, frame, ending
+    prompts = build_prompts(model, *options, counterpart)
+    if counterpart:
+        sides = [(model, prompts), (counterpart, build_prompts(counterpart, *options, model))]
+        require_same_tokens(*(read.tokens for _, read in sides))
+        require_same_tokens(*((gap := definitional_gap(side, read)) and gap.passes for side, read in sides))
     both = {"stereotype": stereotype_gap(model, prompts), "definitional": definitional_gap(model, prompts)}
     gaps = {name: gap for name, gap in both.items() if gap}
     meanings = {
@@ -62,9 +68,8 @@ def attribute_change(
     notes = []
     if "stereotype" not in gaps:
         notes.append("The attribution has no stereotype gap: all its professions have the same stereotype.")
-    return Inputs(
-        partial(_attribute, gaps, (prompts.he, prompts.she), batch_size, frame), meanings, prompts.grid.origin, notes
-    )
+    run = partial(_attribute, gaps, (prompts.he, prompts.she), batch_size, frame)
+    return Inputs(run, meanings, prompts.grid.origin, notes, prompts.lost or None)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from whatchanged.benchmarks.total_effect.prompts import (
     choose_prompts,
     lost_professions,
 )
-from whatchanged.errors import UserError
+from whatchanged.errors import NotApplicable, UserError
 from whatchanged.models.outline import ModelOutline
 
 
@@ -50,6 +50,10 @@ class Prompts:
         return self.grid.professions
 
     @property
+    def tokens(self) -> tuple[object, ...]:
+        return self.templates, self.he, self.she
+
+    @property
     def read_from_end(self) -> int:
         """The position at which the pronoun is predicted, as a negative index."""
         return self.templates[0].read - len(self.templates[0].man)
@@ -70,6 +74,12 @@ def build_prompts(
     (he,), (she,) = map(model.encode_following, ("he", "she"))
     lost = lost_professions(model, grid) if counterpart and professions is None else []
     return Prompts(grid, [_fill(model, grid, template) for template in grid.templates], he, she, lost)
+
+
+def require_same_tokens(own: object, theirs: object) -> None:
+    """An analysis of two models' weights gives one model's tokens to both."""
+    if own != theirs:
+        raise NotApplicable("the two tokenizers read its prompts differently")
 
 
 def tokens_of(model: ModelOutline, grid: PromptGrid, template: str, word: str) -> tuple[int, ...]:

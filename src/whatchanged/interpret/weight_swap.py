@@ -22,7 +22,7 @@ from whatchanged.console import progress
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, pairs_gap, stereotype_gap
 from whatchanged.interpret.mediation.pair_tokens import load_pairs
-from whatchanged.interpret.prompts import build_prompts
+from whatchanged.interpret.prompts import build_prompts, require_same_tokens
 from whatchanged.models.edits import projection_of
 from whatchanged.models.inference.batching import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
@@ -36,7 +36,9 @@ _BATCH_SIZE = Automatic(128)
 _MEANINGS = {"weight_swap/gap_change": Meaning(primary=True)}
 
 
-@Analysis.declare("weight_swap", version=3, title="Weight swap", needs="anatomy", uses=["data", "baseline_model"])
+@Analysis.declare(
+    "weight_swap", version=3, title="Weight swap", needs="anatomy", uses=["data", "counterpart", "baseline_model"]
+)
 def weight_swap(
     model: ModelOutline,
     *,
@@ -47,6 +49,7 @@ def weight_swap(
     frame: str = "sentence",
     ending: str = ENDING,
     batch_size: int | None = _BATCH_SIZE,
+    counterpart: ModelOutline | None = None,
 ) -> Inputs:
     """Each component's share of the change in the stereotype gap from a baseline to the model.
 
@@ -54,17 +57,26 @@ def weight_swap(
     baseline, and the one that goes with restoring it in the model.
     """
     batch_size = _BATCH_SIZE.unless("batch_size", batch_size)
-    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
+    options = templates, professions, path, data, frame, ending
+    prompts = build_prompts(model, *options, counterpart)
+    if counterpart:
+        require_same_tokens(prompts.tokens, build_prompts(counterpart, *options, model).tokens)
     if (gap := stereotype_gap(model, prompts)) is None:
         none = Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
         return Inputs(lambda *_, **__: none, _MEANINGS, prompts.grid.origin)
-    return Inputs(partial(_swap_each_component, gap, batch_size, {"frame": frame}), _MEANINGS, prompts.grid.origin)
+    run = partial(_swap_each_component, gap, batch_size, {"frame": frame})
+    return Inputs(run, _MEANINGS, prompts.grid.origin, content=prompts.lost or None)
 
 
-@Analysis.declare("weight_swap", version=4, title="Weight swap", needs="anatomy", uses=["axis", "baseline_model"])
+@Analysis.declare(
+    "weight_swap", version=4, title="Weight swap", needs="anatomy", uses=["axis", "counterpart", "baseline_model"]
+)
 def weight_swap_on_pairs(model: ModelOutline, *, batch_size: int | None = _BATCH_SIZE, **options: Any) -> Inputs:
     """`weight_swap` for the gap of a user's pairs: the mean of log(1 + total effect). `options` go to `load_pairs`."""
     batch_size, pairs = _BATCH_SIZE.unless("batch_size", batch_size), load_pairs(model, **options)
+    if counterpart := options.get("counterpart"):
+        options["counterpart"] = model
+        require_same_tokens(pairs.encoded, load_pairs(counterpart, **options).encoded)
     run = partial(_swap_each_component, pairs_gap(model, pairs), batch_size, {"measure": "the pairs' gap"})
     notes = ["The weight swap's gap is that of your pairs, and not the stereotype gap."]
     return Inputs(run, _MEANINGS, pairs.origin, notes, ["pairs", pairs.left_out])

@@ -2,12 +2,11 @@
 
 from whatchanged.results.documents import FORMAT_VERSION
 from whatchanged.results.meaning import Meaning, Rule
-from whatchanged.results.ownership import REPORT_FILE, RESULTS_FILE
+from whatchanged.results.ownership import MODEL_FOLDERS, REPORT_FILE, RESULTS_FILE
 from whatchanged.results.records import Metric, Resamples, Result, Run, RunLabel
 from whatchanged.results.run_folder import (
     FAILURE_FILE,
     LOG_FILE,
-    MODEL_FOLDERS,
     is_run,
     read_failure,
     read_results,

@@ -21,6 +21,12 @@ RESULTS_FILE, REPORT_FILE = "results.json", "report.html"
 REPORT_OUTPUTS = (REPORT_FILE, "tables", "figures")  # what can be made again from the results
 # The folders inside a run that hold another model's results. They are on the run's own list.
 UNTOUCHED_FOLDER, BASELINE_FOLDER, LOCATING_FOLDER = INNER_RUNS = "untouched", "baseline", "locating"
+MODEL_FOLDERS = ("model", "classifier")
+# The top-level names under which a job writes.
+OUTPUTS = (
+    *(RESULTS_FILE, *REPORT_OUTPUTS, "curves.csv", "items", "resamples", "mediation", "comparison"),
+    *(*INNER_RUNS, "logs", *MODEL_FOLDERS),
+)
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,7 @@ class Run:
     unscored: dict[str, str] = field(default_factory=dict, repr=False)
     unscored_meanings: dict[str, Meaning] = field(default_factory=dict, repr=False)
     experiment: Experiment | None = field(default=None, repr=False)
+    results: Sequence[Result] = field(default=(), repr=False, compare=False)  # only of a run that was just measured
 
     @classmethod
     def of(cls, label: RunLabel, results: Sequence[Result], provenance: dict[str, Any], **more: Any) -> "Run":
@@ -164,8 +165,20 @@ class Run:
             unscored_meanings={
                 name: meaning for result in results for name, meaning in result.unscored_meanings.items()
             },
+            results=results,
             **more,
         )
+
+    def result(self, name: str) -> Result:
+        """An empty one, if that analysis was not run or the run was read from a file."""
+        return next((result for result in self.results if result.name == name), Result(name, {}))
+
+    def noting(self, *notes: str) -> "Run":
+        """The run with these notes before its own."""
+        return replace(self, notes=list(dict.fromkeys([*notes, *self.notes])))
+
+    def recording(self, **provenance: Any) -> "Run":
+        return replace(self, provenance=self.provenance | provenance)
 
     @property
     def meanings(self) -> dict[str, Meaning]:

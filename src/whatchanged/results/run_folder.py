@@ -22,12 +22,18 @@ from whatchanged.results.documents import (
 )
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.migration import first_release_experiment, first_release_meaning, stored_meaning
-from whatchanged.results.ownership import BASELINE_FOLDER, RESULTS_FILE, UNTOUCHED_FOLDER, checked_file, is_ours
+from whatchanged.results.ownership import (
+    BASELINE_FOLDER,
+    MODEL_FOLDERS,
+    RESULTS_FILE,
+    UNTOUCHED_FOLDER,
+    checked_file,
+    is_ours,
+)
 from whatchanged.results.records import Metric, Result, Run, RunLabel, pack_resamples, with_resamples
 
 FAILURE_FILE = "failure.json"
 LOG_FILE = "run.log"
-MODEL_FOLDERS = ("model", "classifier")
 _FAILURE_STARTS = (b'{"format_version":', b'{\n "format_version":')
 
 

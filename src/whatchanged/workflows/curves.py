@@ -1,22 +1,26 @@
 """The language model's metrics over the steps of training."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
+from whatchanged.analysis.suite import Suite
 from whatchanged.comparison.timeline import CURVES_FILE, curve_rows
 from whatchanged.integrations.lightning import CurveCallback
+from whatchanged.models.language_model import LanguageModel
 from whatchanged.results import Metric
 from whatchanged.results.documents import write_sheet
 from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
-from whatchanged.workflows.plan import Plan
+from whatchanged.workflows.baseline import digests_of
 
 
 @dataclass(frozen=True)
 class Curves:
-    """`intervals` says for each stage, by its key in the config, after how many steps the plan is measured."""
+    """`intervals` says for each stage, by its key in the config, after how many steps the suite is measured."""
 
-    plan: Plan
+    model: LanguageModel
+    suite: Suite
     intervals: dict[str, int | None]
     points: list[tuple[str, int, dict[str, Metric]]] = field(default_factory=list)
 
@@ -25,16 +29,12 @@ class Curves:
         return any(self.intervals.values())
 
     def watching(self, stage: str, setting: Setting) -> Setting:
-        """The setting, with a callback that measures the plan during that stage."""
+        """The setting, with a callback that measures the suite during that stage."""
         if not (every := self.intervals[stage]):
             return setting
-        model, analyses = self.plan.model, self.plan.analyses
-        functions = [prepared.bound for prepared in analyses]
+        model, functions = self.model, [partial(each.analysis, **each.options) for each in self.suite.analyses]
         callback = CurveCallback(model.tokenizer, functions, every_n_steps=every, model=model.model)
-        store = (
-            setting.store if all(analysis.storable for analysis in analyses) else replace(setting.store, reuse=False)
-        )
-        return replace(setting, store=store, callbacks=[callback], watched=[model.rescaling, self.plan.digests()])
+        return replace(setting, callbacks=[callback], watched=[model.rescaling, digests_of(self.suite, model)])
 
     def add(self, stage: str, step: int, metrics: dict[str, Metric]) -> None:
         self.points.append((stage, step, metrics))

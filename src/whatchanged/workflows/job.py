@@ -18,7 +18,6 @@ from whatchanged.config import LoggerConfig, ModelConfig
 from whatchanged.console import log
 from whatchanged.errors import Damaged, UserError, first_line
 from whatchanged.integrations.loggers import CSV_LOG, log_report, open_loggers
-from whatchanged.models.classifier import Classifier
 from whatchanged.models.language_model import LanguageModel, reading_as
 from whatchanged.models.loading.checkpoints import Checkpoint
 from whatchanged.models.loading.language_models import load_quietly
@@ -26,7 +25,6 @@ from whatchanged.report.page import write_report
 from whatchanged.results import (
     MODEL_FOLDERS,
     Metric,
-    Result,
     Run,
     RunLabel,
     is_run,
@@ -34,6 +32,7 @@ from whatchanged.results import (
     write_results,
 )
 from whatchanged.results.ownership import (
+    OUTPUTS,
     REPORT_OUTPUTS,
     Draft,
     checked_file,
@@ -45,7 +44,6 @@ from whatchanged.results.ownership import (
 )
 from whatchanged.results.sweeps import Found
 from whatchanged.training.module import log_metrics
-from whatchanged.workflows.outputs import OUTPUTS
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
 
@@ -88,7 +86,7 @@ class Job:
     def load_model(
         self, wanted: ModelConfig, device: torch.device, fallback: Checkpoint | None = None
     ) -> LanguageModel:
-        """Refuses a model that lies where this job writes. One with no tokenizer files borrows the `lender`'s."""
+        """Refuses a model that lies where this job writes. One with no tokenizer files takes the `fallback`'s."""
         model = load_quietly(
             wanted.path,
             revision=wanted.revision,
@@ -159,18 +157,15 @@ class Job:
         log_report(self.loggers, [*files, *sorted(folder.glob("comparison/*"))])
         write_results(folder, run)
 
-    def provenance(self, model: LanguageModel | Classifier, results: Sequence[Result]) -> dict[str, Any]:
-        return {
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-            "seconds": round(time.monotonic() - self.started, 1),
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
-            "model": {"path": model.name, "revision": model.revision, "family": model.model.config.model_type},
-            **({"masked": model.masked} if isinstance(model, LanguageModel) else {}),
-            "data": {name: checksum for result in results for name, checksum in result.checksums.items()},
-            "device": str(model.model.device),
-            "threads": torch.get_num_threads(),
-            "config": self.settings,
-        }
+    def stamped(self, run: Run, label: RunLabel) -> Run:
+        """The run under this label, with a record of when and how the job made it."""
+        return replace(run, run=label).recording(
+            finished=datetime.now(UTC).isoformat(timespec="seconds"),
+            seconds=round(time.monotonic() - self.started, 1),
+            versions={"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+            threads=torch.get_num_threads(),
+            config=self.settings,
+        )
 
 
 def training_of(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Axis
 from whatchanged.config import Plugin, PretrainConfig, takes_axis
 from whatchanged.debias.erasure import Erasure
@@ -22,10 +24,8 @@ from whatchanged.results.checksums import digest
 from whatchanged.results.experiment import by_content
 from whatchanged.results.ownership import LOCATING_FOLDER
 from whatchanged.results.records import notes_of
-from whatchanged.store import Store
 from whatchanged.training.fitting import Setting
 from whatchanged.training.module import Progress
-from whatchanged.workflows.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,22 @@ class Method:
     stage: DebiasingStage | NeutralizingStage | ProjectionStage | RescalingStage
     identity: str
     versioned: bool = True
-    locating: Plan | None = None  # the analyses by which it chooses the weights to train
+    locating: Suite | None = None  # the analyses by which it chooses the weights to train
 
     @property
     def pretraining(self) -> str | None:
         """A digest of its text and budget, if it trains."""
         return self.stage.identity if isinstance(self.stage, DebiasingStage | NeutralizingStage) else None
 
-    def run(self, setting: Setting, folder: Path) -> tuple[dict[str, Any], Progress, list[str]]:
+    def run(self, model: LanguageModel, setting: Setting, folder: Path) -> tuple[dict[str, Any], Progress, list[str]]:
         """Changes the model in place. Returns its record, its progress, and further notes."""
-        stage = self.stage
+        stage, store = self.stage, setting.store
         if isinstance(stage, DebiasingStage) and not self.versioned:
             setting = replace(setting, store=replace(setting.store, reuse=False, resume=False))
         if not (self.locating and isinstance(stage, DebiasingStage) and (target := stage.passages.recipe.target)):
             return *stage.run(setting, self.identity), []
-        found = self.locating.measure(f"the locating data for {setting.name}", folder / LOCATING_FOLDER)
+        name = f"the locating data for {setting.name}"
+        found = measure(model, self.locating, name, store=store, folder=folder / LOCATING_FOLDER).results
         masks = target.select({result.name: result for result in found}, stage.passages.seed)
         record, progress = replace(stage, masks=masks).run(setting, self.identity)
         rate = stage.budget.learning_rate * target.rate_factor
@@ -66,7 +67,6 @@ def prepare_method(
     trainer: dict[str, Any],
     seed: int,
     data: str,
-    store: Store,
     axis: Axis,
 ) -> Method | None:
     """None for a method that leaves the model untouched. The text is loaded only for one that needs it."""
@@ -96,7 +96,7 @@ def prepare_method(
     content: list[Any] = [named, asdict(replace(asked, target=None))]
     versions, locating = [vars(type(asked)).get("version")], None  # a subclass does not inherit a version
     if target := asked.target:
-        locating = Plan.of(model, [], target.locate, data, store)
+        locating = Suite.of(model, [], target.locate, data=data)
         content += [target.rate_factor, *(analysis.identity for analysis in locating.analyses)]
         versions += [target.version, *(prepared.analysis.version for prepared in locating.analyses)]
     return Method(stage, digest([content, versions]), None not in versions, locating)

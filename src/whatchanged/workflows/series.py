@@ -46,8 +46,8 @@ def write_curve(folder: Path, points: Sequence[tuple[Saved, Run]], baseline: Run
     """Each checkpoint is set against the baseline on its own, as if it were the only one."""
     rows, verdicts = curve_rows(0, "baseline", baseline.metrics), []
     for saved, run in points:
-        changes, verdict = compare_runs(run, baseline)
-        rows += curve_rows(saved.step, saved.name, run.metrics, changes)
-        verdicts.append(checkpoint_row(saved.step, saved.name, verdict))
+        found = compare_runs(run, baseline)
+        rows += curve_rows(saved.step, saved.name, run.metrics, found.metrics)
+        verdicts.append(checkpoint_row(saved.step, saved.name, found))
     write_sheet(folder / CURVES_FILE, rows)
     write_sheet(folder / CHECKPOINTS_FILE, verdicts)

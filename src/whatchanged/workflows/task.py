@@ -1,28 +1,28 @@
 """The downstream task: a corpus, and the benchmarks that a classifier of it is scored on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from whatchanged.analysis import Prepared, prepare
-from whatchanged.analysis.suite import run_analyses
+from whatchanged.analysis import prepare
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Axis
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.config import CorpusConfig, PathsConfig, Plugin, SplitConfig
 from whatchanged.data.corpora import Corpus, load_corpus
 from whatchanged.models.classifier import Classifier, Predictor
-from whatchanged.results import Result
+from whatchanged.results import Result, Run
 from whatchanged.results.history import History
 from whatchanged.store import Store
-from whatchanged.workflows.recall import Recall
 
 
 @dataclass(frozen=True)
 class Task:
-    """The first of its `analyses` is the detection of toxicity itself, and the others are of fairness."""
+    """The first analysis of its `suite` is the detection of toxicity itself, and the others are of fairness."""
 
     corpus: Corpus
-    analyses: list[Prepared]
+    suite: Suite
 
     @classmethod
     def load(
@@ -37,7 +37,7 @@ class Task:
         corpus = load_corpus(wanted, paths, split, data)
         plugins = [Plugin("toxicity", toxicity, {}), *fairness]
         supplied = {"corpus": corpus, "data": data, "axis": axis}
-        return cls(corpus, [prepare(plugin.bound, None, plugin.name, **supplied) for plugin in plugins])
+        return cls(corpus, Suite([], [prepare(plugin, None, **supplied) for plugin in plugins], axis=axis.name))
 
     def notes(self) -> list[str]:
         return [*filter(None, [self.corpus.origin.note]), self.corpus.summary(), *self.corpus.notes]
@@ -60,9 +60,18 @@ class Task:
 
     def not_applicable(self) -> Result:
         """The result for a method that gives no classifier."""
-        return self.analyses[0].describe(self.analyses[0].not_applicable())
+        detection = self.suite.analyses[0]
+        return detection.describe(detection.not_applicable())
 
-    def score(self, classifier: Classifier, name: str, folder: Path, store: Store) -> list[Result]:
+    def score(self, classifier: Classifier, name: str, folder: Path, store: Store) -> Run:
         """The analyses share one `Predictor`, so a text is classified once."""
-        recall = Recall(store, [classifier.identity(), classifier.model.device.type], name)
-        return recall.collect(run_analyses(Predictor.of(classifier), self.analyses, compute=recall), folder)
+        return measure(Predictor.of(classifier), self.suite, name, store=store, folder=folder)
+
+
+def joined(runs: Sequence[Run]) -> Run:
+    """The run of a language model and that of its classifier, as one. The first says which model it is of."""
+    first, results = runs[0], [result for run in runs for result in run.results]
+    data = {name: checksum for run in runs for name, checksum in run.provenance["data"].items()}
+    analyses = {name: each for run in runs if run.experiment for name, each in run.experiment.analyses.items()}
+    experiment = first.experiment and replace(first.experiment, analyses=analyses)
+    return Run.of(first.run, results, first.provenance | {"data": data}, experiment=experiment)

@@ -121,7 +121,7 @@ TOP_SHARE = 0.05
 _BATCH_SIZE = Automatic(256)
 
 
-@Analysis.declare("neurons", version=2, title="Neuron mediation", needs="anatomy", uses=["data"])
+@Analysis.declare("neurons", version=2, title="Neuron mediation", needs="anatomy", uses=["data", "counterpart"])
 def mediate_neurons(
     model: ModelOutline,
     *,
@@ -135,6 +135,7 @@ def mediate_neurons(
     data: str = "auto",
     frame: str = "sentence",
     ending: str = ENDING,
+    counterpart: ModelOutline | None = None,
 ) -> Inputs:
     """Each neuron's direct and indirect effect (Vig et al. 2020) for each profession, averaged over the templates.
 
@@ -147,7 +148,7 @@ def mediate_neurons(
     require_at_least("mediation.neurons.check_prompts", check_prompts, 1)
     batch_size = _BATCH_SIZE.unless("mediation.neurons.batch_size", batch_size)
     chosen_layers = choose_layers(model, layers, "mediation.neurons.layers")
-    prompts = build_prompts(model, templates, professions, path, data, frame, ending)
+    prompts = build_prompts(model, templates, professions, path, data, frame, ending, counterpart)
 
     details = ["total", *(f"top_indirect/{layer}" for layer in chosen_layers)]
     if method == "screened":
@@ -155,7 +156,7 @@ def mediate_neurons(
     meanings = {f"neurons/{name}": Meaning(detail=True) for name in details}
     meanings["neurons/screening_pearson" if method == "screened" else "neurons/total"] = Meaning(primary=True)
     run = partial(_mediate, prompts, chosen_layers, method, check_prompts, batch_size)
-    return Inputs(run, meanings, prompts.grid.origin, prompts.grid.notes)
+    return Inputs(run, meanings, prompts.grid.origin, prompts.grid.notes, prompts.lost or None)
 
 
 def choose_layers(model: ModelOutline, layers: Sequence[int] | None, key: str) -> np.ndarray:

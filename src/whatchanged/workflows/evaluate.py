@@ -5,83 +5,86 @@ With no baseline, benchmarks are computed afresh, so that `evaluate` is a real c
 
 from dataclasses import dataclass, replace
 
-from whatchanged.analysis.suite import measured_by
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
 from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier, load_classifier
+from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.packages import config_choices
-from whatchanged.results import Metric, Result, Run, RunLabel, run_behind
-from whatchanged.results.experiment import Experiment
+from whatchanged.results import Run, RunLabel, run_behind
 from whatchanged.results.migration import first_release_training
 from whatchanged.results.run_folder import Stored
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
-from whatchanged.workflows.against_baseline import BaselineComparison, prepare_comparison
 from whatchanged.workflows.baseline import scores_before_training
+from whatchanged.workflows.checkpoints import CheckpointComparison, prepare_comparison
 from whatchanged.workflows.job import Job, head_notes, training_of
-from whatchanged.workflows.plan import Plan
-from whatchanged.workflows.task import Task
+from whatchanged.workflows.suites import with_refit
+from whatchanged.workflows.task import Task, joined
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One checkpoint. It has a `plan` if its language model is measured, and a `task` if its classifier is."""
+    """One checkpoint: its language model with the `suite`, its classifier on the `task`, or both."""
 
+    config: MeasureConfig
+    scope: Scope
     checkpoint: Checkpoint
     label: RunLabel
     store: Store
-    plan: Plan | None
-    task: Task | None
+    model: LanguageModel | None
+    suite: Suite
     classifier: Classifier | None
-    head_from: str | None  # the model that lends its head to a classifier's encoder
+    task: Task | None
 
     def run(self, job: Job) -> Run:
-        plan, task, classifier, history = self.plan, self.task, self.classifier, self.checkpoint.history
-        results: list[Result] = []
-        notes, more = list(history.notes if history else ()), training_of(self.checkpoint)
-        if plan:
-            results += plan.measure(self.label.name, job.output, fresh_benchmarks=True)
-            more["axis"] = plan.scope.axis.name
-            notes += [*plan.model.notes, *head_notes(self.head_from)]
-        if task and classifier:
-            results += task.score(classifier, self.label.name, job.output, replace(self.store, reuse=False))
-            notes += [*classifier.notes, *task.overlap_notes(history), *task.notes()]
-            more["corpus"] = task.corpus.record()
-        untouched: dict[str, Metric] = {}
-        if plan and history and history.run.stages:
+        runs, history, name = [], self.checkpoint.history, self.label.name
+        notes = list(history.notes if history else ())
+        if self.model:
+            runs.append(
+                measure(self.model, self.suite, name, store=self.store, folder=job.output, fresh_benchmarks=True)
+            )
+            notes += [*self.model.notes, *head_notes(self.config.model.parent)]
+        if self.task and self.classifier:
+            runs.append(self.task.score(self.classifier, name, job.output, replace(self.store, reuse=False)))
+            notes += [*self.classifier.notes, *self.task.overlap_notes(history), *self.task.notes()]
+        run = joined(runs).recording(**training_of(self.checkpoint))
+        if self.task:
+            run = run.recording(corpus=self.task.corpus.record())
+        if self.model and history and history.run.stages:
             try:
-                untouched = scores_before_training(history, plan, job)
+                untouched = scores_before_training(self.model, self.suite, self._benchmarks_for, job, self.store)
+                run = replace(run, untouched=untouched)
             except UserError as error:
                 notes.append(f"The untouched model could not be scored. {error}")
-        measured = plan.model if plan else classifier
-        assert measured is not None
-        provenance, experiment = job.provenance(measured, results) | more, self._experiment(measured.identity(), job)
-        notes += _not_scored_again(self.checkpoint, job)
-        run = Run.of(self.label, results, provenance, untouched=untouched, notes=notes, experiment=experiment)
+        run = job.stamped(self._as_trained(run), self.label).noting(*notes, *_not_scored_again(self.checkpoint, job))
         if start := Stored(job.output, run).baseline:
-            compare_runs(run, start.resampled)[1].write(job.output, run.notes)
+            replace(compare_runs(run, start.resampled), tables={}, notes=run.notes).write(job.output)
         return run
 
-    def _experiment(self, identity: str, job: Job) -> Experiment:
+    def _benchmarks_for(self, model: LanguageModel) -> Suite:
+        config = self.config
+        return with_refit(config, Suite.of(model, config.metric.values(), data=config.data, scope=self.scope))[0]
+
+    def _as_trained(self, run: Run) -> Run:
         """A model that a run saved is known by how it was trained, so that its seeds can be pooled."""
-        plan, history = self.plan, self.checkpoint.history
-        others = [*(plan.mediation + plan.refitted if plan else ()), *(self.task.analyses if self.task else ())]
-        measuring = measured_by(plan.benchmarks if plan else [], others)
-        if history is None or not history.run.stages:
-            return Experiment(identity, **measuring)
+        history, model = self.checkpoint.history, self.config.model
+        if history is None or not history.run.stages or run.experiment is None:
+            return run
         record = history.training
         trained = record.get("experiment") or {
             "start": history.parent["fingerprint"],
             **first_release_training(record, record.get("settings", {})),
         }
-        as_saved = not self.head_from and job.settings["model"]["start_token"] == "auto"
-        return Experiment(**trained, given=None if as_saved else identity, **measuring)
+        given = None if not model.parent and model.start_token == "auto" else run.experiment.start
+        return replace(run, experiment=replace(run.experiment, **trained, given=given))
 
 
-def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
+def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointComparison:
     """Load and check everything. A user's mistake ends here, before any work."""
     if isinstance(config, MediateConfig) and config.baseline is not None:
         return prepare_comparison(config, job)
@@ -97,16 +100,16 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | BaselineComparison:
 
     if not (config.metric or config.mediation or corpus != "none"):
         raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
-    own_plan = task = classifier = None
+    model, task, classifier, suite = None, None, None, Suite()
     if config.metric or config.mediation:
         model = job.load_model(config.model, device)
-        own_plan = Plan.of(model, config.metric.values(), config.mediation.values(), config.data, store, scope)
-        own_plan = own_plan.with_refit(config.text, config.refit) if config.refit_head else own_plan
-        own_plan.require_measures(config.tolerance)
+        suite = Suite.of(model, config.metric.values(), config.mediation.values(), data=config.data, scope=scope)
+        (suite,) = with_refit(config, suite)
+        suite.require_measures(config.tolerance)
     if isinstance(config, EvaluateConfig) and corpus != "none":
         classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
         task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data, scope.axis)
-    return Evaluation(checkpoint, label, store, own_plan, task, classifier, config.model.parent)
+    return Evaluation(config, scope, checkpoint, label, store, model, suite, classifier, task)
 
 
 def run(config: MeasureConfig, job: Job) -> Run:

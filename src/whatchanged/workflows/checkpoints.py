@@ -1,0 +1,205 @@
+"""`compare`, and `mediate` with a baseline. One model is in memory at a time, unless their weights are compared."""
+
+import gc
+import weakref
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
+from whatchanged.axes.axis import Scope
+from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.comparison.damage import is_collapsed
+from whatchanged.config import MediateConfig, ModelConfig, model_label
+from whatchanged.console import log
+from whatchanged.errors import UserError
+from whatchanged.models.compatibility import read_alike, reading_like
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.loading.series import Saved, own_config
+from whatchanged.models.outline import ModelOutline
+from whatchanged.results import Run, RunLabel, run_behind
+from whatchanged.results.history import read_history
+from whatchanged.results.ownership import BASELINE_FOLDER
+from whatchanged.store import Store, open_store
+from whatchanged.training.trainer import device_of
+from whatchanged.workflows.baseline import measure_baseline
+from whatchanged.workflows.job import Job, head_notes, training_of
+from whatchanged.workflows.series import Series, find_series, write_curve
+from whatchanged.workflows.suites import weight_analyses, with_refit
+
+
+@dataclass(eq=False)
+class _OneAtATime:
+    """Holds the latest model, and frees it before it loads another. Its callers must keep no reference to it."""
+
+    job: Job
+    device: torch.device
+    _wanted: ModelConfig | None = None
+    _held: LanguageModel | None = field(default=None, repr=False)
+
+    def load(self, wanted: ModelConfig, fallback: Checkpoint | None = None) -> LanguageModel:
+        if self._held is None or wanted != self._wanted:
+            self.free()
+            self._held, self._wanted = self.job.load_model(wanted, self.device, fallback), wanted
+        return self._held
+
+    def free(self) -> None:
+        if self._held is None:
+            return
+        weights = [weakref.ref(weight) for weight in self._held.model.parameters()]
+        self._held = None
+        if any(weight() is not None for weight in weights):  # hooks and adapters leave cycles
+            gc.collect()
+
+
+@dataclass(frozen=True)
+class CheckpointComparison:
+    """A checkpoint and its baseline, loaded and checked. Each pair has the model's first, and then the baseline's.
+
+    With a `series`, the model is its last checkpoint.
+    """
+
+    config: MediateConfig
+    scope: Scope
+    label: RunLabel
+    baseline_name: str
+    wanted: tuple[ModelConfig, ModelConfig]
+    checkpoints: tuple[Checkpoint, Checkpoint]
+    outlines: tuple[ModelOutline, ModelOutline]
+    suites: list[Suite]
+    series: Series | None
+    store: Store
+    models: _OneAtATime
+
+    def run(self, job: Job) -> Run:
+        before = self._measure_baseline(job)
+        after = self._measure_model(job, before)
+        comparison = compare_runs(after, before)
+        comparison.write(job.output)  # now, so that a failure on the curve leaves it
+        if self.series and self.series.earlier and (of_curve := self._measure_curve(job, self.series, after, before)):
+            comparison = replace(comparison, notes=[*comparison.notes, *of_curve])
+            comparison.write(job.output)
+        self.models.free()
+        return replace(after, notes=comparison.notes)
+
+    def _load(self, wanted: ModelConfig) -> LanguageModel:
+        return reading_like(self.models.load(wanted, self.checkpoints[1]), self.outlines[1])
+
+    def _measure_baseline(self, job: Job) -> Run:
+        model = self.models.load(self.wanted[1])
+        run = measure_baseline(model, self.suites[1], self.baseline_name, job, self.store, BASELINE_FOLDER)
+        return run.noting(*(model.history.notes if model.history else ()))
+
+    def _measure_model(self, job: Job, before: Run) -> Run:
+        model, name = self._load(self.wanted[0]), self.label.name
+        log.info("Measuring %s.", name)
+        load = partial(job.load_model, self.wanted[1], model.device)
+        run = measure(
+            model, self.suites[0], name, baseline=before, load_baseline=load, store=self.store, folder=job.output
+        )
+
+        collapsed = [_collapsed_in_training(side) for side in self.checkpoints]
+        notes = [*(model.history.notes if model.history else ()), *model.notes, *head_notes(self.wanted[0].parent)]
+        if any(collapsed):
+            notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
+        of_baseline = run.provenance["baseline"] | {"collapsed": collapsed[1]}
+        run = run.recording(**training_of(self.checkpoints[0]), collapsed=collapsed[0], baseline=of_baseline)
+        return job.stamped(run, self.label).noting(*notes)
+
+    def _measure_curve(self, job: Job, series: Series, after: Run, before: Run) -> list[str]:
+        """Returns notes. An earlier checkpoint that cannot be measured is left out, and does not cost the verdict."""
+        points, notes = [], []
+        for number, saved in enumerate(series.earlier, 1):
+            log.info("Measuring %s, %d of %d earlier checkpoints.", saved.name, number, len(series.earlier))
+            try:
+                points.append((saved, replace(self._measure_point(saved, before), provenance=after.provenance)))
+            except UserError as error:
+                notes.append(f"{saved.name} is left out of the curve. {' '.join(str(error).split())}")
+        # The `Trainer` saves a checkpoint at its last step too, which the final model then repeats.
+        last = series.last.step, _weights_of(after)
+        points = [(saved, run) for saved, run in points if (saved.step, _weights_of(run)) != last]
+        write_curve(job.output, [*points, (series.last, after)], before)
+        return notes
+
+    def _measure_point(self, saved: Saved, before: Run) -> Run:
+        """The benchmarks alone, on the items that the baseline and the last checkpoint were scored on."""
+        model, config = self._load(replace(self.wanted[0], path=str(own_config(saved.folder)))), self.config
+        suite, of_baseline = replace(self.suites[0], mediation=[]).of_one_model, self.suites[1]
+        if not read_alike(model, self.outlines[0]):
+            pair = Suite.pair(model, self.outlines[1], list(config.metric.values()), data=config.data, scope=self.scope)
+            suite, again = with_refit(config, pair[0].of_one_model, pair[1])
+            if again.identities["benchmarks"] != of_baseline.identities["benchmarks"]:
+                raise UserError("Its tokenizer reads the benchmarks otherwise than the last checkpoint's.")
+        scored = zip(of_baseline.analyses, before.results, strict=True)
+        results = [result for prepared, result in scored if prepared not in of_baseline.mediation]
+        return measure(model, suite, saved.name, baseline=replace(before, results=results), store=self.store)
+
+
+def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
+    """Each side is loaded in turn, so a mistake in either ends here. The baseline stays, as it is measured first."""
+    assert config.baseline is not None
+    if not (config.metric or config.mediation or config.weight_swap or config.attribution):
+        raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
+    scope, series = Scope.of(config.axis, config.side_effects), find_series(config)
+    if series and series.earlier and not config.metric:
+        raise UserError(
+            "A curve over checkpoints needs a benchmark, and metric is empty. Name one, or add curve=false."
+        )
+    wanted = replace(config.model, path=str(own_config(series.last.folder))) if series else config.model
+    model = find_checkpoint(wanted.path, wanted.revision)
+    against = replace(config.model, path=_baseline_path(config.baseline, model), revision=None, parent=None)
+    baseline = find_checkpoint(against.path)
+    earlier = [str(saved.folder.resolve()) for saved in series.earlier] if series else []
+    job.require_safe_folder(*model.sources, *baseline.sources, *earlier)
+    store, models = open_store(config.paths.stages, reuse=config.reuse), _OneAtATime(job, device_of(config.trainer))
+    after, before = models.load(wanted, baseline).outline, models.load(against).outline
+
+    mediation = list(config.mediation.values())
+    of_weights = weight_analyses(mediation, swap=config.weight_swap, attribution=config.attribution)
+    analyses = list(config.metric.values()), [*mediation, *of_weights]
+    suite, of_baseline = with_refit(config, *Suite.pair(after, before, *analyses, data=config.data, scope=scope))
+    suite.require_measures(config.tolerance)
+
+    name, baseline_name = _names(model, baseline)
+    label = RunLabel(job.command, name, "none", "none", config.seed)
+    return CheckpointComparison(
+        config=config,
+        scope=scope,
+        label=replace(model.history.run, command=job.command) if model.history else label,
+        baseline_name=baseline.history.run.name if baseline.history else baseline_name,
+        wanted=(wanted, against),
+        checkpoints=(model, baseline),
+        outlines=(reading_like(after, before), before),
+        suites=[replace(suite, limits=[*(series.notes if series else ()), *suite.limits]), of_baseline],
+        series=series,
+        store=store,
+        models=models,
+    )
+
+
+def _weights_of(run: Run) -> str | None:
+    return run.experiment.given if run.experiment else None
+
+
+def _baseline_path(given: str, model: Checkpoint) -> str:
+    """A baseline's folder that has the model inside it means its own model, as with an adapter inside its base."""
+    folder = Path(given).expanduser()
+    holds_the_model = folder.resolve() in Path(model.source).parents and not read_history(folder / "model")
+    return str((holds_the_model and own_config(folder)) or given)
+
+
+def _names(model: Checkpoint, baseline: Checkpoint) -> list[str]:
+    """Two folders of one name, such as `checkpoint-500`, are told apart by the folders that hold them."""
+    names = [model_label(side.name) for side in (model, baseline)]
+    if names[0] != names[1] or model.source == baseline.source:
+        return names
+    return ["/".join(Path(side.source).parts[-2:]) for side in (model, baseline)]
+
+
+def _collapsed_in_training(checkpoint: Checkpoint) -> bool:
+    own = run_behind(checkpoint.source)
+    return own is not None and is_collapsed(own)
