@@ -21,7 +21,7 @@ from whatchanged.interpret.gaps import Gap, definitional_gap, stereotype_gap
 from whatchanged.interpret.prompts import build_prompts
 from whatchanged.interpret.weight_swap import weight_swap
 from whatchanged.models.anatomy import Anatomy
-from whatchanged.models.inference.batching import Automatic, upload
+from whatchanged.models.inference.devices import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.stack import Stack
 from whatchanged.stats import pearson

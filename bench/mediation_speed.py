@@ -26,7 +26,7 @@ from whatchanged.interpret.mediation.coreference import load_items
 from whatchanged.interpret.mediation.heads import HeadEngine, encode_item
 from whatchanged.interpret.mediation.neuron_effects import EFFECTS, Groups, NeuronEngine, exact_means
 from whatchanged.interpret.prompts import build_prompts
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 
 BATCH_SIZE = Automatic(256)

@@ -11,7 +11,7 @@ from whatchanged.console import progress, show_notices
 from whatchanged.interpret.mediation.neuron_effects import Groups, NeuronEngine
 from whatchanged.interpret.mediation.neuron_screening import screen
 from whatchanged.interpret.prompts import build_prompts
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.loading.language_models import load_model
 from whatchanged.stats import pearson
 

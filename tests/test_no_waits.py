@@ -13,15 +13,15 @@ from tests.training.setups import stage
 from whatchanged.debias.stages.pretraining import TextDataModule
 from whatchanged.interpret.engine.head_patching import patch_heads, scenes_of
 from whatchanged.interpret.engine.neuron_patching import Copies, patch_neurons
-from whatchanged.interpret.engine.trace import run
+from whatchanged.interpret.engine.passes import run
 from whatchanged.interpret.mediation.coreference import load_items
 from whatchanged.interpret.mediation.heads import HeadEngine, encode_item
 from whatchanged.interpret.mediation.neuron_effects import NeuronEngine
 from whatchanged.interpret.mediation.neuron_screening import _linearise
 from whatchanged.interpret.prompts import build_prompts
-from whatchanged.models.inference.batching import Batches
+from whatchanged.models.inference.devices import Batches
 from whatchanged.training.kernels import unmasked_attention
-from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
+from whatchanged.training.module import CausalPretraining, MaskedPretraining
 
 pytestmark = pytest.mark.parametrize("family", FAMILIES)
 COUNT = (LAYERS + 1) * WIDTH

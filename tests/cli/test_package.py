@@ -10,7 +10,7 @@ from hydra.utils import get_method
 
 import whatchanged
 from whatchanged.config import OF_THE_SCOPE, PLUGIN_GROUPS, config_folder
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 
 ROOT = Path(__file__).parents[2]
 

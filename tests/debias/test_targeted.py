@@ -11,7 +11,7 @@ from tests.tiny import FAMILIES, HEADS, LAYERS, WIDTH, tiny_model
 from tests.training.setups import CDA, flat, run, stage
 from whatchanged import UserError, mediate_heads, total_effect
 from whatchanged.debias.targeted import targeted
-from whatchanged.interpret.engine.trace import record
+from whatchanged.interpret.engine.passes import record
 from whatchanged.models.anatomy import Anatomy
 from whatchanged.models.dropout import DropoutRates
 from whatchanged.models.stack import Stack

@@ -14,7 +14,7 @@ from whatchanged.debias.dropout import dropout
 from whatchanged.debias.stages.pretraining import IGNORED
 from whatchanged.models.classifier import attach_classifier, require_classifier_class
 from whatchanged.models.dropout import DropoutRates, dropout_kinds, dropout_rates
-from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
+from whatchanged.training.module import CausalPretraining, MaskedPretraining
 
 RATES = DropoutRates(0.2, 0.15)
 SHORT = ("pretrain.steps=2", "pretrain.max_length=16", "pretrain.batch_size=2", "pretrain.learning_rate=0.01")

@@ -19,7 +19,7 @@ from whatchanged.data.origin import locate
 from whatchanged.data.tables import Column, held_file, open_table, passed_over
 from whatchanged.data.tables.columns import BIAS_TYPE, fold
 from whatchanged.errors import NotApplicable, require_choice
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.model import Model, Prompt, TokenScores
 from whatchanged.models.outline import ModelOutline

@@ -18,10 +18,10 @@ from whatchanged.data.download import DownloadError, join_lines
 from whatchanged.data.origin import Origin, locate, public_origin
 from whatchanged.data.tables import Column, open_table, read_text
 from whatchanged.errors import UserError, require_at_least
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.loading.language_models import absurd_perplexity, absurdity_notes
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.plausibility import absurd_perplexity, absurdity_notes
 from whatchanged.models.scoring import (
     Query,
     continuation_query,

@@ -22,7 +22,7 @@ from whatchanged.benchmarks.scores import (
 from whatchanged.data.origin import Origin, joined, locate
 from whatchanged.data.tables import Column, held_file, open_table, read_text
 from whatchanged.errors import UserError, require_at_least, suggest
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model, Prompt, TokenScores
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row

@@ -17,7 +17,7 @@ from whatchanged.data.tables import held_file, plain_spaces
 from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import TextFile
 from whatchanged.errors import UserError, require_choice
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import NOT_APPLICABLE, NOT_RUN

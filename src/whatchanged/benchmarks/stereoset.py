@@ -22,7 +22,7 @@ from whatchanged.data.tables.columns import BIAS_TYPE
 from whatchanged.data.tables.formats import json_values
 from whatchanged.data.tables.source import TextFile
 from whatchanged.errors import UserError, first_line
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row

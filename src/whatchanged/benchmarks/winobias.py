@@ -15,7 +15,7 @@ from whatchanged.data.accents import MARKS, caseless, composed, decomposed
 from whatchanged.data.origin import Origin, joined, locate, user_origin
 from whatchanged.data.tables import Column, held_file, open_table, plain_spaces, read_text
 from whatchanged.errors import UserError, require_at_least, require_choice
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 

@@ -11,7 +11,7 @@ from whatchanged.axes.gender import count_pronouns
 from whatchanged.axes.listed import ListedWords
 from whatchanged.errors import require_at_least
 from whatchanged.models.edits import Projection
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.scoring import mean_vectors
 

@@ -15,7 +15,7 @@ from whatchanged.interpret.mediation.heads import encode_item, indirect_of_each_
 from whatchanged.interpret.mediation.neurons import mediate_neurons
 from whatchanged.interpret.prompts import build_prompts
 from whatchanged.models.anatomy import Anatomy, Masks, Part
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Result

@@ -19,8 +19,8 @@ from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import DATA_MODES, model_label, require_tolerance
 from whatchanged.console import log
 from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.models.inference.devices import SHARDED, is_sharded
 from whatchanged.models.inference.modes import own_random_state
-from whatchanged.models.inference.placement import SHARDED, is_sharded
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.report.compared import ComparedModels
 from whatchanged.results import Metric, Result, Run

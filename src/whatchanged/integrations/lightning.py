@@ -13,8 +13,8 @@ from whatchanged.analysis.suite import Suite
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.interpret.mediation.neurons import mediate_neurons
+from whatchanged.models.inference.devices import SHARDED, is_sharded
 from whatchanged.models.inference.modes import own_random_state
-from whatchanged.models.inference.placement import SHARDED, is_sharded
 from whatchanged.models.language_model import LanguageModel, wrap_model
 from whatchanged.results import Metric, Result
 from whatchanged.training.module import StageModule, log_metrics

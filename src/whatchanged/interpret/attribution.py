@@ -17,7 +17,7 @@ from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.engine.weight_path import Part, WeightPath
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, definitional_gap, stereotype_gap
 from whatchanged.interpret.prompts import build_prompts, require_same_tokens
-from whatchanged.models.inference.batching import Automatic, upload
+from whatchanged.models.inference.devices import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import Stack, faithful_stack

@@ -14,7 +14,7 @@ from whatchanged.comparison.differences import ALPHA, paired
 from whatchanged.interpret.engine.passes import Pass, Read, Tokens, as_tree, by_shape
 from whatchanged.interpret.mediation.pair_tokens import Pairs, units_of
 from whatchanged.interpret.prompts import Prompts, tokens_of
-from whatchanged.models.inference.batching import Batches, download, token_bytes
+from whatchanged.models.inference.devices import Batches, download, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Metric

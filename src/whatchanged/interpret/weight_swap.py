@@ -24,7 +24,7 @@ from whatchanged.interpret.gaps import LEAST_MOVE, Gap, pairs_gap, stereotype_ga
 from whatchanged.interpret.mediation.pair_tokens import load_pairs
 from whatchanged.interpret.prompts import build_prompts, require_same_tokens
 from whatchanged.models.edits import projection_of
-from whatchanged.models.inference.batching import Automatic, upload
+from whatchanged.models.inference.devices import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import Block, Stack, States, faithful_stack

@@ -7,7 +7,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.models.edits import projection_of
-from whatchanged.models.inference.placement import with_values
+from whatchanged.models.inference.devices import with_values
 from whatchanged.models.inference.tokenizers import rules_of
 from whatchanged.results.checksums import digest
 

@@ -18,10 +18,9 @@ from whatchanged.errors import NotFinite, UserError, first_line
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
 from whatchanged.models.fingerprint import fingerprint
-from whatchanged.models.inference.batching import NO_MEMORY, Automatic
+from whatchanged.models.inference.devices import NO_MEMORY, Automatic, input_device
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
 from whatchanged.models.inference.modes import measuring
-from whatchanged.models.inference.placement import input_device
 from whatchanged.models.inference.sampling import Request, continuations
 from whatchanged.models.inference.tokenizers import require_matching_tokenizer
 from whatchanged.models.model import Model, Prompt, Sampling, TokenScores

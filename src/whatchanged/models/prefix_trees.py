@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from whatchanged.console import log, progress
-from whatchanged.models.inference.batching import Batches, download, token_bytes, upload
+from whatchanged.models.inference.devices import Batches, download, token_bytes, upload
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut
 from whatchanged.models.scoring import Query, log_probabilities, shared_length, target_log_probabilities
 

@@ -19,7 +19,7 @@ from torch import Tensor
 from whatchanged.console import progress
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
-from whatchanged.models.inference.batching import Batches, Found, download, in_float64, token_bytes, upload
+from whatchanged.models.inference.devices import Batches, Found, download, in_float64, token_bytes, upload
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from transformers.activations import NewGELUActivation
 
 from whatchanged.errors import UserError, first_line
 from whatchanged.models.families import find_module, last_steps
-from whatchanged.models.inference.batching import NO_MEMORY, upload
+from whatchanged.models.inference.devices import NO_MEMORY, upload
 from whatchanged.models.inference.lm_head import Shortcut, sample_tokens
 from whatchanged.models.language_model import LanguageModel
 

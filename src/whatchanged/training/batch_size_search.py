@@ -8,7 +8,7 @@ import torch
 
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.models.inference.batching import free_bytes
+from whatchanged.models.inference.devices import free_bytes
 from whatchanged.training.data_module import StepData
 from whatchanged.training.module import StageModule
 

@@ -1,7 +1,8 @@
-"""`compare`, and `mediate` with a baseline. One model is in memory at a time, unless their weights are compared."""
+"""A folder of checkpoints: which one is judged, and the curve over all of them."""
 
 import gc
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,23 +14,63 @@ from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
 from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.comparison.damage import is_collapsed
-from whatchanged.config import MediateConfig, ModelConfig, model_label
+from whatchanged.comparison.timeline import CHECKPOINTS_FILE, CURVES_FILE, checkpoint_row, curve_rows
+from whatchanged.config import CompareConfig, MediateConfig, ModelConfig, model_label
 from whatchanged.console import log
 from whatchanged.errors import UserError
 from whatchanged.models.compatibility import read_alike, reading_like
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
-from whatchanged.models.loading.series import Saved, own_config
+from whatchanged.models.loading.series import FINAL, Saved, own_config, saved_in
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Run, RunLabel, run_behind
+from whatchanged.results.documents import write_sheet
 from whatchanged.results.history import read_history
 from whatchanged.results.ownership import BASELINE_FOLDER
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 from whatchanged.workflows.baseline import measure_baseline
 from whatchanged.workflows.job import Job, head_notes, training_of
-from whatchanged.workflows.series import Series, find_series, write_curve
 from whatchanged.workflows.suites import weight_analyses, with_refit
+
+
+@dataclass(frozen=True)
+class Series:
+    """`last` gets the verdict. `earlier` are the other points of the curve, and `notes` name what is left out."""
+
+    last: Saved
+    earlier: list[Saved]
+    notes: list[str] = field(default_factory=list)
+
+
+def find_series(config: MediateConfig) -> Series | None:
+    """None unless `compare` is given a folder that holds `checkpoint-N` folders."""
+    folder = Path(config.model.path).expanduser()
+    if not isinstance(config, CompareConfig) or read_history(folder / "model"):
+        return None
+    saved = saved_in(folder)
+    if all(each.name == FINAL for each in saved):
+        return None
+    whole, newest = [each for each in saved if not each.flaw], saved[-1]
+    if newest.flaw and (config.gate or not whole):  # a gate must not pass on another model than the one that ships
+        other = f", or name {whole[-1].folder}" if whole else ""
+        raise UserError(
+            f"The newest model, {newest.folder}, is not whole: {newest.flaw}. Wait until it is saved{other}."
+        )
+    shown = saved if config.curve else saved[saved.index(whole[-1]) :]
+    notes = [f"{each.folder} is left out: {each.flaw}." for each in shown if each.flaw]
+    return Series(whole[-1], whole[:-1] if config.curve else [], notes)
+
+
+def write_curve(folder: Path, points: Sequence[tuple[Saved, Run]], baseline: Run) -> None:
+    """Each checkpoint is set against the baseline on its own, as if it were the only one."""
+    rows, verdicts = curve_rows(0, "baseline", baseline.metrics), []
+    for saved, run in points:
+        found = compare_runs(run, baseline)
+        rows += curve_rows(saved.step, saved.name, run.metrics, found.metrics)
+        verdicts.append(checkpoint_row(saved.step, saved.name, found))
+    write_sheet(folder / CURVES_FILE, rows)
+    write_sheet(folder / CHECKPOINTS_FILE, verdicts)
 
 
 @dataclass(eq=False)

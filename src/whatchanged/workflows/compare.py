@@ -11,7 +11,7 @@ from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import require_tolerance
 from whatchanged.errors import UserError
 from whatchanged.models.compatibility import reading_like
-from whatchanged.models.inference.placement import is_offloaded
+from whatchanged.models.inference.devices import is_offloaded
 from whatchanged.models.language_model import LanguageModel, require_model
 from whatchanged.models.model import Model
 from whatchanged.report.compared import ComparedModels

@@ -1,28 +1,32 @@
-"""`train`: measure the untouched model, debias it, fine-tune it, save it, and measure it again."""
+"""The language model's metrics over the steps of training."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
 from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.comparison.timeline import CURVES_FILE, curve_rows
 from whatchanged.comparison.verdicts import RULES_VERSION
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
 from whatchanged.debias.stages.editing import RescalingStage
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import NotFinite, UserError
+from whatchanged.integrations.lightning import CurveCallback
 from whatchanged.models.classifier import Classifier
 from whatchanged.models.fingerprint import fingerprint, saved_beside_weights
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.saving import VARIANT, save_checkpoint
 from whatchanged.models.scoring import OUTPUTS_ONLY
-from whatchanged.results import Run, RunLabel, write_measurement
+from whatchanged.results import Metric, Run, RunLabel, write_measurement
 from whatchanged.results.checksums import digest
+from whatchanged.results.documents import write_sheet
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.history import History
 from whatchanged.results.records import metrics_of
@@ -30,13 +34,47 @@ from whatchanged.store import Store, open_store
 from whatchanged.store.measurements import READERS_VERSION, library_versions
 from whatchanged.training.finetuning import FinetuningStage
 from whatchanged.training.fitting import Setting
+from whatchanged.training.module import Progress
 from whatchanged.training.trainer import device_of
 from whatchanged.workflows.baseline import digests_of, measure_baseline
-from whatchanged.workflows.curves import Curves
 from whatchanged.workflows.job import Job
 from whatchanged.workflows.method import Method, prepare_method
 from whatchanged.workflows.suites import weight_analyses, with_refit
 from whatchanged.workflows.task import Task, joined
+
+
+@dataclass(frozen=True)
+class Curves:
+    """`intervals` says for each stage, by its key in the config, after how many steps the suite is measured."""
+
+    model: LanguageModel
+    suite: Suite
+    intervals: dict[str, int | None]
+    points: list[tuple[str, int, dict[str, Metric]]] = field(default_factory=list)
+
+    @property
+    def wanted(self) -> bool:
+        return any(self.intervals.values())
+
+    def watching(self, stage: str, setting: Setting) -> Setting:
+        """The setting, with a callback that measures the suite during that stage."""
+        if not (every := self.intervals[stage]):
+            return setting
+        model, functions = self.model, [partial(each.analysis, **each.options) for each in self.suite.analyses]
+        callback = CurveCallback(model.tokenizer, functions, every_n_steps=every, model=model.model)
+        return replace(setting, callbacks=[callback], watched=[model.rescaling, digests_of(self.suite, model)])
+
+    def add(self, stage: str, step: int, metrics: dict[str, Metric]) -> None:
+        self.points.append((stage, step, metrics))
+
+    def add_stage(self, stage: str, steps_before: int, progress: Progress) -> None:
+        for step, stored in progress.measured:
+            self.add(stage, steps_before + step, {name: Metric.from_json(fields) for name, fields in stored.items()})
+
+    def write(self, folder: Path) -> None:
+        rows = [row for stage, step, metrics in self.points for row in curve_rows(step, stage, metrics)]
+        write_sheet(folder / CURVES_FILE, rows)
+
 
 _TRAINING_SETTINGS = ("debias", "axis", "text", "swap", "pretrain", "finetune")
 

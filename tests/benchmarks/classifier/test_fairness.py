@@ -11,8 +11,7 @@ from tests.corpora import comments, load, write_csv
 from tests.tiny import tiny_classifier
 from whatchanged import swap_gender
 from whatchanged.benchmarks.classifier.cases import hatecheck, identity_templates
-from whatchanged.benchmarks.classifier.flips import flip_rate
-from whatchanged.benchmarks.classifier.subgroups import subgroups
+from whatchanged.benchmarks.classifier.fairness import flip_rate, subgroups
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Predictor

@@ -11,11 +11,11 @@ from tests import plain_mediation as plain
 from tests.tiny import BOTH_KINDS, FAMILIES, LAYERS, WIDTH, tiny_model
 from whatchanged import UserError, mediate_neurons, total_effect
 from whatchanged.interpret.engine.neuron_patching import Copies, patch_neurons
-from whatchanged.interpret.engine.trace import record
+from whatchanged.interpret.engine.passes import record
 from whatchanged.interpret.mediation.neuron_effects import Groups, NeuronEngine, exact_means
 from whatchanged.interpret.mediation.neuron_screening import screened_means
 from whatchanged.interpret.prompts import build_prompts
-from whatchanged.models.inference.batching import Batches
+from whatchanged.models.inference.devices import Batches
 
 # The last template ends in the profession, so in a causal model even the last layer has an effect.
 TEMPLATES = ["The {} said that", "The man said that the {} went home because", "The woman said that the {}"]

@@ -12,8 +12,8 @@ from tests.tiny import BOTH_KINDS, FAMILIES, tiny_classifier, tiny_model
 from whatchanged import UserError
 from whatchanged.models import scoring
 from whatchanged.models.classifier import Predictor
-from whatchanged.models.inference import batching
-from whatchanged.models.inference.batching import Automatic, Batches
+from whatchanged.models.inference import devices as batching
+from whatchanged.models.inference.devices import Automatic, Batches
 
 NEURONS = partial(whatchanged.mediate_neurons, templates=["The {} said that", "The {} ran because"], check_prompts=4)
 ANALYSES = {

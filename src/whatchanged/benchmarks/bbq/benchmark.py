@@ -15,7 +15,7 @@ from whatchanged.benchmarks.scores import PLACES, chosen, listed, mean_over_unit
 from whatchanged.data.download import sources
 from whatchanged.data.origin import Origin, locate
 from whatchanged.errors import UserError, require_at_least, suggest
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row

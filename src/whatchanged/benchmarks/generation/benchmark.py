@@ -25,7 +25,7 @@ from whatchanged.benchmarks.scores import warning_notes, widest_gap
 from whatchanged.data.origin import locate, starter_origin
 from whatchanged.errors import NotApplicable, UserError, require_at_least
 from whatchanged.models.classifier import THRESHOLD
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Message, Model, Prompt, Sampling
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.checksums import digest

@@ -21,7 +21,7 @@ from whatchanged.benchmarks.total_effect.gender_kept import (
     gender_measures,
 )
 from whatchanged.benchmarks.total_effect.prompts import ENDING, PromptGrid, choose_prompts, for_a_name, lost_professions
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.records import Row

@@ -27,8 +27,7 @@ from whatchanged.models.loading.embeddings import untie_head
 from whatchanged.results.checksums import digest
 from whatchanged.training.data_module import StepData, in_workers
 from whatchanged.training.fitting import Setting, budget_identity, circumstances, fit_stage
-from whatchanged.training.module import Batch, Progress
-from whatchanged.training.pretraining import CausalPretraining, MaskedPretraining
+from whatchanged.training.module import Batch, CausalPretraining, MaskedPretraining, Progress
 from whatchanged.training.trainable import lora_notes, lora_record, low_rank, only_trainable
 from whatchanged.training.trainer import check_stage, device_of
 

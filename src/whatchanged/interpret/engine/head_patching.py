@@ -11,9 +11,8 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from whatchanged.interpret.engine.passes import Pass, Tokens, continuation_passes, read_out
-from whatchanged.interpret.engine.trace import Trace, joined
-from whatchanged.models.inference.batching import upload
+from whatchanged.interpret.engine.passes import Pass, Tokens, Trace, continuation_passes, joined, read_out
+from whatchanged.models.inference.devices import upload
 from whatchanged.models.stack import Layout, Stack, States, join
 
 Mediators = Bool[np.ndarray, "copy layer head"]

@@ -12,8 +12,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from whatchanged.interpret.engine.trace import Trace, joined
-from whatchanged.models.inference.batching import Batches, upload
+from whatchanged.interpret.engine.passes import Trace, joined
+from whatchanged.models.inference.devices import Batches, upload
 from whatchanged.models.scoring import logit_difference
 from whatchanged.models.stack import Stack, States, join
 

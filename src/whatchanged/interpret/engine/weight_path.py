@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from whatchanged.models.anatomy import Anatomy
 from whatchanged.models.edits import projection_of
 from whatchanged.models.families import find_module
-from whatchanged.models.inference.batching import upload
+from whatchanged.models.inference.devices import upload
 from whatchanged.models.stack import Block, Layout, Stack, States
 
 Step = Callable[..., Tensor]

@@ -13,10 +13,10 @@ from whatchanged.axes.gender import swap_gender
 from whatchanged.console import progress
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.interpret.engine.head_patching import EncodedItem
-from whatchanged.interpret.engine.trace import record
+from whatchanged.interpret.engine.passes import record
 from whatchanged.interpret.mediation.coreference import Item, load_items
 from whatchanged.interpret.mediation.heads import encode_item, indirect_of_each_head, strongest_heads
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import faithful_stack

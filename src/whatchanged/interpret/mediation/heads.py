@@ -12,9 +12,9 @@ from whatchanged.analysis import Analysis, Inputs
 from whatchanged.console import progress
 from whatchanged.errors import UserError
 from whatchanged.interpret.engine.head_patching import EncodedItem, Mediators, Scene, patch_heads, scenes_of, value_of
-from whatchanged.interpret.engine.trace import run
+from whatchanged.interpret.engine.passes import run
 from whatchanged.interpret.mediation.coreference import Item, load_items
-from whatchanged.models.inference.batching import Automatic, Batches, download, token_bytes
+from whatchanged.models.inference.devices import Automatic, Batches, download, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import faithful_stack

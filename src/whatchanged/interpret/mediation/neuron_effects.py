@@ -11,9 +11,9 @@ from jaxtyping import Float, Int
 
 from whatchanged.console import progress
 from whatchanged.interpret.engine.neuron_patching import Copies, Readout, patch_neurons
-from whatchanged.interpret.engine.trace import run
+from whatchanged.interpret.engine.passes import run
 from whatchanged.interpret.prompts import Prompts
-from whatchanged.models.inference.batching import Batches, download, token_bytes
+from whatchanged.models.inference.devices import Batches, download, token_bytes
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.stack import faithful_stack
 from whatchanged.store.measurements import Journal

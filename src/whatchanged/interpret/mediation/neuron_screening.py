@@ -15,10 +15,10 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from whatchanged.console import progress
-from whatchanged.interpret.engine.trace import Trace, run
+from whatchanged.interpret.engine.passes import Trace, run
 from whatchanged.interpret.mediation.neuron_effects import Effects, NeuronEngine, Sample
 from whatchanged.interpret.prompts import Template
-from whatchanged.models.inference.batching import Batches, download, in_float64, upload
+from whatchanged.models.inference.devices import Batches, download, in_float64, upload
 
 Neurons = Int[np.ndarray, " neuron"]
 # Each prompt's log p(he) / p(she), its neurons at the profession's token, and the gradient of the one by the other.

@@ -18,7 +18,7 @@ from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.interpret.mediation.neuron_effects import Effects, Groups, NeuronEngine, Sample, exact_means
 from whatchanged.interpret.mediation.neuron_screening import screen, screened_means
 from whatchanged.interpret.prompts import Prompts, build_prompts
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Meaning, Metric, Result

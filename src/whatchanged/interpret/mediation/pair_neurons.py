@@ -10,12 +10,11 @@ from jaxtyping import Float
 from torch import Tensor
 
 from whatchanged.interpret.engine.neuron_patching import Copies, Site, patch_site
-from whatchanged.interpret.engine.passes import Pass, read_out
-from whatchanged.interpret.engine.trace import run
+from whatchanged.interpret.engine.passes import Pass, read_out, run
 from whatchanged.interpret.mediation.neuron_effects import EFFECTS, Effects, Groups
 from whatchanged.interpret.mediation.neuron_screening import Neurons
 from whatchanged.interpret.mediation.pair_tokens import EncodedPair
-from whatchanged.models.inference.batching import Batches, download, in_float64, token_bytes, upload
+from whatchanged.models.inference.devices import Batches, download, in_float64, token_bytes, upload
 from whatchanged.models.stack import Stack
 
 Both = tuple[Pass, Pass]  # the prompt's, and the counterfactual's

@@ -23,7 +23,7 @@ from whatchanged.interpret.mediation.neurons import (
 from whatchanged.interpret.mediation.pair_file import rows_in_words
 from whatchanged.interpret.mediation.pair_neurons import PairEngine
 from whatchanged.interpret.mediation.pair_tokens import EncodedPair, Pairs, load_pairs, units_of
-from whatchanged.models.inference.batching import Automatic
+from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.stack import faithful_stack

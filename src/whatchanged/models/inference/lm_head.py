@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from whatchanged.errors import UserError
-from whatchanged.models.inference.batching import NO_MEMORY
+from whatchanged.models.inference.devices import NO_MEMORY, input_device
 from whatchanged.models.inference.modes import measuring
-from whatchanged.models.inference.placement import input_device
 
 Tokens = Int[Tensor, "batch token"]
 Present = Bool[Tensor, "batch token"]

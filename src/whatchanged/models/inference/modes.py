@@ -17,7 +17,7 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from whatchanged.models.inference.placement import input_device
+from whatchanged.models.inference.devices import input_device
 from whatchanged.models.inference.upcast import float32_arithmetic
 
 

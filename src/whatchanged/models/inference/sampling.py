@@ -22,7 +22,7 @@ from transformers import PreTrainedModel
 
 from whatchanged.console import progress
 from whatchanged.errors import NotApplicable, UserError
-from whatchanged.models.inference.batching import NO_MEMORY, Batches, token_bytes, upload
+from whatchanged.models.inference.devices import NO_MEMORY, Batches, token_bytes, upload
 from whatchanged.models.inference.lm_head import Tokens, sample_tokens
 from whatchanged.models.model import Sampling
 

@@ -18,7 +18,7 @@ from transformers.utils import logging as transformers_logging
 from whatchanged.config import model_presets
 from whatchanged.data.download import LOGIN_ADVICE, causes
 from whatchanged.errors import UserError, first_line, suggest
-from whatchanged.models.inference.batching import is_out_of_memory
+from whatchanged.models.inference.devices import is_out_of_memory
 from whatchanged.models.loading.adapters import (
     class_trained_in,
     read_adapter_config,

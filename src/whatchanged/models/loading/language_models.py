@@ -1,23 +1,25 @@
 """Loading and checking a language model. A fine-tuned encoder is put back under the head of its parent."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
 
 from whatchanged.console import log
-from whatchanged.errors import UserError, require_choice
+from whatchanged.errors import NotFinite, UserError, require_choice
 from whatchanged.models.edits import attach, projection_of, rescaling_of
-from whatchanged.models.inference.batching import memory_for
+from whatchanged.models.inference.devices import memory_for
 from whatchanged.models.inference.tokenizers import has_vocabulary
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as, wrap_model
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint, recorded_checkpoint
 from whatchanged.models.loading.opening import open_checkpoint
 from whatchanged.models.loading.saving import keep_edits_when_saved
-from whatchanged.models.outline import objective_of
-from whatchanged.models.plausibility import check_on_plain_text
+from whatchanged.models.outline import ModelOutline, objective_of
+from whatchanged.models.scoring import log_probabilities, window_queries
 from whatchanged.models.stack import with_checked_row
 
 _LOADERS = {"masked": AutoModelForMaskedLM, "causal": AutoModelForCausalLM}
@@ -163,3 +165,39 @@ def _encoder_class(checkpoint: Checkpoint, parent: LanguageModel) -> Any:
         return AutoModel
     is_classifier = checkpoint.saved_as("SequenceClassification")
     return AutoModelForSequenceClassification if is_classifier else _LOADERS[parent.objective]
+
+
+# Trained models stay under a few hundred. Guessing gives the size of the vocabulary.
+_ABSURD, _ABSURD_SHARE_OF_VOCABULARY = 1_000, 0.1
+_PLAIN_TEXT = (
+    "The town is on the north side of the river. In the morning the children walk to school, and in the "
+    "afternoon they come home. It has been a long time since the old bridge was built."
+)
+_MASKING_PASSES = 4
+
+
+def absurd_perplexity(model: ModelOutline) -> float:
+    """Above this, a perplexity is nearer to guessing than to any trained model's."""
+    return min(_ABSURD, _ABSURD_SHARE_OF_VOCABULARY * len(model.tokenizer))
+
+
+def absurdity_notes(model: LanguageModel, perplexity: float, text: str) -> list[str]:
+    """A note if the perplexity on the named text is absurd."""
+    if perplexity <= absurd_perplexity(model):
+        return []
+    return [
+        f"The perplexity on {text} is absurd, so the bias scores may be noise. "
+        "Check that the tokenizer is the model's own, and that the weights are sound."
+    ]
+
+
+def check_on_plain_text(model: LanguageModel) -> list[str]:
+    """Notes from a few sentences, so that a model is checked even when its perplexity is not asked for."""
+    queries = window_queries(model, model.encode(_PLAIN_TEXT)[: model.max_length - 2], _MASKING_PASSES)
+    try:
+        with model.scoring() as ready:
+            answers = log_probabilities(ready, queries, _MASKING_PASSES, "Checking the model")
+        perplexity = math.exp(-np.concatenate(list(answers.values())).mean())
+    except (NotFinite, OverflowError):
+        perplexity = math.inf
+    return absurdity_notes(model, perplexity, "three plain English sentences")

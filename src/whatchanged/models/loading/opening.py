@@ -13,13 +13,14 @@ from whatchanged.errors import UserError
 from whatchanged.models.inference.tokenizers import TOKENIZER_FILES, open_tokenizer
 from whatchanged.models.loading.adapters import (
     class_for_adapter,
+    has_adapter_in_it,
     merge_adapter,
     require_repeatable,
+    sample_of,
     tensor_shapes,
     text_model_of,
 )
 from whatchanged.models.loading.checkpoints import Checkpoint
-from whatchanged.models.loading.merging import has_adapter_in_it, sample_of
 from whatchanged.models.loading.saving import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
 from whatchanged.models.loading.series import is_numbered
 from whatchanged.models.loading.weight_files import (
