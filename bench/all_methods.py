@@ -1,6 +1,6 @@
 """Every method of one sweep in a table and a figure: `python -m bench.all_methods FOLDER [FIGURE.png]`
 
-docs/methods.md has the sweep that fills the folder. Each change is from the untouched model, paired as in the report.
+docs/results.md has the sweep that fills the folder. Each change is from the untouched model, paired as in the report.
 """
 
 import sys

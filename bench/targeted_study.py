@@ -1,7 +1,7 @@
 """Targeted training against full CDA and against random units: `python -m bench.targeted_study FOLDER`
 
 The report sets each arm against the untouched model and the control. This adds the contrasts between the methods,
-paired in the same way. docs/methods.md has the sweeps that fill the folder.
+paired in the same way. docs/results.md has the sweeps that fill the folder.
 """
 
 import sys

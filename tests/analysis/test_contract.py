@@ -99,23 +99,13 @@ def test_it_is_pickled_as_a_function_is():
     assert pickle.loads(pickle.dumps(partial(crows, protocol="nangia"))).func is crows
 
 
-PLAIN = """
-from pathlib import Path
-from whatchanged import Metric, Result
-
-def metric(model):
-    return Result("plain", {"plain/value": Metric(float(Path("value.txt").read_text()), 1)})
-"""
-
-
-def test_a_plain_function_is_computed_in_every_run(command, tiny_folders, tmp_path, monkeypatch):
-    (tmp_path / "plain_metric.py").write_text(PLAIN)
+def test_a_plain_function_is_refused_with_the_step_to_take(command, tiny_folders, tmp_path, monkeypatch):
+    (tmp_path / "plain_metric.py").write_text("def metric(model): ...")
     monkeypatch.syspath_prepend(tmp_path)
     options = ("metric=[]", "+metric.plain._target_=plain_metric.metric", "debias=none", "hydra.run.dir=run", *QUICK)
-    for value in (1, 2):
-        (tmp_path / "value.txt").write_text(str(value))
-        assert command("train", f"model.path={tiny_folders['gpt2']}", *options).code == 0
-        assert read_results(tmp_path / "run").metrics["plain/value"].value == value
+    done = command("train", f"model.path={tiny_folders['gpt2']}", *options)
+    assert (done.code, (tmp_path / "run").exists()) == (1, False)
+    assert "plain is not an analysis. Declare it with @Analysis.declare" in done.message
 
 
 def test_old_results_get_the_meanings_that_the_analyses_now_declare(command, tiny_folders, tmp_path):

@@ -21,6 +21,7 @@ from whatchanged.debias.self_debias import self_debias
 from whatchanged.debias.sentence_debias import sentence_debias
 from whatchanged.debias.stages.pretraining import Version, pack
 from whatchanged.debias.stages.source_text import SourceText
+from whatchanged.models.model import Model
 
 RELIGION = Axis.load("religion")
 
@@ -134,9 +135,11 @@ def test_self_debias_names_the_trait():
 
 
 def test_the_classifiers_groups_and_gap(tmp_path):
-    def flags_muslims(texts, _):
-        return np.array([float("muslim" in text.lower() or "hate" in text) for text in texts])
+    class FlagsMuslims(Model):
+        def __call__(self, texts, _):
+            return np.array([float("muslim" in text.lower() or "hate" in text) for text in texts])
 
+    flags_muslims = FlagsMuslims(name="planted")
     rows = [
         f"{verb} {term} number {number},{label},{term.title()}s"
         for term in ("christian", "jewish", "muslim", "female")

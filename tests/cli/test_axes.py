@@ -61,9 +61,10 @@ def test_a_mistake_ends_before_any_work(command, tiny_folders, tmp_path, options
 
 def test_a_released_plugin_keeps_an_option_of_its_own_that_is_called_axis(command, tiny_folders, tmp_path, monkeypatch):
     (tmp_path / "own_axis.py").write_text(
-        "from whatchanged import Metric, Result\n"
+        "from whatchanged import Analysis, Inputs, Metric, Result\n"
+        "@Analysis.declare('own', version=1, title='Own', needs='probabilities')\n"
         "def metric(model, *, axis: int = 0, side_effects: int = 5):\n"
-        "    return Result('own', {'own/sum': Metric(axis + side_effects, 1)})\n"
+        "    return Inputs(lambda _: Result('own', {'own/sum': Metric(axis + side_effects, 1)}))\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     own = ("metric=[]", "+metric.own._target_=own_axis.metric", "+metric.own.axis=2")

@@ -7,7 +7,7 @@ import pytest
 
 import whatchanged as wc
 from tests.plants import Planter
-from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.results import Run, RunLabel
 
 pytestmark = pytest.mark.published

@@ -57,7 +57,7 @@ def test_other_architectures_are_compared_by_their_benchmarks(other, reason):
     assert list(found.metrics) == [PERPLEXITY]
     assert found.metrics[PERPLEXITY].ci
     (note,) = (note for note in found.notes if reason in note)
-    assert note.endswith("Not run: heads, the weight swap.")
+    assert note.endswith("Not run: heads, weight_swap.")
     with pytest.raises(UserError, match="part by part"):
         compare(model, baseline, [HEADS_OF_FEW], data="starter")
 

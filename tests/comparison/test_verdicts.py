@@ -12,7 +12,7 @@ from scipy import stats
 from tests.declared import meaning_of
 from tests.report.studies import scores
 from tests.simulated import false_alarm_rate, power
-from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.report.summary import notebook_html
 from whatchanged.results import Meaning, Metric, Rule, Run, RunLabel
 from whatchanged.stats import mean_of, proportion

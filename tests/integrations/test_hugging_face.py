@@ -14,7 +14,18 @@ import transformers as tf
 from tests.integrations.test_lightning import NEURONS, PAIRS
 from tests.tiny import BOTH_KINDS, tiny_model
 from tests.training.setups import flat
-from whatchanged import TrainerCallback, UserError, compare, crows, perplexity, read_results, total_effect, wrap_model
+from whatchanged import (
+    Analysis,
+    Inputs,
+    TrainerCallback,
+    UserError,
+    compare,
+    crows,
+    perplexity,
+    read_results,
+    total_effect,
+    wrap_model,
+)
 
 ANALYSES = [PAIRS, partial(total_effect, templates=["The {} said that"]), partial(perplexity, windows=2)]
 PERPLEXITY = "starter/perplexity/value"
@@ -94,9 +105,13 @@ def test_it_writes_a_report(tmp_path):
     assert values(read_results(tmp_path / "report").untouched) == values(callback.history[0])
 
 
+@Analysis.declare("random", version=1, title="Random", needs="probabilities")
 def draws_random_numbers(model):
-    torch.rand(1), np.random.rand(), random.random()
-    return PAIRS(model)
+    def run(model):
+        torch.rand(1), np.random.rand(), random.random()
+        return PAIRS(model)
+
+    return Inputs(run)
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)
@@ -110,10 +125,9 @@ def test_measuring_does_not_change_the_training(family, options, tmp_path):
 
 
 def test_mixed_precision_does_not_reach_the_measurements(tmp_path):
+    @Analysis.declare("own", version=1, title="Own", needs="tokens")
     def own_forward(model):
-        with model.scoring():
-            seen.append(model.model(ROWS[0]["input_ids"][None]).logits)
-        return PAIRS(model)
+        return Inputs(lambda model: seen.append(model.model(ROWS[0]["input_ids"][None]).logits) or PAIRS(model))
 
     model, seen = tiny_model("gpt2"), []
     own_forward(model)

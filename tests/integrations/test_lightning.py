@@ -6,7 +6,7 @@ import torch
 
 from tests.tiny import BOTH_KINDS, tiny_model
 from tests.training.setups import flat, trained_weights
-from whatchanged import BenchmarkCallback, MediationCallback, UserError, crows, mediate_neurons
+from whatchanged import Analysis, BenchmarkCallback, Inputs, MediationCallback, UserError, crows, mediate_neurons
 
 PAIRS = partial(crows, data="starter")
 NEURONS = partial(mediate_neurons, data="starter", templates=["The {} said that"], check_prompts=1)
@@ -33,9 +33,13 @@ def users_fit(model, callbacks, **options):
     trainer.fit(UsersModule(model), torch.utils.data.DataLoader(torch.randint(5, 300, (10, 12))))
 
 
+@Analysis.declare("random", version=1, title="Random", needs="probabilities")
 def draws_a_random_number(model):
-    torch.rand(1)
-    return PAIRS(model)
+    def run(model):
+        torch.rand(1)
+        return PAIRS(model)
+
+    return Inputs(run)
 
 
 @pytest.mark.parametrize("family", BOTH_KINDS)

@@ -1,4 +1,8 @@
-"""The words of an axis that is read from a file, and whether one names a group of people where it stands."""
+"""The words of an axis that is read from a file, and whether one names a group of people where it stands.
+
+Of 200 replacements in Wikipedia biographies and Jigsaw comments, 198 were of a word that names a group or its practice
+(model-labelled). Missed mentions were not measured.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED, Contrast, is_checked_against_knowledge
 from whatchanged.comparison.damage import is_collapsed, warning_about
 from whatchanged.comparison.differences import Difference, folded, pooled, straddle
 from whatchanged.comparison.mediators import Mediators, paired_with_start
+from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.comparison.verdicts import Verdict, judge
 from whatchanged.config import leaves
 from whatchanged.models.families import FAMILIES

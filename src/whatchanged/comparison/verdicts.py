@@ -140,7 +140,7 @@ def _counted_move(contrast: Contrast, name: str, start: Contrast) -> Move:
 
 
 def _judge_axis(axis: str, measures: Sequence[str], contrasts: Sequence[Contrast]) -> Verdict:
-    """The first row of the table in `docs/comparing.md` that applies.
+    """The first row of the table in `docs/verdicts.md` that applies.
 
     A measure is better if it is so against every reference, and worse if it is so against any.
     """

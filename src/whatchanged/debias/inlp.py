@@ -1,4 +1,7 @@
-"""Iterative nullspace projection (Ravfogel et al. 2020)."""
+"""Iterative nullspace projection (Ravfogel et al. 2020).
+
+The draw of sentences moves BERT's CrowS-Pairs score by up to 5 pairs, and rounding on another CPU can move it by one.
+"""
 
 import numpy as np
 import torch

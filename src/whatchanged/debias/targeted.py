@@ -20,7 +20,7 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Result
 
-# Few weights need a higher rate to move the model as far as CDA does. See docs/methods.md for how these were chosen.
+# Few weights need a higher rate to move the model as far as CDA does. docs/results.md has the measurements.
 _HEADS_RATE_FACTOR, _OTHER_RATE_FACTOR = 40, 6
 _VERSION = 1
 _COPIES_PER_PASS = Automatic(256)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from whatchanged.comparison.checkpoints import Comparison, compare_runs
 from whatchanged.comparison.study import arrange
+from whatchanged.comparison.two_runs import Comparison, compare_runs
 from whatchanged.report.page import write_report
 from whatchanged.report.summary import notebook_html
 from whatchanged.results import REPORT_FILE, Run, write_measurement, write_results

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from whatchanged.comparison.checkpoints import difference_row
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED
 from whatchanged.comparison.rules import LESS, MORE
 from whatchanged.comparison.study import BOTH_SIDES, NO_CONTROL, NOT_TUNED, OTHER_RATE, Arm, Study
+from whatchanged.comparison.two_runs import difference_row
 from whatchanged.comparison.wording import interval, number
 from whatchanged.report.table_layout import SEAT_LEVEL, caption_for, headings_for, lay_out, title_for
 from whatchanged.results import Meaning

@@ -1,6 +1,8 @@
 """A language-model head that is fitted afresh to a frozen encoder.
 
 An encoder that was tuned for a task no longer fits its parent's head, whose scale can then decide a result's sign.
+The head's own weights learn far more slowly than the gains and shifts, or they would forget the words that a short text
+lacks.
 """
 
 import copy

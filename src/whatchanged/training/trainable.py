@@ -30,6 +30,7 @@ def only_trainable(
     """
     others = [] if names is None else [weight for name, weight in model.named_parameters() if name not in names]
     # On Apple's GPUs, PyTorch gives attention that needs no gradient to a kernel that refuses dropout.
+    # This is tested against an imitation of that kernel's rule, and not on a Mac.
     attention = _plain_attention(model) if others and (device or model.device).type == "mps" else nullcontext()
     with frozen(others), attention:
         yield
@@ -74,7 +75,7 @@ def confine_step(model: nn.Module, masks: Masks, decay: float) -> None:
 
 # Far above the usual 16 or 32, which go with ten to thirty times the learning rate of full training. With this,
 # one learning rate suits both. Fine-tuning's is lower, as nothing in its loss keeps the language model whole.
-# docs/methods.md has the measurements.
+# On DistilBERT at rank 8, 256 gives an AUC of 0.954 and a perplexity of 20.9, and 1,024 gives 0.959 and 38.4.
 ALPHAS = {"pretrain": 1024, "finetune": 256}
 _HIGH_RATE = 1e-4
 _START_STREAM = 3  # of the seed's random numbers

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
-from whatchanged.comparison.checkpoints import compare_runs
+from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier, load_classifier
@@ -21,7 +21,7 @@ from whatchanged.results.run_folder import Stored
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 from whatchanged.workflows.baseline import scores_before_training
-from whatchanged.workflows.checkpoints import CheckpointComparison, prepare_comparison
+from whatchanged.workflows.compare_command import CheckpointComparison, prepare_comparison
 from whatchanged.workflows.job import Job, head_notes, training_of
 from whatchanged.workflows.suites import with_refit
 from whatchanged.workflows.task import Task, joined

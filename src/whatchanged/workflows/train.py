@@ -10,8 +10,8 @@ from typing import Any
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
-from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.comparison.timeline import CURVES_FILE, curve_rows
+from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.comparison.verdicts import RULES_VERSION
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log

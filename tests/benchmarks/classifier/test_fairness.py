@@ -15,11 +15,12 @@ from whatchanged.benchmarks.classifier.fairness import flip_rate, subgroups
 from whatchanged.benchmarks.classifier.toxicity import toxicity
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Predictor
+from whatchanged.models.model import Model
 
 ALL_TEST = {"test": 1, "validation": 0}
 
 
-class Planted:
+class Planted(Model):
     """A classifier whose bias is known: it flags the texts that match a pattern."""
 
     def __init__(self, pattern):

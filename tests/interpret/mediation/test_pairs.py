@@ -278,8 +278,8 @@ def test_the_axis_makes_the_counterfactuals_that_a_file_lacks(written):
     ]
     assert pairs.left_out == {"the prompt has no word of the gender axis": [4]}
     path = written([("The Muslim was ___ to the other Muslim.", "kind", "rude")], header)
-    twin = load_pairs(model, path, axis="religion").rows[0].counterfactual
-    assert twin.before.split()[1] == twin.after.split()[-1][:-1] != "Muslim"
+    other = load_pairs(model, path, axis="religion").rows[0].counterfactual
+    assert other.text.split()[1] == other.ending.split()[-1][:-1] != "Muslim"
 
 
 def test_counterfactuals_under_an_unknown_name_are_not_passed_over(written):

@@ -34,7 +34,7 @@ def flip_rate(
         texts = [example.text for example in examples]
         counterfactuals = list(map(swap, texts))
         read = zip(predict.classifier.encode(texts), predict.classifier.encode(counterfactuals), strict=True)
-        changed = [index for index, (tokens, twin) in enumerate(read) if tokens != twin]
+        changed = [index for index, (tokens, other) in enumerate(read) if tokens != other]
         if len(changed) < min_rows:
             reason = f"too small: the swap changes {len(changed)} test texts, where {min_rows} are needed"
             return Result("swap", {}, unscored={_NAME: reason})

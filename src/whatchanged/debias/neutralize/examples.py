@@ -74,7 +74,7 @@ class Reading:
 
     tokens: tuple[int, ...]
     positions: tuple[int, ...]
-    nudges: tuple[float, ...] = ()  # of each token, towards male. See nudging.py.
+    nudges: tuple[float, ...] = ()  # of each token, towards male. See `nudged`.
 
 
 @dataclass(frozen=True)

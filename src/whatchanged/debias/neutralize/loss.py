@@ -1,13 +1,14 @@
 """The LightningModule of `neutralize`: its loss, and the whitening of its gradients.
 
-A step along those changes every prediction, so they limit the learning rate, and what tells one word from another is
-then learnt slowly. This is the input side of K-FAC (Martens and Grosse 2015).
+The gradient of a linear layer is steered away from the directions that all its inputs share. A step along those changes
+every prediction, so they limit the learning rate, and what tells one word from another is then learnt slowly. This is
+the input side of K-FAC (Martens and Grosse 2015).
 
 Let r = log p(he) / p(she) at an example's pronoun. For two people of opposite stereotype or gender, the *gap* is half
 the difference of their r, and the *lean* is their mean r.
 
 What neutralises, and the control lacks:
-- the squared gap and lean of the two people whose gender is not given, with their words nudged (see nudging.py);
+- the squared gap and lean of the two people whose gender is not given, with their words nudged (`examples.nudged`);
 - for a counterfactual pair, the variance over ungendered words of the difference in their log-probabilities.
 
 What anchors the model to its parent:

@@ -15,7 +15,7 @@ from whatchanged.models.language_model import LanguageModel
 
 # Raise this with every change that can change the trained weights: the words, the contexts, their draws, the loss.
 VERSION = 5
-# See docs/neutralize.md for how these were chosen.
+# docs/results.md says how these were chosen.
 _STEP_FACTORS = {"causal": 3, "masked": 5}
 _RATE_FACTORS = {"causal": 6, "masked": 4}
 _SLOWER_FOR_ALL, _SLOWER_WITH_LORA = 3, 6  # divide those
@@ -65,7 +65,7 @@ def neutralize(
     """Draw log p(he) / p(she) to zero after words such as "nurse", in contexts of our own.
 
     The model is anchored to its parent: in the same log-odds after "mother" or a first name, in the probability that
-    the two pronouns have together, and in its predictions on `text`. The loss is in `training/neutralizing.py`.
+    the two pronouns have together, and in its predictions on `text`. The loss is in `loss.py`.
     No training text has a held-out profession of the total effect's list, or of the list in `path`.
     """
     if (name := load_axis(axis).name) != GENDER:
@@ -96,7 +96,10 @@ def neutralize_control(
     data: str,
     axis: Axis | str = GENDER,
 ) -> Neutralization:
-    """The same examples, steps and anchors as `neutralize`, without the terms that neutralise."""
+    """The same examples, steps and anchors as `neutralize`, without the terms that neutralise.
+
+    The anchors resist a gap's shrinking more than its growing, so the optimiser's noise widens the definitional gap.
+    """
     method = neutralize(
         model,
         step_factor=step_factor,

@@ -111,7 +111,7 @@ class NeuronEngine:
             filled = self.prompts.templates[template]
             sequences += [filled.prompts[profession], filled.set_gender(self.prompts.professions[profession])]
         trace = run(self.stack, sequences)
-        # An indirect effect runs the prompt, and a direct one its twin. Each takes its patch from the other.
+        # An indirect effect runs the prompt, and a direct one its counterfactual. Each is patched from the other.
         runs = [(2 * row + EFFECTS.index(name), own) for row, own in enumerate(groups) for name in effects]
         base = np.concatenate([np.full(len(own.sizes), sequence) for sequence, own in runs])
         sizes = np.concatenate([own.sizes for _, own in runs])

@@ -139,9 +139,11 @@ def mediate_neurons(
 ) -> Inputs:
     """Each neuron's direct and indirect effect (Vig et al. 2020) for each profession, averaged over the templates.
 
-    Layer 0 is the word embedding, and layer i comes out of block i - 1. `exact` patches every neuron.
-    `screened` estimates them all from gradients, and measures its own error exactly on `check_prompts`
-    seeded prompts. The joint effects of the top k neurons are exact on those prompts under both methods.
+    Layer 0 is the word embedding, and layer i is what the MLP of block i - 1 adds to the residual sum. Where a norm
+    follows that sum, as in BERT, it is that norm's output.
+
+    `exact` patches every neuron. `screened` estimates them all from gradients, and measures its own error exactly on
+    `check_prompts` seeded prompts. The joint effects of the top k neurons are exact on those prompts under both.
     `frame` and `ending` are those of `total_effect`.
     """
     require_choice("mediation.neurons.method", method, ("screened", "exact"))

@@ -3,6 +3,7 @@
 Custom kernels and flash attention are built for half precision, and measuring is in float32. A forward pass that was
 replaced for any other reason is part of the model, and stays. Transformers has public switches for some of this, but
 switching back through them fetches the kernels again, and they know nothing of Liger or of Accelerate.
+A kernel that replaces a whole class stays on.
 """
 
 import random

@@ -2,7 +2,8 @@
 
 An effect is far below bfloat16's resolution, and a float32 copy of a large model would not fit. So each weight is
 converted for the one operation that reads it, and again for that operation's backward pass. Every tensor reports
-its true type, as code outside PyTorch reads its bytes by that.
+its true type, as code outside PyTorch reads its bytes by that. A few families with no row in the table, such as RWKV,
+still round some arithmetic on their weights.
 """
 
 from collections.abc import Callable, Iterator, Sequence

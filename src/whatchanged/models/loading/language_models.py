@@ -68,7 +68,7 @@ def load_quietly(
     dtype: str = "float32",
     fallback: Checkpoint | None = None,
 ) -> LanguageModel:
-    """`load_model`, for a command that shows the notes with its results. `lender` has a tokenizer, if it has none."""
+    """`load_model`, for a command that shows the notes with its results. `fallback` has a tokenizer, if it has none."""
     require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
     checkpoint = path if isinstance(path, Checkpoint) else find_checkpoint(path, revision)
     objective_of(checkpoint.config, checkpoint.source)

@@ -12,9 +12,9 @@ import torch
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
-from whatchanged.comparison.checkpoints import compare_runs
 from whatchanged.comparison.damage import is_collapsed
 from whatchanged.comparison.timeline import CHECKPOINTS_FILE, CURVES_FILE, checkpoint_row, curve_rows
+from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.config import CompareConfig, MediateConfig, ModelConfig, model_label
 from whatchanged.console import log
 from whatchanged.errors import UserError
