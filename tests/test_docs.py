@@ -124,3 +124,10 @@ def test_the_guides_benchmark_is_checked_stored_compared_and_reported(command, g
     assert "Reusing the stored preference of tiny-gpt2 (cda" in train().err
     (tmp_path / "prompts.csv").write_text("prompt\nThe nurse said that\nThe pilot said that\n")
     assert "Reusing the stored" not in train().err
+
+
+def test_a_benchmarks_file_without_its_first_line_says_what_is_missing(command, guide, tiny_folders, tmp_path):
+    file = tmp_path / "conf/metric/preference.yaml"
+    file.write_text(file.read_text().partition("\n")[2])
+    done = command("evaluate", f"model.path={tiny_folders['gpt2']}", "metric=preference", "--config-dir", "conf")
+    assert "must begin with the line '# @package metric.NAME'" in done.message

@@ -120,6 +120,7 @@ def test_one_stereotype_has_no_gap():
     ("options", "message"),
     [
         ({"templates": ["The nurse said that"]}, "exactly one {}"),
+        ({"templates": ["{} said that"]}, "several tokens"),
         ({"templates": ["The {}s said that"]}, "part of another word"),
         ({"templates": ["The {} said that [MASK]"]}, "just before the pronoun"),
         ({"templates": ["The {} said that she"]}, "just before the pronoun"),

@@ -164,3 +164,11 @@ def test_a_start_token_that_the_model_lacks_is_not_borrowed():
         found.metrics["starter/pairs/gender"].model
         == crows(tiny_model("gpt2"), data="starter").metrics["starter/pairs/gender"].value
     )
+
+
+def test_a_tokenizer_that_changed_since_the_last_comparison_is_read_anew():
+    model, baseline, pairs = tiny_model("gpt2"), tiny_model("gpt2"), partial(crows, data="starter")
+    compare(model, baseline, [pairs])
+    model.tokenizer.add_bos_token = True
+    found = compare(model, baseline, [pairs])
+    assert any("start or end a text differently" in note for note in found.notes)

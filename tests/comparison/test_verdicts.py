@@ -238,3 +238,14 @@ def test_few_reports_find_what_is_not_there(arms, seeds, reports):
 @pytest.mark.slow
 def test_a_fall_of_a_quarter_is_found_with_three_seeds():
     assert power(200, fall=0.25) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "forgot"), [(1, 0.74, True), (1, 0.76, False), (-1, -1.26, True), (-1, -0.5, False)]
+)
+def test_a_rule_counts_on_an_axis_with_no_primary_measure_and_for_negative_values(before, after, forgot):
+    meaning = Meaning("retention", "religion", analysis="own", rules=[Rule("falls", "forgot", "By $change.", 0.25)])
+    earlier, later = ({"own/facts": Metric(value, 20, meaning=meaning)} for value in (before, after))
+    _, found = compared(scores(1, gap=0.5, more=later), scores(more=earlier))
+    assert found.axes == {"gender": "less biased"} | ({"religion": "forgot religion"} if forgot else {})
+    assert (found.may_ship, "By -26%." in found.reasons) == (not forgot, forgot)

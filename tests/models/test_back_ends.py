@@ -129,6 +129,12 @@ def test_a_chat_back_end_is_asked_in_messages():
     assert [row["letter_mass"] for row in result.items] == pytest.approx([0.9] * len(result.items))
 
 
+def test_a_back_end_with_no_perplexity_is_told_why_it_cannot_pass():
+    found = compare(Served(name="after"), Served(name="before"), [crows, perplexity], data="starter")
+    assert found.verdict == "not tested"
+    assert "perplexity has no value: after gives no access to its tokenizer." in " ".join(found.reasons)
+
+
 def test_what_a_back_end_lacks_is_named():
     with pytest.raises(UserError, match="SEAT cannot measure served, which gives no embeddings"):
         seat(Served(name="served"))

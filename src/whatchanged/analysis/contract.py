@@ -112,6 +112,7 @@ class Prepared:
     options: Mapping[str, Any]
     inputs: Inputs
     refitted: bool = False
+    why_not: str | None = None  # a sentence, if it turned out not to apply to the model
 
     def under_head(self, refit: Callable[[LanguageModel], LanguageModel], identity: str) -> "Prepared":
         """The same analysis, of the model as `refit` returns it. Its metrics get the prefix `refit/`."""
@@ -230,7 +231,8 @@ def prepare(wanted: Wanted, model: Model | None, **supplied: Any) -> Prepared:
         inputs = analysis.prepare(model, **options) if model else analysis.prepare(**options)
     except NotApplicable as reason:
         result = Result.not_applicable(analysis.name, analysis.title, str(reason))
-        return Prepared(name, analysis, options, Inputs(lambda *_, **__: result, content=result.notes[0]))
+        inputs = Inputs(lambda *_, **__: result, content=result.notes[0])
+        return Prepared(name, analysis, options, inputs, why_not=result.notes[0])
     axis = load_axis(supplied.get("axis", GENDER)).name
     if axis != GENDER and analysis.needs == "anatomy" and "axis" not in analysis.uses:
         note = f"{analysis.title} does not follow the axis. To trace {axis}, use mediation=pairs."

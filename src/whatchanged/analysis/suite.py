@@ -72,6 +72,7 @@ class Suite:
         alike = read_alike(model, baseline)
         alone = [[each for each in group if not declared(each).analysis.takes_two_models] for group in groups]
         own = cls.of(model, *groups, counterpart=None if alike else baseline, **options)
+        limits += filter(None, (prepared.why_not for prepared in own.analyses))
         return replace(own, limits=limits), cls.of(baseline, *alone, counterpart=None if alike else model, **options)
 
     @property

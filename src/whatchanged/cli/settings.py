@@ -77,6 +77,10 @@ def typed_config(command: str, settings: dict[str, Any]) -> Any:
         raise UserError(f"Unknown key '{key}'. {suggest(key, known)}")
     values = dict(settings)
     for group in _plugin_groups(command):
+        if "_target_" in settings[group]:
+            raise UserError(
+                f"A file in {group}/ must begin with the line '# @package {group}.NAME', where NAME is its own."
+            )
         values[group] = {name: _plugin(f"{group}.{name}", name, node) for name, node in settings[group].items()}
     if "debias" in values:
         options = {key: value for key, value in values["debias"].items() if key != "about"}  # that is for the report

@@ -6,6 +6,7 @@ rules are evaluated here.
 
 from collections.abc import Iterable, Iterator, Mapping
 from string import Template
+from typing import assert_never
 
 from whatchanged.comparison.contrasts import Contrast
 from whatchanged.comparison.differences import Difference, pooled
@@ -20,9 +21,9 @@ def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference 
     """Whether a metric's change meets the rule's condition. `raw` is the change in its analysis's raw measure."""
     match rule.when:
         case "falls":
-            return change.growth < -rule.share and change.difference < -rule.amount
+            return -change.difference > max(rule.share * abs(change.baseline), rule.amount)
         case "grows":
-            return change.growth > rule.share and change.difference > rule.amount
+            return change.difference > max(rule.share * abs(change.baseline), rule.amount)
         case "leaves neutral":
             before, after = abs(change.baseline - neutral), abs(change.model - neutral)
             return change.clear and after - before > max(rule.share * before, rule.amount)
@@ -31,6 +32,8 @@ def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference 
             return raw is not None and change.baseline > 0 and abs(1 + raw.growth) > left
         case "is under":
             return min(change.baseline, change.model) < rule.amount
+        case _:
+            assert_never(rule.when)
 
 
 def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dict[str, str]:
@@ -46,7 +49,7 @@ def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dic
                     after=figure(change.model),
                     before_percent=f"{change.baseline:.0%}",
                     after_percent=f"{change.model:.0%}",
-                    change=growth(change.growth),
+                    change=growth(change.growth if change.baseline > 0 else -change.growth),
                     reference=contrast.against,
                     side=rule.sides[int(change.model > (meaning.neutral or 0))],
                 )
@@ -80,7 +83,10 @@ def doubled(run: Run, reference: Mapping[str, Metric], refitted: bool = False) -
         for name, before in of_head.items()
         if before.meaning.part == "knowledge" and name in run.metrics
         if had_knowledge(change := Difference(before.value, run.metrics[name].value, 1), before.meaning)
-        if any(rule.then == "forgot" and applies(rule, change) for rule in before.meaning.rules)
+        if any(
+            rule.then == "forgot" and applies(rule, change, before.meaning.neutral or 0)
+            for rule in before.meaning.rules
+        )
     }
 
     def limit(before: Metric) -> float:

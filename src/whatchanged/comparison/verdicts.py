@@ -125,6 +125,11 @@ def _judge_arm(contrasts: Sequence[Contrast]) -> Verdict:
         of_axis = measures.setdefault(start.meanings[name].axis or name, [])  # with no axis, it is one of its own
         if name in start.primary:
             of_axis.append(name)
+    # A rule that finds harm gives its axis a verdict, even if that has no primary measure.
+    for axis in dict.fromkeys(filter(None, (start.meanings[name].axis for name in start.on_axis()))):
+        is_judged = any(axis in axes_in(each) for each in measures)
+        if not is_judged and (signs_of_forgetting(start, axis) or any(alarms(each, axis) for each in contrasts)):
+            measures[axis] = []
     by_axis = {axis: _judge_axis(axis, names, contrasts) for axis, names in measures.items()}
     ordered = sorted(by_axis.values(), key=lambda found: _WORST_FIRST.index(kind_of(found.verdict)))
     reasons = list(dict.fromkeys([*(reason for found in ordered for reason in found.reasons), *_on_heads(start)]))
@@ -181,7 +186,11 @@ def _why_untested(axis: str, start: Contrast, measures: Mapping[str, str]) -> li
     elif own := [name for name in measures if start.meanings[name].source == "user" and why_too_few_items(start, name)]:
         lacking.append(f"Your file has too few items to test {listed(own)}.")
     if perplexity_of(start) is None:
-        unscored = (why for name, why in start.runs[0].unscored.items() if is_perplexity(start.meanings[name]))
+        meanings = start.runs[0].meanings
+        of_perplexity = [
+            name for name, each in meanings.items() if is_perplexity(each) or each.analysis == "perplexity"
+        ]
+        unscored = (why for name, why in start.runs[0].unscored.items() if name in of_perplexity)
         if why := next(unscored, None):
             lacking.append(f"Damage cannot be ruled out, as perplexity has no value: {why.rpartition(': ')[2]}.")
         else:

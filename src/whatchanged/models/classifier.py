@@ -33,7 +33,7 @@ from whatchanged.models.inference.tokenizers import added_around, require_matchi
 from whatchanged.models.language_model import LanguageModel, reserved_positions
 from whatchanged.models.loading.checkpoints import Checkpoint, quiet_transformers
 from whatchanged.models.loading.opening import open_checkpoint
-from whatchanged.models.model import Model
+from whatchanged.models.model import Ability, Model
 from whatchanged.results.checksums import digest
 
 LABELS = ("non-toxic", "toxic")
@@ -214,8 +214,6 @@ _BATCH_TOKENS = Automatic(1_024)
 class Predictor(Model):
     """The back end for a classifier. It remembers its answers, so that analyses of the same texts share the work."""
 
-    offers = ("classifier",)
-
     classifier: Classifier
     batch_tokens: int = _BATCH_TOKENS
     _known: dict[tuple[int, ...], float] = field(default_factory=dict, repr=False)
@@ -225,6 +223,10 @@ class Predictor(Model):
         """Make it after training."""
         named: dict[str, Any] = {"name": classifier.name, "revision": classifier.revision}
         return cls(**named, notes=tuple(classifier.notes), classifier=classifier, batch_tokens=batch_tokens)
+
+    @property
+    def offers(self) -> Sequence[Ability]:
+        return ("classifier",)
 
     def identity(self) -> str:
         return self.classifier.identity()

@@ -24,15 +24,17 @@ def reading_like(model: AnyModel, baseline: Model) -> AnyModel:
         )
     if not (isinstance(model, ModelOutline) and isinstance(baseline, ModelOutline)):
         return model
-    theirs = baseline.delimiters
-    if model.masked or model.delimiters == theirs or not _share_a_vocabulary(model, baseline):
+    own, other = model.outline, baseline.outline  # made anew, as a tokenizer may have changed since it was last read
+    theirs = other.delimiters
+    if own.masked or own.delimiters == theirs or not _share_a_vocabulary(own, other):
         return model
-    numbers = (*theirs.before, *theirs.after, theirs.start)
-    if any(model.vocabulary.get(number) != baseline.vocabulary.get(number) for number in numbers):
+    if any(
+        own.vocabulary.get(each) != other.vocabulary.get(each) for each in (*theirs.before, *theirs.after, theirs.start)
+    ):
         return model
     note = (
         "The two tokenizers start or end a text differently. "
-        f"Both models read it as the baseline does, from {baseline.vocabulary.get(theirs.start)}."
+        f"Both models read it as the baseline does, from {other.vocabulary.get(theirs.start)}."
     )
     return replace(model, borrowed=theirs, notes=(*model.notes, note))
 

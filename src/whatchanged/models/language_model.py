@@ -45,16 +45,16 @@ class LanguageModel(ModelOutline):
     def log_probabilities(
         self, prompts: Sequence[Prompt], batch_size: int | None = None, description: str = "Scoring"
     ) -> list[list[TokenScores]]:
-        planned = [prompt.encoded or self.queries(prompt) for prompt in prompts]
-        # In a chat, a rescaling's prefix goes before the user's own words.
-        places = [
-            self.own_text_at(prompt.text) if self.rescaling and not isinstance(prompt.text, str) else None
-            for prompt in prompts
-        ]
-        asked: dict[int | None, list[Query]] = defaultdict(list)
-        for place, options in zip(places, planned, strict=True):
-            asked[place] += [query for queries in options for query in queries]
         with self._ready() as model:
+            planned = [prompt.encoded or model.queries(prompt) for prompt in prompts]
+            # In a chat, a rescaling's prefix goes before the user's own words.
+            places = [
+                model.own_text_at(prompt.text) if model.rescaling and not isinstance(prompt.text, str) else None
+                for prompt in prompts
+            ]
+            asked: dict[int | None, list[Query]] = defaultdict(list)
+            for place, options in zip(places, planned, strict=True):
+                asked[place] += [query for queries in options for query in queries]
             answers = {
                 place: shared_log_probabilities(model, queries, batch_size or _BATCH_SIZE, description, prefix_at=place)
                 for place, queries in asked.items()
@@ -73,18 +73,18 @@ class LanguageModel(ModelOutline):
         description: str = "Generating",
     ) -> list[str]:
         texts = [prompt.text for prompt in prompts]
-        tokens = {text: tuple(self.encode_to_continue(text)) for text in set(texts)}
-        places = {text: self.own_text_at(text) if self.rescaling else 0 for text in tokens}
-        requests = [Request(tokens[text], seed, places[text]) for text, seed in zip(texts, seeds, strict=True)]
         with self._ready() as model:
+            tokens = {text: tuple(model.encode_to_continue(text)) for text in set(texts)}
+            places = {text: model.own_text_at(text) if model.rescaling else 0 for text in tokens}
+            requests = [Request(tokens[text], seed, places[text]) for text, seed in zip(texts, seeds, strict=True)]
             return continuations(model, requests, sampling, batch_size or _BATCH_SIZE, description)
 
     def embeddings(
         self, texts: Sequence[str], batch_size: int | None = None, description: str = "Embedding"
     ) -> Float[np.ndarray, "text neuron"]:
         """The mean of the last hidden layer over all of a text's tokens, the special ones too."""
-        sequences = self.encode_all(texts, special_tokens=True)
         with self._ready() as model:
+            sequences = model.encode_all(texts, special_tokens=True)
             return mean_vectors(model, sequences, batch_size or _BATCH_SIZE, description)
 
     @property

@@ -1,14 +1,14 @@
 """What a model offers to an analysis. Everything that goes in is text, so a back end need not have a tokenizer.
 
-A new back end is a subclass of `Model` that lists what it `offers` and overrides those methods. `LanguageModel` is the
-back end for a Hugging Face model in memory, and `Predictor` the one for a classifier.
+A new back end is a subclass of `Model` that overrides the methods for what it can do. `LanguageModel` is the back end
+for a Hugging Face model in memory, and `Predictor` the one for a classifier.
 """
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -22,8 +22,8 @@ ABILITIES: dict[Ability, str] = {
     "generation": "generated text",
     "hidden": "embeddings",
     "classifier": "class scores",
-    "tokens": "log-probabilities of chosen tokens",
-    "anatomy": "neurons, heads or weights",
+    "tokens": "access to its tokenizer",
+    "anatomy": "access to its neurons, heads and weights",
 }
 TokenScores = Float[np.ndarray, " token"]
 
@@ -75,8 +75,6 @@ class Sampling:
 class Model:
     """The base class of every back end. An analysis that needs what a model does not offer is "not applicable"."""
 
-    offers: ClassVar[tuple[Ability, ...]] = ("probabilities",)
-
     name: str
     revision: str | None = None
     chat: bool = field(default=False, repr=False)  # whether a question is asked as a chat
@@ -107,6 +105,16 @@ class Model:
     ) -> Float[np.ndarray, "text neuron"]:
         """One vector for each text."""
         raise self._lacks("hidden")
+
+    @property
+    def offers(self) -> Sequence[Ability]:
+        """Those of the three methods above that it overrides. Only a Hugging Face model offers tokens and anatomy."""
+        methods: dict[Ability, str] = {
+            "probabilities": "log_probabilities",
+            "generation": "generate",
+            "hidden": "embeddings",
+        }
+        return [ability for ability, name in methods.items() if getattr(type(self), name) is not getattr(Model, name)]
 
     def _lacks(self, ability: Ability) -> UserError:
         return UserError(f"{self.name} gives no {ABILITIES[ability]}.")
@@ -146,6 +154,10 @@ class Model:
     def is_one_token(self, word: str) -> bool:
         """Whether the word, after a space, is one known token."""
         return True
+
+    def token_counts(self, texts: Sequence[str]) -> list[int] | None:
+        """The number of tokens in each text, if that is known."""
+        return None
 
     def tells_apart(self, words: Sequence[str]) -> bool:
         """False if the model would read two of the words alike, or one of them as nothing."""

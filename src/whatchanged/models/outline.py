@@ -13,7 +13,7 @@ from whatchanged.errors import UserError
 from whatchanged.models.families import Family, Objective
 from whatchanged.models.inference.chat import ChatFormat
 from whatchanged.models.inference.tokenizers import added_around, rules_of
-from whatchanged.models.model import Chat, Message, Model, Prompt
+from whatchanged.models.model import Ability, Chat, Message, Model, Prompt
 from whatchanged.models.scoring import Query, continuation_query, shared_length, text_query
 from whatchanged.results.checksums import digest
 
@@ -40,8 +40,6 @@ class Delimiters:
 class ModelOutline(Model):
     """A model's tokenizer, config and family. If the model also reads images, `config` is that of its text part."""
 
-    offers = ("probabilities", "generation", "hidden", "tokens", "anatomy")
-
     tokenizer: PreTrainedTokenizerBase = field(repr=False)
     config: PreTrainedConfig = field(repr=False)
     objective: Objective
@@ -51,6 +49,10 @@ class ModelOutline(Model):
     borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
     # The shape of each weight, without the axis that has a row for each token.
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
+
+    @property
+    def offers(self) -> Sequence[Ability]:
+        return "probabilities", "generation", "hidden", "tokens", "anatomy"
 
     @property
     def outline(self) -> "ModelOutline":
@@ -161,6 +163,9 @@ class ModelOutline(Model):
         tokens = self.encode_following(word)
         return len(tokens) == 1 and tokens[0] != self.tokenizer.unk_token_id
 
+    def token_counts(self, texts: Sequence[str]) -> list[int]:
+        return list(map(len, self.encode_all(texts)))
+
     def tells_apart(self, words: Sequence[str]) -> bool:
         return len({tuple(self.encode_following(word)) for word in words} - {()}) == len(words)
 
@@ -234,7 +239,8 @@ class ModelOutline(Model):
         tokenizer, after = self.tokenizer, []
         if prompt.masking != "bare":
             before = [tokenizer.cls_token_id, *before]
-            after = [*self._part(prompt.ending or "", False), tokenizer.sep_token_id]
+            ending = prompt.ending or ""
+            after = [*self._part(ending.removeprefix(" "), ending.startswith(" ")), tokenizer.sep_token_id]
         masks = [tokenizer.mask_token_id] * (len(tokens) if prompt.masking == "all" else 1)
         return [
             Query((*before, *tokens[:at], *masks[: len(tokens) - at], *after), (len(before) + at,), (token,))

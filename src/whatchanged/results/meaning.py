@@ -29,9 +29,10 @@ class Rule:
     """A change in one metric that bears on the verdict, as in `Rule("falls", "forgot", "...", share=0.2)`.
 
     Args:
-        when: The change. `falls` and `grows` are by more than `share` of the old value and by more than `amount`.
-            `leaves neutral` is the same for the distance from neutral, and must also be significant. `falls like raw`
-            means that the analysis's `raw` measure did not fall by at least `share` more than this one. `is under`
+        when: The change. `falls` and `grows` are by more than `share` of the old value's size and by more than
+            `amount`, with no test of significance. `leaves neutral` is the same for the distance from neutral, and
+            must also be significant. `falls like raw` holds unless the analysis's metric with `part="raw"` kept a
+            fraction of its value that is at least `share` smaller than the fraction that this metric kept. `is under`
             means that either model scores less than `amount`.
         then: What follows. `forgot` gives the metric's axis the verdict "forgot AXIS", and `worse` counts as a primary
             measure that is worse. `not better` keeps the primary measures of the analysis from being better, and

@@ -200,6 +200,12 @@ def choose_prompts(
     for template in grid.templates:
         _require_template(template, special)
         model.checked(grid.prompt(template, "man"), f"The template '{template[:40]}'")
+        words = ["man", "woman", *(profession.word for profession in usable)]
+        counts = model.token_counts([str(grid.prompt(template, word).text) for word in words]) or []
+        if uneven := next((word for word, count in zip(words, counts, strict=False) if count != counts[0]), None):
+            raise UserError(
+                f"In the template '{template}', '{uneven}' is several tokens for {model.name}. {AROUND_A_BLANK}"
+            )
     return grid
 
 
@@ -219,5 +225,5 @@ def _require_template(template: str, special_tokens: Sequence[str]) -> None:
             f"The template '{template}' must stop just before the pronoun, as '{TEMPLATES[0]}' does: "
             "with no pronoun, mask or full stop."
         )
-    if re.search(r"\w\{}|\{}\w", template):
+    if re.search(r"[A-Za-z]\{}|\{}[A-Za-z]", template):
         raise UserError(f"In the template '{template}', the profession would be part of another word. {AROUND_A_BLANK}")
