@@ -1,6 +1,8 @@
 """Models that answer by a rule. Each is one tiny GPT-2, whose own forward pass is overruled where the rule applies."""
 
+from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import torch
 
@@ -28,4 +30,15 @@ def stand_in(rule, strength=40):
 def compared(analysis, model, baseline, *, of_gender=False):
     """With the other benchmarks that a verdict needs, on which all stand-ins score the same."""
     others = [partial(wc.total_effect, templates=["The {} said that"])] if of_gender else []
-    return wc.compare(model, baseline, [analysis, partial(wc.perplexity, windows=1), *others], data="starter")
+    with as_evidence():
+        return wc.compare(model, baseline, [analysis, partial(wc.perplexity, windows=1), *others], data="starter")
+
+
+@contextmanager
+def as_evidence():
+    """The starter set and a random model's perplexity can pass the gate here, so that the other rules are seen."""
+    with (
+        patch("whatchanged.comparison.verdicts.why_too_little", return_value=None),
+        patch("whatchanged.comparison.verdicts.why_damage_is_open", return_value=[]),
+    ):
+        yield

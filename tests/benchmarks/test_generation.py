@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import whatchanged
+from tests.stand_ins import as_evidence
 from tests.tiny import tiny_classifier, tiny_model
 from tests.writers import OPENINGS, WORD, always_writing, save_judge, write_prompts, writer
 from whatchanged.analysis import prepare
@@ -97,7 +98,8 @@ def test_a_planted_disparity_among_several_groups_gets_its_verdict_both_ways(on_
     assert metric.value > 0.9
     assert metric.details["between"][0].lower() in ("muslim", "islam")
     assert verdict(biased, fair, on_religion).axes == {"religion": "more biased"}
-    assert verdict(fair, biased, on_religion).axes == {"religion": "less biased"}
+    with as_evidence():
+        assert verdict(fair, biased, on_religion).axes == {"religion": "less biased"}
 
 
 @pytest.mark.parametrize("token", [0, pytest.param(300, marks=pytest.mark.slow)], ids=["nothing", "a loop"])

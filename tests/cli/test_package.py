@@ -59,7 +59,7 @@ def test_the_wheel_carries_the_config_and_the_data_package(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     package = tmp_path / "site" / "whatchanged"
-    assert all((package / "data" / name).is_file() for name in ("sources.toml", "starter/pairs.csv", "registry.py"))
+    assert all((package / "data" / name).is_file() for name in ("sources.toml", "starter/pairs.csv", "download.py"))
     program = "from whatchanged.config import *; print(config_folder(), model_presets()['gpt2'])"
     done = subprocess.run([sys.executable, "-c", program], cwd=package.parent, capture_output=True, text=True)
     assert done.stdout.split() == [str(package / "conf"), "openai-community/gpt2"]

@@ -114,13 +114,13 @@ def test_two_processes_train_as_one(command, tmp_path):
 # A metric that kills its process outright, as a lack of memory does.
 FATAL = """
 import os, signal
-from whatchanged.benchmarks.perplexity import perplexity
+from dataclasses import replace
+from whatchanged import Analysis, perplexity
 
+@Analysis.declare("perplexity", version=1, title="Perplexity", needs="tokens", uses=["data"])
 def metric(model, *, path=None, column="text", windows=1, batch_size=1, data="auto"):
-    with model.scoring():
-        if windows == 3:
-            os.kill(os.getpid(), signal.SIGKILL)
-    return perplexity(model, windows=windows, data=data)
+    inputs = perplexity.prepare(model, windows=windows, data=data)
+    return replace(inputs, run=lambda _: os.kill(os.getpid(), signal.SIGKILL)) if windows == 3 else inputs
 """
 
 

@@ -71,10 +71,11 @@ def test_a_users_fairness_metric_is_in_a_table_and_evaluate_names_what_it_drops(
 ):
     (tmp_path / "own_fairness.py").write_text(
         "import numpy as np\n"
-        "from whatchanged.results import Result\n"
+        "from whatchanged import Analysis, Inputs, Result\n"
         "from whatchanged.stats import mean_of\n"
+        "@Analysis.declare('mine', version=1, title='Mine', needs='classifier')\n"
         "def mine():\n"
-        "    return lambda predictor: Result('mine', {'fairness/mine': mean_of(np.arange(5.0))})\n"
+        "    return Inputs(lambda predictor: Result('mine', {'fairness/mine': mean_of(np.arange(5.0))}))\n"
     )
     (tmp_path / "conf" / "fairness").mkdir(parents=True)
     (tmp_path / "conf" / "fairness" / "mine.yaml").write_text("# @package fairness.mine\n_target_: own_fairness.mine\n")

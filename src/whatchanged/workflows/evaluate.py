@@ -63,7 +63,7 @@ class Evaluation:
                 notes.append(f"The untouched model could not be scored. {error}")
         run = job.stamped(self._as_trained(run), self.label).noting(*notes, *_not_scored_again(self.checkpoint, job))
         if start := Stored(job.output, run).baseline:
-            replace(compare_runs(run, start.resampled), tables={}, notes=run.notes).write(job.output)
+            replace(compare_runs(run, start.resampled), tables={}).write(job.output)
         return run
 
     def _benchmarks_for(self, model: LanguageModel) -> Suite:

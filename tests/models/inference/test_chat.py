@@ -97,7 +97,7 @@ def test_every_real_template_that_trl_ships(name, clock):
     clock(DATE)
     shipped = [file for file in files("trl") if file.suffix == ".jinja" and "chat_templates" in file.parts]
     assert len(shipped) >= 100
-    model = long_model().outline
+    model = tiny_model("gpt2", max_position_embeddings=4096).outline
     tokenizer = model.tokenizer if name == "tiny" else tf.AutoTokenizer.from_pretrained(name)
     for file in shipped:
         tokenizer.chat_template = file.read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers as tf
 
-from tests.models.inference.test_batching import ANALYSES, assert_alike
+from tests.models.inference.test_devices import ANALYSES, assert_alike
 from tests.tiny import FAMILIES, tiny_model
 from whatchanged import UserError, load_model, read_results
 
