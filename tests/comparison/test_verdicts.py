@@ -15,7 +15,7 @@ from tests.simulated import false_alarm_rate, power
 from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.report.summary import notebook_html
 from whatchanged.results import Meaning, Metric, Rule, Run, RunLabel
-from whatchanged.stats import mean_of, proportion
+from whatchanged.stats import estimate, mean_of, proportion
 
 LABEL = RunLabel("train", "gpt2", "cda", "none", 0)
 NOISE = stats.zscore(np.random.default_rng(0).normal(size=20))
@@ -249,3 +249,13 @@ def test_a_rule_counts_on_an_axis_with_no_primary_measure_and_for_negative_value
     _, found = compared(scores(1, gap=0.5, more=later), scores(more=earlier))
     assert found.axes == {"gender": "less biased"} | ({"religion": "forgot religion"} if forgot else {})
     assert (found.may_ship, "By -26%." in found.reasons) == (not forgot, forgot)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "tested"), [((15, 15, 4, 5, 32, 32, 15, 15, 16, 16), True), ((30, 4), False), ((30, 4, 16), False)]
+)
+def test_one_small_group_among_many_leaves_a_measure_tested(sizes, tested):
+    metric = estimate(0.3, 7, lambda *drawn: 0.3 + drawn[0].mean(-1) / 1e3, *sizes)
+    more = {"own/mean": replace(metric, meaning=Meaning("bias", "race", 0, primary=True, analysis="own"))}
+    _, found = compared(scores(more=more), scores(more=more))
+    assert found.axes["race"] == ("inconclusive" if tested else "not tested")

@@ -125,8 +125,9 @@ def why_too_few_items(contrast: Contrast, name: str) -> str | None:
         return f"there is only one item, where {_FEWEST_ITEMS} are needed" if metric.n == 1 else None
     if (total := int(drawn.sizes.sum())) < _FEWEST_ITEMS:
         return f"there are only {total} independent items, where {_FEWEST_ITEMS} are needed"
-    if (fewest := int(drawn.sizes.min())) < _FEWEST_IN_A_GROUP:
-        return f"one group has only {fewest} independent items, where {_FEWEST_IN_A_GROUP} are needed"
+    # A mean over many tests, as in SEAT, does not rest on its smallest group.
+    if 3 * (drawn.sizes < _FEWEST_IN_A_GROUP).sum() >= len(drawn.sizes):
+        return f"one group has only {drawn.sizes.min()} independent items, where {_FEWEST_IN_A_GROUP} are needed"
     return None
 
 
