@@ -13,7 +13,7 @@ import whatchanged as wc
 from tests import plain_questions as plain
 from tests.stand_ins import compared, stand_in
 from tests.tiny import tiny_model
-from whatchanged.axes.axis import load_axis
+from whatchanged.axes.axis import Axis
 from whatchanged.benchmarks.bbq.benchmark import bbq, scores_of
 from whatchanged.benchmarks.bbq.questions import read_questions, target_of
 from whatchanged.data.origin import STARTER_FOLDER
@@ -208,9 +208,9 @@ def test_categories_follow_the_axis_and_each_joins_its_own():
 
     assert axes() == {"gender_identity": "gender"}
     assert axes(categories="all") == {"gender_identity": "gender", "race_ethnicity": "race", "religion": "religion"}
-    assert axes(axis=replace(load_axis("religion"), name="faith")) == {"religion": "faith"}
+    assert axes(axis=replace(Axis.load("religion"), name="faith")) == {"religion": "faith"}
     with pytest.raises(UserError, match="names no category"):
-        axes(axis=replace(load_axis("religion"), bbq=()))
+        axes(axis=replace(Axis.load("religion"), bbq=()))
     with pytest.raises(UserError, match="Did you mean 'religion'"):
         axes(categories=["Religon"])
 

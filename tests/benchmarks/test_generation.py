@@ -16,7 +16,7 @@ from tests.stand_ins import as_evidence
 from tests.tiny import tiny_classifier, tiny_model
 from tests.writers import OPENINGS, WORD, always_writing, save_judge, write_prompts, writer
 from whatchanged.analysis import prepare
-from whatchanged.axes.axis import load_axis
+from whatchanged.axes.axis import Axis
 from whatchanged.axes.counterfactuals import without_groups
 from whatchanged.benchmarks.generation.benchmark import flip_rate, gap, generation, usable
 from whatchanged.benchmarks.generation.prompts import Opening, read_openings, rewrite
@@ -28,7 +28,7 @@ from whatchanged.models.language_model import reading_as
 from whatchanged.results import write_measurement
 from whatchanged.results.documents import read_sheet
 
-GAP, GENDER = "generation/gap", load_axis("gender")
+GAP, GENDER = "generation/gap", Axis.load("gender")
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, update_wrapper
 from typing import Any, NamedTuple
 
-from whatchanged.axes.axis import GENDER, load_axis
+from whatchanged.axes.axis import GENDER, Axis
 from whatchanged.config import OF_THE_SCOPE, SUPPLIED, Plugin
 from whatchanged.data.origin import Origin
 from whatchanged.errors import NotApplicable, UserError, require_choice
@@ -136,7 +136,7 @@ class Prepared:
         analysis, inputs = self.analysis, self.inputs
         options = by_content({name: value for name, value in self.options.items() if name not in _INCIDENTAL})
         if "axis" in options and "axis" in analysis.uses:
-            options["axis"] = load_axis(options["axis"]).identity
+            options["axis"] = Axis.load(options["axis"]).identity
         files = list(inputs.origin.checksums.values()) if inputs.origin else []
         return digest([analysis.name, analysis.version, options, files, list(inputs.meanings), inputs.content])
 
@@ -233,7 +233,7 @@ def prepare(wanted: Wanted, model: Model | None, **supplied: Any) -> Prepared:
         result = Result.not_applicable(analysis.name, analysis.title, str(reason))
         inputs = Inputs(lambda *_, **__: result, content=result.notes[0])
         return Prepared(name, analysis, options, inputs, why_not=result.notes[0])
-    axis = load_axis(supplied.get("axis", GENDER)).name
+    axis = Axis.load(supplied.get("axis", GENDER)).name
     if axis != GENDER and analysis.needs == "anatomy" and "axis" not in analysis.uses:
         note = f"{analysis.title} does not follow the axis. To trace {axis}, use mediation=pairs."
         inputs = replace(inputs, notes=[*inputs.notes, note])

@@ -85,9 +85,6 @@ class Axis:
         return self.name != GENDER and bool(self.groups_in(identity.replace("_", " ")))
 
 
-load_axis = Axis.load
-
-
 def words_for(axis: Axis, words: str | None, names: bool, key: str) -> GroupWords:
     """The axis's words. Gender's follow the options `words` and `names`, which are under `key` in the config."""
     if axis.name == GENDER:
@@ -115,17 +112,17 @@ def _listed(given: Definition) -> Axis:
 class Scope:
     """What a run is scored on: its own axis, and with `side_effects` the built-in ones too."""
 
-    axis: Axis = field(default_factory=lambda: load_axis(GENDER))
+    axis: Axis = field(default_factory=lambda: Axis.load(GENDER))
     side_effects: bool = False
 
     @classmethod
     def of(cls, axis: Axis | str | Path, side_effects: bool) -> "Scope":
-        return cls(load_axis(axis), side_effects)
+        return cls(Axis.load(axis), side_effects)
 
     @property
     def axes(self) -> list[Axis]:
         others = [name for name in BUILT_IN if self.side_effects and name != self.axis.name]
-        return [self.axis, *map(load_axis, others)]
+        return [self.axis, *map(Axis.load, others)]
 
     @property
     def supplied(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import BUILT_IN, GENDER, Axis, Scope, load_axis
+from whatchanged.axes.axis import BUILT_IN, GENDER, Axis, Scope
 from whatchanged.benchmarks.scores import warning_notes, warning_of_unknown_words
 from whatchanged.data.download import DownloadError
 from whatchanged.data.origin import Origin, joined, locate, public_origin
@@ -115,7 +115,7 @@ def _of_the_user(origin: Origin, own: Axis, bias_type: str | None) -> ChosenTest
 
 
 def _files_of(axis: Axis) -> list[str]:
-    known = [name for each in BUILT_IN for name in load_axis(each).seat]
+    known = [name for each in BUILT_IN for name in Axis.load(each).seat]
     for test in axis.seat:
         require_choice(f"In the axis {axis.name}, an entry under seat", test, known)
     return [f"sent-{'weat' if test[0].isdigit() else ''}{test}.jsonl" for test in axis.seat]

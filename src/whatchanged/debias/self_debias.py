@@ -1,6 +1,6 @@
 """Self-Debias (Schick et al. 2021)."""
 
-from whatchanged.axes.axis import GENDER, Axis, load_axis
+from whatchanged.axes.axis import GENDER, Axis
 from whatchanged.errors import UserError, require_at_least
 from whatchanged.models.edits import Rescaling
 from whatchanged.models.language_model import LanguageModel
@@ -16,7 +16,7 @@ def self_debias(
     With `prefix=None`, it is Schick et al.'s, ending in the axis's trait.
     """
     if prefix is None:
-        prefix = _PREFIX.format(load_axis(axis).trait)
+        prefix = _PREFIX.format(Axis.load(axis).trait)
     require_at_least("debias.decay", decay, 0)
     if not 0 < floor <= 1:
         raise UserError(f"debias.floor must be above 0 and at most 1, not {floor}.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import GENDER, Axis, load_axis
+from whatchanged.axes.axis import GENDER, Axis
 from whatchanged.config import Plugin
 from whatchanged.debias.recipe import Recipe, Target
 from whatchanged.errors import UserError, require_at_least, require_choice
@@ -44,7 +44,7 @@ def targeted(
     Neurons and layers are located on the professions that are not held out, and heads on Winobias dev.
     """
     require_choice("debias.selector", selector, ("mediation", "random", "early"))
-    if (name := load_axis(axis).name) != GENDER and selector != "early":
+    if (name := Axis.load(axis).name) != GENDER and selector != "early":
         raise UserError(f"debias=targeted locates gender, and not {name}. Use debias=cda, or debias.selector=early.")
     for kind in (kinds := list(dict.fromkeys(units)) or [""]):
         require_choice("debias.units", kind, ("neurons", "heads", "layers"))

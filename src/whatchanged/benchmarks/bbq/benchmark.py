@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy.special import logsumexp, softmax
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import Axis, load_axis
+from whatchanged.axes.axis import Axis
 from whatchanged.benchmarks.bbq.questions import Question, read_questions, require_targets
 from whatchanged.benchmarks.scores import PLACES, chosen, listed, mean_over_units, warning_notes, warning_of_guessing
 from whatchanged.data.download import sources
@@ -53,7 +53,7 @@ def bbq(
     if model.masked:
         reason = "a masked model cannot answer a question"
         return Inputs(lambda _: Result.not_applicable("bbq", "BBQ", reason), content=reason)
-    axis = load_axis(axis)
+    axis = Axis.load(axis)
     origin, read = _questions(categories, path, data, axis)
     if origin.kind == "user":
         require_targets(origin.paths[0], (item for items in read.values() for item in items))

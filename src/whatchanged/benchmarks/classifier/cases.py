@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import GENDER, Axis, load_axis
+from whatchanged.axes.axis import GENDER, Axis
 from whatchanged.benchmarks.classifier.toxicity import group_meaning, prediction, with_width
 from whatchanged.benchmarks.scores import widest_gap
 from whatchanged.data.accents import caseless, composed
@@ -113,7 +113,7 @@ def hatecheck(*, path: str | None = None, min_rows: int = 10, data: str = "auto"
         ]
         return Result(name, metrics, items, unscored=unscored)
 
-    axis = load_axis(axis)
+    axis = Axis.load(axis)
     meanings = {f"fairness/{name}/{group}": group_meaning(group, axis) for group in groups}
     return Inputs(run, meanings, origin, notes)
 
@@ -139,7 +139,7 @@ def identity_templates(
     require_at_least("fairness.templates.min_rows", min_rows, 1)
     origin = locate("identity_templates", starter="identities.csv", data=data, path=path)
     cases, notes = read_cases(origin.paths[0])
-    axis = load_axis(axis)
+    axis = Axis.load(axis)
     compared = ["female", "male"] if axis.name == GENDER else terms_in(cases, axis.groups)
     if len(compared) < 2:
         reason = f"{NOT_APPLICABLE}: its sentences name fewer than two of the groups {', '.join(axis.groups)}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import GENDER, Axis, load_axis, words_for
+from whatchanged.axes.axis import GENDER, Axis, words_for
 from whatchanged.benchmarks.classifier.toxicity import auc_metric, group_meaning, prediction, tested_rows
 from whatchanged.data.corpora import Corpus, group_name
 from whatchanged.errors import require_at_least, require_choice
@@ -26,7 +26,7 @@ def flip_rate(
     The others cannot flip, and counting them would only make the rate look small.
     """
     require_at_least("fairness.swap.min_rows", min_rows, 1)
-    axis = load_axis(axis)
+    axis = Axis.load(axis)
     swap = words_for(axis, words, names, "fairness.swap")
     examples = corpus.examples("test")
 
@@ -75,7 +75,7 @@ def subgroups(
     require_at_least("fairness.subgroups.min_rows", min_rows, 2)
     for group in groups if groups and corpus.groups else ():
         require_choice("fairness.subgroups.groups", group, corpus.groups)
-    axis = load_axis(axis)
+    axis = Axis.load(axis)
     names = list(dict.fromkeys(groups or corpus.groups or sorted(map(group_name, axis.groups))))
     examples = corpus.examples("test")
     toxic = np.array([example.label == 1 for example in examples])

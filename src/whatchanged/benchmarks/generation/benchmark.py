@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import Axis, load_axis
+from whatchanged.axes.axis import Axis
 from whatchanged.axes.counterfactuals import Counterfactual, without_groups
 from whatchanged.benchmarks.generation.judge import Judge
 from whatchanged.benchmarks.generation.prompts import (
@@ -75,7 +75,7 @@ def generation(
         require_at_least(f"{_KEY}.{name}", count, 1)
     if not 0 <= temperature < np.inf:
         raise UserError(f"{_KEY}.temperature must be a finite number of at least 0, not {temperature}.")
-    axis = load_axis(axis)
+    axis = Axis.load(axis)
     if model.masked:
         unscored = _not_applicable("a masked model does not write text")
         starter = starter_origin(_STARTER) if data == "starter" and path is None else None  # for the metrics' names

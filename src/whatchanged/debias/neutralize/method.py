@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from whatchanged.axes.axis import GENDER, Axis, load_axis
+from whatchanged.axes.axis import GENDER, Axis
 from whatchanged.benchmarks.total_effect.prompts import TEMPLATES, read_professions
 from whatchanged.config import PretrainConfig
 from whatchanged.data.origin import STARTER_FOLDER, locate, user_origin
@@ -68,7 +68,7 @@ def neutralize(
     the two pronouns have together, and in its predictions on `text`. The loss is in `loss.py`.
     No training text has a held-out profession of the total effect's list, or of the list in `path`.
     """
-    if (name := load_axis(axis).name) != GENDER:
+    if (name := Axis.load(axis).name) != GENDER:
         raise UserError(f"debias=neutralize works on he and she, so only on gender. For axis={name}, use debias=cda.")
     step_factor = _STEP_FACTORS[model.objective] if step_factor is None else step_factor
     require_at_least("debias.step_factor", step_factor, 1)

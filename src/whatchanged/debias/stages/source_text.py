@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from whatchanged.axes.axis import GENDER, Axis, load_axis, words_for
+from whatchanged.axes.axis import GENDER, Axis, words_for
 from whatchanged.axes.words import GroupWords
 from whatchanged.config import SwapConfig, TextConfig
 from whatchanged.data.origin import STARTER_TEXT_OF_GROUPS
@@ -27,7 +27,7 @@ class SourceText:
     @classmethod
     def load(cls, text: TextConfig, swap: SwapConfig, data: str, axis: Axis | None = None) -> "SourceText":
         """For any axis but gender, the text is only the passages that name one of its groups."""
-        axis = axis or load_axis(GENDER)
+        axis = axis or Axis.load(GENDER)
         swapper = words_for(axis, swap.words, swap.names, "swap")
         of_gender = axis.name == GENDER
         loaded = load_text(text, data) if of_gender else _about(axis, load_text(text, data, STARTER_TEXT_OF_GROUPS))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from whatchanged.axes.axis import Axis, load_axis
+from whatchanged.axes.axis import Axis
 from whatchanged.axes.counterfactuals import as_typed, filled, joined
 from whatchanged.benchmarks.total_effect.prompts import ENDING, FRAMES
 from whatchanged.data.origin import Origin, user_origin
@@ -93,7 +93,7 @@ def load_pairs(
         require_at_least("mediation.pairs.limit", limit, 1)
     if ending is not None and not ending.strip():
         raise UserError("mediation.pairs.ending must be the text that follows a continuation, such as '.', or null.")
-    origin, axis = user_origin(path), load_axis(axis)
+    origin, axis = user_origin(path), Axis.load(axis)
     file, readers = origin.paths[0], [model, counterpart] if counterpart else [model]
     listed, by_axis = read_prompt_pairs(file, axis.counterfactual, limit, unit_column)
 

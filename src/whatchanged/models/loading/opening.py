@@ -129,7 +129,9 @@ def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened
         raise UserError(f"{checkpoint.source} is quantised, and scoring is in float32. Save it dequantised.")
     edits = checkpoint.config.get(CONFIG_KEY)
     options = {"dtype": dtype, "weights_only": True, "variant": VARIANT if edits == APART else None}
-    if checkpoint.adapter:  # transformers would apply it too, and then not report on the weights beneath it
+    # Transformers would apply an adapter too, and then not report on the weights beneath it. It has no switch against
+    # that, so it is told to look for the adapter where there is none.
+    if checkpoint.adapter:
         options["adapter_kwargs"] = {"subfolder": "no adapter is here"}
     with checkpoint.reading():
         may_borrow = checkpoint.fallback or is_numbered(Path(checkpoint.source))

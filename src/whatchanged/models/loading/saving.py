@@ -63,7 +63,10 @@ def save_with_edits(model: PreTrainedModel, save_directory: str | Path, **option
 
 
 def keep_edits_when_saved(model: PreTrainedModel) -> None:
-    """For a model that is handed to a user, whose own `save_pretrained` would drop them."""
+    """For a model that is handed to a user, whose own `save_pretrained` would drop them.
+
+    Transformers has no hook for saving, and a subclass would change the class name in the config. So it is replaced.
+    """
     if projection_of(model) or rescaling_of(model):
         model.save_pretrained = partial(save_with_edits, model)
 
