@@ -245,7 +245,7 @@ def _measure_trained(training: Training, trained: Trained, untouched: Run, job: 
     if not training.label.stages:
         for result in untouched.results:
             write_measurement(job.output, result)
-        return joined([untouched])
+        return untouched
     name, task = training.label.name, training.task
     run = measure(
         training.model, training.suite, name, load_baseline=training.load_start, store=training.store, folder=job.output
@@ -258,7 +258,7 @@ def _measure_trained(training: Training, trained: Trained, untouched: Run, job: 
         return joined([replace(run, results=[*run.results, task.not_applicable()])])
     if task and trained.classifier:
         return joined([run, task.score(trained.classifier, name, job.output, training.store)])
-    return joined([run])
+    return run
 
 
 def _experiment(training: Training) -> Experiment:
