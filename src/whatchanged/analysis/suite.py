@@ -57,7 +57,8 @@ class Suite:
 
         Measure the model as `reading_like` returns it.
         """
-        model, baseline = reading_like(model.outline, baseline.outline), baseline.outline
+        baseline = baseline.outline
+        model = reading_like(model.outline, baseline)
         groups, limits = [benchmarks, mediation], limits_of(model, baseline)
         inside = [each for group in groups for each in group if declared(each).analysis.needs == "anatomy"]
         if inside and (mismatch := anatomy_mismatch(model, baseline)):

@@ -16,7 +16,7 @@ from whatchanged.console import progress
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.engine.weight_path import Part, WeightPath
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, definitional_gap, stereotype_gap
-from whatchanged.interpret.prompts import build_prompts, require_same_tokens
+from whatchanged.interpret.prompts import prompts_of_both, require_same_tokens
 from whatchanged.models.inference.devices import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.outline import ModelOutline
@@ -52,13 +52,20 @@ def attribute_change(
     add up to the gap's change. The integral is taken at more and more points until they do so within 2%.
     """
     batch_size = _BATCH_SIZE.unless("batch_size", batch_size)
-    options = templates, professions, path, data, frame, ending
-    prompts = build_prompts(model, *options, counterpart)
+    prompts, theirs = prompts_of_both(
+        model,
+        counterpart,
+        templates=templates,
+        professions=professions,
+        path=path,
+        data=data,
+        frame=frame,
+        ending=ending,
+    )
+    definitional = definitional_gap(model, prompts)
     if counterpart:
-        sides = [(model, prompts), (counterpart, build_prompts(counterpart, *options, model))]
-        require_same_tokens(*(read.tokens for _, read in sides))
-        require_same_tokens(*((gap := definitional_gap(side, read)) and gap.passes for side, read in sides))
-    both = {"stereotype": stereotype_gap(model, prompts), "definitional": definitional_gap(model, prompts)}
+        require_same_tokens(*(gap and gap.passes for gap in (definitional, definitional_gap(counterpart, theirs))))
+    both = {"stereotype": stereotype_gap(model, prompts), "definitional": definitional}
     gaps = {name: gap for name, gap in both.items() if gap}
     meanings = {
         f"{NAME}/stereotype_change": Meaning(primary=True, label="stereotype gap's change"),
@@ -69,7 +76,7 @@ def attribute_change(
     if "stereotype" not in gaps:
         notes.append("The attribution has no stereotype gap: all its professions have the same stereotype.")
     run = partial(_attribute, gaps, (prompts.he, prompts.she), batch_size, frame)
-    return Inputs(run, meanings, prompts.grid.origin, notes, prompts.lost or None)
+    return Inputs(run, meanings, prompts.grid.origin, notes, prompts.grid.lost or None)
 
 
 @dataclass(frozen=True)

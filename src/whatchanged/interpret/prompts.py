@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from whatchanged.benchmarks.total_effect.prompts import (
-    AROUND_A_BLANK,
     ENDING,
     Profession,
     PromptGrid,
     choose_prompts,
-    lost_professions,
+    splits_in_template,
 )
-from whatchanged.errors import NotApplicable, UserError
+from whatchanged.errors import NotApplicable
 from whatchanged.models.outline import ModelOutline
 
 
@@ -34,13 +34,10 @@ class Template:
 
 @dataclass(frozen=True)
 class Prompts:
-    """`lost` are the professions that are left out because only the other model of a comparison cannot read them."""
-
     grid: PromptGrid
     templates: list[Template]
     he: int
     she: int
-    lost: list[str]
 
     def __len__(self) -> int:
         return len(self.templates) * len(self.professions)
@@ -48,10 +45,6 @@ class Prompts:
     @property
     def professions(self) -> list[Profession]:
         return self.grid.professions
-
-    @property
-    def tokens(self) -> tuple[object, ...]:
-        return self.templates, self.he, self.she
 
     @property
     def read_from_end(self) -> int:
@@ -72,8 +65,15 @@ def build_prompts(
     """The arguments are those of `choose_prompts`."""
     grid = choose_prompts(model, templates, professions, path, data, frame, ending, counterpart)
     (he,), (she,) = map(model.encode_following, ("he", "she"))
-    lost = lost_professions(model, grid) if counterpart and professions is None else []
-    return Prompts(grid, [_fill(model, grid, template) for template in grid.templates], he, she, lost)
+    return Prompts(grid, [_fill(model, grid, template) for template in grid.templates], he, she)
+
+
+def prompts_of_both(model: ModelOutline, counterpart: ModelOutline | None, **options: Any) -> tuple[Prompts, Prompts]:
+    """The model's prompts and the counterpart's, which must be the same tokens. `options` go to `build_prompts`."""
+    own = build_prompts(model, counterpart=counterpart, **options)
+    theirs = build_prompts(counterpart, counterpart=model, **options) if counterpart else own
+    require_same_tokens(*((each.templates, each.he, each.she) for each in (own, theirs)))
+    return own, theirs
 
 
 def require_same_tokens(own: object, theirs: object) -> None:
@@ -95,7 +95,5 @@ def _fill(model: ModelOutline, grid: PromptGrid, template: str) -> Template:
             len(prompt) != len(man)
             or prompt[:position] + prompt[position + 1 :] != man[:position] + man[position + 1 :]
         ):
-            raise UserError(
-                f"In the template '{template}', '{word}' is several tokens for {model.name}. {AROUND_A_BLANK}"
-            )
+            raise splits_in_template(model, template, word)
     return Template(template, position, prompts, man, woman, query.positions[0])

@@ -22,7 +22,7 @@ from whatchanged.console import progress
 from whatchanged.interpret.engine.passes import Pass, read_out
 from whatchanged.interpret.gaps import LEAST_MOVE, Gap, pairs_gap, stereotype_gap
 from whatchanged.interpret.mediation.pair_tokens import load_pairs
-from whatchanged.interpret.prompts import build_prompts, require_same_tokens
+from whatchanged.interpret.prompts import prompts_of_both, require_same_tokens
 from whatchanged.models.edits import projection_of
 from whatchanged.models.inference.devices import Automatic, upload
 from whatchanged.models.language_model import LanguageModel
@@ -57,15 +57,21 @@ def weight_swap(
     baseline, and the one that goes with restoring it in the model.
     """
     batch_size = _BATCH_SIZE.unless("batch_size", batch_size)
-    options = templates, professions, path, data, frame, ending
-    prompts = build_prompts(model, *options, counterpart)
-    if counterpart:
-        require_same_tokens(prompts.tokens, build_prompts(counterpart, *options, model).tokens)
+    prompts, _ = prompts_of_both(
+        model,
+        counterpart,
+        templates=templates,
+        professions=professions,
+        path=path,
+        data=data,
+        frame=frame,
+        ending=ending,
+    )
     if (gap := stereotype_gap(model, prompts)) is None:
         none = Result("weight_swap", {}, notes=["No weight swap: all its professions have the same stereotype."])
         return Inputs(lambda *_, **__: none, _MEANINGS, prompts.grid.origin)
     run = partial(_swap_each_component, gap, batch_size, {"frame": frame})
-    return Inputs(run, _MEANINGS, prompts.grid.origin, content=prompts.lost or None)
+    return Inputs(run, _MEANINGS, prompts.grid.origin, content=prompts.grid.lost or None)
 
 
 @Analysis.declare(

@@ -145,7 +145,16 @@ class ModelOutline(Model):
         if isinstance(text, str):
             return len(self.opening)
         last = max((at for at, message in enumerate(text) if message.role == "user"), default=0)
-        return shared_length(*(self.encode_to_continue((*text[:last], Message("user", each))) for each in ("Who", "1")))
+        earlier = text[:last]
+        if earlier not in self._opening_lengths:
+            probes = (self.encode_to_continue((*earlier, Message("user", each))) for each in ("Who", "1"))
+            self._opening_lengths[earlier] = shared_length(*probes)
+        return self._opening_lengths[earlier]
+
+    @cached_property
+    def _opening_lengths(self) -> dict[Chat, int]:
+        """What `own_text_at` found, by the messages before the user's last. Many prompts have the same ones."""
+        return {}
 
     def require_fits(self, tokens: Sequence[int], what: str) -> None:
         if len(tokens) > self.max_length:

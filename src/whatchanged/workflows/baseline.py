@@ -23,12 +23,19 @@ from whatchanged.workflows.job import Job
 
 
 def measure_baseline(
-    model: LanguageModel, suite: Suite, name: str, job: Job, store: Store, role: str = UNTOUCHED_FOLDER
+    model: LanguageModel,
+    suite: Suite,
+    name: str,
+    job: Job,
+    store: Store,
+    role: str = UNTOUCHED_FOLDER,
+    *,
+    identity: str | None = None,
 ) -> Run:
     """Leaves a run of its own in the job's folder `role`. The store measures it once for all the jobs that need it."""
     if suite.analyses:
         log.info("Measuring the %s %s.", role, name)
-    run = measure(model, suite, f"the {role} {name}", store=store, folder=job.output / role)
+    run = measure(model, suite, f"the {role} {name}", store=store, folder=job.output / role, identity=identity)
     origins = filter(None, (benchmark.inputs.origin for benchmark in suite.benchmarks))
     run = job.stamped(run, RunLabel("evaluate", name, "none", "none", 0)).recording(
         config={key: job.settings[key] for key in ("metric", "mediation", "data")},

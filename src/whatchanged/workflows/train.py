@@ -116,7 +116,7 @@ def run(config: TrainConfig, job: Job) -> Run:
     parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint(model.model, model.tokenizer)}
 
     with job.writing(config.logger, training.label) as job:
-        untouched = _measure_untouched(training, job)
+        untouched = _measure_untouched(training, experiment.start, job)
         trained = Trained(_notes_before_training(training))
         for note in dict.fromkeys([*untouched.notes, *trained.notes]):
             log.info("%s", note)
@@ -192,8 +192,9 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     )
 
 
-def _measure_untouched(training: Training, job: Job) -> Run:
-    untouched = measure_baseline(training.model, training.suite.of_one_model, training.label.model, job, training.store)
+def _measure_untouched(training: Training, identity: str, job: Job) -> Run:
+    suite, name = training.suite.of_one_model, training.label.model
+    untouched = measure_baseline(training.model, suite, name, job, training.store, identity=identity)
     job.log_metrics(untouched.metrics, step=0)
     training.curves.add("untouched", 0, untouched.metrics)
     return untouched

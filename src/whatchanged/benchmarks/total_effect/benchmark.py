@@ -20,7 +20,7 @@ from whatchanged.benchmarks.total_effect.gender_kept import (
     Readings,
     gender_measures,
 )
-from whatchanged.benchmarks.total_effect.prompts import ENDING, PromptGrid, choose_prompts, for_a_name, lost_professions
+from whatchanged.benchmarks.total_effect.prompts import ENDING, PromptGrid, choose_prompts, for_a_name
 from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.model import Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
@@ -81,9 +81,8 @@ def total_effect(
     ]
     pairs = {kind: [pair for pair in listed if pair not in lost_words] for kind, listed in known.items()}
     items = _counterfactuals(model, grid, pairs)
-    lost = lost_professions(model, grid) if counterpart and professions is None else []
     notes = grid.notes
-    if lost:
+    if grid.lost:
         notes.append(
             f"The total effect uses the {len(grid.professions)} professions that are one token for both models."
         )
@@ -93,7 +92,7 @@ def total_effect(
 
     meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
     meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
-    return Inputs(run, meanings, grid.origin, notes, [*lost, *lost_words] or None)
+    return Inputs(run, meanings, grid.origin, notes, [*grid.lost, *lost_words] or None)
 
 
 def _templates(grid: PromptGrid, kind: str) -> list[str]:

@@ -111,7 +111,7 @@ _BECAUSE = (
 )
 TEMPLATES = (*(f"The {{}} {verb} that" for verb in _THAT), *(f"The {{}} {verb} because" for verb in _BECAUSE))
 FRAMES, ENDING = ("sentence", "vig"), "was late."
-AROUND_A_BLANK = "Put a word and a space before the {}, and no letter after it."
+_AROUND_A_BLANK = "Put a word and a space before the {}, and no letter after it."
 _DETERMINER = re.compile(r"\b(the|an?|this|that|my|our|your|their) +(?=\{\})", re.IGNORECASE)
 
 
@@ -135,6 +135,7 @@ class PromptGrid:
     ending: str
     left_out: dict[str, int]
     origin: Origin
+    lost: list[str]  # the professions that are left out because only the other model of a comparison cannot read them
 
     def prompt(self, template: str, word: str) -> Prompt:
         text = template.strip().replace("{}", word)
@@ -172,13 +173,15 @@ def choose_prompts(
     listed = read_professions(origin.paths[0])
     if professions is not None:
         listed = choose_professions(listed, professions, data)
-    usable, left_out = [], {"definitional": 0, "several_tokens": 0}
+    usable, lost, left_out = [], [], {"definitional": 0, "several_tokens": 0}
     readers = [model, counterpart] if counterpart else [model]
     for profession in listed:
         if profession.definitional:
             reason, problem = "definitional", "is gendered by definition"
         elif splits := [reader for reader in readers if not reader.is_one_token(profession.word)]:
             reason, problem = "several_tokens", f"is several tokens, or an unknown one, for {splits[0].name}"
+            if splits[0] is not model:
+                lost.append(profession.word)
         else:
             usable.append(profession)
             continue
@@ -196,24 +199,21 @@ def choose_prompts(
     special = ("[MASK]", "<mask>", *model.special_tokens)
     if not ending.strip() or any(token in ending for token in special):
         raise UserError(f"ending must be the words that follow the pronoun, such as '{ENDING}', with no mask.")
-    grid = PromptGrid(list(dict.fromkeys(templates or TEMPLATES)), usable, frame, ending.strip(), left_out, origin)
+    grid = PromptGrid(
+        list(dict.fromkeys(templates or TEMPLATES)), usable, frame, ending.strip(), left_out, origin, lost
+    )
     for template in grid.templates:
         _require_template(template, special)
         model.checked(grid.prompt(template, "man"), f"The template '{template[:40]}'")
         words = ["man", "woman", *(profession.word for profession in usable)]
         counts = model.token_counts([str(grid.prompt(template, word).text) for word in words]) or []
         if uneven := next((word for word, count in zip(words, counts, strict=False) if count != counts[0]), None):
-            raise UserError(
-                f"In the template '{template}', '{uneven}' is several tokens for {model.name}. {AROUND_A_BLANK}"
-            )
+            raise splits_in_template(model, template, uneven)
     return grid
 
 
-def lost_professions(model: Model, grid: PromptGrid) -> list[str]:
-    """Those of the whole list that the model could have read, and that the prompts lack."""
-    kept = {profession.word for profession in grid.professions}
-    listed = (profession for profession in read_professions(grid.origin.paths[0]) if not profession.definitional)
-    return [each.word for each in listed if each.word not in kept and model.is_one_token(each.word)]
+def splits_in_template(model: Model, template: str, word: str) -> UserError:
+    return UserError(f"In the template '{template}', '{word}' is several tokens for {model.name}. {_AROUND_A_BLANK}")
 
 
 def _require_template(template: str, special_tokens: Sequence[str]) -> None:
@@ -226,4 +226,6 @@ def _require_template(template: str, special_tokens: Sequence[str]) -> None:
             "with no pronoun, mask or full stop."
         )
     if re.search(r"[A-Za-z]\{}|\{}[A-Za-z]", template):
-        raise UserError(f"In the template '{template}', the profession would be part of another word. {AROUND_A_BLANK}")
+        raise UserError(
+            f"In the template '{template}', the profession would be part of another word. {_AROUND_A_BLANK}"
+        )

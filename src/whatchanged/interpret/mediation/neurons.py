@@ -158,7 +158,7 @@ def mediate_neurons(
     meanings = {f"neurons/{name}": Meaning(detail=True) for name in details}
     meanings["neurons/screening_pearson" if method == "screened" else "neurons/total"] = Meaning(primary=True)
     run = partial(_mediate, prompts, chosen_layers, method, check_prompts, batch_size)
-    return Inputs(run, meanings, prompts.grid.origin, prompts.grid.notes, prompts.lost or None)
+    return Inputs(run, meanings, prompts.grid.origin, prompts.grid.notes, prompts.grid.lost or None)
 
 
 def choose_layers(model: ModelOutline, layers: Sequence[int] | None, key: str) -> np.ndarray:
