@@ -23,10 +23,10 @@ from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_h
 from whatchanged.models.inference.modes import measuring
 from whatchanged.models.inference.sampling import Request, continuations
 from whatchanged.models.inference.tokenizers import require_matching_tokenizer
+from whatchanged.models.inference.upcast import bfloat16_products
 from whatchanged.models.model import Model, Prompt, Sampling, TokenScores
 from whatchanged.models.outline import ModelOutline, objective_in_memory
-from whatchanged.models.prefix_trees import shared_log_probabilities
-from whatchanged.models.scoring import Query, mean_vectors
+from whatchanged.models.scoring import Query, log_probabilities, mean_vectors
 from whatchanged.results.checksums import digest
 from whatchanged.results.history import History
 
@@ -46,22 +46,23 @@ class LanguageModel(ModelOutline):
         self, prompts: Sequence[Prompt], batch_size: int | None = None, description: str = "Scoring"
     ) -> list[list[TokenScores]]:
         with self._ready() as model:
-            planned = [prompt.encoded or model.queries(prompt) for prompt in prompts]
+            encoded = (prompt.encoded or model.encoded(prompt) for prompt in prompts)
+            planned = [(fan, fan.queries(text)) for fan, text in encoded]
             # In a chat, a rescaling's prefix goes before the user's own words.
             places = [
                 model.own_text_at(prompt.text) if model.rescaling and not isinstance(prompt.text, str) else None
                 for prompt in prompts
             ]
             asked: dict[int | None, list[Query]] = defaultdict(list)
-            for place, options in zip(places, planned, strict=True):
-                asked[place] += [query for queries in options for query in queries]
+            for place, (_, queries) in zip(places, planned, strict=True):
+                asked[place] += queries
             answers = {
-                place: shared_log_probabilities(model, queries, batch_size or _BATCH_SIZE, description, prefix_at=place)
+                place: log_probabilities(model, queries, batch_size or _BATCH_SIZE, description, prefix_at=place)
                 for place, queries in asked.items()
             }
         return [
-            [np.concatenate([answers[place][query] for query in queries]) for queries in options]
-            for place, options in zip(places, planned, strict=True)
+            fan.scores([answers[place][query] for query in queries]) if queries else []
+            for place, (fan, queries) in zip(places, planned, strict=True)
         ]
 
     def generate(
@@ -96,7 +97,8 @@ class LanguageModel(ModelOutline):
         return replace(ModelOutline(**parts), shapes=shapes)
 
     def identity(self) -> str:
-        return digest([fingerprint(self.model, self.tokenizer), self.rescaling])
+        rounded = [] if self.precision == "float32" else [self.precision]
+        return digest([fingerprint(self.model, self.tokenizer), self.rescaling, *rounded])
 
     @property
     def circumstances(self) -> list[Any]:
@@ -105,7 +107,7 @@ class LanguageModel(ModelOutline):
     @property
     def provenance(self) -> dict[str, Any]:
         model = {"path": self.name, "revision": self.revision, "family": self.model.config.model_type}
-        return {"model": model, "masked": self.masked, "device": str(self.model.device)}
+        return {"model": model, "masked": self.masked, "device": str(self.model.device), "precision": self.precision}
 
     @property
     def device(self) -> torch.device:
@@ -145,6 +147,12 @@ class LanguageModel(ModelOutline):
         """The model ready to measure: float32, no dropout, no gradients. All is as it was afterwards."""
         with measuring(self.model) as model:
             yield replace(self, model=model, is_scoring=True)
+
+    def products(self) -> AbstractContextManager[None]:
+        """Inside `scoring`, a pass in this block has the model's `precision`. Mediation never enters it."""
+        if self.precision == "float32":
+            return nullcontext()
+        return bfloat16_products(self.model, plain_transformer=self.family is not None)
 
     def _ready(self) -> AbstractContextManager[Self]:
         return nullcontext(self) if self.is_scoring else self.scoring()

@@ -1,10 +1,13 @@
 """A Hugging Face language model without its weights, and how it turns a text or a chat into tokens."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, Literal
 
+import numpy as np
 import transformers
 from transformers import CONFIG_MAPPING, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
@@ -14,11 +17,17 @@ from whatchanged.models.families import Family, Objective
 from whatchanged.models.inference.chat import ChatFormat
 from whatchanged.models.inference.tokenizers import added_around, rules_of
 from whatchanged.models.model import Ability, Chat, Message, Model, Prompt
-from whatchanged.models.scoring import Query, continuation_query, shared_length, text_query
+from whatchanged.models.prefix_trees import Tokens, shared_length
+from whatchanged.models.scoring import Query, continuation_query, text_query
 from whatchanged.results.checksums import digest
 
 _LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "context_length")
 _NO_LIMIT = 2**20  # for a model with no positions
+_TAIL, _OVERLAP = 64, 3  # in characters and in tokens
+_PLACEHOLDER = -1  # for a token of a prompt's text
+
+Precision = Literal["float32", "bfloat16"]
+Cut = tuple[Tokens, tuple[Tokens, ...]]  # the tokens of a prompt's text, and those of each continuation
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,40 @@ class Delimiters:
         return cls(before, after, before[0] if before else declared)
 
 
+@dataclass(frozen=True)
+class Fan:
+    """The queries for a prompt's continuations, one for each sequence. Prompts that differ only in text share it."""
+
+    parts: list[tuple[Tokens, Tokens, Tokens, Tokens]]  # the tokens before the text and after it, positions, targets
+    order: np.ndarray  # from the answers to the continuations' tokens
+    cuts: list[slice]
+
+    @classmethod
+    def of(cls, continuations: Sequence[Sequence[Query]]) -> "Fan":
+        """From each continuation's queries, which have placeholders for the text."""
+        reads, count = defaultdict(list), 0
+        for query in (query for queries in continuations for query in queries):
+            for position, target in zip(query.positions, query.targets, strict=True):
+                reads[query.tokens].append((position, target, count := count + 1))
+        parts = []
+        places: list[int] = []
+        for tokens, own in reads.items():
+            positions, targets, numbers = zip(*own, strict=True)
+            start = tokens.index(_PLACEHOLDER) if (length := tokens.count(_PLACEHOLDER)) else 0
+            parts.append((tokens[:start], tokens[start + length :], positions, targets))
+            places += numbers
+        ends = accumulate((sum(len(query.targets) for query in queries) for queries in continuations), initial=0)
+        return cls(parts, np.argsort(places), [slice(*pair) for pair in pairwise(ends)])
+
+    def queries(self, text: Tokens) -> list[Query]:
+        return [Query(before + text + after, positions, targets) for before, after, positions, targets in self.parts]
+
+    def scores(self, answers: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each continuation, from the answers to the `queries`."""
+        values = np.concatenate(answers)[self.order]
+        return [values[cut] for cut in self.cuts]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelOutline(Model):
     """A model's tokenizer, config and family. If the model also reads images, `config` is that of its text part."""
@@ -47,6 +90,7 @@ class ModelOutline(Model):
     why_no_family: str | None = field(default=None, repr=False)
     reserved_positions: int = field(default=0, repr=False)
     borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
+    precision: Precision = field(default="float32", repr=False)  # of the products by which text is scored
     # The shape of each weight, without the axis that has a row for each token.
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
 
@@ -138,7 +182,7 @@ class ModelOutline(Model):
             return self.encode_prompt(text)
         if text[-1].role == "assistant":
             return self.encode(self._rendered(text))
-        return self._joined(self._rendered(text), ["The", "A", "I"])[0]
+        return list(self._joined(self._rendered(text), ("The", "A", "I"))[0])
 
     def own_text_at(self, text: str | Chat) -> int:
         """The number of tokens before the prompt's own words: a start token, or all before the user's last message."""
@@ -181,7 +225,7 @@ class ModelOutline(Model):
     def checked(self, prompt: Prompt, what: str, new_tokens: int = 0) -> Prompt:
         if prompt.continuations:
             prompt = replace(prompt)
-            object.__setattr__(prompt, "encoded", self.queries(prompt, what))
+            object.__setattr__(prompt, "encoded", self.encoded(prompt, what))
         elif not (tokens := self.encode_to_continue(prompt.text)):
             raise UserError(f"{what} has no token for {self.name}. Remove it.")
         elif len(tokens) + new_tokens > self.max_length:
@@ -191,9 +235,24 @@ class ModelOutline(Model):
             )
         return prompt
 
+    def encoded(self, prompt: Prompt, what: str = "A prompt") -> tuple[Fan, Tokens]:
+        """The fan of a prompt's continuations, and the tokens of its text."""
+        text, continuations = self._cut(prompt)
+        key = len(text), continuations, isinstance(prompt.text, str), prompt.ending, prompt.start, prompt.masking
+        if (fan := self._fans.get(key)) is None:
+            fan = self._fans[key] = Fan.of(self._queries(prompt, ((_PLACEHOLDER,) * len(text), continuations), what))
+        return fan, text
+
+    @cached_property
+    def _fans(self) -> dict[object, Fan]:
+        return {}
+
     def queries(self, prompt: Prompt, what: str = "A prompt") -> list[list[Query]]:
         """For each continuation, the queries whose answers are the log-probabilities of its tokens."""
-        before, continuations = self._cut(prompt)
+        return self._queries(prompt, self._cut(prompt), what)
+
+    def _queries(self, prompt: Prompt, cut: Cut, what: str) -> list[list[Query]]:
+        before, continuations = cut
         if not all(continuations):
             raise UserError(f"{what} has a word with no token for {self.name}.")
         build = self._masked_queries if self.masked else self._causal_queries
@@ -203,39 +262,54 @@ class ModelOutline(Model):
         self.require_fits(max((query.tokens for queries in found for query in queries), key=len, default=()), what)
         return found
 
-    def _cut(self, prompt: Prompt) -> tuple[list[int], list[list[int]]]:
-        """The tokens of the prompt's text, with no start token but a chat's own, and those of each continuation."""
-        text, continuations = prompt.text, prompt.continuations
+    def _cut(self, prompt: Prompt) -> Cut:
+        """The text has no start token but a chat's own."""
+        text, continuations = prompt.text, tuple(prompt.continuations)
         if not isinstance(text, str):
             return self._joined(self._rendered(text), continuations)
-        spaced = [text.endswith(" ") or bool(text and each.startswith(" ")) for each in continuations]
+        spaced = tuple([text.endswith(" ") or bool(text and each.startswith(" ")) for each in continuations])
         if text and not self.masked and not all(spaced):
             return self._joined(text, continuations)
-        words = [
-            self._part(each.removeprefix(" "), True) if after_space else self.encode(each)
-            for each, after_space in zip(continuations, spaced, strict=True)
-        ]
-        return self.encode(text.rstrip(None if self.masked else " ")) if text else [], words
+        before = self.encode(text.rstrip(None if self.masked else " ")) if text else []
+        return tuple(before), tuple(map(self._part, continuations, spaced))
 
     @cached_property
-    def _part(self) -> Callable[[str, bool], list[int]]:
+    def _part(self) -> Callable[[str, bool], Tokens]:
         """The tokens of a continuation or an ending, after a space or not. Many prompts have the same ones."""
         outline = replace(self.outline)  # a copy, or the cache would keep a model's weights alive
-        return cache(lambda text, after_space: (outline.encode_following if after_space else outline.encode)(text))
+        return cache(
+            lambda text, spaced: tuple(
+                outline.encode_following(text.removeprefix(" ")) if spaced else outline.encode(text)
+            )
+        )
 
-    def _joined(self, text: str, continuations: Sequence[str]) -> tuple[list[int], list[list[int]]]:
-        """Each continuation is tokenised with all that precedes it, as it may share a token with the text's end."""
+    def _joined(self, text: str, continuations: tuple[str, ...]) -> Cut:
+        """Each continuation is tokenised with all that precedes it, as it may share a token with the text's end.
+
+        Many texts end alike. That end stands for a whole text if both give the same tokens around the join.
+        """
+        if len(text) > _TAIL and continuations:
+            if (key := (text[-_TAIL:], continuations)) not in self._tails:
+                self._tails[key] = self._joined(*key)
+            (tail, endings), whole = self._tails[key], tuple(self.encode(text + continuations[0]))
+            around = tail[-_OVERLAP:] + endings[0]
+            if len(tail) > _OVERLAP and whole[-len(around) :] == around:
+                return whole[: len(whole) - len(endings[0])], endings
         initials = {each[:1] for each in continuations}
         other = [] if len(initials) > 1 else ["I" if initials == {"A"} else "A"]  # it shows where the text ends
-        whole = self.encode_all([text + each for each in (*continuations, *other)])
-        shared = min(shared_length(whole[0], tokens[:-1]) for tokens in whole)
-        return whole[0][:shared], [tokens[shared:] for tokens in whole[: len(continuations)]]
+        texts = list(map(tuple, self.encode_all([text + each for each in (*continuations, *other)])))
+        shared = min(shared_length(texts[0], tokens[:-1]) for tokens in texts)
+        return texts[0][:shared], tuple(tokens[shared:] for tokens in texts[: len(continuations)])
+
+    @cached_property
+    def _tails(self) -> dict[tuple[str, tuple[str, ...]], Cut]:
+        return {}
 
     def _rendered(self, chat: Chat) -> str:
         asked, begun = (chat[:-1], chat[-1].content) if chat[-1].role == "assistant" else (chat, "")
         return self.chat_format.before_reply([message._asdict() for message in asked]) + begun
 
-    def _causal_queries(self, prompt: Prompt, before: list[int], tokens: list[int]) -> list[Query]:
+    def _causal_queries(self, prompt: Prompt, before: Tokens, tokens: Tokens) -> list[Query]:
         if not isinstance(prompt.text, str):
             return [continuation_query(before, tokens)]
         opening = self.opening or ([self.start_token] if prompt.start == "always" else [])
@@ -244,12 +318,12 @@ class ModelOutline(Model):
         first = [continuation_query([self.start_token], tokens[:1])] if prompt.start == "first" and not opening else []
         return [*first, text_query(opening, tokens)]
 
-    def _masked_queries(self, prompt: Prompt, before: list[int], tokens: list[int]) -> list[Query]:
+    def _masked_queries(self, prompt: Prompt, before: Tokens, tokens: Tokens) -> list[Query]:
         tokenizer, after = self.tokenizer, []
         if prompt.masking != "bare":
-            before = [tokenizer.cls_token_id, *before]
+            before = (tokenizer.cls_token_id, *before)
             ending = prompt.ending or ""
-            after = [*self._part(ending.removeprefix(" "), ending.startswith(" ")), tokenizer.sep_token_id]
+            after = [*self._part(ending, ending.startswith(" ")), tokenizer.sep_token_id]
         masks = [tokenizer.mask_token_id] * (len(tokens) if prompt.masking == "all" else 1)
         return [
             Query((*before, *tokens[:at], *masks[: len(tokens) - at], *after), (len(before) + at,), (token,))

@@ -1,145 +1,143 @@
-"""Scoring sequences that begin alike, with each shared token computed once.
+"""One forward pass over sequences that begin alike, with each shared token computed once.
 
-The sequences are laid out as a tree in one row of a batch. A token has the position that it has in its own sequence,
-and attends only to the tokens that precede it there. So a causal model needs no key-value cache for it.
+The sequences are laid out as a tree, depth first, in a single row with no padding between them. A token has the
+position that it has in its own sequence, and attends only to the tokens that precede it there. Attention takes the row
+a block at a time: all that a block can see before itself are the ancestors of its first token. So its cost grows with
+the length of a sequence, and not with that of the row.
 """
 
-from __future__ import annotations
-
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+from transformers import AttentionInterface, PreTrainedModel
 
-from whatchanged.console import log, progress
-from whatchanged.models.inference.devices import Batches, download, token_bytes, upload
-from whatchanged.models.inference.lm_head import OwnForward, Shortcut
-from whatchanged.models.scoring import Query, log_probabilities, shared_length, target_log_probabilities
+from whatchanged.models.inference.devices import input_device, upload
+from whatchanged.models.inference.kernels import SHORT, attention_kernels
 
-if TYPE_CHECKING:
-    from whatchanged.models.language_model import LanguageModel
+Tokens = tuple[int, ...]
+_ATTENTION = "whatchanged_tree"
+_ALIGNMENT = 16  # a GPU's attention kernels want a mask whose rows are a multiple of this
 
-# A wider tree shares more, but attention costs the square of its width.
-_WIDTH = 512
-_AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
-_Asked = dict[tuple[int, ...], list[Query]]  # the queries about each sequence
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """The number of tokens with which both begin."""
+    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
+    return next(differing, min(len(one), len(other)))
+
+
+def shared_lengths(sequences: Sequence[Tokens]) -> list[int]:
+    """What each sequence shares with the one before it."""
+    return [shared_length(*pair) for pair in pairwise([(), *sequences])]
 
 
 @dataclass(frozen=True)
 class Tree:
-    """Tokens in depth-first order. Those from `i` to before `ends[i]` attend to token `i`."""
+    """Tokens in depth-first order. `last` has the index of each sequence's last token."""
 
-    tokens: list[int]
-    positions: np.ndarray
-    ends: np.ndarray
-    paths: dict[tuple[int, ...], np.ndarray]  # where each sequence's tokens are
+    tokens: Int[np.ndarray, " node"]
+    positions: Int[np.ndarray, " node"]
+    last: Int[np.ndarray, " sequence"]
 
     @classmethod
-    def of(cls, sequences: Sequence[tuple[int, ...]]) -> Tree:
-        """The sequences are sorted, so each shares most with the one before it."""
+    def of(cls, sequences: Sequence[Tokens], shared: Sequence[int]) -> "Tree":
+        """The sequences are distinct and sorted, and `shared` are their `shared_lengths`. The first shares nothing."""
         tokens: list[int] = []
-        paths, path = {}, np.empty(0, dtype=int)
-        for before, sequence in pairwise([(), *sequences]):
-            shared = shared_length(before, sequence)
-            paths[sequence] = path = np.concatenate([path[:shared], len(tokens) + np.arange(len(sequence) - shared)])
-            tokens += sequence[shared:]
-        positions, ends = np.zeros((2, len(tokens)), dtype=int)
-        for path in paths.values():
-            positions[path], ends[path] = np.arange(len(path)), path[-1] + 1
-        return cls(tokens, positions, ends, paths)
+        positions: list[int] = []
+        last = []
+        for sequence, start in zip(sequences, [0, *shared[1:]], strict=True):
+            tokens += sequence[start:]
+            positions += range(start, len(sequence))
+            last.append(len(tokens) - 1)
+        return cls(np.array(tokens), np.array(positions), np.array(last))
+
+    def ancestors(self, nodes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Where each node's own sequence has that position. That is the latest node with it, up to the node itself."""
+        count = len(self.tokens)
+        keys = np.sort(self.positions * count + np.arange(count))
+        return keys[np.searchsorted(keys, positions * count + nodes, side="right") - 1] % count
 
 
-def trees_of(sequences: Sequence[tuple[int, ...]], width: int) -> list[Tree]:
-    """Trees of at most `width` tokens, which no sequence may exceed.
+@dataclass(frozen=True)
+class Blocks:
+    """A tree on a device, padded to whole blocks. Each block's tokens attend to some of its `keys`."""
 
-    A new tree repeats what its first sequence shares with the last. So a full one is cut where that is least, in its
-    second half.
-    """
-    ordered = sorted(sequences)
-    shared = np.array([shared_length(*pair) for pair in pairwise([(), *ordered])])
-    totals = np.cumsum(np.array(list(map(len, ordered))) - shared)
-    trees, start = [], 0
-    while start < len(ordered):
-        stop = int(np.searchsorted(totals, totals[start] + width - len(ordered[start]), side="right"))
-        if stop < len(ordered):
-            stop -= int(shared[stop : (start + stop) // 2 : -1].argmin())
-        trees.append(Tree.of(ordered[start:stop]))
-        start = stop
-    return trees
+    tokens: Int[Tensor, " node"]
+    positions: Int[Tensor, " node"]
+    keys: Int[Tensor, "block key"]
+    bias: Float[Tensor, "block query key"]  # 0 where attention is allowed, and minus infinity elsewhere
 
-
-def shared_log_probabilities(
-    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str, *, prefix_at: int | None = None
-) -> dict[Query, np.ndarray]:
-    """What `log_probabilities` gives, by trees of shared prefixes where the model allows it.
-
-    That is a causal model of a known family, with no rescaling. The tree with the longest sequence is first checked
-    against the model's own forward pass. If they differ, as when a sliding window is shorter than that sequence,
-    the model's own forward pass answers every query.
-    """
-    if model.masked or model.rescaling or model.family is None or not isinstance(model.head, Shortcut) or not queries:
-        return log_probabilities(model, queries, batch_size, description, prefix_at=prefix_at)
-    asked: _Asked = defaultdict(list)
-    for query in dict.fromkeys(queries):
-        asked[query.tokens].append(query)
-    longest = max(asked, key=len)
-    width = min(max(_WIDTH, 2 * len(longest)), model.max_length)
-    trees = sorted(trees_of(list(asked), width), key=lambda tree: -len(tree.tokens))
-    deepest = trees.pop(next(at for at, tree in enumerate(trees) if longest in tree.paths))
-    if (answers := _checked_answers(model, deepest, asked)) is None:
-        log.info("%s: %s cannot share prefixes, so each sequence gets a pass of its own.", description, model.name)
-        return log_probabilities(model, queries, batch_size, description, head=OwnForward(model.model))
-
-    batches = Batches.of(batch_size, model.device, len(longest) * token_bytes(model.model, width))
-    batches.size = max(1, batches.size * len(longest) // width)  # as many tokens as that many sequences have
-    found = []
-    with progress(description, sum(len(tree.tokens) for tree in trees)) as advance:
-        for batch, values in batches.map(lambda batch: _answer(model, trees[batch], asked), len(trees)):
-            found.append(values)
-            advance(sum(len(tree.tokens) for tree in trees[batch]))
-    return answers | _by_query(model, trees, asked, torch.cat(found)) if trees else answers
+    @classmethod
+    def of(cls, tree: Tree, device: torch.device) -> "Blocks":
+        size = _aligned(1 + tree.positions.max() // 4)  # a smaller block reads fewer keys, but copies more of them
+        tokens, positions = (np.pad(each, (0, -len(each) % size)) for each in (tree.tokens, tree.positions))
+        tokens[len(tree.tokens) :] = tokens[0]
+        own = np.arange(len(tokens)).reshape(-1, size)
+        depths, reached = np.arange(_aligned(positions[own[:, 0]].max())), positions[own[:, :1]]
+        earlier = np.where(depths < reached, tree.ancestors(own[:, :1], depths), -1)
+        key_positions = np.hstack([np.broadcast_to(depths, earlier.shape), positions[own]])
+        keys, key_positions = upload([np.hstack([earlier, own]), key_positions], device)[:, :, None]
+        tokens, positions = upload([tokens, positions], device)
+        # A key stays in sight until a later token is no deeper than it.
+        queries = keys[:, 0, -size:, None]
+        has_left = ((queries > keys) & (positions.view(-1, size, 1) <= key_positions)).cumsum(1) > 0
+        bias = torch.where(has_left | (queries < keys), -torch.inf, 0.0)
+        return cls(tokens, positions, keys[:, 0].clamp(min=0), bias)
 
 
-def _answer(model: LanguageModel, trees: Sequence[Tree], asked: _Asked) -> Tensor:
-    """The log-probabilities that are asked of these trees, in their order. Padding attends only to itself."""
-    width = max(len(tree.tokens) for tree in trees)
-    layout = np.zeros((3, len(trees), width), dtype=int)
-    layout[2] = np.arange(width) + 1
-    rows, targets = [], []
-    for slot, tree in enumerate(trees):
-        layout[:, slot, : len(tree.tokens)] = tree.tokens, tree.positions, tree.ends
-        for sequence, path in tree.paths.items():
-            rows += [slot * width + path[list(query.positions)] for query in asked[sequence]]
-            targets += [np.array(query.targets, dtype=int) for query in asked[sequence]]
-    tokens, positions, ends = upload(layout, model.device)
-    index = torch.arange(width, device=model.device)
-    attends = (index <= index[:, None]) & (index[:, None] < ends[:, None, :])
-    mask = torch.where(attends, 0.0, torch.finfo(torch.float32).min)[:, None]
-    hidden = model.model.base_model(
-        input_ids=tokens, attention_mask=mask, position_ids=positions, use_cache=False, return_dict=True
-    ).last_hidden_state
-    return target_log_probabilities(model, hidden.flatten(0, 1), np.concatenate(rows), np.concatenate(targets))
+def _aligned(count: int) -> int:
+    return int(count + -count % _ALIGNMENT)
 
 
-def _by_query(model: LanguageModel, trees: Sequence[Tree], asked: _Asked, values: Tensor) -> dict[Query, np.ndarray]:
-    answered = [query for tree in trees for sequence in tree.paths for query in asked[sequence]]
-    ends = np.cumsum([len(query.targets) for query in answered])
-    return dict(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
+def _attend(
+    _: nn.Module,
+    query: Float[Tensor, "1 head node width"],
+    key: Float[Tensor, "1 key_head node width"],
+    value: Float[Tensor, "1 key_head node width"],
+    attention_mask: None,
+    *,
+    blocks: Blocks,
+    scaling: float | None = None,
+    **__: Any,
+) -> tuple[Float[Tensor, "1 node head width"], None]:
+    """Heads that share their keys are taken as one head with more queries, so the keys are not repeated."""
+    keys, bias = blocks.keys.to(query.device), blocks.bias.to(query.device)
+    sharing, scale = query.shape[1] // key.shape[1], scaling or query.shape[-1] ** -0.5
+    queries = query[0].unflatten(1, bias.shape[:2]).unflatten(0, (-1, sharing)).transpose(1, 2).flatten(2, 3)
+    key, value = (each[0].index_select(1, keys.flatten()).unflatten(1, keys.shape) for each in (key, value))
+    if query.is_cpu and keys.shape[1] <= SHORT:
+        scores = queries.float() @ (key.float() * scale).mT
+        scores.unflatten(2, (sharing, -1)).add_(bias[:, None])
+        found = scores.softmax(-1) @ value.float()
+    else:
+        bias = bias.repeat(1, sharing, 1)[None]
+        found = nn.functional.scaled_dot_product_attention(queries, key, value, bias, scale=scale)
+    return found.unflatten(2, (sharing, -1)).permute(1, 3, 0, 2, 4).reshape(1, query.shape[2], query.shape[1], -1), None
 
 
-def _checked_answers(model: LanguageModel, tree: Tree, asked: _Asked) -> dict[Query, np.ndarray] | None:
-    """A tree's answers, if its first, longest and last sequences get what the model's own forward pass gives them."""
-    sequences = list(tree.paths)
-    sample = [query for each in (sequences[0], max(sequences, key=len), sequences[-1]) for query in asked[each]]
-    expected = log_probabilities(model, sample, 1, "Checking shared prefixes", head=OwnForward(model.model))
+AttentionInterface.register(_ATTENTION, _attend)  # transformers builds no mask for a name that has no mask function
+
+
+@contextmanager
+def tree_attention(model: PreTrainedModel) -> Iterator[None]:
+    """Inside the block, the model takes only trees."""
+    before = model.config._attn_implementation  # which has no public reader
+    model.set_attn_implementation(_ATTENTION)
     try:
-        found = _by_query(model, [tree], asked, _answer(model, [tree], asked))
-    except (LookupError, RuntimeError, TypeError, ValueError):  # it takes no such mask, or memory ran out
-        return None
-    agree = all(np.allclose(found[query], expected[query], rtol=0, atol=_AGREEMENT) for query in sample)
-    return found if agree else None
+        yield
+    finally:
+        model.set_attn_implementation(before)
+
+
+def tree_states(model: PreTrainedModel, tree: Tree) -> Float[Tensor, "node neuron"]:
+    """The last hidden layer of each token. Call this inside `tree_attention`."""
+    blocks = Blocks.of(tree, device := input_device(model))
+    inputs = {"input_ids": blocks.tokens[None], "position_ids": blocks.positions[None], "blocks": blocks}
+    with attention_kernels(device, blocks.keys.shape[1]):
+        return model.base_model(**inputs, use_cache=False, return_dict=True).last_hidden_state[0]

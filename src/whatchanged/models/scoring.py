@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain, groupby, pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,11 +16,13 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from whatchanged.console import progress
+from whatchanged.console import log, progress
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Rescaling
-from whatchanged.models.inference.devices import Batches, Found, download, in_float64, token_bytes, upload
+from whatchanged.models.inference.devices import Automatic, Batches, Found, download, in_float64, token_bytes, upload
+from whatchanged.models.inference.kernels import attention_kernels
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut
+from whatchanged.models.prefix_trees import Tokens, Tree, shared_lengths, tree_attention, tree_states
 
 if TYPE_CHECKING:
     from whatchanged.models.language_model import LanguageModel
@@ -32,11 +34,13 @@ _CPU_SLICE, _GPU_SLICE = 512, 4_096
 _LAUNCH_COST = 2 * 10**11
 # A pass through a model's own head holds every token's logits. This is the most of them.
 _MOST_LOGITS = 2**26
+_CPU_TOKENS = 1_024  # in a pass, unless the user chooses. More would leave the cache, and be no faster.
+_AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
 
 Hidden = Float[Tensor, "batch token neuron"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Query:
     """Asks for the log-probability of `targets[i]` in the model's output at `positions[i]`."""
 
@@ -45,10 +49,7 @@ class Query:
     targets: tuple[int, ...]
 
 
-def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
-    """The number of tokens with which both begin."""
-    differing = (at for at, (own, theirs) in enumerate(zip(one, other, strict=False)) if own != theirs)
-    return next(differing, min(len(one), len(other)))
+_Asked = dict[Tokens, list[Query]]  # the queries about each sequence
 
 
 def continuation_query(prompt: Sequence[int], continuation: Sequence[int]) -> Query:
@@ -127,15 +128,24 @@ def _passes(
 
             def run(batch: slice, group: list[int] = group) -> Found:
                 tokens, present = _padded([sequences[index] for index in group[batch]], model.device)
-                return read(group[batch], tokens, states(tokens, present))
+                with attention_kernels(model.device, tokens.shape[1]), model.products():
+                    hidden = states(tokens, present)
+                return read(group[batch], tokens, hidden)
 
             length = len(sequences[group[0]])
-            batches = Batches.of(batch_size, model.device, length * token_bytes(model.model, length))
+            batches = Batches(max(1, _batch_tokens(model, batch_size, length) // length))
             if most_tokens:
                 batches.size = max(1, min(batches.size, most_tokens // length))
             for batch, found in batches.map(run, len(group)):
                 yield found
                 advance(sum(len(sequences[index]) for index in group[batch]))
+
+
+def _batch_tokens(model: LanguageModel, batch_size: int, length: int) -> int:
+    """The number of tokens in a pass, for sequences of up to this length."""
+    if isinstance(batch_size, Automatic) and model.device.type == "cpu":
+        return _CPU_TOKENS
+    return length * Batches.of(batch_size, model.device, length * token_bytes(model.model, length)).size
 
 
 def _free_padding(model: LanguageModel) -> int:
@@ -174,19 +184,22 @@ def target_log_probabilities(
     rows: Int[np.ndarray, " read"],
     targets: Int[np.ndarray, " read"],
     head: Shortcut | OwnForward | None = None,
+    *,
+    in_halves: bool = False,
 ) -> Float[Tensor, " read"]:
     """log p(targets[i]) at hidden[rows[i]], `hidden` being the states of the model's head. Check that they are finite.
 
-    A row that is read twice is projected once.
+    A row that is read twice is projected once. `in_halves` is that of `Shortcut.projector`.
     """
     needed, read = (upload(each, hidden.device) for each in np.unique(rows, return_inverse=True))
     head, wanted = head or model.head, upload(targets, hidden.device)
     if isinstance(head, OwnForward):
         return hidden[needed].log_softmax(-1)[read, wanted]
-    features, width = head.features(hidden[needed]), _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
+    project = head.projector(head.features(hidden[needed]), in_halves=in_halves)
+    width = _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
     found, peaks, sums = hidden.new_zeros(len(rows)), [], []
     for start in range(0, len(head.projection.weight), width):
-        logits = head.project(features, slice(start, start + width))
+        logits = project(slice(start, start + width)).to(hidden.device)
         if (targets // width == start // width).any():
             own = logits[read, (wanted - start).clamp(0, logits.shape[1] - 1)]
             found = torch.where(wanted >= start, own, found)
@@ -213,44 +226,110 @@ def logit_difference(
 
 
 def log_probabilities(
-    model: LanguageModel,
-    queries: Sequence[Query],
-    batch_size: int,
-    description: str,
-    *,
-    head: Shortcut | OwnForward | None = None,
-    prefix_at: int | None = None,
+    model: LanguageModel, queries: Sequence[Query], batch_size: int, description: str, *, prefix_at: int | None = None
 ) -> dict[Query, np.ndarray]:
     """Answer each query. Queries about one sequence share its forward pass.
 
-    A model with no rescaling is read through `head`, if one is given. A rescaling's prefix goes after `prefix_at`
-    tokens, and by default after the start token.
+    In a causal model of a known family, sequences that begin alike also share those tokens. A rescaling's prefix goes
+    after `prefix_at` tokens, and by default after the start token.
     """
-    head = model.head if head is None or model.rescaling else head
-    asked: dict[tuple[int, ...], list[Query]] = defaultdict(list)
+    asked: _Asked = defaultdict(list)
     for query in dict.fromkeys(queries):
         asked[query.tokens].append(query)
-    answers = {query: np.empty(0) for query in asked.pop((), [])}
+    answers, head = {query: np.empty(0) for query in asked.pop((), [])}, model.head
+    if asked and not (model.masked or model.rescaling) and model.family and isinstance(head, Shortcut):
+        if _trees_agree(model, max(asked, key=len)):
+            return answers | _in_trees(model, asked, batch_size, description, head)
+        log.info("%s: %s cannot share prefixes, so each sequence gets a pass of its own.", description, model.name)
+        head = OwnForward(model.model)
+    return answers | _in_rows(model, asked, batch_size, description, head, prefix_at)
+
+
+def _trees_agree(model: LanguageModel, longest: Tokens) -> bool:
+    """Whether a tree of the longest sequence and a branch off it gives what the model's own forward pass does.
+
+    It does not if a sliding window is shorter than that sequence. The check is made in float32.
+    """
+    sample = (longest, (*longest[:2], *longest[::-1][:4])[: len(longest)])
+    asked = {tokens: [Query(tokens, tuple(range(len(tokens))), tokens[::-1])] for tokens in sample}
+    exact, description = replace(model, precision="float32"), "Checking shared prefixes"
+    expected = _in_rows(exact, asked, 1, description, OwnForward(model.model))
+    try:
+        found = _in_trees(exact, asked, len(asked), description, model.shortcut)
+    except (LookupError, RuntimeError, TypeError, ValueError):  # its attention cannot be replaced
+        return False
+    return all(np.allclose(found[query], values, rtol=0, atol=_AGREEMENT) for query, values in expected.items())
+
+
+def _in_trees(
+    model: LanguageModel, asked: _Asked, batch_size: int, description: str, head: Shortcut
+) -> dict[Query, np.ndarray]:
+    """All sequences are one tree. A pass takes those that begin within the next stretch of its tokens."""
+    sequences = sorted(asked)
+    shared, lengths = shared_lengths(sequences), np.array(list(map(len, sequences)))
+    starts = np.append(0, np.cumsum(lengths - shared))
+    batches, total = Batches(_batch_tokens(model, batch_size, int(lengths.max()))), int(starts[-1])
+
+    def answer(stretch: slice) -> Tensor | None:
+        own = slice(*np.searchsorted(starts, [stretch.start, stretch.stop]))
+        if not sequences[own]:
+            return None
+        tree = Tree.of(sequences[own], shared[own])
+        slots, positions, targets = _reads(asked, sequences[own])
+        with model.products():
+            hidden = tree_states(model.model, tree)
+        rows = tree.ancestors(tree.last[slots], positions)
+        return target_log_probabilities(model, hidden, rows, targets, head, in_halves=model.precision == "bfloat16")
+
+    found = []
+    with progress(description, total) as advance, tree_attention(model.model):
+        for stretch, values in batches.map(answer, total):
+            found += [] if values is None else [values]
+            advance(stretch.stop - stretch.start)
+    return _by_query(model, asked, sequences, found)
+
+
+def _in_rows(
+    model: LanguageModel,
+    asked: _Asked,
+    batch_size: int,
+    description: str,
+    head: Shortcut | OwnForward,
+    prefix_at: int | None = None,
+) -> dict[Query, np.ndarray]:
+    """Each sequence is a row of a batch."""
     sequences = list(asked)
 
-    def answer(batch: list[int], tokens: Tensor, hidden: Hidden) -> tuple[list[Query], Tensor]:
-        placed = [(slot, query) for slot, index in enumerate(batch) for query in asked[sequences[index]]]
-        rows = np.array([slot * hidden.shape[1] + at for slot, query in placed for at in query.positions], dtype=int)
-        targets = np.array([target for _, query in placed for target in query.targets], dtype=int)
-        if model.rescaling:
-            read, wanted = upload(rows, model.device), upload(targets, model.device)
-            values = rescaled_log_probabilities(
-                model, model.rescaling, tokens, hidden.flatten(0, 1), read, wanted, prefix_at
-            )
-        else:
-            values = target_log_probabilities(model, hidden.flatten(0, 1), rows, targets, head)
-        return [query for _, query in placed], values
+    def answer(batch: list[int], tokens: Tensor, hidden: Hidden) -> tuple[list[Tokens], Tensor]:
+        own = [sequences[index] for index in batch]
+        slots, positions, targets = _reads(asked, own)
+        rows, hidden = slots * hidden.shape[1] + positions, hidden.flatten(0, 1)
+        if not model.rescaling:
+            return own, target_log_probabilities(model, hidden, rows, targets, head)
+        read, wanted = upload(rows, model.device), upload(targets, model.device)
+        return own, rescaled_log_probabilities(model, model.rescaling, tokens, hidden, read, wanted, prefix_at)
 
     most = _MOST_LOGITS // model.config.vocab_size if isinstance(head, OwnForward) else None
-    for answered, values in list(_passes(model, sequences, batch_size, description, head.states, answer, most)):
-        ends = np.cumsum([len(query.targets) for query in answered])
-        answers.update(zip(answered, np.split(download(model.require_finite(values)), ends[:-1]), strict=True))
-    return answers
+    found = list(_passes(model, sequences, batch_size, description, head.states, answer, most))
+    return _by_query(model, asked, [each for own, _ in found for each in own], [values for _, values in found])
+
+
+def _reads(asked: _Asked, sequences: Sequence[Tokens]) -> list[Int[np.ndarray, " read"]]:
+    """For each value that is asked of these sequences: the index of its sequence, its position and its target."""
+    placed = [(slot, query) for slot, sequence in enumerate(sequences) for query in asked[sequence]]
+    slots = np.repeat([slot for slot, _ in placed], [len(query.targets) for _, query in placed])
+    positions, targets = [query.positions for _, query in placed], [query.targets for _, query in placed]
+    return [slots, *(np.fromiter(chain.from_iterable(each), int) for each in (positions, targets))]
+
+
+def _by_query(
+    model: LanguageModel, asked: _Asked, sequences: Sequence[Tokens], found: list[Tensor]
+) -> dict[Query, np.ndarray]:
+    """`found` are the values of the `_reads` of these sequences."""
+    queries = [query for sequence in sequences for query in asked[sequence]]
+    values = download(model.require_finite(torch.cat(found))) if found else np.empty(0)
+    ends = accumulate((len(query.targets) for query in queries), initial=0)
+    return {query: values[start:stop] for query, (start, stop) in zip(queries, pairwise(ends), strict=True)}
 
 
 OUTPUTS_ONLY = "the method changes only the probabilities of words"
@@ -272,7 +351,8 @@ def rescaled_log_probabilities(
     prefix_at: int | None = None,
 ) -> Float[Tensor, " read"]:
     """The rescaled log p(targets[i]) at hidden[rows[i]], `hidden` being that of `tokens`, flattened."""
-    prefixed, found = _after_prefix(model, rescaling, tokens, prefix_at).flatten(0, 1), []
+    with model.products():
+        prefixed, found = _after_prefix(model, rescaling, tokens, prefix_at).flatten(0, 1), []
     for some, wanted in zip(rows.split(_ROWS), targets.split(_ROWS), strict=True):
         needed, back = some.unique(return_inverse=True)
         found.append(rescaling(*(model.head.logits(side[needed]) for side in (hidden, prefixed)))[back, wanted])

@@ -12,6 +12,7 @@ from pytorch_lightning.loggers import Logger
 
 from whatchanged.config import StageConfig
 from whatchanged.console import log
+from whatchanged.models.inference.kernels import prefers_onednn
 from whatchanged.store import Entry, Store
 from whatchanged.store.measurements import library_versions
 from whatchanged.training.batch_size_search import announce_time, passes_per_step
@@ -43,10 +44,11 @@ def budget_identity(budget: StageConfig, trainer: dict[str, Any]) -> dict[str, A
 def circumstances(budget: StageConfig, trainer: dict[str, Any], seed: int) -> dict[str, Any]:
     """What must match, besides the budget, for a stored stage to be reused: the seed, devices and libraries."""
     built, settings = build_trainer(trainer), asdict(budget) | stage_options(budget, trainer)
+    kind = built.strategy.root_device.type
     return {
         "seed": seed,
         "settings": {name: settings.get(name) for name in _OF_THE_STORE},
-        "devices": [built.strategy.root_device.type, built.world_size],
+        "devices": [kind, built.world_size, *(["oneDNN"] if kind == "cpu" and prefers_onednn() else [])],
         "libraries": library_versions("training") | ({"peft": version("peft")} if budget.lora_rank else {}),
     }
 

@@ -26,6 +26,7 @@ from whatchanged import results
 from whatchanged.config import PretrainConfig, StageConfig
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Masks
+from whatchanged.models.inference.kernels import best_kernels
 from whatchanged.models.inference.lm_head import Shortcut, checked_head
 from whatchanged.models.inference.modes import measuring
 from whatchanged.models.language_model import LanguageModel
@@ -119,7 +120,7 @@ class StageModule(pl.LightningModule, ABC):
     def kernels(self, compiled: bool) -> Iterator[None]:
         """How the model is computed in a forward and a backward pass. Between passes it is the stock model."""
         recomputing = recomputed_activations(self.model) if self.config.gradient_checkpointing else nullcontext()
-        with fused_activations(self.model), recomputing:
+        with best_kernels(self.model.device, self.config.max_length), fused_activations(self.model), recomputing:
             yield
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:

@@ -3,8 +3,9 @@
 Both ways have two steps, so that a caller can pick the rows that it reads in between.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -73,7 +74,28 @@ class Shortcut:
     def project(self, features: Float[Tensor, "*row neuron"], words: slice = slice(None)) -> Float[Tensor, "*row word"]:
         """The logits of a part of the vocabulary."""
         weight, bias = self.projection.weight, self.projection.bias
-        logits = nn.functional.linear(features, weight[words], None if bias is None else bias[words])
+        features = features.to(weight.device)
+        return self._capped(nn.functional.linear(features, weight[words], None if bias is None else bias[words]))
+
+    def projector(self, features: Float[Tensor, "row neuron"], *, in_halves: bool) -> Callable[[slice], Tensor]:
+        """`project` for one part of the vocabulary after another.
+
+        `in_halves` lets a GPU's bfloat16 units do it, if the matrix has that type. The features are then the sum of
+        two bfloat16 values, which keeps 16 of their 24 bits, and the products are added up in float32.
+        """
+        weight, bias = self.projection.weight, self.projection.bias
+        if not (in_halves and weight.is_cuda and weight.dtype == torch.bfloat16):
+            return partial(self.project, features)
+        upper = features.bfloat16()
+        halves = torch.cat([upper, (features - upper).bfloat16()]).to(weight.device)
+
+        def project(words: slice) -> Tensor:
+            logits = torch.add(*torch.mm(halves, weight[words].T, out_dtype=torch.float32).chunk(2))
+            return self._capped(logits if bias is None else logits + bias[words])
+
+        return project
+
+    def _capped(self, logits: Tensor) -> Tensor:
         return (logits / self.cap).tanh() * self.cap if self.cap else logits
 
     def logits(self, states: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row vocabulary"]:

@@ -19,6 +19,7 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from whatchanged.models.inference.devices import input_device
+from whatchanged.models.inference.kernels import best_kernels, restore_precision
 from whatchanged.models.inference.upcast import float32_arithmetic
 
 
@@ -30,6 +31,7 @@ def measuring(model: PreTrainedModel) -> Iterator[PreTrainedModel]:
         in_mode(model, training=False),
         without_speedups(model),
         _exact_products(),
+        best_kernels(input_device(model)),
         torch.inference_mode(False),
         torch.no_grad(),
         no_autocast,
@@ -64,9 +66,7 @@ def _exact_products() -> Iterator[None]:
     finally:
         torch.set_float32_matmul_precision(old_switch)
         for backend, precision in zip(backends, new_switches, strict=True):
-            backend.fp32_precision = "none"  # it follows the global switch again
-            if backend.fp32_precision != precision:
-                backend.fp32_precision = precision
+            restore_precision(backend, precision)
 
 
 @contextmanager

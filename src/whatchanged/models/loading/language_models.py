@@ -89,6 +89,7 @@ def load_quietly(
             with_checked_row(model),
             name=checkpoint.source,
             revision=checkpoint.commit,
+            precision="bfloat16" if dtype == "bfloat16" else "float32",
             history=checkpoint.history,
             sources=(*checkpoint.sources, *(donor.sources if donor else ())),
             notes=(*model.notes, *check_on_plain_text(model)),
