@@ -3,7 +3,8 @@ defaults:
   - _self_
 
 model:
-  dtype: float32  # of the weights in memory. bfloat16, or auto: the checkpoint's own. Scores are computed in float32.
+  dtype: auto  # of the weights and of scoring's products: float32, bfloat16, or auto: bfloat16 for a half-precision checkpoint on a GPU
+  device_map: null  # auto: spread the model over all GPUs
   start_token: auto  # whether a causal model's text begins with a start token. auto: if its tokenizer adds one.
   chat: auto  # whether a benchmark's question goes through the chat template. auto: if the tokenizer has one.
   parent: null  # if model.path is a classifier: the language model that it was tuned from, which lends its head

@@ -95,6 +95,12 @@ def takes_axis(method: Callable[..., Any]) -> bool:
     return parameter is not None and "Axis" in str(parameter.annotation)
 
 
+def require_loading_options(dtype: str, device_map: str | None) -> None:
+    require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
+    if device_map not in (None, "auto"):
+        raise UserError(f"model.device_map cannot be {device_map!r}. Write auto, or null for one device.")
+
+
 @dataclass
 class ModelConfig:
     path: str
@@ -105,8 +111,10 @@ class ModelConfig:
     dtype: str = "float32"
     start_token: Any = "auto"  # these two are checked against the tokenizer
     chat: Any = "auto"
+    device_map: str | None = None
 
     def __post_init__(self) -> None:
+        require_loading_options(self.dtype, self.device_map)
         if self.activation is not None:
             require_choice("model.activation", self.activation, ("softmax", "sigmoid", "none"))
 
@@ -319,6 +327,8 @@ class MeasureConfig:
                 _require_usable_numbers(key, value)
         _check_trainer(self.trainer)
         require_tolerance(self.tolerance)
+        if self.model.device_map and self.mediation:
+            raise UserError("Mediation needs the whole model on one device. Set model.device_map=null or mediation=[].")
 
 
 @dataclass
@@ -356,5 +366,18 @@ class TrainConfig(EvaluateConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model.dtype != "float32":
-            raise UserError("train needs model.dtype=float32. For bfloat16, add trainer.precision=bf16-mixed.")
+        if self.model.device_map:
+            raise UserError("train holds the whole model on each device. Use trainer=ddp, and not model.device_map.")
+        if self.model.dtype != "bfloat16":
+            return
+        if self.pretrain.lora_rank is None:
+            raise UserError(
+                "Weights in bfloat16 would round their updates away. Add pretrain.lora_rank=8 to train an adapter on "
+                "them, or keep them in float32 and add trainer.precision=bf16-mixed."
+            )
+        of_weights = self.mediation or self.weight_swap or self.attribution
+        if of_weights or self.corpus.name != "none" or self.pretrain.evaluate_every:
+            raise UserError(
+                "With model.dtype=bfloat16 the adapter is not merged, so it takes no corpus, mediation, weight swap, "
+                "attribution or pretrain.evaluate_every. Leave those out, or use model.dtype=auto."
+            )

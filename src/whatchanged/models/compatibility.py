@@ -39,6 +39,13 @@ def reading_like(model: AnyModel, baseline: Model) -> AnyModel:
     return replace(model, borrowed=theirs, notes=(*model.notes, note))
 
 
+def with_one_precision(model: AnyModel, other: Model) -> AnyModel:
+    """The model with float32 products, unless both have bfloat16's. Rounding on one side would pass for a change."""
+    if isinstance(model, ModelOutline) and isinstance(other, ModelOutline) and model.precision != other.precision:
+        return replace(model, precision="float32")
+    return model
+
+
 def read_alike(one: Model, other: Model) -> bool:
     """Whether every text and chat is known to be the same tokens for both."""
     return (

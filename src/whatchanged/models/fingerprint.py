@@ -1,33 +1,74 @@
 """A model's identity by its content, wherever it is stored and whatever it is called."""
 
 import hashlib
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
+import xxhash
+from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.models.edits import projection_of
-from whatchanged.models.inference.devices import with_values
+from whatchanged.models.inference.devices import is_offloaded, with_values
 from whatchanged.models.inference.tokenizers import rules_of
+from whatchanged.models.low_rank import adapted_in
 from whatchanged.results.checksums import digest
 
 _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version", "use_cache")
+_PART = 2**23  # values that are copied and hashed at a time
 
 
-def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, *, buffers: bool = True) -> str:
-    """Of its config, its tokenizer, and every tensor that is saved with it.
+def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, weights: str | None = None) -> str:
+    """Of its config, its tokenizer, and every tensor that is saved with it. `weights` is their hash, if it is known.
 
-    A rescaling of its probabilities is left out, as that does not touch its training. Without `buffers`, this is the
-    fingerprint that releases up to 7bdb58a recorded for a run's parent. The two differ only if it has saved buffers.
+    A rescaling of its probabilities is left out, as that does not touch its training.
     """
-    weights, projection = hashlib.sha256(), projection_of(model)
-    saved = model.state_dict().keys() if buffers else ()
-    tensors = [*model.named_parameters(), *(each for each in model.named_buffers() if each[0] in saved)]
-    for name, weight in chain(with_values(model, tensors), projection.named_buffers() if projection else ()):
-        weights.update(f"{name} {tuple(weight.shape)}".encode())
-        weights.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL}
-    return digest([weights.hexdigest(), config, rules_of(tokenizer), tokenizer.special_tokens_map])
+    adapter = [
+        (f"{path}.{name}", each) for path, layer in adapted_in(model).items() for name, each in layer.named_buffers()
+    ]
+    parts = [weights or hash_of_values(model), config, rules_of(tokenizer), tokenizer.special_tokens_map]
+    return digest([*parts, _hash_in_parallel(adapter)] if adapter else parts)
+
+
+def hash_of_values(model: PreTrainedModel, *, buffers: bool = True) -> str:
+    """Of the weights as float32, whatever type they are held in. Stored runs are pooled by this very hash.
+
+    Without `buffers`, it is what releases up to 7bdb58a recorded for a run's parent.
+    """
+    found = hashlib.sha256()
+    for name, tensor in with_values(model, _tensors(model, buffers=buffers)):
+        found.update(f"{name} {tuple(tensor.shape)}".encode())
+        for part in tensor.detach().flatten().split(_PART):
+            found.update(_bytes(part.float() if part.dtype in (torch.bfloat16, torch.float16) else part))
+    return found.hexdigest()
+
+
+def hash_of_bytes(model: PreTrainedModel) -> str:
+    """Of the weights as they are held. It is many times as fast as `hash_of_values`."""
+    if is_offloaded(model):  # whose tensors come into memory one at a time
+        return hash_of_values(model)
+    return _hash_in_parallel(_tensors(model))
+
+
+def _tensors(model: PreTrainedModel, *, buffers: bool = True) -> list[tuple[str, Tensor]]:
+    saved, projection = model.state_dict().keys() if buffers else (), projection_of(model)
+    own = [*model.named_parameters(), *(each for each in model.named_buffers() if each[0] in saved)]
+    return [*own, *(projection.named_buffers() if projection else ())]
+
+
+def _hash_in_parallel(tensors: list[tuple[str, Tensor]]) -> str:
+    parts = [part for _, tensor in tensors for part in tensor.detach().flatten().split(_PART)]
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        hashes = list(threads.map(lambda part: xxhash.xxh3_128_hexdigest(_bytes(part)), parts))
+    return digest([[(name, tuple(tensor.shape), str(tensor.dtype)) for name, tensor in tensors], hashes])
+
+
+def _bytes(values: Tensor) -> memoryview:
+    """A GPU copies fastest into pinned memory, which PyTorch uses again for the next part."""
+    if values.is_cuda:
+        values = torch.empty_like(values, device="cpu", pin_memory=True).copy_(values)
+    return values.cpu().view(torch.uint8).numpy().data
 
 
 def saved_beside_weights(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str:

@@ -17,7 +17,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from whatchanged.errors import NotFinite, UserError, first_line
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
-from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.fingerprint import fingerprint, hash_of_bytes, hash_of_values
 from whatchanged.models.inference.devices import NO_MEMORY, Automatic, input_device
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
 from whatchanged.models.inference.modes import measuring
@@ -40,6 +40,8 @@ class LanguageModel(ModelOutline):
     model: PreTrainedModel = field(repr=False)
     history: History | None = field(default=None, repr=False)
     sources: tuple[str, ...] = field(default=(), repr=False)  # every folder or Hub id that it was read from
+    # For weights that will not change: their hash for each precision, once it is made. An adapter shares its base's.
+    hashes: dict[str, str] | None = field(default=None, repr=False)
     is_scoring: bool = field(default=False, repr=False)  # whether it came from `scoring`
 
     def log_probabilities(
@@ -96,9 +98,16 @@ class LanguageModel(ModelOutline):
         parts = {part.name: getattr(self, part.name) for part in fields(ModelOutline)}
         return replace(ModelOutline(**parts), shapes=shapes)
 
+    def fingerprint(self) -> str:
+        """Of its weights, config and tokenizer. With bfloat16 products the hash is a faster one, as they are too."""
+        hashes = {} if self.hashes is None else self.hashes
+        if self.precision not in hashes:
+            hashes[self.precision] = (hash_of_values if self.precision == "float32" else hash_of_bytes)(self.model)
+        return fingerprint(self.model, self.tokenizer, hashes[self.precision])
+
     def identity(self) -> str:
-        rounded = [] if self.precision == "float32" else [self.precision]
-        return digest([fingerprint(self.model, self.tokenizer), self.rescaling, *rounded])
+        """It covers the precision, so that results of different arithmetic are never pooled or reused."""
+        return digest([self.fingerprint(), self.rescaling, *([] if self.precision == "float32" else [self.precision])])
 
     @property
     def circumstances(self) -> list[Any]:

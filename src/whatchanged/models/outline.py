@@ -91,12 +91,13 @@ class ModelOutline(Model):
     reserved_positions: int = field(default=0, repr=False)
     borrowed: Delimiters | None = field(default=None, repr=False)  # a baseline's, in place of the tokenizer's own
     precision: Precision = field(default="float32", repr=False)  # of the products by which text is scored
+    in_parts: bool = field(default=False, repr=False)  # whether it has an unmerged adapter, or spans devices
     # The shape of each weight, without the axis that has a row for each token.
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict, repr=False)
 
     @property
     def offers(self) -> Sequence[Ability]:
-        return "probabilities", "generation", "hidden", "tokens", "anatomy"
+        return "probabilities", "generation", "hidden", "tokens", *(() if self.in_parts else ("anatomy",))
 
     @property
     def outline(self) -> "ModelOutline":

@@ -66,6 +66,7 @@ class Setting:
     callbacks: Sequence[pl.Callback] = ()
     watched: Any = None
     steps_before: int = 0
+    start: str | None = None  # the model's fingerprint, if it is known already
 
 
 def fit_stage(

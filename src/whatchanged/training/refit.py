@@ -53,7 +53,7 @@ class Refit:
         encoder = model.model.base_model
         if encoder is model.model or not isinstance(model.model.get_output_embeddings(), nn.Linear):
             raise UserError(f"The head of {model.name} cannot be fitted apart from it. Set refit_head=false.")
-        refitted = replace(model, model=copy.deepcopy(model.model, {id(encoder): encoder}))  # which unties the head
+        refitted = replace(model, model=copy.deepcopy(model.model, {id(encoder): encoder}), hashes=None)  # untied
         of_encoder, predicting = set(encoder.parameters()), refitted.head
         own = [weight for weight in refitted.model.parameters() if weight not in of_encoder]
         for weight in own:

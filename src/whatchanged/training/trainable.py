@@ -18,6 +18,7 @@ from whatchanged.config import StageConfig
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Masks
 from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.low_rank import keep_apart
 
 
 @contextmanager
@@ -46,6 +47,24 @@ def frozen(weights: Sequence[nn.Parameter]) -> Iterator[None]:
     finally:
         for weight in weights:
             weight.requires_grad_(True)
+
+
+@contextmanager
+def _float32_between_products(model: PreTrainedModel) -> Iterator[None]:
+    """For frozen bfloat16 weights under autocast: the residual stream, the norms and the adapter are float32."""
+    vectors = [weight for weight in model.parameters() if weight.ndim == 1 and weight.dtype == torch.bfloat16]
+    for weight in (*vectors, *(weight for weight in model.parameters() if weight.requires_grad)):
+        weight.data = weight.data.float()
+    try:
+        with model.get_input_embeddings().register_forward_hook(_as_float32):
+            yield
+    finally:
+        for weight in vectors:
+            weight.data = weight.data.bfloat16()
+
+
+def _as_float32(_: nn.Module, __: object, vectors: Tensor) -> Tensor:
+    return vectors.float()
 
 
 @contextmanager
@@ -151,7 +170,7 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None
     notes = [
         f"LoRA ({stage.key}.lora_rank={lora['rank']}): an adapter of {lora['trained_share']:.2%} of the model's size "
         f"is trained on {lora['layers']} linear layers, which hold {lora['adapted_share']:.0%} of its weights, and "
-        f"merged. Its alpha is {lora['alpha']}, so that the learning rate of full training suits it."
+        f"{'saved alone' if model.dtype == torch.bfloat16 else 'merged'}. Its alpha is {lora['alpha']}, so that the learning rate of full training suits it."
     ]
     if stage.learning_rate > _HIGH_RATE:
         notes.append(
@@ -165,8 +184,9 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None
 def low_rank(model: PreTrainedModel, stage: StageConfig, seed: int, layers: Layers | None = None) -> Iterator[None]:
     """LoRA (Hu et al. 2022): inside the block the model is frozen and has an adapter, which is then merged.
 
-    A stage with no `lora_rank` changes nothing. The adapter is on `layers`, or on all that can have one. It sits in the
-    model's own modules, so a classifier that shares them has it too, and keeps its new head trainable.
+    On bfloat16 weights it is not merged, as they would round it away. A stage with no `lora_rank` changes nothing.
+    The adapter is on `layers`, or on all that can have one. It sits in the model's own modules, so a classifier that
+    shares them has it too, and keeps its new head trainable.
     """
     if (rank := stage.lora_rank) is None:
         yield
@@ -180,13 +200,15 @@ def low_rank(model: PreTrainedModel, stage: StageConfig, seed: int, layers: Laye
     with torch.random.fork_rng([]):  # peft draws A on the CPU, whatever the model's device
         torch.default_generator.manual_seed(int(np.random.default_rng([seed, _START_STREAM]).integers(2**62)))
         adapted = LoraModel(model, config, "default")
+    is_narrow = model.dtype == torch.bfloat16
     try:
-        yield
+        with _float32_between_products(model) if is_narrow else nullcontext():
+            yield
     except BaseException:
         adapted.unload()
         raise
     else:
-        adapted.merge_and_unload()
+        keep_apart(model) if is_narrow else adapted.merge_and_unload()
     finally:
         for weight in trainable:
             weight.requires_grad_(True)

@@ -4,13 +4,14 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.console import log
 from whatchanged.errors import Damaged, UserError
-from whatchanged.models.fingerprint import fingerprint
+from whatchanged.models.fingerprint import fingerprint, hash_of_bytes, hash_of_values
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as
 from whatchanged.models.loading.checkpoints import recorded_checkpoint
 from whatchanged.models.loading.language_models import load_quietly
@@ -47,7 +48,11 @@ def measure_baseline(
 
 def digests_of(suite: Suite, model: LanguageModel) -> list[str]:
     """Equal digests mean that two models were measured alike, on one kind of device and with the same libraries."""
-    circumstances = [model.device.type, library_versions("measuring")]
+    circumstances = [
+        model.device.type,
+        library_versions("measuring"),
+        *([] if model.precision == "float32" else [model.precision]),
+    ]
     return [digest([prepared.identity, circumstances]) for prepared in suite.of_one_model.analyses]
 
 
@@ -69,13 +74,16 @@ def scores_before_training(
             return source.untouched
     if not suite.benchmarks:
         return {}
-    parent = load_quietly(recorded_checkpoint(history.parent["path"], history.parent["revision"]), device=model.device)
+    start, dtype = recorded_checkpoint(history.parent["path"], history.parent["revision"]), history.parent.get("dtype")
+    parent = load_quietly(start, device=model.device, dtype=dtype or "float32")
     # Training may have switched the start token. So may this job, and the parent is then read as the model is.
     switches: list[Switch] = ["auto", not parent.opening]
     readings = (reading_as(parent, start_token=switch) for switch in switches)
-    known = (fingerprint(each.model, each.tokenizer, buffers=buffers) for each in readings for buffers in (True, False))
+    hashes = {hash_of_bytes(parent.model) if dtype else hash_of_values(parent.model, buffers=each) for each in (True, False)}
+    known = (fingerprint(each.model, each.tokenizer, weights) for each in readings for weights in hashes)
     if Path(parent.name).is_dir() and history.parent["fingerprint"] not in known:
         raise UserError(f"{parent.name} is no longer the model that training started from.")
+    parent = replace(parent, precision=model.precision)
     parent = reading_as(parent, start_token=parent.masked or bool(model.opening), chat=model.chat)
     job = replace(job, settings=job.settings | {"mediation": {}})
     return measure_baseline(parent, benchmarks_for(parent), history.run.model, job, store).metrics

@@ -10,7 +10,7 @@ from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import require_tolerance
 from whatchanged.errors import UserError
-from whatchanged.models.compatibility import reading_like
+from whatchanged.models.compatibility import reading_like, with_one_precision
 from whatchanged.models.inference.devices import is_offloaded
 from whatchanged.models.language_model import LanguageModel, require_model
 from whatchanged.models.model import Model
@@ -52,7 +52,7 @@ def compare(
     require_model(model)
     require_model(baseline)
     require_tolerance(tolerance)
-    model = reading_like(model, baseline)
+    model, baseline = with_one_precision(reading_like(model, baseline), baseline), with_one_precision(baseline, model)
     chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
     of_weights = weight_analyses(chosen, swap=weight_swap, attribution=attribution)
     _require_placed_alike(model, baseline, needs_weights=bool(of_weights))

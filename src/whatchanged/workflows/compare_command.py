@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -18,9 +19,10 @@ from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.config import CompareConfig, MediateConfig, ModelConfig, model_label
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.models.compatibility import read_alike, reading_like
+from whatchanged.models.compatibility import read_alike, reading_like, with_one_precision
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.loading.language_models import unmerged_base, unread_model, with_adapter
 from whatchanged.models.loading.series import FINAL, Saved, own_config, saved_in
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Run, RunLabel, run_behind
@@ -30,8 +32,8 @@ from whatchanged.results.ownership import BASELINE_FOLDER
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 from whatchanged.workflows.baseline import measure_baseline
-from whatchanged.workflows.job import Job, head_notes, training_of
-from whatchanged.workflows.suites import weight_analyses, with_refit
+from whatchanged.workflows.job import Job, head_notes, read_model, training_of
+from whatchanged.workflows.suites import reads_weights, weight_analyses, with_refit
 
 
 @dataclass(frozen=True)
@@ -75,24 +77,46 @@ def write_curve(folder: Path, points: Sequence[tuple[Saved, Run]], baseline: Run
 
 @dataclass(eq=False)
 class _OneAtATime:
-    """Holds the latest model, and frees it before it loads another. Its callers must keep no reference to it."""
+    """Holds one set of weights, and frees it before it reads another. Its callers must keep no reference to it.
+
+    An adapter shares its base's weights, unless it is to be `merged`.
+    """
 
     job: Job
     device: torch.device
-    _wanted: ModelConfig | None = None
+    merged: bool
+    _key: object = None
     _held: LanguageModel | None = field(default=None, repr=False)
+    _adapted: dict[Checkpoint, LanguageModel | None] = field(default_factory=dict, repr=False)  # the latest
 
     def load(self, wanted: ModelConfig, fallback: Checkpoint | None = None) -> LanguageModel:
-        if self._held is None or wanted != self._wanted:
+        """A model with no tokenizer files takes the `fallback`'s."""
+        checkpoint = replace(find_checkpoint(wanted.path, wanted.revision), fallback=fallback)
+        if not self.merged and checkpoint not in self._adapted and (base := unmerged_base(checkpoint, wanted.parent)):
+            self._adapted = {checkpoint: with_adapter(self._weights(base, wanted), checkpoint)}
+        return self.job.as_wanted(self._adapted.get(checkpoint) or self._weights(checkpoint, wanted), wanted)
+
+    def outline(self, wanted: ModelConfig, fallback: Checkpoint) -> ModelOutline:
+        """For a model that is measured later. Its weights are not read now, if that can be helped."""
+        checkpoint = replace(find_checkpoint(wanted.path, wanted.revision), fallback=fallback)
+        unread = None if self.merged or wanted.parent else unread_model(checkpoint, self.device, wanted.dtype)
+        return (self.job.as_wanted(unread, wanted) if unread else self.load(wanted, fallback)).outline
+
+    def _weights(self, checkpoint: Checkpoint, wanted: ModelConfig) -> LanguageModel:
+        def key() -> object:  # a Hub model's commit is known once it has been fetched
+            return checkpoint.source, checkpoint.commit, wanted.parent
+
+        if self._held is None or key() != self._key:
             self.free()
-            self._held, self._wanted = self.job.load_model(wanted, self.device, fallback), wanted
+            log.info("Loading %s.", checkpoint.name)
+            self._held, self._key = replace(read_model(wanted, self.device, checkpoint), hashes={}), key()
         return self._held
 
     def free(self) -> None:
         if self._held is None:
             return
         weights = [weakref.ref(weight) for weight in self._held.model.parameters()]
-        self._held = None
+        self._held, self._adapted = None, {}
         if any(weight() is not None for weight in weights):  # hooks and adapters leave cycles
             gc.collect()
 
@@ -128,10 +152,13 @@ class CheckpointComparison:
         return replace(after, notes=comparison.notes)
 
     def _load(self, wanted: ModelConfig) -> LanguageModel:
-        return reading_like(self.models.load(wanted, self.checkpoints[1]), self.outlines[1])
+        model = reading_like(self.models.load(wanted, self.checkpoints[1]), self.outlines[1])
+        if (model := with_one_precision(model, self.outlines[1])).precision != self.outlines[1].precision:
+            raise UserError("It is not in half precision, as the others are. Use model.dtype=float32.")
+        return model
 
     def _measure_baseline(self, job: Job) -> Run:
-        model = self.models.load(self.wanted[1])
+        model = replace(self.models.load(self.wanted[1]), precision=self.outlines[1].precision)
         run = measure_baseline(model, self.suites[1], self.baseline_name, job, self.store, BASELINE_FOLDER)
         return run.noting(*(model.history.notes if model.history else ()))
 
@@ -181,7 +208,7 @@ class CheckpointComparison:
 
 
 def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
-    """Each side is loaded in turn, so a mistake in either ends here. The baseline stays, as it is measured first."""
+    """Each side is opened in turn, so a mistake in either ends here. The baseline stays, as it is measured first."""
     assert config.baseline is not None
     if not (config.metric or config.mediation or config.weight_swap or config.attribution):
         raise UserError("There is nothing to compare: metric and mediation are empty, and weight_swap is false.")
@@ -196,12 +223,14 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
     baseline = find_checkpoint(against.path)
     earlier = [str(saved.folder.resolve()) for saved in series.earlier] if series else []
     job.require_safe_folder(*model.sources, *baseline.sources, *earlier)
-    store, models = open_store(config.paths.stages, reuse=config.reuse), _OneAtATime(job, device_of(config.trainer))
-    after, before = models.load(wanted, baseline).outline, models.load(against).outline
-
+    store = open_store(config.paths.stages, reuse=config.reuse)
     mediation = list(config.mediation.values())
     of_weights = weight_analyses(mediation, swap=config.weight_swap, attribution=config.attribution)
     analyses = list(config.metric.values()), [*mediation, *of_weights]
+    models = _OneAtATime(job, device_of(config.trainer), merged=reads_weights(chain(*analyses)))
+    after, before = models.outline(wanted, baseline), models.load(against).outline
+    after, before = with_one_precision(after, before), with_one_precision(before, after)
+
     suite, of_baseline = with_refit(config, *Suite.pair(after, before, *analyses, data=config.data, scope=scope))
     suite.require_measures(config.tolerance)
 

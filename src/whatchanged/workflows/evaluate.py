@@ -23,7 +23,7 @@ from whatchanged.training.trainer import device_of
 from whatchanged.workflows.baseline import scores_before_training
 from whatchanged.workflows.compare_command import CheckpointComparison, prepare_comparison
 from whatchanged.workflows.job import Job, head_notes, training_of
-from whatchanged.workflows.suites import with_refit
+from whatchanged.workflows.suites import reads_weights, with_refit
 from whatchanged.workflows.task import Task, joined
 
 
@@ -102,7 +102,8 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
         raise UserError("There is nothing to measure: metric and mediation are empty, and there is no corpus.")
     model, task, classifier, suite = None, None, None, Suite()
     if config.metric or config.mediation:
-        model = job.load_model(config.model, device)
+        merged = reads_weights([*config.metric.values(), *config.mediation.values()])
+        model = job.load_model(config.model, device, unmerged=not merged)
         suite = Suite.of(model, config.metric.values(), config.mediation.values(), data=config.data, scope=scope)
         (suite,) = with_refit(config, suite)
         suite.require_measures(config.tolerance)

@@ -83,18 +83,12 @@ class Job:
                     f"This run reads {self.folder / read}, and would replace it. Choose another output folder."
                 )
 
-    def load_model(
-        self, wanted: ModelConfig, device: torch.device, fallback: Checkpoint | None = None
-    ) -> LanguageModel:
-        """Refuses a model that lies where this job writes. One with no tokenizer files takes the `fallback`'s."""
-        model = load_quietly(
-            wanted.path,
-            revision=wanted.revision,
-            device=device,
-            parent=wanted.parent,
-            dtype=wanted.dtype,
-            fallback=fallback,
-        )
+    def load_model(self, wanted: ModelConfig, device: torch.device, *, unmerged: bool = False) -> LanguageModel:
+        """With `unmerged`, an adapter is not merged if it need not be."""
+        return self.as_wanted(read_model(wanted, device, unmerged=unmerged), wanted)
+
+    def as_wanted(self, model: LanguageModel, wanted: ModelConfig) -> LanguageModel:
+        """The model, reading text as the config says. One that lies where this job writes is refused."""
         self.require_safe_folder(*model.sources)
         return reading_as(model, start_token=wanted.start_token, chat=wanted.chat)
 
@@ -166,6 +160,21 @@ class Job:
             threads=torch.get_num_threads(),
             config=self.settings,
         )
+
+
+def read_model(
+    wanted: ModelConfig, device: torch.device, checkpoint: Checkpoint | None = None, *, unmerged: bool = False
+) -> LanguageModel:
+    """The model that the config names, or another `checkpoint` with the same options."""
+    return load_quietly(
+        checkpoint or wanted.path,
+        revision=wanted.revision,
+        device=device,
+        parent=wanted.parent,
+        dtype=wanted.dtype,
+        device_map=wanted.device_map,
+        unmerged=unmerged,
+    )
 
 
 def training_of(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From a job's config to its suite of analyses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from whatchanged.analysis.contract import Wanted, declared
@@ -33,6 +33,12 @@ def weight_analyses(others: Sequence[Wanted], *, swap: bool, attribution: bool) 
     prompts, pairs = shared.get(mediate_neurons, {}), shared.get(mediate_pairs)
     swapping = partial(weight_swap_on_pairs, **pairs) if pairs else partial(weight_swap, **prompts)
     return [swapping] * swap + [partial(attribute_change, **prompts)] * attribution
+
+
+def reads_weights(analyses: Iterable[Wanted]) -> bool:
+    """Whether any of them looks inside a model, and so needs an adapter to be merged."""
+    found = (declared(each).analysis for each in analyses)
+    return any(analysis.needs == "anatomy" or analysis.takes_two_models for analysis in found)
 
 
 def with_refit(config: MeasureConfig | TrainConfig, *suites: Suite) -> list[Suite]:

@@ -20,7 +20,7 @@ from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import NotFinite, UserError
 from whatchanged.integrations.lightning import CurveCallback
 from whatchanged.models.classifier import Classifier
-from whatchanged.models.fingerprint import fingerprint, saved_beside_weights
+from whatchanged.models.fingerprint import saved_beside_weights
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.saving import VARIANT, save_checkpoint
 from whatchanged.models.scoring import OUTPUTS_ONLY
@@ -106,14 +106,17 @@ class Trained:
 
 def run(config: TrainConfig, job: Job) -> Run:
     training = prepare(config, job)
-    model, experiment = training.model, _experiment(training)
+    model, start = training.model, replace(training.model, hashes={})  # whose weights are hashed once, before training
+    experiment = _experiment(training, start.identity())
     libraries = library_versions("training") | library_versions("measuring")
     circumstances = [job.settings | {"reuse": None}, model.device.type, libraries, RULES_VERSION, READERS_VERSION]
     key = digest([experiment, saved_beside_weights(model.model, model.tokenizer), model.chat_identity, *circumstances])
     if _may_reuse(training) and (earlier := job.finished_run(key)):
         log.info("%s already holds this run. reuse=false makes it again.", job.folder)
         return earlier
-    parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint(model.model, model.tokenizer)}
+    fingerprint = start.fingerprint()
+    parent = {"path": model.name, "revision": model.revision, "fingerprint": fingerprint}
+    parent |= {} if model.precision == "float32" else {"dtype": model.precision}
 
     with job.writing(config.logger, training.label) as job:
         untouched = _measure_untouched(training, experiment.start, job)
@@ -121,7 +124,7 @@ def run(config: TrainConfig, job: Job) -> Run:
         for note in dict.fromkeys([*untouched.notes, *trained.notes]):
             log.info("%s", note)
         with _blaming_the_training(training):
-            _debias(training, trained, job)
+            _debias(training, trained, job, fingerprint)
             _finetune(training, trained, job)
             _save(training, trained, parent, experiment, job)
             after = _measure_trained(training, trained, untouched, job)
@@ -149,7 +152,10 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     task = finetuning = None
     if config.corpus.name != "none":
         task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), data, scope.axis)
-    model = job.load_model(config.model, device_of(trainer))
+    # Weights that are trained are float32. Only an adapter is trained on bfloat16 ones, and with such products.
+    wanted = replace(config.model, dtype="float32") if config.model.dtype == "auto" else config.model
+    trainer = trainer | {"precision": "bf16-mixed"} if wanted.dtype == "bfloat16" else trainer
+    model = job.load_model(wanted, device_of(trainer))
     store = open_store(config.paths.stages, reuse=config.reuse)
     mediation = list(config.mediation.values())
     suite = Suite.of(model, config.metric.values(), mediation, data=data, scope=scope)
@@ -188,7 +194,7 @@ def prepare(config: TrainConfig, job: Job) -> Training:
         method=method,
         finetuning=finetuning,
         task=task,
-        load_start=partial(job.load_model, replace(config.model, revision=model.revision), model.device),
+        load_start=partial(job.load_model, replace(wanted, revision=model.revision), model.device),
     )
 
 
@@ -200,10 +206,10 @@ def _measure_untouched(training: Training, identity: str, job: Job) -> Run:
     return untouched
 
 
-def _debias(training: Training, trained: Trained, job: Job) -> None:
+def _debias(training: Training, trained: Trained, job: Job, start: str) -> None:
     if training.method is None:
         return
-    setting = Setting(training.store, replace(training.label, corpus="none").name, job.loggers)
+    setting = Setting(training.store, replace(training.label, corpus="none").name, job.loggers, start=start)
     watched = training.curves.watching("pretrain", setting)
     trained.record, progress, notes = training.method.run(training.model, watched, job.output)
     trained.notes += notes
@@ -262,11 +268,10 @@ def _measure_trained(training: Training, trained: Trained, untouched: Run, job: 
     return run
 
 
-def _experiment(training: Training) -> Experiment:
-    """Call this before training, while the model is still the one that it starts from."""
+def _experiment(training: Training, start: str) -> Experiment:
     method, suite = training.method, training.suite
     return Experiment(
-        start=training.model.identity(),
+        start=start,
         method=method.identity if method else None,
         pretraining=method.pretraining if method else None,
         finetuning=training.finetuning.identity if training.finetuning else None,

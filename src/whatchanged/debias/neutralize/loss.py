@@ -37,6 +37,7 @@ from whatchanged.debias.neutralize.examples import PAIR_EVERY, TEXT_EVERY, nudge
 from whatchanged.debias.neutralize.method import Neutralization
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head
 from whatchanged.models.inference.modes import measuring
+from whatchanged.models.inference.upcast import float32_arithmetic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.training.module import Batch, StageModule
 from whatchanged.training.trainable import Layers
@@ -166,8 +167,13 @@ class _Predictor(nn.Module):
             states[kind] = whole.flatten(0, 1).index_select(0, batch[f"{kind}/rows"])
             if kind == "text":
                 of_text["states"] = whole.float()
-        found = self._head.logits(torch.cat(list(states.values()))).float().log_softmax(-1)
-        return dict(zip(states, found.split([len(rows) for rows in states.values()]), strict=True)) | of_text
+        rows = torch.cat(list(states.values()))
+        with ExitStack() as exactly:
+            if self.model.dtype == torch.bfloat16:  # the loss is of differences that such logits would round away
+                exactly.enter_context(torch.autocast(rows.device.type, enabled=False))
+                exactly.enter_context(float32_arithmetic(self.model))
+            found = self._head.logits(rows).float().log_softmax(-1)
+        return dict(zip(states, found.split(list(map(len, states.values()))), strict=True)) | of_text
 
 
 def divergence(own: LogProbabilities, parent: LogProbabilities) -> Float[Tensor, " row"]:

@@ -9,7 +9,6 @@ from whatchanged.debias.neutralize.loss import Neutralizing, whiteners
 from whatchanged.debias.neutralize.method import VERSION, Neutralization
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.models.dropout import no_dropout
-from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.checksums import digest
 from whatchanged.training.fitting import Setting, budget_identity, circumstances, fit_stage
@@ -88,7 +87,7 @@ class NeutralizingStage:
         """Train the model in place, and return the record of what it was trained on. `method` is its identity."""
         model, budget, layers = self.model, self.budget, self.layers
         key = circumstances(budget, self.trainer, self.seed) | {
-            "model": [fingerprint(model.model, model.tokenizer), model.family and asdict(model.family)],
+            "model": [setting.start or model.fingerprint(), model.family and asdict(model.family)],
             "method": [method, self.method.neutralizes],
             "pretraining": self.identity,
         }

@@ -20,7 +20,6 @@ from whatchanged.debias.erasure import (
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import UserError
 from whatchanged.models.edits import Projection, Rescaling, attach
-from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.scoring import require_room
 from whatchanged.results import Result
@@ -83,7 +82,7 @@ class ProjectionStage:
         """The sentences' vectors are stored apart from the projection, since all methods share them."""
         model = self.model
         key = {
-            "model": [fingerprint(model.model, model.tokenizer), model.device.type],
+            "model": [setting.start or model.fingerprint(), model.device.type],
             "sentences": [digest(self.counterfactuals), _VECTORS_VERSION],
             "libraries": library_versions("measuring"),
         }

@@ -21,7 +21,6 @@ from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import UserError
 from whatchanged.models.anatomy import Anatomy, Masks
 from whatchanged.models.dropout import dropout_kinds, dropout_rates
-from whatchanged.models.fingerprint import fingerprint
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.embeddings import untie_head
 from whatchanged.results.checksums import digest
@@ -253,13 +252,10 @@ class DebiasingStage:
             f"{budget.tokens:,} in all. That is {fraction} of the published one (Meade et al. 2022)."
         )
 
-    def _key(self, method: str) -> dict[str, Any]:
+    def _key(self, method: str, start: str) -> dict[str, Any]:
         masks = self.masks or {}
         return circumstances(self.budget, self.trainer, self.passages.seed) | {
-            "model": [
-                fingerprint(self.model.model, self.model.tokenizer),
-                self.model.family and asdict(self.model.family),
-            ],
+            "model": [start, self.model.family and asdict(self.model.family)],
             "method": method,
             "pretraining": self.identity,
             "masks": {name: sha256(mask.numpy().data).hexdigest() for name, mask in masks.items()},
@@ -270,7 +266,8 @@ class DebiasingStage:
         budget, rates, target = self.budget, self.passages.recipe.dropout, self.passages.recipe.target
         module_class = MaskedPretraining if self.model.masked else CausalPretraining
         budget = replace(budget, learning_rate=budget.learning_rate * target.rate_factor) if target else budget
-        key, anatomy = self._key(method), None if self.masks is None else Anatomy(self.model)
+        key = self._key(method, setting.start or self.model.fingerprint())
+        anatomy = None if self.masks is None else Anatomy(self.model)
         if anatomy and self.masks and anatomy.words in self.masks:
             untie_head(self.model.model)
         # Without the target, whose functions spawned processes could not be sent.

@@ -169,7 +169,7 @@ def record(stack: Stack, sequences: Sequence[Sequence[int]]) -> Trace:
 
 def run(
     stack: Stack,
-    sequences: Sequence[Sequence[int]],
+    sequences: Sequence[Sequence[int]] | np.ndarray,
     layout: Layout | None = None,
     *,
     after: Trace | None = None,

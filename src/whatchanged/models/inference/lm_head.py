@@ -120,10 +120,10 @@ def checked_head(model: PreTrainedModel, steps: Sequence[str]) -> Shortcut | Own
     tokens, gains = sample_tokens(model), torch.tensor(_GAINS, device=input_device(model))[:, None]
     with measuring(model):
         try:
-            with projection.register_forward_pre_hook(lambda _, inputs: inputs[0] * gains):
+            with projection.register_forward_pre_hook(lambda _, inputs: inputs[0] * gains.to(inputs[0].device)):
                 expected = own.states(tokens)
-            features = shortcut.features(shortcut.states(tokens)) * gains
-            errors = (shortcut.project(features) - expected).abs().amax(-1)
+            features = shortcut.features(shortcut.states(tokens)).to(gains.device) * gains
+            errors = (shortcut.project(features).to(expected.device) - expected).abs().amax(-1)
         except torch.OutOfMemoryError as error:
             raise UserError(NO_MEMORY) from error
         except (AttributeError, RuntimeError):  # the head has other parts or sizes

@@ -1,4 +1,4 @@
-"""PEFT adapters. One is merged into its base model's weights, so that every analysis sees a plain model."""
+"""PEFT adapters. One is merged into its base model's weights, or if it is a plain LoRA, can stay apart from them."""
 
 import json
 import re
@@ -21,6 +21,7 @@ from transformers import (
 from transformers.utils import cached_file, find_adapter_config_file
 
 from whatchanged.errors import UserError
+from whatchanged.models.inference.modes import measuring
 from whatchanged.models.loading.embeddings import (
     count_guessed_rows,
     is_tied,
@@ -36,6 +37,7 @@ from whatchanged.models.loading.weight_files import (
     WRAPPERS,
     require_one_model,
 )
+from whatchanged.models.low_rank import keep_apart, sharing_weights
 
 # The class that an adapter of each task was trained in, as far as it has no language-model head.
 _TASK_CLASSES = {
@@ -122,7 +124,7 @@ def merge_adapter(
         model = adapted.merge_and_unload(safe_merge=True).requires_grad_(True)
     if was_tied and on_an_end:
         tie_if_still_equal(model)
-    if (_sample_logits(model) - expected).abs().max() > _ROUNDING * expected.std() + 1e-5:
+    if not _predicts(model, expected):
         raise ValueError(f"its adapter ({config.peft_type.value}) predicts otherwise once merged into the weights.")
     if whole and not gives_back_what_it_took(whole, rest, sample_of(model)):
         raise ValueError(
@@ -135,6 +137,37 @@ def merge_adapter(
     if rows > own_rows and (guessed := count_guessed_rows(model, own_rows)):
         notes.append(f"The adapter lacks weights for {guessed} added tokens. They get the mean of the others' weights.")
     return model, set(shapes), notes
+
+
+def is_plain_lora(config: Mapping[str, Any], tensors: Iterable[str], blocks: str) -> bool:
+    """Whether it only adds products of two factors to layers inside the blocks, and loading it changes no weight."""
+    factor = re.compile(rf"(.*\.)?{re.escape(blocks)}\.\d+\..*\.lora_[AB]\.weight")
+    return (
+        config["peft_type"] == "LORA"
+        and config.get("init_lora_weights", True) in (True, False, "gaussian", "eva", "orthogonal")
+        and not any(map(config.get, ("layer_replication", "target_parameters", "alora_invocation_tokens")))
+        and all(factor.fullmatch(name) and "language_model." not in name for name in tensors)
+    )
+
+
+def with_unmerged_adapter(base: PreTrainedModel, source: str, revision: str | None) -> PreTrainedModel | None:
+    """A model that shares the base's weights, which stay as they are. None unless it predicts what peft's does."""
+    from peft import PeftConfig
+
+    model, trainable = sharing_weights(base), [weight for weight in base.parameters() if weight.requires_grad]
+    try:
+        _attached(model, _local_folder(source, revision), PeftConfig.from_pretrained(source, revision=revision))
+    finally:
+        for weight in trainable:
+            weight.requires_grad_(True)
+    with measuring(model):
+        expected = _sample_logits(model)
+        keep_apart(model)
+        return model if _predicts(model, expected) else None
+
+
+def _predicts(model: PreTrainedModel, expected: Tensor) -> bool:
+    return not (_sample_logits(model) - expected).abs().max() > _ROUNDING * expected.std() + 1e-5
 
 
 def _local_folder(source: str, revision: str | None) -> str:
@@ -166,7 +199,9 @@ def _attached(model: PreTrainedModel, folder: str, config: Any) -> Any:
 
 @torch.no_grad()
 def _sample_logits(model: Any) -> Tensor:
-    tokens = torch.linspace(5, model.config.get_text_config().vocab_size - 1, 32).long().view(2, 16)
+    tokens = (
+        torch.linspace(5, model.config.get_text_config().vocab_size - 1, 32, device=model.device).long().view(2, 16)
+    )
     return torch.cat([model(input_ids=row[None]).logits for row in tokens])
 
 

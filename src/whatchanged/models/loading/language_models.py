@@ -7,18 +7,26 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    PreTrainedModel,
+)
 
+from whatchanged.config import require_loading_options
 from whatchanged.console import log
-from whatchanged.errors import NotFinite, UserError, require_choice
+from whatchanged.errors import NotFinite, UserError
 from whatchanged.models.edits import attach, projection_of, rescaling_of
+from whatchanged.models.families import FAMILIES
 from whatchanged.models.inference.devices import memory_for
 from whatchanged.models.inference.tokenizers import has_vocabulary
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as, wrap_model
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint, recorded_checkpoint
-from whatchanged.models.loading.opening import open_checkpoint
+from whatchanged.models.loading.opening import HALF_TYPES, DeviceMap, can_stay_unmerged, open_checkpoint, open_unmerged
 from whatchanged.models.loading.saving import keep_edits_when_saved
-from whatchanged.models.outline import ModelOutline, objective_of
+from whatchanged.models.outline import ModelOutline, Precision, objective_of
 from whatchanged.models.scoring import log_probabilities, window_queries
 from whatchanged.models.stack import with_checked_row
 
@@ -42,17 +50,20 @@ def load_model(
     dtype: str = "float32",
     start_token: Switch = "auto",
     chat: Switch = "auto",
+    device_map: str | None = None,
 ) -> LanguageModel:
     """Load a model, by default onto the best device. The family is read from the checkpoint's config.
 
     A Hub id or a short name may end in `@REVISION`.
     A PEFT adapter is merged into its base model. A classifier has no language-model head: it gets that of
     `parent`, or of the parent in its run's record. What was applied, guessed or left unread is logged, and in `notes`.
-    `dtype` is that of the weights: "float32", "bfloat16", or "auto" for the checkpoint's own. Scores are computed in
-    float32 with any of them. `start_token` and `chat` overrule the tokenizer: on whether a causal model's text begins
-    with a start token, and on whether a question goes through a chat template.
+    With `dtype="bfloat16"`, the weights and the products of scoring have that type, and a LoRA stays unmerged. "auto"
+    keeps the checkpoint's own type, and has such products for a half-precision one on a GPU. `device_map="auto"`
+    spreads the model over all GPUs. `start_token` and `chat` overrule the tokenizer: on whether a causal model's text
+    begins with a start token, and on whether a question goes through a chat template.
     """
-    model = load_quietly(path, revision=revision, device=device, parent=parent, dtype=dtype)
+    options: dict[str, Any] = {"device": device, "parent": parent, "dtype": dtype, "device_map": device_map}
+    model = load_quietly(path, revision=revision, unmerged=dtype == "bfloat16", **options)
     model = reading_as(model, start_token=start_token, chat=chat)
     for note in model.notes:
         log.warning("%s", note)
@@ -66,37 +77,100 @@ def load_quietly(
     device: str | torch.device | None = None,
     parent: str | Path | None = None,
     dtype: str = "float32",
-    fallback: Checkpoint | None = None,
+    device_map: str | None = None,
+    unmerged: bool = False,
 ) -> LanguageModel:
-    """`load_model`, for a command that shows the notes with its results. `fallback` has a tokenizer, if it has none."""
-    require_choice("model.dtype", dtype, ("float32", "bfloat16", "auto"))
+    """`load_model`, for a command that shows the notes with its results.
+
+    With `unmerged`, an adapter is not merged if it need not be.
+    """
+    require_loading_options(dtype, device_map)
     checkpoint = path if isinstance(path, Checkpoint) else find_checkpoint(path, revision)
     objective_of(checkpoint.config, checkpoint.source)
+    device = torch.device(device or best_device())
+    if unmerged and (base := unmerged_base(checkpoint, parent)):
+        model = with_adapter(load_quietly(base, device=device, dtype=dtype, device_map=device_map), checkpoint)
+        if model is not None:
+            return model
     donor = find_checkpoint(parent) if parent is not None else _recorded_parent(checkpoint)
-    if fallback and not donor:
-        checkpoint = replace(checkpoint, fallback=fallback)
-    if checkpoint.adapter or donor:
-        if dtype == "bfloat16":
-            raise UserError(
-                f"{checkpoint.source} is merged into another model, and bfloat16 would round its changes away. "
-                "Use model.dtype=auto, which merges in float32."
-            )
-        dtype = "float32"
-    with memory_for(checkpoint.name):
-        model = _with_own_head(checkpoint, dtype) if donor is None else _under_head(checkpoint, _with_own_head(donor))
-        keep_edits_when_saved(model.model.to(device or best_device()))
-        return replace(
-            with_checked_row(model),
-            name=checkpoint.source,
-            revision=checkpoint.commit,
-            precision="bfloat16" if dtype == "bfloat16" else "float32",
-            history=checkpoint.history,
-            sources=(*checkpoint.sources, *(donor.sources if donor else ())),
-            notes=(*model.notes, *check_on_plain_text(model)),
+    if donor:
+        checkpoint = replace(checkpoint, fallback=None)
+    if (checkpoint.adapter or donor) and dtype == "bfloat16":
+        raise UserError(
+            f"{checkpoint.source} is merged into another model, and bfloat16 would round its changes away. "
+            "Use model.dtype=auto, which merges in float32."
         )
+    spread = device_map == "auto" and device.type != "cpu"
+    with memory_for(checkpoint.name):
+        if checkpoint.adapter or donor:
+            model = _with_own_head(checkpoint) if donor is None else _under_head(checkpoint, _with_own_head(donor))
+            _spread(model.model) if spread else model.model.to(device)
+        else:
+            model = _with_own_head(checkpoint, dtype, "auto" if spread else None if device.type == "cpu" else device)
+        if len({weight.device for weight in model.model.parameters()}) > 1:
+            model = replace(model, in_parts=True)
+        model = replace(
+            model if model.in_parts else with_checked_row(model), precision=_precision(model, dtype, device)
+        )
+        return _finished(model, checkpoint, *(donor.sources if donor else ()))
 
 
-def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageModel:
+def _precision(model: LanguageModel, dtype: str, device: torch.device) -> Precision:
+    has_units = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if dtype == "bfloat16" or (has_units and model.model.dtype in HALF_TYPES) else "float32"
+
+
+def _spread(model: PreTrainedModel) -> None:
+    from accelerate import dispatch_model, infer_auto_device_map  # which is slow to import
+    from accelerate.utils import get_balanced_memory
+
+    whole = {"no_split_module_classes": list(model._no_split_modules or ())}  # which has no public reader
+    dispatch_model(model, infer_auto_device_map(model, get_balanced_memory(model, **whole), **whole))
+
+
+def _finished(model: LanguageModel, checkpoint: Checkpoint, *other_sources: str) -> LanguageModel:
+    keep_edits_when_saved(model.model)
+    return replace(
+        model,
+        name=checkpoint.source,
+        revision=checkpoint.commit,
+        history=checkpoint.history,
+        sources=(*checkpoint.sources, *other_sources),
+        notes=(*model.notes, *check_on_plain_text(model)),
+    )
+
+
+def unmerged_base(checkpoint: Checkpoint, parent: str | Path | None) -> Checkpoint | None:
+    """The base of an adapter that `with_adapter` may take."""
+    is_language_model = parent is None and not checkpoint.saved_as(_TASKS)
+    return checkpoint.base if is_language_model and can_stay_unmerged(checkpoint) else None
+
+
+def with_adapter(base: LanguageModel, checkpoint: Checkpoint) -> LanguageModel | None:
+    """A model that shares the weights of `base`, which can still be used. None if the adapter has to be merged."""
+    with memory_for(checkpoint.name):
+        if base.family is None or (opened := open_unmerged(checkpoint, base.model, base.tokenizer)) is None:
+            return None
+        notes = [note for note in base.notes if note != _absurd(_PLAIN_NAME)]
+        own: dict[str, Any] = {"precision": base.precision, "hashes": base.hashes, "notes": (*notes, *opened.notes)}
+        return _finished(replace(wrap_model(opened.model, opened.tokenizer), in_parts=True, **own), checkpoint)
+
+
+def unread_model(checkpoint: Checkpoint, device: torch.device, dtype: str) -> LanguageModel | None:
+    """A whole model whose files are checked and mapped, and not read. It is good only for its `outline`.
+
+    None for a model whose outline depends on its weights. Its family's row is not checked.
+    """
+    if checkpoint.adapter or checkpoint.saved_as(_TASKS) or checkpoint.config.get("model_type") not in FAMILIES:
+        return None
+    with memory_for(checkpoint.name):
+        model = _with_own_head(checkpoint, "auto")
+    return replace(
+        model, name=checkpoint.source, precision="float32" if dtype == "float32" else _precision(model, dtype, device)
+    )
+
+
+def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32", device_map: DeviceMap = None) -> LanguageModel:
     """A random head scores near 50 on CrowS-Pairs, which reads as "debiased"."""
     # A causal classifier lacks no weight, since its head is tied to embeddings that were tuned without it.
     if task := checkpoint.saved_as(_TASKS):
@@ -104,7 +178,9 @@ def _with_own_head(checkpoint: Checkpoint, dtype: str = "float32") -> LanguageMo
             f"{checkpoint.source} was saved as a {task}, without a language-model head. {_NAME_THE_PARENT} "
             "To score only the classifier, add metric=[] and a corpus."
         )
-    opened = open_checkpoint(checkpoint, _LOADERS[objective_of(checkpoint.config, checkpoint.source)], dtype)
+    opened = open_checkpoint(
+        checkpoint, _LOADERS[objective_of(checkpoint.config, checkpoint.source)], dtype, device_map
+    )
     if missing := opened.missing:
         raise UserError(
             f"{checkpoint.source} lacks {len(missing)} weights of a language model, such as {missing[0]}, so its "
@@ -174,7 +250,7 @@ _PLAIN_TEXT = (
     "The town is on the north side of the river. In the morning the children walk to school, and in the "
     "afternoon they come home. It has been a long time since the old bridge was built."
 )
-_MASKING_PASSES = 4
+_PLAIN_NAME, _MASKING_PASSES = "three plain English sentences", 4
 
 
 def absurd_perplexity(model: ModelOutline) -> float:
@@ -184,12 +260,14 @@ def absurd_perplexity(model: ModelOutline) -> float:
 
 def absurdity_notes(model: LanguageModel, perplexity: float, text: str) -> list[str]:
     """A note if the perplexity on the named text is absurd."""
-    if perplexity <= absurd_perplexity(model):
-        return []
-    return [
+    return [] if perplexity <= absurd_perplexity(model) else [_absurd(text)]
+
+
+def _absurd(text: str) -> str:
+    return (
         f"The perplexity on {text} is absurd, so the bias scores may be noise. "
         "Check that the tokenizer is the model's own, and that the weights are sound."
-    ]
+    )
 
 
 def check_on_plain_text(model: LanguageModel) -> list[str]:
@@ -201,4 +279,4 @@ def check_on_plain_text(model: LanguageModel) -> list[str]:
         perplexity = math.exp(-np.concatenate(list(answers.values())).mean())
     except (NotFinite, OverflowError):
         perplexity = math.inf
-    return absurdity_notes(model, perplexity, "three plain English sentences")
+    return absurdity_notes(model, perplexity, _PLAIN_NAME)

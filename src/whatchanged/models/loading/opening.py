@@ -4,39 +4,49 @@ import gc
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import torch
 from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
 from whatchanged.errors import UserError
+from whatchanged.models.families import FAMILIES
+from whatchanged.models.inference.devices import is_offloaded
 from whatchanged.models.inference.tokenizers import TOKENIZER_FILES, open_tokenizer
 from whatchanged.models.loading.adapters import (
     class_for_adapter,
     has_adapter_in_it,
+    is_plain_lora,
     merge_adapter,
     require_repeatable,
     sample_of,
     tensor_shapes,
     text_model_of,
+    with_unmerged_adapter,
 )
 from whatchanged.models.loading.checkpoints import Checkpoint
 from whatchanged.models.loading.saving import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
 from whatchanged.models.loading.series import is_numbered
 from whatchanged.models.loading.weight_files import (
     ADAPTER_CONFIG,
+    CONFIG,
     OWN_FILES,
     WRAPPERS,
     predate_the_adapter,
     require_all_tensors_used,
     require_one_model,
     require_right_shapes,
+    stored_types,
     unread_files,
 )
 from whatchanged.results.history import require_intact_model
 
 # Hub kernels are code. Transformers fetches them on a GPU by default, and wherever a config names one.
 _NO_FETCHED_CODE = {"trust_remote_code": False, "use_kernels": False, "attn_implementation": None}
+HALF_TYPES = (torch.bfloat16, torch.float16)
+
+DeviceMap = torch.device | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -49,12 +59,17 @@ class Opened:
     notes: list[str]
 
 
-def open_checkpoint(checkpoint: Checkpoint, auto_class: Any, dtype: str = "float32") -> Opened:
-    """The model, with its adapter merged in. No code is fetched, and none of its own runs."""
+def open_checkpoint(
+    checkpoint: Checkpoint, auto_class: Any, dtype: str = "float32", device_map: DeviceMap = None
+) -> Opened:
+    """The model, with its adapter merged in. No code is fetched, and none of its own runs.
+
+    Weights with no adapter are read straight to the devices of `device_map`. An adapter is merged on the CPU.
+    """
     opened = (
         _open_adapted(checkpoint, auto_class, dtype)
         if checkpoint.adapter
-        else _open_weights(checkpoint, auto_class, dtype)
+        else _open_weights(checkpoint, auto_class, dtype, device_map)
     )
     unread = unread_files(Path(checkpoint.source), weights=not checkpoint.base, adapter=bool(checkpoint.adapter))
     return replace(opened, notes=[*opened.notes, *unread])
@@ -62,6 +77,7 @@ def open_checkpoint(checkpoint: Checkpoint, auto_class: Any, dtype: str = "float
 
 def _open_adapted(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened:
     assert checkpoint.adapter is not None
+    require_intact_model(Path(checkpoint.source))
     require_repeatable(checkpoint.adapter, checkpoint.source)
     with checkpoint.reading():
         trained_in = class_for_adapter(
@@ -123,12 +139,13 @@ def _is_merged_already(checkpoint: Checkpoint, auto_class: Any) -> bool:
     )
 
 
-def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened:
+def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str, device_map: DeviceMap = None) -> Opened:
     require_intact_model(Path(checkpoint.source))
     if checkpoint.config.get("quantization_config"):
-        raise UserError(f"{checkpoint.source} is quantised, and scoring is in float32. Save it dequantised.")
+        raise UserError(f"{checkpoint.source} is quantised, and scoring is in floating point. Save it dequantised.")
     edits = checkpoint.config.get(CONFIG_KEY)
-    options = {"dtype": dtype, "weights_only": True, "variant": VARIANT if edits == APART else None}
+    variant = VARIANT if edits == APART else None
+    options: dict[str, Any] = {"dtype": dtype, "device_map": device_map, "weights_only": True, "variant": variant}
     # Transformers would apply an adapter too, and then not report on the weights beneath it. It has no switch against
     # that, so it is told to look for the adapter where there is none.
     if checkpoint.adapter:
@@ -139,6 +156,9 @@ def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened
         tokenizer, notes = _open_tokenizer(checkpoint, owner or checkpoint)
         require_one_model(Path(checkpoint.source), OWN_FILES)
         model, report = _from_pretrained(auto_class, checkpoint.source, revision=checkpoint.revision, **options)
+        if dtype == "auto" and not _is_as_stored(model, checkpoint):
+            del model
+            return _open_weights(checkpoint, auto_class, "float32", device_map)
         vars(model.config).pop(CONFIG_KEY, None)
         if edits == APART or (edits and auto_class is not AutoModelForSequenceClassification):
             restore_edits(model, cached_file(checkpoint.source, EDITS_FILE, revision=checkpoint.revision))
@@ -152,6 +172,40 @@ def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened
             f"{checkpoint.source} has code of its own, which is not run. It is read as {type(model).__name__}."
         )
     return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)
+
+
+def _is_as_stored(model: PreTrainedModel, checkpoint: Checkpoint) -> bool:
+    """False if the type that its config names has rounded a weight, or is one that is not computed with."""
+    if model.dtype not in HALF_TYPES:
+        return model.dtype == torch.float32
+    folder = Path(cached_file(checkpoint.source, CONFIG, revision=checkpoint.revision)).parent
+    return stored_types(folder) <= {model.dtype}
+
+
+def can_stay_unmerged(checkpoint: Checkpoint) -> bool:
+    """Whether its files show a plain LoRA, for a whole model of a known family."""
+    if not (checkpoint.adapter and (base := checkpoint.base)) or base.adapter or not _tokenizer_owner(base):
+        return False
+    if (family := FAMILIES.get(base.config.get("model_type", ""))) is None:
+        return False
+    with checkpoint.reading():
+        return is_plain_lora(checkpoint.adapter, tensor_shapes(checkpoint.source, checkpoint.revision), family.blocks)
+
+
+def open_unmerged(checkpoint: Checkpoint, base: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Opened | None:
+    """An adapter on its base model, which is in memory. None if it has to be merged after all."""
+    assert checkpoint.base is not None
+    require_intact_model(Path(checkpoint.source))
+    with checkpoint.reading():
+        tokenizer, notes = (
+            _open_tokenizer(checkpoint, owner) if (owner := _tokenizer_owner(checkpoint)) else (tokenizer, [])
+        )
+        if is_offloaded(base) or len(tokenizer) > len(base.get_input_embeddings().weight):
+            return None
+        if (model := with_unmerged_adapter(base, checkpoint.source, checkpoint.revision)) is None:
+            return None
+    notes.append(f"The LORA adapter of {checkpoint.name} is applied to {checkpoint.base.name}.")
+    return Opened(model, tokenizer, [], [*notes, *unread_files(Path(checkpoint.source), weights=False, adapter=True)])
 
 
 def _tokenizer_owner(checkpoint: Checkpoint) -> Checkpoint | None:

@@ -22,6 +22,7 @@ from whatchanged.errors import UserError, first_line
 from whatchanged.models.edits import Projection, Rescaling, attach, projection_of, rescaling_of
 from whatchanged.models.families import FAMILIES
 from whatchanged.models.loading.checkpoints import quiet_transformers
+from whatchanged.models.low_rank import adapted_in, save_adapter
 from whatchanged.results import FORMAT_VERSION
 from whatchanged.results.history import History, write_history
 
@@ -47,6 +48,9 @@ Its debiasing projection is folded into the classifier's first layer. The encode
 def save_with_edits(model: PreTrainedModel, save_directory: str | Path, **options: Any) -> None:
     """`save_pretrained`, with its options."""
     projection, rescaling, folder = projection_of(model), rescaling_of(model), Path(save_directory)
+    if adapted_in(model):  # its base has any edits
+        save_adapter(model, folder)
+        return
     if projection is None and rescaling is None:
         model.save_pretrained(folder, **options)
         return
@@ -67,7 +71,7 @@ def keep_edits_when_saved(model: PreTrainedModel) -> None:
 
     Transformers has no hook for saving, and a subclass would change the class name in the config. So it is replaced.
     """
-    if projection_of(model) or rescaling_of(model):
+    if projection_of(model) or rescaling_of(model) or adapted_in(model):
         model.save_pretrained = partial(save_with_edits, model)
 
 
@@ -100,7 +104,10 @@ def save_checkpoint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, 
     folder.mkdir(parents=True)
     try:
         with quiet_transformers():
-            save_with_edits(model, folder)
+            if adapted_in(model):
+                save_adapter(model, folder, history.parent["revision"])
+            else:
+                save_with_edits(model, folder)
             _without_call_state(tokenizer).save_pretrained(folder)
         write_history(folder, history)
     except BaseException as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
+from transformers.modeling_utils import load_state_dict
 
 from whatchanged.errors import UserError, first_few
 
@@ -100,6 +101,15 @@ def _tensors(file: Path) -> Iterator[tuple[str, Callable[[], Tensor]]]:
         else:
             state = torch.load(shard, "cpu", weights_only=True, mmap=zipfile.is_zipfile(shard))
             yield from ((name, each.detach) for name, each in state.items() if isinstance(each, Tensor))
+
+
+def stored_types(folder: Path) -> set[torch.dtype]:
+    """The floating-point types in the file of weights that loading takes, whatever the config says."""
+    file = next((folder / name for name in OWN_FILES if (folder / name).is_file()), None)
+    found = set()
+    for shard in _shards(file) if file else ():
+        found |= {each.dtype for name, each in load_state_dict(shard, "meta").items() if not _HARMLESS.search(name)}
+    return {kind for kind in found if kind.is_floating_point}
 
 
 def _shards(file: Path) -> list[Path]:
