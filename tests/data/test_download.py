@@ -44,6 +44,25 @@ def test_a_file_is_downloaded_once(served):
     assert served.asked == ["/crows/pairs.csv"]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no umask")
+@pytest.mark.parametrize(("umask", "mode"), [(0o002, 0o664), (0o077, 0o600)])
+def test_a_download_follows_the_umask_so_that_a_team_can_share_the_cache(served, umask, mode):
+    before = os.umask(umask)
+    try:
+        assert find().paths[0].stat().st_mode & 0o777 == mode
+    finally:
+        os.umask(before)
+
+
+def test_a_sign_in_page_in_the_place_of_a_table_with_no_checksum_is_not_kept(public_server):
+    page = public_server.folder / sources()["stereoset"].hub_table
+    page.parent.mkdir(parents=True)
+    page.write_text("<html>Please sign in</html>")
+    with pytest.raises(UserError, match="not a table"):
+        locate("stereoset", starter="contexts.json", data="auto")
+    assert not list((cache_folder() / "stereoset").iterdir())
+
+
 def test_a_wrong_download_is_refused_not_kept_and_not_replaced_by_the_starter_set(served):
     (served.folder / "crows" / "pairs.csv").write_bytes(b"<html>Please sign in</html>")
     with pytest.raises(UserError, match="Checksum mismatch"):

@@ -135,21 +135,28 @@ def test_a_damaged_or_incomplete_copy_is_refused_by_name_until_it_is_fetched_aga
         load_text(WIKIPEDIA, "auto")
 
 
-def refuse_after_the_first_request(hub, part_of_path, monkeypatch):
+def refuse(hub, part_of_path, monkeypatch):
     answer = hub.answer
-
-    def refusing(path, token):
-        repeated = part_of_path in path and sum(part_of_path in asked for asked in hub.asked) > 1
-        return (403, {}, b"") if repeated else answer(path, token)
-
-    monkeypatch.setattr(hub, "answer", refusing)
+    monkeypatch.setattr(
+        hub, "answer", lambda path, token: (403, {}, b"") if part_of_path in path else answer(path, token)
+    )
 
 
 def test_the_files_of_an_earlier_attempt_do_not_pass_for_a_whole_model(hub, command, tmp_path, monkeypatch):
     commit = hub.publish("me/model", {"config.json": b"{}", "model.safetensors": b"weights"})
     (tmp_path / "hub-cache" / "models--me--model" / "snapshots" / commit).mkdir(parents=True)
-    refuse_after_the_first_request(hub, "/tree/", monkeypatch)
-    assert "did not send config.json" in command("data", "fetch", "me/model").message
+    refuse(hub, "/tree/", monkeypatch)
+    assert "403" in command("data", "fetch", "me/model").message
+
+
+@pytest.mark.parametrize("refused", ["/tree/", "train-00002"])
+def test_the_files_of_an_earlier_attempt_do_not_pass_for_a_newer_revision(hub, command, monkeypatch, refused):
+    command("data", "fetch", "wikipedia")
+    (cache_folder() / "wikipedia" / "manifest.json").unlink()
+    hub.publish("wikimedia/wikipedia", wikipedia("He"))
+    refuse(hub, refused, monkeypatch)
+    assert command("data", "fetch", "wikipedia").code == 1
+    assert statuses(command)["wikipedia"] == "not downloaded"
 
 
 def test_a_refused_list_of_files_is_named_by_its_status(hub, command):
@@ -158,7 +165,7 @@ def test_a_refused_list_of_files_is_named_by_its_status(hub, command):
 
 
 def test_an_interrupted_fetch_leaves_no_copy_to_train_on(hub, command, monkeypatch):
-    refuse_after_the_first_request(hub, "train-00002", monkeypatch)  # which asks for its size
+    refuse(hub, "train-00002", monkeypatch)
     assert command("data", "fetch", "wikipedia").code == 1
     assert list((cache_folder() / "wikipedia").glob("*/*.parquet"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)

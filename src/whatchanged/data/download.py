@@ -4,12 +4,11 @@ import hashlib
 import json
 import os
 import ssl
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -28,6 +27,8 @@ DATA_VARIABLE = "WHATCHANGED_DATA"
 CACHE_VARIABLE = "WHATCHANGED_CACHE"
 _CACHE_FORMAT = "v1"
 _GIT = "git:"
+
+pooch.get_logger().setLevel("WARNING")  # Its notices are advice for the author of a program.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Source:
             return None
         if pinned.startswith(_GIT):
             kind, found, pinned = "git blob id", _blob_id(path), pinned.removeprefix(_GIT)
-        elif self.hub_table and path.suffix == ".txt":  # copies of it differ in blank lines and outer spaces
+        elif self.hub_table and file.endswith(".txt"):  # copies of it differ in blank lines and outer spaces
             text = join_lines(path.read_text(encoding="utf-8", errors="replace"))
             kind, found = "sha256", hashlib.sha256(text.encode()).hexdigest()
         else:
@@ -186,15 +187,11 @@ def request(url: str, failure: str, *, hub: bool) -> Iterator[requests.Response]
             session.mount(scheme, _Adapter(max_retries=RETRY))
         try:
             response = session.get(url, auth=with_token if token else None, stream=True, timeout=TIMEOUT_SECONDS)
-        except requests.exceptions.SSLError as error:
-            if isinstance(causes(error)[-1], ssl.SSLCertVerificationError):
-                raise UserError(f"{failure}: {explain_tls(error, host)}") from error
-            # A firewall that cuts the handshake short is one more way of having no network.
-            raise NoAnswerError(f"{failure}: no secure connection to {host} ({_innermost(error)}).") from error
-        except requests.exceptions.ProxyError as error:
-            raise NoAnswerError(f"{failure}: the proxy did not reach {host} ({_innermost(error)}).") from error
         except (requests.ConnectionError, requests.Timeout) as error:
-            raise NoAnswerError(f"{failure}: {host} does not answer.") from error
+            if isinstance(cause := causes(error)[-1], ssl.SSLCertVerificationError):
+                raise UserError(f"{failure}: {explain_tls(cause, host)}") from error
+            route = " through the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
+            raise NoAnswerError(f"{failure}: {host} does not answer{route} ({first_line(cause)}).") from error
         except requests.RequestException as error:
             raise UserError(f"{failure}: {first_line(error)}") from error
         with response:
@@ -215,9 +212,9 @@ def _require_success(response: requests.Response, subject: str, hub: bool) -> No
         raise DownloadError(f"{subject} answers with status {status}.")
 
 
-def explain_tls(error: BaseException, host: str) -> str:
+def explain_tls(error: ssl.SSLCertVerificationError, host: str) -> str:
     return (
-        f"no secure connection to {host} ({_innermost(error)}).\n"
+        f"no secure connection to {host} ({first_line(error)}).\n"
         "If your network has its own certificate authority, name its file in SSL_CERT_FILE."
     )
 
@@ -230,10 +227,6 @@ def causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _innermost(error: BaseException) -> str:
-    return first_line(causes(error)[-1])
-
-
 FETCH_ADVICE = f"Run `whatchanged data fetch` where there is a network, and name the copy in {DATA_VARIABLE}."
 
 # The reason for each host or address that failed. Not asking again keeps all the jobs of a sweep on the same data.
@@ -241,52 +234,40 @@ _failures: dict[str, str] = {}
 
 
 def fetch(source: Source, file: str) -> Path:
-    """Find a file in the user's data folder or the cache, or else download it. Its checksum is verified.
-
-    `pooch.retrieve` does not fit: its downloader takes no `Retry`, it cannot check a git blob id or a converted table,
-    and it saves files that only their owner can read, which a cache that a team shares cannot use.
-    """
+    """Find a file in the user's data folder or the cache, or else download it. Its checksum is verified."""
     if found := source.local_file(file):
         return found
     url = hub_url(source.hub_table) if source.hub_table else f"{source.url}/{file}"
-    target = cache_folder() / source.folder / file
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        download = Path(scratch) / target.name
-        _download(url, download, source)
-        if source.hub_table:
-            _convert_table(download, url)
-        if mismatch := source.mismatch(file, download):
-            raise UserError(
-                f"Checksum mismatch: {url} sent a file with {mismatch}. It was not kept. "
-                f"Check your proxy, or set {DATA_VARIABLE}."
-            )
-        download.replace(target)
-    log.info("Downloaded %s/%s (%s, %s).", source.folder, file, source.credit, source.licence)
-    return target
-
-
-def _download(url: str, target: Path, source: Source) -> None:
-    host, failure = urlsplit(url).netloc, f"Could not download '{source.name}'"
+    host, target = urlsplit(url).netloc, cache_folder() / source.folder / file
+    failure = f"Could not download '{source.name}'"
     if host not in _failures and url not in _failures:
         try:
-            with request(url, failure, hub=bool(source.hub_table)) as response, target.open("wb") as file:
-                file.writelines(response.iter_content(1 << 16))
-            return
+            pooch.retrieve(url, None, target.name, target.parent, downloader=partial(_download, source, file, failure))
+            log.info("Downloaded %s/%s (%s, %s).", source.folder, file, source.credit, source.licence)
+            return target
         except DownloadError as error:
             _failures[host if isinstance(error, NoAnswerError) else url] = str(error).removeprefix(failure)
     raise DownloadError(f"{failure}{_failures.get(url) or _failures[host]} {FETCH_ADVICE}")
 
 
-def _convert_table(path: Path, url: str) -> None:
-    """Rewrite a downloaded Parquet table in place: as JSON if it is named .json, and otherwise as lines of text."""
-    from pyarrow import ArrowException, parquet
+def _download(source: Source, file: str, failure: str, url: str, temporary: str, _pooch: None) -> None:
+    """Fill pooch's temporary file, which pooch moves into the cache unless this raises an error.
 
-    try:
-        rows = parquet.read_table(path).to_pylist()
-    except ArrowException as error:
-        raise UserError(
-            f"{url} sent no table, and it was not kept. Check your proxy, or set {DATA_VARIABLE}."
-        ) from error
-    text = json.dumps(rows) if path.suffix == ".json" else "".join(row.get("text") or "\n" for row in rows)
-    path.write_bytes(text.encode())
+    The checksum is verified here, because pooch knows neither git's blob ids nor the checksum of a table's text.
+    """
+    path = Path(temporary)
+    path.unlink()  # Only its owner can read pooch's file. A new one follows the umask, so a team can share the cache.
+    with request(url, failure, hub=bool(source.hub_table)) as response, path.open("xb") as output:
+        output.writelines(response.iter_content(1 << 16))
+    advice = f"It was not kept. Check your proxy, or set {DATA_VARIABLE}."
+    if source.hub_table:
+        from pyarrow import ArrowException, parquet
+
+        try:
+            rows = parquet.read_table(path).to_pylist()
+        except ArrowException as error:
+            raise UserError(f"{url} sent a file that is not a table. {advice}") from error
+        text = json.dumps(rows) if file.endswith(".json") else "".join(row.get("text") or "\n" for row in rows)
+        path.write_bytes(text.encode())
+    if mismatch := source.mismatch(file, path):
+        raise UserError(f"Checksum mismatch: {url} sent a file with {mismatch}. {advice}")

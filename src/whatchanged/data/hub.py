@@ -17,7 +17,6 @@ from huggingface_hub import hf_hub_download, snapshot_download, try_to_load_from
 from huggingface_hub.errors import DryRunError, GatedRepoError, HfHubHTTPError
 from huggingface_hub.utils import disable_progress_bars
 
-from whatchanged.console import log
 from whatchanged.data.download import (
     BUSY_STATUSES,
     LOGIN_ADVICE,
@@ -47,23 +46,22 @@ class Repository:
     files: list[str]
 
     def download(self, files: Sequence[str], folder: Path | None = None) -> Path:
-        """Log how much is left to download, then download into `folder` or the Hub's cache. Return the folder."""
+        """Download the files into `folder`, or else into the Hub's cache, and return where they are."""
         failure, patterns = f"Could not download '{self.name}'", list(map(glob.escape, files))
         get: Any = partial(snapshot_download, self.name, repo_type=self.kind, revision=self.commit, local_dir=folder)
         with hub_failures(failure):
-            with disable_progress_bars():
-                planned = get(allow_patterns=patterns, dry_run=True)
-            if size := sum(file.file_size or 0 for file in planned if file.will_download):
-                log.info("Downloading %s: %s.", self.name, rough_size(size / 1e6))
             snapshot = Path(get(allow_patterns=patterns))
-        # If the Hub stops answering, snapshot_download returns whatever an earlier attempt left, with no error.
-        if missing := [file for file in files if not (snapshot / file).is_file()]:
-            raise UserError(f"{failure}: the Hub did not send {missing[0]}. Try again later.")
+            # If the Hub stops answering, snapshot_download returns what an earlier attempt left, even of another
+            # commit. A dry run tells, and it makes no request after a download that succeeded.
+            with disable_progress_bars():
+                for file in get(allow_patterns=patterns, dry_run=True):
+                    if file.will_download or file.commit_hash != self.commit:
+                        raise UserError(f"{failure}: the Hub did not send {file.filename}. Try again later.")
         return snapshot
 
 
 def look_up(name: str, kind: Kind, revision: str = "main") -> Repository:
-    """Find a revision's commit and files. We make this request, as the Hub's client would not retry a busy Hub."""
+    """Find a revision's commit and files. The Hub's client makes this request with no timeout and no retry."""
     url = hub_url(f"api/{kind}s/{name}/revision/{quote(revision, safe='')}")
     failure = f"Could not reach the {_TITLES[kind]} '{name}' on the Hugging Face Hub"
     with request(url, failure, hub=True) as response:
@@ -97,12 +95,6 @@ def _reason(error: Exception) -> str:
             if status in BUSY_STATUSES:
                 return f"the Hub is busy, and answers with status {status}. Try again later."
     return first_line(causes(error)[-1]) if isinstance(error, DryRunError) else first_line(error)
-
-
-def rough_size(megabytes: float) -> str:
-    if megabytes >= 1_000:
-        return f"{megabytes / 1_000:.1f} GB"
-    return f"{megabytes:.0f} MB" if megabytes >= 10 else f"{max(megabytes, 0.1):.1f} MB"
 
 
 _MANIFEST = "manifest.json"
@@ -274,7 +266,13 @@ def _first_format(files: list[str], formats: tuple[str, ...]) -> list[str]:
 
 
 def _has_whole(files: list[str], formats: tuple[str, ...]) -> bool:
-    return any(_is_whole(_matching(files, (pattern,))) for pattern in formats)
+    """Whether there are weights in some format with no shard missing. A shard's name says how many there are."""
+    for pattern in formats:
+        weights = _matching(files, (pattern,))
+        totals = [int(total) for file in weights for total in re.findall(r"-of-(\d+)\.", file)]
+        if len(weights) >= max(totals, default=1):
+            return True
+    return False
 
 
 def _base_of(name: str, adapter_config: Path) -> tuple[str, str] | None:
@@ -282,12 +280,6 @@ def _base_of(name: str, adapter_config: Path) -> tuple[str, str] | None:
     adapter = json.loads(adapter_config.read_bytes())
     base = adapter.get("base_model_name_or_path")
     return None if base in (None, name) else (base, adapter.get("revision") or "main")
-
-
-def _is_whole(weights: list[str]) -> bool:
-    """Whether there are weights, and no shard is missing. A shard's name says how many there are."""
-    totals = (re.search(r"-of-(\d+)\.", file) for file in weights)
-    return len(weights) >= max((int(total[1]) for total in totals if total), default=1)
 
 
 def _matching(files: list[str], patterns: tuple[str, ...]) -> list[str]:

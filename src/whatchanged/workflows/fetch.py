@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from whatchanged.config import model_presets
 from whatchanged.console import log, show_notices
 from whatchanged.data.download import DATA_VARIABLE, Source, cache_folder, fetch, sources, user_folder
-from whatchanged.data.hub import LARGE_SETS, MEGABYTES, LargeSet, cached_model, fetch_model, rough_size
+from whatchanged.data.hub import LARGE_SETS, MEGABYTES, LargeSet, cached_model, fetch_model
 from whatchanged.errors import UserError, suggest
 
 _READY, _INCOMPLETE, _ABSENT = "ready", "incomplete", "not downloaded"
@@ -35,7 +35,7 @@ def show() -> None:
     folder, size = user_folder(), Column("size", justify="right")
     table = Table("name", "content", "credit", "licence", size, "status", box=None, pad_edge=False)
     for name, item in _items().items():
-        rough = rough_size(item.megabytes) if item.megabytes else ""
+        rough = _rough_size(item.megabytes) if item.megabytes else ""
         table.add_row(name, item.about, item.credit, item.licence, rough, item.status())
     Console(markup=False, highlight=False, width=200).print(table)
     print(f"\n{DATA_VARIABLE}: {folder or 'not set'}\nCache: {cache_folder()}\nModels: {constants.HF_HUB_CACHE}")
@@ -50,7 +50,7 @@ def fetch_sets(names: Sequence[str], *, small: bool = False) -> None:
     items = {name: known.get(name) or _hub_model(name, list(known)) for name in wanted}
     if size := sum(item.megabytes for item in items.values() if item.megabytes and item.status() != _READY):
         fewer = "" if names or small else " For less, name what you need, or add --small: see `whatchanged data list`."
-        log.info("About %s to download.%s", rough_size(size), fewer)
+        log.info("About %s to download.%s", _rough_size(size), fewer)
     failures = []
     for name, item in items.items():
         try:
@@ -63,6 +63,12 @@ def fetch_sets(names: Sequence[str], *, small: bool = False) -> None:
         f"\nWith no network, set HF_HUB_OFFLINE=1. On another machine, also name a copy of {cache_folder()} "
         f"in {DATA_VARIABLE}, and one of {constants.HF_HUB_CACHE} in HF_HUB_CACHE."
     )
+
+
+def _rough_size(megabytes: float) -> str:
+    if megabytes >= 1_000:
+        return f"{megabytes / 1_000:.1f} GB"
+    return f"{megabytes:.0f} MB" if megabytes >= 10 else f"{max(megabytes, 0.1):.1f} MB"
 
 
 def _items() -> dict[str, Item]:
