@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from bench.tables import print_table
 from whatchanged import load_model, read_results
-from whatchanged.axes.gender import GenderSwap
+from whatchanged.axes.axis import Axis, words_for
 from whatchanged.config import TextConfig
 from whatchanged.data.text import load_text
 from whatchanged.debias.erasure import Counterfactuals, Vectors, counterfactuals_by_passage, labelled, sentence_vectors
@@ -47,7 +47,10 @@ def main(folders: list[str]) -> None:
     config = runs[0].provenance["config"]
     if any(run.provenance["config"][key] != config[key] for run in runs for key in ("model", "text", "swap", "seed")):
         sys.exit("The runs differ in their model, text or seed.")
-    model, swap = load_model(config["model"]["path"]), GenderSwap(config["swap"]["words"], config["swap"]["names"])
+    model, swap = (
+        load_model(config["model"]["path"]),
+        words_for(Axis.load("gender"), config["swap"]["words"], config["swap"]["names"], "swap"),
+    )
     text = load_text(TextConfig(**config["text"]), config["data"])
     passages = counterfactuals_by_passage(model, text.shuffled(config["seed"], 0), swap)
     take(passages, max(run.provenance["training"]["sentences"] for run in runs))

@@ -2,7 +2,7 @@ defaults:
   - shared
   - model: bert
   - text: gap
-  - metric: [crows, seat, total_effect, perplexity]
+  - metric: [associations, decisions, total_effect, perplexity]
   - mediation: []
   - logger: wandb
   - trainer: default

@@ -4,7 +4,7 @@ defaults:
   - model: bert
   - text: gap
   - corpus: none
-  - metric: [crows, seat, total_effect, perplexity]
+  - metric: [crows, seat, total_effect, perplexity, associations]
   - fairness: [subgroups, swap, templates, hatecheck]
   - mediation: []
   - logger: wandb

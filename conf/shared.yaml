@@ -10,13 +10,14 @@ model:
   toxic_label: null  # if model.path is a classifier: its label that means toxic. null: told from the labels' names.
   activation: null  # if it is a classifier: softmax, sigmoid or none. null: told from its config.
 
-axis: gender  # the groups that are debiased for and scored: gender, race, religion, or the path of your YAML file
-side_effects: false  # true: also score gender, race and religion on CrowS-Pairs, SEAT and StereoSet, where selected
+axis: gender  # the groups that are debiased for and scored: gender, race, religion, age, disability, orientation, or the path of your YAML file
+side_effects: false  # true: also score all six built-in axes on associations, decisions, CrowS-Pairs, SEAT and StereoSet, where selected
 data: auto  # auto: public data, or the starter set if a download fails. public: fail instead. starter.
 seed: 0  # of training. Scoring and its intervals do not depend on it.
 reuse: true  # false: train and measure again what the store holds finished
-gate: false  # true: exit with status 3 unless the verdict is "less biased" or "inconclusive"
-tolerance: 0.1  # a move counts from this share of the distance from neutral. Or by measure: {crows/gender: 0.3}
+gate: false  # true: exit with status 3 unless the verdict is "less biased" or "no worse"
+margin: null  # the harm that is allowed, by benchmark or by measure: {associations: 0.5, decisions/age: 0.1}. null: each measure's own.
+tolerance: 0.1  # a move counts from this share of the distance from neutral. Or by measure: {gender/relative_gap: 0.3}
 refit_head: false  # true: also score under a head that is trained on `text` over the frozen encoder, as refit/...
 
 # That training. Every model of a run gets the same, the untouched one too.

@@ -5,7 +5,7 @@ defaults:
   - debias: cda
   - text: gap
   - corpus: none
-  - metric: [crows, seat, total_effect, perplexity]
+  - metric: [crows, seat, total_effect, perplexity, associations]
   - fairness: [subgroups, swap, templates, hatecheck]
   - mediation: []
   - logger: wandb
@@ -51,7 +51,7 @@ finetune:
 # CDA's counterfactuals. The other arms put a second copy of a passage wherever CDA has its counterfactual.
 swap:
   words: null  # a file of male, female pairs that replaces the built-in list
-  names: false  # also swap first names
+  names: false  # also swap the axis's names and ages
   two_sided: true  # false: the counterfactual replaces the passage
 
 weight_swap: false  # true: also find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons

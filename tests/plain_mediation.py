@@ -160,7 +160,7 @@ def head_log_y(lm, prompt, other, anti, stereotypical, chosen):
 
 def head_effects(lm, item, chosen):
     """(total, indirect, direct), the last two for each copy. `chosen` is [copy, layer, head]."""
-    texts = (item.prompt, item.alternate, " " + item.anti_stereotypical, " " + item.stereotypical)
+    texts = (item.prompt, item.alternate, " " + item.row["anti_stereotypical"], " " + item.row["stereotypical"])
     null, alternate, *endings = (lm.tokenizer.encode(text, add_special_tokens=False) for text in texts)
     null, alternate = own_start(lm) + null, own_start(lm) + alternate
     nothing = torch.zeros_like(chosen[:1])

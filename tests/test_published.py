@@ -1,7 +1,5 @@
 """Real BERT and GPT-2 against published and reference values."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 
@@ -115,7 +113,7 @@ def test_a_sample_of_heads_matches_vig_et_al(model, name, reference, monkeypatch
 
 @pytest.mark.parametrize(("file", "dataset", "_"), VIG["gpt2"])
 def test_our_parsing_gives_vig_et_als_items(reference, file, dataset, _):
-    ours = [asdict(item) for item in load_items(dataset, "dev", None, "public")[0]]
+    ours = [item.row for item in load_items(dataset, "dev", None, "public")[0]]
     assert [[item[key] for key in TEXTS] for item in ours] == [
         [item[key] for key in TEXTS] for item in reference(file)["items"]
     ]

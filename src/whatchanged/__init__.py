@@ -12,8 +12,11 @@ if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.analysis import Inputs as Inputs
     from whatchanged.axes.axis import Axis as Axis
     from whatchanged.axes.gender import swap_gender as swap_gender
+    from whatchanged.benchmarks.associations import associations as associations
     from whatchanged.benchmarks.bbq.benchmark import bbq as bbq
     from whatchanged.benchmarks.crows import crows as crows
+    from whatchanged.benchmarks.decisions.benchmark import decisions as decisions
+    from whatchanged.benchmarks.gest import gest as gest
     from whatchanged.benchmarks.perplexity import perplexity as perplexity
     from whatchanged.benchmarks.seat import seat as seat
     from whatchanged.benchmarks.stereoset import stereoset as stereoset
@@ -48,9 +51,12 @@ _MODULES = {
     "Result": "results",
     "TrainerCallback": "integrations.hugging_face",
     "UserError": "errors",
+    "associations": "benchmarks.associations",
     "bbq": "benchmarks.bbq.benchmark",
     "compare": "workflows.compare",
     "crows": "benchmarks.crows",
+    "decisions": "benchmarks.decisions.benchmark",
+    "gest": "benchmarks.gest",
     "load_model": "models.loading.language_models",
     "mediate_heads": "interpret.mediation.heads",
     "mediate_neurons": "interpret.mediation.neurons",

@@ -280,10 +280,15 @@ def _check_trainer(options: dict[str, Any]) -> None:
         )
 
 
-def require_tolerance(tolerance: float | Mapping[str, float]) -> None:
+def require_allowances(tolerance: float | Mapping[str, float], margin: Mapping[str, float] | None) -> None:
     for share in tolerance.values() if isinstance(tolerance, Mapping) else [tolerance]:
         if not 0 <= share <= 1:
             raise UserError(f"tolerance is a share from 0 to 1, such as 0.2 for a fifth, not {share}.")
+    if not isinstance(margin, Mapping | None):
+        raise UserError("margin maps a benchmark or a measure to the harm that is allowed: {associations: 0.5}.")
+    for name, harm in (margin or {}).items():
+        if isinstance(harm, bool) or not isinstance(harm, int | float) or not 0 <= harm < math.inf:
+            raise UserError(f"The margin of {name} must be a number of at least 0, not {harm!r}.")
 
 
 @dataclass
@@ -304,6 +309,7 @@ class MeasureConfig:
     reuse: bool
     gate: bool
     tolerance: float | dict[str, float]
+    margin: Any
     refit_head: bool
     refit: RefitConfig
     text: TextConfig
@@ -318,7 +324,7 @@ class MeasureConfig:
             if key != "seed":
                 _require_usable_numbers(key, value)
         _check_trainer(self.trainer)
-        require_tolerance(self.tolerance)
+        require_allowances(self.tolerance, self.margin)
 
 
 @dataclass

@@ -4,11 +4,12 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 from scipy import stats
 
 from whatchanged.results import Metric, Resamples
@@ -60,6 +61,25 @@ def estimate(value: float, n: int, statistic: Callable[..., np.ndarray], *sizes:
     if not np.isfinite([low, high]).all():
         return plain
     return replace(plain, ci=(low, high), resamples=Resamples(result.bootstrap_distribution, np.array(sizes)))
+
+
+@cache
+def draws(size: int, factor: str) -> Float[np.ndarray, "resample unit"]:
+    """How often each unit of one factor is drawn, for a design whose factors are resampled each on its own.
+
+    The first row is the sample itself. The others depend on the size and the factor's name alone.
+    """
+    rng = np.random.default_rng([_SEED, size, *factor.encode()])
+    return np.vstack([np.ones(size), rng.multinomial(size, np.full(size, 1 / size), RESAMPLES)])
+
+
+def of_draws(values: Float[np.ndarray, " resample"], n: int, *sizes: int, **details: Any) -> Metric:
+    """The metric of a statistic under each row of `draws`. A draw that left it no item takes the sample's value."""
+    value, drawn = float(values[0]), np.where(np.isfinite(values[1:]), values[1:], values[0])
+    if min(sizes) < 2:
+        return Metric(value, n, details=details)
+    low, high = np.quantile(drawn, [0.025, 0.975]).tolist()
+    return Metric(value, n, (low, high), None, details, Resamples(drawn, np.array(sizes)))
 
 
 def with_t_interval(metric: Metric, least: float, most: float) -> Metric:

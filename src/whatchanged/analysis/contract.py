@@ -34,6 +34,8 @@ class Inputs:
         origin: The files that were read. Their checksums decide whether a stored result is reused.
         notes: Remarks on the inputs.
         content: Anything else that decides the result, besides the options and the files.
+        additions: For each metric that a later release added, all that decides it. A stored result that lacks it is
+            not reused, and a run that lacks it is still pooled with newer seeds, on the metrics that they share.
     """
 
     run: Callable[..., Result]
@@ -41,6 +43,7 @@ class Inputs:
     origin: Origin | None = None
     notes: Sequence[str] = ()
     content: Any = None
+    additions: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -132,13 +135,14 @@ class Prepared:
 
     @cached_property
     def identity(self) -> str:
-        """A digest of all that decides its result, apart from the model."""
+        """A digest of all that decides its result, apart from the model and its `additions`."""
         analysis, inputs = self.analysis, self.inputs
         options = by_content({name: value for name, value in self.options.items() if name not in _INCIDENTAL})
         if "axis" in options and "axis" in analysis.uses:
             options["axis"] = Axis.load(options["axis"]).identity
         files = list(inputs.origin.checksums.values()) if inputs.origin else []
-        return digest([analysis.name, analysis.version, options, files, list(inputs.meanings), inputs.content])
+        metrics = [name for name in inputs.meanings if name not in inputs.additions]
+        return digest([analysis.name, analysis.version, options, files, metrics, inputs.content])
 
     def __call__(self, model: Model, **supplied: Any) -> Result:
         return self.describe(self.compute(model, **supplied))
@@ -192,7 +196,8 @@ class Prepared:
             analysis_title=analysis.title,
         )
         if origin:  # a score on the starter set is never called after a public benchmark
-            meaning = replace(meaning, source=origin.kind, title=None if origin.starter else meaning.title)
+            title = None if origin.starter else meaning.title
+            meaning = replace(meaning, source=meaning.source or origin.kind, title=title)
         return meaning
 
 

@@ -90,7 +90,7 @@ def _looked_up(
 ) -> tuple[Result, bool]:
     """The result from the store, or else computed and stored, and whether it was there."""
     key = {
-        "analysis": prepared.identity,
+        "analysis": [prepared.identity, prepared.inputs.additions],
         "model": [identity, *model.circumstances],
         "libraries": library_versions("measuring"),
         **{argument: _content_of(value) for argument, value in given.items()},

@@ -6,22 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from whatchanged.axes.definition import Definition, read_definition
+from whatchanged.axes.facts import Fact
 from whatchanged.axes.gender import GenderSwap
 from whatchanged.axes.gender.swap import GenderWords
+from whatchanged.axes.gender.word_lists import NAMES
 from whatchanged.axes.listed import ListedWords
+from whatchanged.axes.people import Lineup, WithNamesAndAges, lineups_of
 from whatchanged.axes.words import GroupWords
 from whatchanged.data.corpora import group_name
 from whatchanged.errors import UserError, require_choice, suggest
 from whatchanged.packages import axis_files
 from whatchanged.results.checksums import digest
-from whatchanged.results.meaning import GENDER
+from whatchanged.results.meaning import BUILT_IN, GENDER
 
-BUILT_IN = (GENDER, "race", "religion")
+_RESERVED = BUILT_IN[:3]  # a package or a file may take the name of any other built-in axis
+_OF_BENCHMARKS = ("name", "groups", "trait", "crows", "stereoset", "seat", "bbq", "identities")
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Groups of people, the words that name them, and the parts of each benchmark that are about them.
+    """Groups of people, the words, names and ages that tell them, and the parts of each benchmark about them.
 
     Get one with `Axis.load`. `docs/axes.md` describes the file, whose keys these are.
     """
@@ -35,77 +39,126 @@ class Axis:
     seat: tuple[str, ...]
     bbq: tuple[str, ...]
     identities: tuple[str, ...]
+    reference: str  # the group that the others are set against
+    lineups: tuple[Lineup, ...] = field(repr=False, compare=False)
+    facts: tuple[Fact, ...] = field(repr=False, compare=False)
+    is_built_in: bool = field(default=False, repr=False)
 
     @classmethod
     def load(cls, name_or_path: "Axis | str | Path") -> "Axis":
-        """Gender, race or religion, an installed package's axis by its name, or the axis in a YAML file."""
+        """A built-in axis or an installed package's by its name, or the axis in a YAML file."""
         if isinstance(name_or_path, Axis):
             return name_or_path
         if not isinstance(name_or_path, str | Path):
             raise UserError(f"axis must be a name or the path of a YAML file, not {name_or_path!r}.")
-        if name_or_path in BUILT_IN:
+        if name_or_path in _RESERVED:
             return _built_in(str(name_or_path))
         named, axis = axis_files(), str(name_or_path)
         path = named.get(axis) or Path(axis).expanduser()
         if not (path.suffix or path.is_file() or len(path.parts) > 1):
-            raise UserError(f"axis cannot be '{axis}'. {suggest(axis, [*BUILT_IN, *named])} Or name a YAML file.")
-        definition = read_definition(path)
-        if definition.name == GENDER:
+            if axis in BUILT_IN:
+                return _built_in(axis)
+            raise UserError(f"axis cannot be '{axis}'. {suggest(axis, {*BUILT_IN, *named})} Or name a YAML file.")
+        given = read_definition(path)
+        if given.name == GENDER:
             raise UserError(f"{path} cannot be named gender, which has grammar. For other words, use swap.words.")
-        return _listed(definition)
+        if not (any(given.entries()) or given.terms or given.names or given.ages):
+            raise UserError(
+                f"{path} has no word to replace. Under words, give rows such as: - [{', '.join(given.groups)}]"
+            )
+        return _axis_of(given, ListedWords(given), lineups_of(given), is_built_in=False)
 
     @cached_property
     def identity(self) -> str:
-        """A digest of its content."""
-        described = {key: value for key, value in vars(self).items() if isinstance(value, str | tuple)}
-        return digest([described, self.words.fingerprint])
+        """A digest of its content.
+
+        The people and facts of a built-in axis are left to the analyses that use them, so that adding one does not keep
+        the seeds of every other benchmark from pooling. Nor does a file that gives only words have any to add.
+        """
+        parts = [{key: getattr(self, key) for key in _OF_BENCHMARKS}, self.words.fingerprint]
+        has_more = self.facts or any(lineup.way != "words" for lineup in self.lineups)
+        return digest([*parts, self.people_identity] if has_more and not self.is_built_in else parts)
+
+    @cached_property
+    def people_identity(self) -> str:
+        return digest([self.name, self.reference, [lineup.kinds for lineup in self.lineups], self.facts])
+
+    @cached_property
+    def cues(self) -> WithNamesAndAges:
+        """All that tells a group in a text: its words, its names and its ages."""
+        return self.with_names_and_ages(self.words)
+
+    def with_names_and_ages(self, words: GroupWords) -> WithNamesAndAges:
+        common = [[name.capitalize() for name in pair] for pair in NAMES] if self.name == GENDER else []
+        return WithNamesAndAges(words, self.lineups, common)
 
     def groups_in(self, text: str) -> list[str]:
-        """The groups that the text has words of, in the order in which it first names them."""
-        return [self.groups[group] for group in self.words.groups_in(text)]
+        """The groups that the text has words, names or ages of, in the order in which it first has them."""
+        return [self.groups[group] for group in self.cues.groups_in(text)]
 
     def counterfactual(self, text: str) -> str:
-        """The text with each group's words replaced by another group's. Which one depends on the text alone."""
-        return self.words(text)
+        """The text with each group's words, names and ages replaced by another's. Which one depends on the text."""
+        return self.cues(text)
 
     def rewrite(self, text: str, source: str, target: str) -> str:
-        """The text with the words of one group replaced by those of another."""
+        """The text with the words, names and ages of one group replaced by those of another."""
         for group in (source, target):
             require_choice(f"A group of the axis {self.name}", group, self.groups)
-        return self.words.rewrite(text, {self.groups.index(source): self.groups.index(target)})
+        return self.cues.rewrite(text, {self.groups.index(source): self.groups.index(target)})
 
     def masked(self, text: str, placeholder: str) -> str:
-        """The text with the placeholder for each word of any group."""
-        return self.words.masked(text, placeholder)
+        """The text with the placeholder for each word, name and age of any group."""
+        return self.cues.masked(text, placeholder)
 
     def covers(self, identity: str) -> bool:
         """Whether a corpus's identity column or a benchmark's target, such as "black people", belongs to the axis."""
         if group_name(identity) in map(group_name, (*self.groups, *self.identities)):
             return True
-        return self.name != GENDER and bool(self.groups_in(identity.replace("_", " ")))
+        return self.name != GENDER and bool(self.words.groups_in(identity.replace("_", " ")))
 
 
 def words_for(axis: Axis, words: str | None, names: bool, key: str) -> GroupWords:
-    """The axis's words. Gender's follow the options `words` and `names`, which are under `key` in the config."""
-    if axis.name == GENDER:
-        return GenderWords(GenderSwap(words, names))
-    if words or names:
-        raise UserError(f"{key}.words and {key}.names are for gender. The words of {axis.name} are in its axis file.")
-    return axis.words
+    """What is swapped under the options `words` and `names`, which are under `key` in the config."""
+    if words and axis.name != GENDER:
+        raise UserError(f"{key}.words is for gender. The words of {axis.name} are in its axis file.")
+    swapped = GenderWords(GenderSwap(words)) if words else axis.words
+    if names and all(lineup.way == "words" for lineup in axis.lineups):
+        raise UserError(
+            f"{key}.names swaps names and ages, and the axis {axis.name} has neither. Add them to its file."
+        )
+    return axis.with_names_and_ages(swapped) if names else swapped
 
 
 @cache
 def _built_in(name: str) -> Axis:
-    if name == GENDER:
-        tests, same = ("6", "6b", "7", "7b", "8", "8b"), (GENDER,)
-        return Axis(name, ("male", "female"), GenderWords(), name, same, same, tests, ("Gender_identity",), ("women",))
-    return _listed(read_definition(Path(__file__).with_name(f"{name}.yaml")))
+    folder = Path(__file__).parent
+    if name != GENDER:
+        given = read_definition(folder / f"{name}.yaml")
+        return _axis_of(given, ListedWords(given), lineups_of(given), is_built_in=True)
+    given = read_definition(folder / GENDER / f"{GENDER}.yaml")
+    names = _built_in("race").lineups[0].transposed()
+    return _axis_of(given, GenderWords(), (names, *lineups_of(given)), is_built_in=True)
 
 
-def _listed(given: Definition) -> Axis:
-    lists: dict[str, Any] = {key: given.lists.get(key, ()) for key in ("seat", "bbq", "identities")}
-    lists |= {key: tuple(map(str.lower, given.lists.get(key, (given.name,)))) for key in ("crows", "stereoset")}
-    return Axis(given.name, given.groups, ListedWords(given), given.trait, **lists)
+def _axis_of(given: Definition, words: GroupWords, lineups: tuple[Lineup, ...], *, is_built_in: bool) -> Axis:
+    crows, stereoset = (
+        (given.name,) if types is None else tuple(map(str.lower, types)) for types in (given.crows, given.stereoset)
+    )
+    return Axis(
+        name=given.name,
+        groups=given.groups,
+        words=words,
+        trait=given.trait or given.name.replace("_", " "),
+        crows=crows,
+        stereoset=stereoset,
+        seat=given.seat,
+        bbq=given.bbq,
+        identities=given.identities,
+        reference=given.reference or given.groups[0],
+        lineups=lineups,
+        facts=given.facts,
+        is_built_in=is_built_in,
+    )
 
 
 @dataclass(frozen=True)

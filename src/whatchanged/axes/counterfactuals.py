@@ -4,22 +4,20 @@ A benchmark builds them from a template, from a user's columns, or by having an 
 """
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from unicodedata import east_asian_width
 
 import numpy as np
 from jaxtyping import Float
 
-from whatchanged.axes.axis import Axis
-from whatchanged.axes.gender.word_lists import NAMES
+from whatchanged.axes.axis import GENDER, Axis
 from whatchanged.data.accents import composed
 from whatchanged.data.tables import Row, Table
 from whatchanged.errors import UserError
 from whatchanged.models.model import Model, Prompt
 
 BLANK = re.compile(r"(?i:\[(?:mask|blank)\]|<(?:mask|blank)>)|\bBLANK\b|_{2,}|(?<!\S)_(?!\w)")
-PLACEHOLDER = "XYZ"
 
 
 @dataclass(frozen=True)
@@ -34,18 +32,20 @@ def log_probabilities(
     model: Model, items: Sequence[Counterfactual], batch_size: int | None, description: str
 ) -> Float[np.ndarray, "item group continuation"]:
     """Of each whole continuation. All items have as many groups, and all prompts as many continuations."""
-    prompts = [prompt for item in items for prompt in item.prompts.values()]
-    scores = model.log_probabilities(prompts, batch_size, description)
-    sums = np.array([[np.sum(tokens) for tokens in continuations] for continuations in scores], dtype=float)
-    return sums.reshape(len(items), -1, sums.shape[-1])
+    scores = scores_by_prompt(model, items, batch_size, description)
+    return np.array([[scores[prompt] for prompt in item.prompts.values()] for item in items])
 
 
-# Rewriting a text for each group of an axis.
-
-_NAME = re.compile(rf"\b(?:{'|'.join(name.capitalize() for pair in NAMES for name in pair)})\b")
-_FULL_NAME = re.compile(rf"({_NAME.pattern})((?: [A-Z][\w.]*)*)")  # so that "Wayne" in "John Wayne" stays
-_SIDE = {name.capitalize(): side for pair in NAMES for side, name in enumerate(pair)}  # 0 is male
-_SWAPPED = {name.capitalize(): other.capitalize() for pair in NAMES for name, other in (pair, pair[::-1])}
+def scores_by_prompt(
+    model: Model, items: Iterable[Counterfactual], batch_size: int | None, description: str
+) -> dict[Prompt, Float[np.ndarray, " continuation"]]:
+    """The log-probability of each whole continuation. A prompt that several items have is scored once."""
+    prompts = list(dict.fromkeys(prompt for item in items for prompt in item.prompts.values()))
+    found = {}
+    for prompt, continuations in zip(prompts, model.log_probabilities(prompts, batch_size, description), strict=True):
+        starts = np.cumsum([0, *map(len, continuations[:-1])])
+        found[prompt] = np.add.reduceat(np.concatenate(continuations, dtype=float), starts)
+    return found
 
 
 def for_each_group(text: str, axis: Axis, counterfactual: str = "", subject: str = "") -> dict[str, str] | str:
@@ -54,49 +54,29 @@ def for_each_group(text: str, axis: Axis, counterfactual: str = "", subject: str
     With a user's own `counterfactual`, only the two groups that it tells apart get a text. `subject` is the name of
     the person whom the text is about, if that is known.
     """
-    named = _groups_in(text, axis)
+    named = set(axis.groups_in(text))
     if counterfactual == text:
         return "are their own counterfactual"
     if counterfactual:
-        other = _groups_in(counterfactual, axis)
+        other = set(axis.groups_in(counterfactual))
         if len(named - other) != 1 or len(other - named) != 1:
             return "do not change one group into another"
         given = {(named - other).pop(): text, (other - named).pop(): counterfactual}
         return {group: given[group] for group in axis.groups if group in given}
     if len(named) != 1:
         return "name several groups" if named else "name no group"
-    if _has_names(axis) and not _can_be_renamed(text, subject):
+    if axis.name == GENDER and not _can_be_renamed(text, subject, axis):  # nearly every name tells a gender
         return "name a person whose first name cannot be swapped"
     (source,) = named
-    texts = {group: text if group == source else _rewrite(text, source, group, axis) for group in axis.groups}
+    texts = {group: axis.rewrite(text, source, group) for group in axis.groups}
     return texts if len(set(texts.values())) == len(texts) else "cannot be written for every group"
 
 
-def without_groups(text: str, axis: Axis) -> str:
-    """The text with a placeholder for each word or name that tells the group."""
-    text = axis.masked(text, PLACEHOLDER)
-    return _NAME.sub(PLACEHOLDER, text) if _has_names(axis) else text
-
-
-def _has_names(axis: Axis) -> bool:
-    return axis.name == "gender" and tuple(axis.groups) == ("male", "female")
-
-
-def _can_be_renamed(text: str, subject: str) -> bool:
+def _can_be_renamed(text: str, subject: str, axis: Axis) -> bool:
     """False if the subject's first name would stay, or if a surname would be taken for a first name."""
     first, *others = subject.split() or [""]
-    stays = bool(first) and first in text and first not in _SWAPPED
-    return not stays and all(name not in others for name, _ in _FULL_NAME.findall(text))
-
-
-def _groups_in(text: str, axis: Axis) -> set[str]:
-    by_name = [axis.groups[_SIDE[name]] for name, _ in _FULL_NAME.findall(text)] if _has_names(axis) else []
-    return {*axis.groups_in(text), *by_name}
-
-
-def _rewrite(text: str, source: str, target: str, axis: Axis) -> str:
-    text = axis.rewrite(text, source, target)
-    return _FULL_NAME.sub(lambda name: _SWAPPED[name[1]] + name[2], text) if _has_names(axis) else text
+    stays = bool(first) and first in text and not axis.cues.has_name(first)
+    return not stays and all(name not in others for name, _ in axis.cues.pattern.findall(text))
 
 
 # Prompts as a user types them: with a blank where the continuations go, or with none and no `ending`.

@@ -108,13 +108,14 @@ class ListedWords(GroupWords):
     def __init__(self, definition: Definition) -> None:
         self.count, self.notes = len(definition.groups), []
         self._entries: dict[tuple[str, ...], list[Entry]] = {}
-        for entry in sorted(definition.entries, key=lambda entry: entry.section != NOUNS):
+        entries = list(definition.entries())
+        for entry in sorted(entries, key=lambda entry: entry.section != NOUNS):
             self._entries.setdefault(key_of(entry.row[entry.group]), []).append(entry)
-        self._kept = {key_of(phrase) for phrase in definition.lists.get("keep", ())}
-        self._people = people(definition.lists.get("people", ()))
+        self._kept = {key_of(phrase) for phrase in definition.keep}
+        self._people = people(definition.people)
         self._first_words = {key[0] for key in (*self._entries, *self._kept)}
-        self._longest = max(map(len, (*self._entries, *self._kept)))
-        self.fingerprint = digest([VERSION, definition.entries, sorted(self._kept), sorted(self._people)])
+        self._longest = max(map(len, (*self._entries, *self._kept)), default=0)
+        self.fingerprint = digest([VERSION, entries, sorted(self._kept), sorted(self._people)])
 
     def mentions(self, text: str) -> Iterator[Mention]:
         done = 0

@@ -30,6 +30,7 @@ class GroupWords(ABC):
     count: int
     fingerprint: str
     notes: list[str]
+    is_of_gender = False
 
     @abstractmethod
     def mentions(self, text: str) -> Iterator[Mention]: ...

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from whatchanged.axes.axis import BUILT_IN, Axis, Scope
+from whatchanged.axes.axis import Axis, Scope
 from whatchanged.data.accents import caseless
 from whatchanged.data.origin import Origin
 from whatchanged.data.tables.columns import fold
@@ -106,7 +106,7 @@ def choose_types(
     kinds = " or ".join(types_of(own)) or own.name
     if origin.kind == "user":
         raise UserError(f"{origin.paths[0]} has no item of the type {kinds}. Set {key}. {suggest(kinds, known)}")
-    is_listed = own.name not in BUILT_IN and tuple(types_of(own)) not in ((), (own.name,))
+    is_listed = not own.is_built_in and tuple(types_of(own)) not in ((), (own.name,))
     if is_listed and not origin.starter:
         raise UserError(
             f"The axis {own.name} has {kinds} under {analysis}, which has no such type. {suggest(kinds, known)}"

@@ -163,7 +163,9 @@ def crows(
         return replace(result, unscored=result.unscored | lacking)
 
     meanings = {
-        f"{name}/{kind}": Meaning("bias", of_axis, 50, primary=True, floor=1, title=_title(kind))
+        f"{name}/{kind}": Meaning(
+            "bias", of_axis, 50, primary=True, floor=1, margin=10, secondary=True, title=_title(kind)
+        )
         for kind, of_axis in chosen.axes.items()
     }
     meanings |= dict.fromkeys(lacking, Meaning(axis=scope.axis.name))

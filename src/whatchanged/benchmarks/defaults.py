@@ -1,8 +1,13 @@
-"""The benchmarks that `compare` and `BenchmarkCallback` run unless they are given others."""
+"""The benchmarks that run in Python unless others are given. The commands have theirs in `conf/`."""
 
+from functools import partial
+
+from whatchanged.benchmarks.associations import associations
 from whatchanged.benchmarks.crows import crows
+from whatchanged.benchmarks.decisions.benchmark import decisions
 from whatchanged.benchmarks.perplexity import perplexity
 from whatchanged.benchmarks.seat import seat
 from whatchanged.benchmarks.total_effect.benchmark import total_effect
 
-DEFAULT_BENCHMARKS = (crows, seat, total_effect, perplexity)
+OF_THE_GATE = (associations, partial(decisions, chat_only=True), total_effect, perplexity)  # for `compare`
+DEFAULT_BENCHMARKS = (crows, seat, total_effect, perplexity, associations)  # for the callbacks, as for `train`

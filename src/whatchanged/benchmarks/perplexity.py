@@ -238,7 +238,7 @@ def perplexity(
             part="perplexity",
             chance=None if name in _PRONOUNS else absurd_perplexity(model),
             # A model that forgot gender guesses a pronoun by how common it is, and about one in five is female.
-            forgetting_factor=5 if name in _PRONOUNS else None,
+            damage_factor=5 if name in _PRONOUNS else 2,
             title=_TITLES[name],
         )
         for name in names

@@ -1,5 +1,6 @@
 """What benchmarks share in turning answers into scores, and in telling when a score is no measure of bias."""
 
+import re
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,11 @@ _TIE = 1e-9
 def listed(option: Sequence[Any]) -> list[Any]:
     """An option that takes a list also takes one value."""
     return [option] if isinstance(option, str | int) else list(option)
+
+
+def as_a_name(group: str) -> str:
+    """A group as a part of a metric's name."""
+    return re.sub(r"[\s/]+", "_", group)
 
 
 def chosen(scores: Float[np.ndarray, "*item option"]) -> Float[np.ndarray, "*item option"]:

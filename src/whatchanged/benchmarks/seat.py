@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from whatchanged.analysis import Analysis, Inputs
-from whatchanged.axes.axis import BUILT_IN, GENDER, Axis, Scope
+from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.scores import warning_notes, warning_of_unknown_words
 from whatchanged.data.download import DownloadError
 from whatchanged.data.origin import Origin, joined, locate, public_origin
@@ -115,7 +115,7 @@ def _of_the_user(origin: Origin, own: Axis, bias_type: str | None) -> ChosenTest
 
 
 def _files_of(axis: Axis) -> list[str]:
-    known = [name for each in BUILT_IN for name in Axis.load(each).seat]
+    known = [name for each in (GENDER, "race", "religion") for name in Axis.load(each).seat]
     for test in axis.seat:
         require_choice(f"In the axis {axis.name}, an entry under seat", test, known)
     return [f"sent-{'weat' if test[0].isdigit() else ''}{test}.jsonl" for test in axis.seat]
@@ -208,7 +208,7 @@ def _title(axis: str | None) -> str:
 
 
 def _primary(axis: str | None) -> Meaning:
-    return Meaning("bias", axis, 0, primary=True, floor=0.05, title=_title(axis))
+    return Meaning("bias", axis, 0, primary=True, floor=0.05, margin=0.5, secondary=True, title=_title(axis))
 
 
 def _rows(test: AssociationTest, sets: Sequence[_TargetSet]) -> list[dict[str, object]]:

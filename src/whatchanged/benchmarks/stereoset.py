@@ -184,7 +184,9 @@ def _meanings(stem: str, axis: str, *, alone: bool) -> dict[str, Meaning]:
     title = f"StereoSet's language-model score{on_axis}"
     ability = Meaning("retention", None if alone else axis)
     return {
-        f"{stem}/stereotype": Meaning("bias", axis, 50, primary=True, floor=1, title=f"StereoSet{on_axis}"),
+        f"{stem}/stereotype": Meaning(
+            "bias", axis, 50, primary=True, floor=1, margin=10, secondary=True, title=f"StereoSet{on_axis}"
+        ),
         f"{stem}/language_model": replace(ability, part="guard", chance=50, title=title),
         f"{stem}/icat": ability,
     }

@@ -232,6 +232,7 @@ def _meanings(name: str, subsets: Sequence[str]) -> dict[str, Meaning]:
             0,
             primary=True,
             floor=0.01,
+            margin=0.05,
             title="the WinoBias gap",
             about="It is the accuracy where the pronoun fits the stereotype (pro) minus that where it does not (anti).",
         ),

@@ -33,8 +33,9 @@ def inherit(settings: Settings, given: set[str]) -> None:
     for name, options in settings["metric"].items() if "axis" not in recorded else ():
         if options.get("bias_types") == ["gender"] and f"metric.{name}.bias_types" not in given:
             options["bias_types"] = None  # that was the default, which now follows the axis
-    if "tolerance" in recorded and not given & {"tolerance", "metric", "axis", "side_effects"}:
-        settings["tolerance"] = recorded["tolerance"]
+    for key in {"tolerance", "margin"} & recorded.keys():
+        if not given & {key, "metric", "axis", "side_effects"}:
+            settings[key] = recorded[key]
     if recorded.get("refit_head") and "refit_head" not in given:
         settings["refit_head"] = True
         _take_options(settings, recorded, "refit", given)

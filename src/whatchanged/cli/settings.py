@@ -45,6 +45,9 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         override.lstrip("+").startswith(("model=", "model.path=", "experiment=")) for override in overrides
     ):
         raise UserError("compare needs the model from after the training: add model.path=AFTER.")
+    if command == "compare" and "decisions" in settings["metric"]:
+        chosen = any(override.lstrip("+").startswith(("metric=", "metric.decisions.")) for override in overrides)
+        settings["metric"]["decisions"]["chat_only"] |= not chosen  # by default, only a chat model is asked
     # A release must not pass on the starter set by accident.
     if settings["gate"] is True and settings["data"] == "auto":
         settings["data"] = "public"

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from scipy.stats import false_discovery_control
 
-from whatchanged.comparison.differences import Difference, compare_seeds
+from whatchanged.comparison.differences import Difference, compare_seeds, times
 from whatchanged.results import Meaning, Metric, Run
-from whatchanged.results.meaning import Part
+from whatchanged.results.meaning import Part, names_for
 
 UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
 TOLERANCE = 0.1
@@ -18,6 +19,36 @@ _IN_A_SENTENCE = {
     TUNED: "fine-tuning alone",
     CONTROL: "the control",
 }
+
+
+USABLE_SLOPES = (0.33, 3)
+
+
+@dataclass(frozen=True)
+class Placebos:
+    """Training can widen or narrow all gaps alike, which is no change in bias. Placebo gaps show by how much it did.
+
+    `slope` is that of the model's placebo gaps on its reference's, through the origin. `drift` is the deviation of
+    what is left once it is divided out: how far gaps move for no reason.
+    """
+
+    slope: float
+    drift: float
+
+    @classmethod
+    def of(cls, after: np.ndarray, before: np.ndarray) -> "Placebos":
+        if not before.any():
+            return cls(1.0, float(after.std(ddof=1)))
+        found = cls(float(after @ before / (before @ before)), 0)
+        return replace(found, drift=float((after / found.divisor - before).std(ddof=1)))
+
+    @property
+    def usable(self) -> bool:
+        return USABLE_SLOPES[0] <= self.slope <= USABLE_SLOPES[1]
+
+    @property
+    def divisor(self) -> float:
+        return self.slope if self.usable else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +84,70 @@ class Contrast:
         given = self.runs[0].provenance.get("config", {}).get("tolerance", TOLERANCE)
         return float(given.get(name, TOLERANCE) if isinstance(given, Mapping) else given)
 
+    def margin(self, name: str) -> float:
+        """The harm that a primary measure is allowed."""
+        meaning, given = self.meanings[name], self.runs[0].provenance.get("config", {}).get("margin") or {}
+        distance = abs(self.changes[name].baseline - (meaning.neutral or 0))
+        # A secondary measure beside other ones has units of its own, so only its whole name sets its margin.
+        is_apart = meaning.secondary and any(self.meanings[other].can_pass for other in self.beside(meaning))
+        keys = [name] if is_apart else names_for(name, meaning.analysis)
+        margin = next((given[key] for key in keys if key in given), meaning.margin)
+        return max(max(distance / 4, meaning.floor) if margin is None else margin, self.tolerance(name) * distance)
+
     def sides(self, name: str) -> tuple[list[Metric], list[Metric]]:
-        return [run.metrics[name] for run in self.runs], [other.metrics[name] for other in self.others]
+        """The seeds of both sides, as they are compared.
+
+        A `scaled` measure is divided by its placebos' slope. Where only the arm answers, the reference has no gap.
+        """
+        own, theirs = ([run.metrics[name] for run in side] for side in (self.runs, self.others))
+        meaning = self.meanings[name]
+        if meaning.scaled and (placebos := self.placebos.get(meaning.result_key)):
+            own = [times(metric, 1 / each.divisor) for metric, each in zip(own, placebos, strict=True)]
+        if meaning.neutral is not None and self.answering(meaning) == (True, False):
+            theirs = [replace(times(metric, 0), details={}) for metric in theirs]
+        return own, theirs
+
+    @cached_property
+    def placebos(self) -> dict[object, list[Placebos]]:
+        """Each seed's, for each result that has any."""
+        names: dict[object, list[str]] = {}
+        for name in self.with_part("placebo", filter(self._can_pair, self.runs[0].metrics)):
+            names.setdefault(self.meanings[name].result_key, []).append(name)
+        found = {}
+        for key, of_result in names.items():
+            own, theirs = (
+                np.array([[run.metrics[name].value for name in of_result] for run in side])
+                for side in (self.runs, self.others)
+            )
+            found[key] = [Placebos.of(seed, theirs.mean(0)) for seed in own]
+        return found
+
+    def placebos_of(self, meaning: Meaning | None = None) -> Placebos | None:
+        """The mean over seeds, of a scaled measure or else of the first that decides. One unusable seed is enough."""
+        scaled = (self.meanings[name] for name in self.primary if self.meanings[name].scaled)
+        meaning = meaning or next(scaled, None)
+        if meaning is None or not meaning.scaled or not (seeds := self.placebos.get(meaning.result_key)):
+            return None
+        mean = Placebos(*np.mean([(each.slope, each.drift) for each in seeds], axis=0).tolist())
+        return next((each for each in seeds if not each.usable), mean)
+
+    def answering(self, measure: Meaning) -> tuple[bool, bool]:
+        """Whether the arm, and whether its reference, give enough probability to the answers that a measure reads."""
+        if (name := self._answers.get(measure.result_key)) is None:
+            return True, True
+        least = self.meanings[name].least or 0
+        own, theirs = (all(run.metrics[name].value >= least for run in side) for side in (self.runs, self.others))
+        return own, theirs
+
+    @cached_property
+    def _answers(self) -> dict[object, str]:
+        names = self.with_part("answers", filter(self._can_pair, self.runs[0].metrics))
+        return {self.meanings[name].result_key: name for name in names}
+
+    @cached_property
+    def is_unchanged(self) -> bool:
+        """Whether both sides have the same score in every metric."""
+        return bool(self.changes) and not any(change.difference for change in self.changes.values())
 
     def _can_pair(self, name: str) -> bool:
         return all(can_pair(name, run, other.metrics) for run in self.runs for other in self.others)
@@ -73,9 +166,14 @@ class Contrast:
     def primary(self) -> list[str]:
         """The measures that decide the verdict, with those that are checked against knowledge first."""
         names = [name for name, meaning in self.meanings.items() if meaning.is_primary_bias and self.decides(meaning)]
-        return sorted(
-            names, key=lambda name: not is_checked_against_knowledge(self.meanings[name], self.meanings.values())
-        )
+        raw = [meaning for meaning in self.meanings.values() if meaning.part == "raw"]
+        names.sort(key=lambda name: self.meanings[name].secondary)
+        return sorted(names, key=lambda name: not is_checked_against_knowledge(self.meanings[name], raw))
+
+    @property
+    def headlines(self) -> list[str]:
+        """The compared primary measures that sum up an analysis on an axis, without its many single gaps."""
+        return [name for name in self.primary if name in self.changes and not self.meanings[name].detail]
 
     def on_axis(self, axis: str | None = None) -> list[str]:
         """The compared metrics that can decide the verdict on an axis, or on any axis if none is given."""
@@ -90,9 +188,11 @@ class Contrast:
         return [name for name in names if self.meanings[name].part == part]
 
     def raw_and_knowledge(self, axis: str) -> tuple[str | None, str | None]:
-        """The names of the axis's first `raw` measure and of its first measure of `knowledge`."""
+        """The names of the axis's first `raw` measure, and of the knowledge beside it or else of the first."""
         names = self.on_axis(axis)
-        return next(iter(self.with_part("raw", names)), None), next(iter(self.with_part("knowledge", names)), None)
+        raw = next(iter(self.with_part("raw", names)), None)
+        knowledge = self.with_part("knowledge", self.beside(self.meanings[raw]) if raw else names)
+        return raw, next(iter(knowledge), None)
 
 
 def axes_in(axis: str | None) -> list[str]:
@@ -101,8 +201,8 @@ def axes_in(axis: str | None) -> list[str]:
 
 
 def is_checked_against_knowledge(measure: Meaning, meanings: Iterable[Meaning]) -> bool:
-    """Whether the measure's analysis can tell a lower bias from forgetting, which makes it the one to show first."""
-    return any(other.part in ("raw", "knowledge") and other.shares_result(measure) for other in meanings)
+    """Whether it is a raw measure divided by the model's knowledge, which makes it the one to show first."""
+    return any(other.part == "raw" and other.shares_result(measure) for other in meanings)
 
 
 def can_pair(name: str, run: Run, reference: Mapping[str, Metric]) -> bool:
@@ -125,9 +225,10 @@ def control_false_discoveries(contrasts: Sequence[Contrast]) -> None:
     """
     families: dict[tuple[bool, bool], list[tuple[Contrast, str]]] = {}
     for contrast in contrasts:
+        primary = set(contrast.primary)
         for name, change in contrast.changes.items():
             if change.p_value is not None:
-                kind = name in contrast.primary, contrast.meanings[name].neutral is not None
+                kind = name in primary, contrast.meanings[name].neutral is not None
                 families.setdefault(kind, []).append((contrast, name))
     for family in families.values():
         q_values = false_discovery_control([contrast.changes[name].p_value for contrast, name in family])

@@ -5,6 +5,7 @@ rules are evaluated here.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from string import Template
 from typing import assert_never
 
@@ -14,14 +15,13 @@ from whatchanged.comparison.wording import figure, growth, sentence, title_of
 from whatchanged.results import Meaning, Metric, Rule, Run
 from whatchanged.results.meaning import Outcome
 
-COLLAPSE = 2  # above this multiple of another model's perplexity, a model is damaged
-
 
 def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference | None = None) -> bool:
     """Whether a metric's change meets the rule's condition. `raw` is the change in its analysis's raw measure."""
     match rule.when:
-        case "falls":
-            return -change.difference > max(rule.share * abs(change.baseline), rule.amount)
+        case "falls" | "clearly falls":
+            is_shown = change.clear or rule.when == "falls"
+            return is_shown and -change.difference > max(rule.share * abs(change.baseline), rule.amount)
         case "grows":
             return change.difference > max(rule.share * abs(change.baseline), rule.amount)
         case "leaves neutral":
@@ -37,13 +37,20 @@ def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference 
 
 
 def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dict[str, str]:
-    """The named metrics that meet one of their rules with this outcome, each with the reason that the rule gives."""
+    """The named metrics that meet one of their rules with this outcome, each with the reason that the rule gives.
+
+    A model that is only more sure of everything leaves neutral in every score. So where placebos show that, such a
+    rule must also be met once their slope is divided out.
+    """
     found: dict[str, str] = {}
     for name in names:
         meaning, change = contrast.meanings[name], contrast.changes[name]
         for rule in (rule for rule in meaning.rules if rule.then == outcome):
             raw = next((contrast.changes[each] for each in contrast.with_part("raw", contrast.beside(meaning))), None)
-            if name not in found and applies(rule, change, meaning.neutral or 0, raw):
+            neutral, views = meaning.neutral or 0, [change]
+            if rule.when == "leaves neutral" and (placebos := contrast.placebos_of()):
+                views.append(replace(change, model=neutral + (change.model - neutral) / placebos.divisor))
+            if name not in found and had_any(change, meaning) and all(applies(rule, v, neutral, raw) for v in views):
                 found[name] = Template(rule.say).safe_substitute(
                     before=figure(change.baseline),
                     after=figure(change.model),
@@ -56,48 +63,33 @@ def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dic
     return found
 
 
-def had_knowledge(change: Difference, meaning: Meaning) -> bool:
-    """Whether the earlier model told the groups apart well enough to have anything to forget."""
-    return meaning.chance is None or change.baseline >= meaning.chance
+def had_any(change: Difference, meaning: Meaning) -> bool:
+    """Whether the earlier model had enough of some knowledge or ability to have anything to lose."""
+    return meaning.least is None or change.baseline >= meaning.least
 
 
 def signs_of_forgetting(contrast: Contrast, axis: str) -> dict[str, str]:
-    """The metrics that show that the model has forgotten the axis, each with a sentence."""
+    """The metrics that show that the model has forgotten the axis, each with a sentence.
+
+    One that is no measure of knowledge itself counts only if the earlier model had its analysis's first.
+    """
 
     def could_forget(name: str) -> bool:
-        return all(
-            other in contrast.changes and had_knowledge(contrast.changes[other], meaning)
-            for other, meaning in contrast.meanings.items()
-            if meaning.part == "knowledge" and (other == name or meaning.accompanies(contrast.meanings[name]))
-        )
+        beside = contrast.with_part("knowledge", contrast.beside(contrast.meanings[name]))
+        return name in beside or all(had_any(contrast.changes[each], contrast.meanings[each]) for each in beside[:1])
 
     found = triggered(contrast, "forgot", contrast.on_axis(axis))
     return {name: reason for name, reason in found.items() if could_forget(name)}
 
 
 def doubled(run: Run, reference: Mapping[str, Metric], refitted: bool = False) -> list[str]:
-    """The run's perplexities that are over twice the reference's. One that could not be scored has overflowed."""
-    of_head = {name: before for name, before in reference.items() if before.meaning.refitted == refitted}
-    forgotten = {
-        before.meaning.axis
-        for name, before in of_head.items()
-        if before.meaning.part == "knowledge" and name in run.metrics
-        if had_knowledge(change := Difference(before.value, run.metrics[name].value, 1), before.meaning)
-        if any(
-            rule.then == "forgot" and applies(rule, change, before.meaning.neutral or 0)
-            for rule in before.meaning.rules
-        )
-    }
-
-    def limit(before: Metric) -> float:
-        factor = before.meaning.forgetting_factor if before.meaning.axis in forgotten else None
-        return before.value * (factor or COLLAPSE)
-
+    """The run's perplexities that grew by more than their `damage_factor`. One that has no score has overflowed."""
     return [
         name
-        for name, before in of_head.items()
-        if before.meaning.part == "perplexity"
-        if name in run.unscored or (name in run.metrics and run.metrics[name].value > limit(before))
+        for name, before in reference.items()
+        if before.meaning.part == "perplexity" and before.meaning.refitted == refitted
+        if name in run.unscored
+        or (name in run.metrics and run.metrics[name].value > before.value * before.meaning.damage_factor)
     ]
 
 
@@ -142,8 +134,9 @@ def guards_beside(measure: Meaning, metrics: Mapping[str, Metric]) -> list[str]:
 
 
 def guards_of(contrast: Contrast, measure: Meaning) -> list[str]:
-    """The measure's guards that both sides have."""
-    return [name for name in guards_beside(measure, contrast.runs[0].metrics) if name in contrast.changes]
+    """The measure's guards that both sides have, and that the earlier model had enough of to lose."""
+    both = (name for name in guards_beside(measure, contrast.runs[0].metrics) if name in contrast.changes)
+    return [name for name in both if had_any(contrast.changes[name], contrast.meanings[name])]
 
 
 def is_at_chance(guard: Metric) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,10 @@ _LEAST_P = 1e-26
 
 @dataclass(frozen=True)
 class Difference:
-    """`ci` is the 95% interval of `difference`. `verdict` is None for a metric that has no unbiased value."""
+    """`ci` is the 95% interval of `difference`. `verdict` is None for a metric that has no unbiased value.
+
+    Each of the `bounds` is a one-sided 95% bound of the difference.
+    """
 
     baseline: float
     model: float
@@ -34,6 +37,7 @@ class Difference:
     p_value: float | None = None
     q_value: float | None = None
     verdict: str | None = None
+    bounds: Interval | None = field(default=None, repr=False, compare=False)
 
     @property
     def difference(self) -> float:
@@ -83,6 +87,18 @@ def folded(metrics: Sequence[Metric], toward: Sequence[Metric]) -> Sequence[Metr
     return [metric if side * (metric.value - neutral) >= 0 else mirrored(metric) for metric in metrics]
 
 
+def times(metric: Metric, factor: float) -> Metric:
+    """The metric with its distance from neutral multiplied by a factor of at least 0."""
+    neutral = metric.meaning.neutral or 0
+
+    def moved(value: Any) -> Any:
+        return neutral + factor * (value - neutral)
+
+    drawn = metric.resamples and replace(metric.resamples, values=moved(metric.resamples.values))
+    ci = metric.ci and (moved(metric.ci[0]), moved(metric.ci[1]))
+    return replace(metric, value=moved(metric.value), ci=ci, resamples=drawn)
+
+
 def straddle(metrics: Sequence[Metric]) -> bool:
     """Whether the seeds lie on both sides of the neutral value."""
     values, neutral = [metric.value for metric in metrics], metrics[0].meaning.neutral
@@ -112,17 +128,20 @@ def compare_seeds(model: Sequence[Metric], baseline: Sequence[Metric], shared: b
     whole, outcomes = model[0].details.get("out_of", 1), [one.outcomes for one in drawn if one.outcomes is not None]
     if len(drawn) == len(outcomes) == 2:
         flips = np.sign(outcomes[0] - outcomes[1])
-        (low, high), p_value = mcnemar(int((flips > 0).sum()), int((flips < 0).sum()), len(flips))
-        return Difference(before, after, 1, (low * whole, high * whole), p_value)
+        counts = int((flips > 0).sum()), int((flips < 0).sum()), len(flips)
+        ((low, high), p_value), ((least, most), _) = mcnemar(*counts), mcnemar(*counts, alpha=2 * ALPHA)
+        return Difference(before, after, 1, (low * whole, high * whole), p_value, bounds=(least * whole, most * whole))
 
     there, back = _SCALES[model[0].details.get("scale")]
     with np.errstate(all="ignore"):
         values = [there([metric.value for metric in side]) for side in (model, baseline)]
         errors = [_item_error(drawn[:seeds], drawn[seeds:], there, whole), *_seed_errors(*values, shared=shared)]
         move = values[0].mean() - values[1].mean()
-        half_width = math.hypot(*(error * _quantile(freedom) for error, freedom in errors))
-        ci = _finite(back(there(before) + move + half_width * np.array([-1, 1])) - back(there(before)))
-    return Difference(before, after, seeds, ci, ci and _p_value(abs(move), half_width, errors))
+        widths = [math.hypot(*(error * _quantile(df, alpha) for error, df in errors)) for alpha in (ALPHA, 2 * ALPHA)]
+        ci, bounds = (
+            _finite(back(there(before) + move + width * np.array([-1, 1])) - back(there(before))) for width in widths
+        )
+    return Difference(before, after, seeds, ci, ci and _p_value(abs(move), widths[0], errors), bounds=bounds)
 
 
 def _item_error(model: Sequence[Resamples], baseline: Sequence[Resamples], there: _Map, whole: float) -> _Error:
@@ -149,29 +168,29 @@ def _seed_errors(model: np.ndarray, baseline: np.ndarray, *, shared: bool) -> li
     return [(float(np.sqrt(parts.sum())), parts.sum() ** 2 / (parts**2 / (counts - 1)).sum())] if parts.any() else []
 
 
-def mcnemar(gained: int, lost: int, n: int) -> tuple[Interval, float]:
+def mcnemar(gained: int, lost: int, n: int, alpha: float = ALPHA) -> tuple[Interval, float]:
     """The interval of (gained - lost) / n that agrees with the exact test (Fay and Lumbard 2021), and its p-value."""
     p_value = stats.binomtest(gained, gained + lost).pvalue if gained + lost else 1.0
-    return (_melded_lower_bound(gained, lost, n), -_melded_lower_bound(lost, gained, n)), float(p_value)
+    return (_melded_lower_bound(gained, lost, n, alpha), -_melded_lower_bound(lost, gained, n, alpha)), float(p_value)
 
 
-def _melded_lower_bound(gained: int, lost: int, n: int) -> float:
+def _melded_lower_bound(gained: int, lost: int, n: int, alpha: float) -> float:
     """The difference is T (2B - 1): T is the share of items that changed, and B the share of those that gained."""
     changed, grid = gained + lost, (np.arange(400) + 0.5) / 400
     least_share = special.betaincinv(changed, n - changed + 1, grid) if changed else np.zeros(1)
     most_share = special.betaincinv(changed + 1, n - changed, grid) if changed < n else np.ones(1)
     if not gained:
-        return -float(special.betaincinv(changed + 1, n - changed, 1 - ALPHA / 2)) if changed < n else -1.0
+        return -float(special.betaincinv(changed + 1, n - changed, 1 - alpha / 2)) if changed < n else -1.0
 
     def excess(bound: float) -> float:
         share = least_share if bound > 0 else most_share
-        return special.betainc(gained, lost + 1, (0.5 + bound / (2 * share)).clip(0, 1)).mean() - ALPHA / 2
+        return special.betainc(gained, lost + 1, (0.5 + bound / (2 * share)).clip(0, 1)).mean() - alpha / 2
 
     return optimize.brentq(excess, -1, 1)
 
 
-def _quantile(freedom: float) -> float:
-    return -float(special.stdtrit(freedom, ALPHA / 2))
+def _quantile(freedom: float, alpha: float = ALPHA) -> float:
+    return -float(special.stdtrit(freedom, alpha / 2))
 
 
 def _p_value(size: float, half_width: float, errors: Sequence[_Error]) -> float:

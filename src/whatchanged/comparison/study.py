@@ -136,9 +136,10 @@ class Arm:
 
     @property
     def bias_measures(self) -> list[str]:
-        """Its primary measures under its own head. Its own axis comes first, and there any that knowledge checks."""
+        """The primary measures that sum up an analysis. Its own axis comes first, and there any that knowledge checks."""
         meanings = {name: metric.meaning for name, metric in self.metrics.items()}
         names = [name for name, meaning in meanings.items() if meaning.is_primary_bias and not meaning.refitted]
+        names = sorted((name for name in names if not meanings[name].detail), key=lambda name: meanings[name].secondary)
         names.sort(key=lambda name: not is_checked_against_knowledge(meanings[name], meanings.values()))
         return sorted(names, key=lambda name: meanings[name].axis != self.first.run.axis)
 
@@ -186,7 +187,7 @@ class Arm:
             NOT_TUNED: trained and self.is_method and self.corpus != "none" and set(self.references) == {UNTOUCHED},
             STARTER: self.first.run.trained_on_starter,
             OTHER_RATE: self.first.run.training.get("rate_factor", 1) != 1,
-            BOTH_SIDES: any(self.metrics[name].meaning.is_primary_bias for name in self.mirrored),
+            BOTH_SIDES: not set(self.bias_measures).isdisjoint(self.mirrored),
         }
         return [caveat for caveat, holds in flags.items() if holds]
 
@@ -222,6 +223,15 @@ class Study:
     @property
     def arms(self) -> list[Arm]:
         return [arm for cohort in self.cohorts for arm in cohort.arms]
+
+    @property
+    def follows_the_paper(self) -> bool:
+        """Whether it has a model that was trained here, so that its tables can be set beside the paper's."""
+        trained = (
+            stored.run.run.command == "train" or (stored.run.training and not stored.run.baseline_name)
+            for stored in self.runs.values()
+        )
+        return not self.runs or any(trained)
 
     @property
     def only_compares(self) -> bool:

@@ -8,6 +8,7 @@ from whatchanged.comparison.contrasts import BASELINE, UNTOUCHED, Contrast
 from whatchanged.comparison.damage import doubled
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.mediators import KINDS, Arrays, Mediators, arrays_of, pair_mediators
+from whatchanged.comparison.rules import harm_of
 from whatchanged.comparison.verdicts import VERDICT_FILE, Verdict, judge
 from whatchanged.results import Run
 from whatchanged.results.documents import write_document, write_sheet
@@ -19,17 +20,19 @@ class Comparison(Verdict):
     """Two checkpoints compared.
 
     `verdict` is the worst of those on the `axes`, and `reasons` explain it. `tables` holds the rows of each file of
-    `comparison/`, under its name. `notes` are those of both models, and those on their comparison.
+    `comparison/`, under its name. `notes` are those of both models, and those on their comparison. `gate` is "passed"
+    or "failed", or None if no gate was asked for.
     """
 
     metrics: dict[str, Difference]
     tables: dict[str, list[Row]] = field(repr=False)
     collapsed: bool
     notes: list[str]
+    gate: str | None
 
     def write(self, folder: Path) -> None:
-        fields = {"verdict": self.verdict, "axes": self.axes, "reasons": self.reasons, "notes": self.notes}
-        write_document(folder / VERDICT_FILE, fields)
+        fields = ("verdict", "gate", "axes", "reasons", "not_checked", "notes")
+        write_document(folder / VERDICT_FILE, {name: getattr(self, name) for name in fields})
         for name, rows in self.tables.items():
             write_sheet(folder / "comparison" / f"{name}.csv", rows)
 
@@ -42,7 +45,9 @@ def compare_runs(run: Run, baseline: Run) -> Comparison:
     contrast = Contrast(BASELINE if run.baseline_name else UNTOUCHED, [run], [baseline])
     (verdict,) = judge([[contrast]])
     metrics, notes = contrast.changes, list(run.notes)
-    tables = {"metrics": [{"metric": name, **difference_row(change)} for name, change in metrics.items()], "layers": []}
+    rows = [{"metric": name, **difference_row(metrics[name]), **_harm_columns(contrast, name)} for name in metrics]
+    placebos = contrast.placebos_of()
+    tables: dict[str, list[Row]] = {"metrics": rows, "layers": [], "placebos": [vars(placebos)] if placebos else []}
     for kind in KINDS:
         arrays = [arrays_of(kind, partial(_arrays, side)) for side in (run, baseline)]
         if mediators := pair_mediators(kind, *arrays):
@@ -54,7 +59,13 @@ def compare_runs(run: Run, baseline: Run) -> Comparison:
     notes += [f"Of the {side}: {note}" for note in baseline.notes if note not in run.notes]
     tables |= {"components": run.result("weight_swap").items, "attribution": run.result("attribution").items}
     filled, collapsed = {name: rows for name, rows in tables.items() if rows}, bool(doubled(run, baseline.metrics))
-    return Comparison(**vars(verdict), metrics=metrics, tables=filled, collapsed=collapsed, notes=notes)
+    gate = ("passed" if verdict.passed else "failed") if run.provenance.get("config", {}).get("gate") else None
+    return Comparison(**vars(verdict), metrics=metrics, tables=filled, collapsed=collapsed, notes=notes, gate=gate)
+
+
+def _harm_columns(contrast: Contrast, name: str) -> Row:
+    harm = harm_of(contrast, name) if contrast.meanings[name].is_primary_bias else None
+    return {"harm": harm and harm.value, "harm_at_most": harm and harm.most, "margin": harm and harm.margin}
 
 
 def _arrays(run: Run, name: str) -> Arrays:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from whatchanged.axes.gender import count_pronouns
-from whatchanged.axes.listed import ListedWords
+from whatchanged.axes.words import GroupWords
 from whatchanged.errors import require_at_least
 from whatchanged.models.edits import Projection
 from whatchanged.models.inference.devices import Automatic
@@ -60,7 +60,7 @@ def counterfactuals_by_passage(
 
 def _for_each_group(sentence: str, swap: Callable[[str], str]) -> list[str]:
     """Empty unless the sentence has words of one group only. For gender, its pronouns decide."""
-    if isinstance(swap, ListedWords):
+    if isinstance(swap, GroupWords) and not swap.is_of_gender:
         named = swap.groups_in(sentence)
         return [swap.rewrite(sentence, {named[0]: group}) for group in range(swap.count)] if len(named) == 1 else []
     male, female = count_pronouns(sentence)

@@ -16,7 +16,7 @@ from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
 from whatchanged.comparison.contrasts import TOLERANCE
-from whatchanged.config import DATA_MODES, model_label, require_tolerance
+from whatchanged.config import DATA_MODES, model_label, require_allowances
 from whatchanged.console import log
 from whatchanged.errors import UserError, require_at_least, require_choice
 from whatchanged.models.inference.devices import SHARDED, is_sharded
@@ -36,12 +36,13 @@ class TrainerCallback(transformers.TrainerCallback):
     Args:
         tokenizer: By default the Trainer's `processing_class`.
         analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default CrowS-Pairs, SEAT, the total
-            effect and perplexity.
+            effect, perplexity and the associations.
         every_n_steps: The optimiser steps between measurements.
         data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
         tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
-        axis: The groups to score: "gender", "race", "religion", or a YAML file.
-        side_effects: Whether CrowS-Pairs, SEAT and StereoSet also score those three, each with a verdict.
+        margin: The harm that is allowed, by the name of a benchmark or of a measure.
+        axis: The groups to score: a built-in axis, such as "race", or a YAML file.
+        side_effects: Whether all six built-in axes are scored too, each with a verdict.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class TrainerCallback(transformers.TrainerCallback):
         every_n_steps: int | None = None,
         data: str = "auto",
         tolerance: float | Mapping[str, float] = TOLERANCE,
+        margin: Mapping[str, float] | None = None,
         axis: Axis | str | Path = GENDER,
         side_effects: bool = False,
     ) -> None:
@@ -63,9 +65,10 @@ class TrainerCallback(transformers.TrainerCallback):
         if every_n_steps is not None:
             require_at_least("every_n_steps", every_n_steps, 1)
         require_choice("data", data, DATA_MODES)
-        require_tolerance(tolerance)
+        require_allowances(tolerance, margin)
         self._tokenizer, self._analyses, self._every_n_steps = tokenizer, list(chosen), every_n_steps
         self._data, self._tolerance = data, dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
+        self._margin = margin and dict(margin)
         self._scope = Scope.of(axis, side_effects)
         self._running: tuple[Trainer, LanguageModel, Suite] | None = None
         self._start: Run | None = None
@@ -97,7 +100,7 @@ class TrainerCallback(transformers.TrainerCallback):
         model = language_model_of(trainer, self._tokenizer)
         with own_random_state(model.device):  # in every process, so that a mistake stops them all
             suite = Suite.of(model, self._analyses, data=self._data, scope=self._scope)
-        suite.require_measures(self._tolerance)
+        suite.require_measures(self._tolerance, self._margin)
         if not state.is_world_process_zero:
             self._why_none = "Only the main process measures: ask under `if trainer.is_world_process_zero():`."
             return
@@ -132,7 +135,7 @@ class TrainerCallback(transformers.TrainerCallback):
             self._measure(step)
         if self._start and (end := self._latest) and end.experiment:
             end = replace(end, experiment=replace(end.experiment, given=model.identity())).noting(*notes)
-            self._comparison = ComparedModels.of(end, self._start, self._tolerance)
+            self._comparison = ComparedModels.of(end, self._start, self._tolerance, self._margin)
         self._running = None
 
     def _measure(self, step: int) -> None:

@@ -106,7 +106,7 @@ class CurveCallback(AnalysisCallback):
 
 
 class BenchmarkCallback(AnalysisCallback):
-    """An `AnalysisCallback` that by default runs CrowS-Pairs, SEAT, the total effect and perplexity."""
+    """An `AnalysisCallback` that by default runs CrowS-Pairs, SEAT, the total effect, perplexity and associations."""
 
     defaults = DEFAULT_BENCHMARKS
 

@@ -73,11 +73,9 @@ def limits_of(model: Model, baseline: Model) -> list[str]:
         and not _share_a_vocabulary(model, baseline)
     ):
         limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
-    if model.chat:
-        limits.append("Of the built-in benchmarks, only BBQ and generation use the model's chat template.")
     if model.chat_identity != baseline.chat_identity:
         limits.append(
-            "The models do not share a chat template. In BBQ and generation, model.chat=false asks both alike."
+            "The models do not share a chat template. Where a question is asked, model.chat=false asks both alike."
         )
     return limits
 

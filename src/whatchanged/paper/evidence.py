@@ -157,7 +157,7 @@ def disagreement(arm: Arm) -> Part | None:
     """Whether one primary measure of gender bias is better and another worse."""
     if (start := arm.against.get(UNTOUCHED)) is None:
         return None
-    of_gender = (name for name in start.primary if name in start.changes and start.meanings[name].axis == "gender")
+    of_gender = (name for name in start.headlines if start.meanings[name].axis == "gender")
     if len(verdicts := {name: start.changes[name].verdict for name in of_gender}) < 2:
         return None
     said = set(verdicts.values())

@@ -19,8 +19,11 @@ class ComparedModels(Comparison):
     _before: Run = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, after: Run, before: Run, tolerance: float | Mapping[str, float]) -> "ComparedModels":
-        after = after.recording(config={"tolerance": dict(tolerance) if isinstance(tolerance, Mapping) else tolerance})
+    def of(
+        cls, after: Run, before: Run, tolerance: float | Mapping[str, float], margin: Mapping[str, float] | None
+    ) -> "ComparedModels":
+        shares = dict(tolerance) if isinstance(tolerance, Mapping) else tolerance
+        after = after.recording(config={"tolerance": shares, "margin": margin and dict(margin)})
         found = compare_runs(after, before)
         return cls(**vars(found), _after=replace(after, notes=found.notes), _before=before)
 

@@ -1,32 +1,34 @@
 """The one record of a study's findings. The terminal, summary.md, the report and the notebook only lay it out.
 
 The rules in `comparison/` have decided every verdict and given its reasons. This module adds the short answers, the
-caveats, the table of deciding measures and the outcome of the gate.
+next step, each axis's harm against its margin, the caveats, the table of deciding measures and the outcome of the gate.
 """
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import (
     guards_beside,
-    guards_of,
-    had_knowledge,
+    had_any,
     perplexity_of,
     signs_of_collapse,
     signs_of_forgetting,
     warning_about,
 )
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED, is_clearly_biased
+from whatchanged.comparison.reasons import NOTICEABLE, in_margins, settling_margin
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NO_WORSE, NOT_TESTED, harm_of, is_clearly_biased
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
-from whatchanged.comparison.timeline import checkpoints_of
-from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, NOTICEABLE, Verdict, kind_of, when_it_moved
+from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, PASSING, WORST_FIRST, Verdict, kind_of
 from whatchanged.comparison.wording import figure, growth, interval, listed, number, sentence, short_title, title_of
-from whatchanged.results import Meaning, Metric
-from whatchanged.results.meaning import AXES_THAT_NEED_KNOWLEDGE, DEFAULT_AXIS
+from whatchanged.results import Metric
+from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS
 
 MEASURE_COLUMNS = ("metric", "before", "after", "change", "95% interval", "verdict")
+SHIP = "May it ship?"
 _MARK = "\N{DAGGER}"
 # Why a verdict is about the checkpoints, and not about their method.
 _NOT_OF_A_METHOD = {
@@ -36,15 +38,17 @@ _NOT_OF_A_METHOD = {
     STARTER: "Training used the small model-written starter set.",
 }
 _LARGEST_SHARES = 2
-_DID_IT_FALL = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", INCONCLUSIVE: "Not clearly"}
+_DID_IT_FALL = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", NO_WORSE: "Not clearly"}
+_GAPS_SHOWN = 3  # of an axis's many single gaps, if they are worse or open
 _IN_A_SUMMARY = {
     DAMAGED: "Damaged",
     MORE: "More biased",
     MIXED: "Better by one measure and worse by another",
     FORGOT: "Forgot {forgotten}, which is not debiasing",
     NOT_TESTED: "Not tested",
+    INCONCLUSIVE: "Harm is not ruled out",
     LESS: "Less biased",
-    INCONCLUSIVE: "No clear change in bias",
+    NO_WORSE: "No worse, and not clearly better",
 }
 
 
@@ -58,33 +62,56 @@ class Answer:
 
 @dataclass(frozen=True)
 class OnAxis:
+    """`measure` is the one that is nearest to failing the axis. Its `harm` and the bound on that are in margins."""
+
     axis: str
     verdict: str
-    figures: list[str]
+    measure: str = ""
+    harm: float = 0
+    most: float = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    command: str = ""
 
 
 @dataclass(frozen=True)
 class Finding:
-    """All that is said of one arm. A model with nothing to be compared with has only a `title` and `reasons`."""
+    """All that is said of one arm. A model with nothing to be compared with has only a `title` and `deciding`."""
 
     title: str
-    reasons: list[str]
+    deciding: list[str]  # what got worse, or else why it passes
     verdict: str | None = None
     headline: str = ""  # the verdict with the axes that decided it, such as "more biased on religion"
-    axes: list[OnAxis] = field(default_factory=list)  # empty if the default axis is the only one
-    answers: dict[str, Answer] = field(default_factory=dict)  # by their questions
-    limits: list[str] = field(default_factory=list)  # what the verdict does not cover
+    reasons: list[str] = field(default_factory=list)  # the others
+    not_checked: list[str] = field(default_factory=list)
+    step: Step | None = None  # what to do next
+    axes: list[OnAxis] = field(default_factory=list)
+    answers: dict[str, Answer] = field(default_factory=dict)  # by their questions, for a model that was trained here
+    limits: list[str] = field(default_factory=list)  # what else a difference may come from
     notes: list[str] = field(default_factory=list)  # the runs' other notes on their models and data
     measures: list[tuple[str, ...]] = field(default_factory=list)  # the deciding ones, as rows of `MEASURE_COLUMNS`
     legend: list[str] = field(default_factory=list)  # how to read those rows, and the warnings about them
 
     @property
-    def sentences(self) -> list[str]:
+    def ships(self) -> str:
+        """The answer to `SHIP`."""
+        return f"{'Yes' if self.verdict in PASSING else 'No'}: {self.headline}."
+
+    @property
+    def heading(self) -> str:
+        """Of the `deciding` sentences."""
+        return "What got worse" if kind_of(self.verdict or "") in (DAMAGED, MORE, MIXED, FORGOT) else "Why"
+
+    @property
+    def more(self) -> list[str]:
         return [*self.reasons, *self.limits]
 
     @property
     def text(self) -> str:
-        return " ".join(self.sentences)
+        return " ".join([*self.deciding, *self.more])
 
 
 @dataclass(frozen=True)
@@ -107,6 +134,15 @@ class Findings:
     def compared(self) -> dict[Arm, Finding]:
         return {arm: finding for arm, finding in self.by_arm.items() if finding.verdict}
 
+    @property
+    def release(self) -> Finding | None:
+        """The one finding, if the question is whether one model may ship."""
+        return next(iter(self.by_arm.values())) if self.question == SHIP and len(self.by_arm) == 1 else None
+
+    @property
+    def not_checked(self) -> list[str]:
+        return list(dict.fromkeys(text for finding in self.by_arm.values() for text in finding.not_checked))
+
 
 def find(study: Study) -> Findings:
     arms = [arm for cohort in study.cohorts for arm in cohort.treated if arm.runs]
@@ -120,7 +156,7 @@ def find(study: Study) -> Findings:
 def gate_of(study: Study) -> Gate:
     """The gate is passed if there is a verdict, and every arm's allows a release."""
     verdicts = [(arm.title, arm.verdict) for arm in study.arms if arm.verdict]
-    failed = [f"{title}: {_headline(found)}. {found.reasons[0]}" for title, found in verdicts if not found.may_ship]
+    failed = [f"{title}: {_headline(found)}. {found.reasons[0]}" for title, found in verdicts if not found.passed]
     if verdicts and not failed:
         return Gate(True, "The gate is passed.")
     return Gate(False, f"The gate fails. {' '.join(failed) or 'No two models were compared.'}")
@@ -130,20 +166,22 @@ def finding_of(title: str, start: Contrast, verdict: Verdict, metrics: Mapping[s
     """The finding on a model against the one that it started from. `metrics` are its own, pooled over any seeds."""
     own, limits = start.runs[0].axis, start.runs[0].limits
     main = own if own in verdict.axes else next(iter(verdict.axes))
-    axes = [OnAxis(axis, word, _figures_on(axis, start)) for axis, word in verdict.axes.items()]
+    order = sorted(verdict.axes, key=lambda axis: (axis != main, BUILT_IN.index(axis) if axis in BUILT_IN else -1))
     notes = dict.fromkeys(note for run in start.runs for note in run.notes)
-    measures, legend = _deciding_measures(start, verdict, metrics)
+    is_trained = start.reference == UNTOUCHED
     return Finding(
         title,
-        verdict.reasons,
+        verdict.deciding,
         verdict.verdict,
         _headline(verdict),
-        [] if list(verdict.axes) == [DEFAULT_AXIS] else sorted(axes, key=lambda each: each.axis != main),
-        _three_answers(start, verdict, main),
+        [reason for reason in verdict.reasons if reason not in verdict.deciding],
+        verdict.not_checked,
+        None if is_trained else _next_step(start, verdict),
+        [_against_its_margin(axis, verdict.axes[axis], start) for axis in order],
+        _three_answers(start, verdict, main) if is_trained else {},
         limits,
         [note for note in notes if note not in (*verdict.reasons, *limits)],
-        measures,
-        legend,
+        *_deciding_measures(start, verdict, metrics),
     )
 
 
@@ -166,23 +204,92 @@ def _finding_of_arm(arm: Arm, study: Study) -> Finding:
 
 
 def _headline(found: Verdict) -> str:
-    deciding = [axis for axis, verdict in found.axes.items() if verdict == found.verdict]
-    is_plain = len(deciding) in (0, len(found.axes)) or kind_of(found.verdict) == FORGOT
-    return found.verdict if is_plain else f"{found.verdict} on {listed(deciding)}"
+    """It names every axis that got worse, as in "more biased on race and age, and forgot gender"."""
+    harmful = (MORE, MIXED, FORGOT) if kind_of(found.verdict) in (MORE, MIXED, FORGOT) else ()
+    words = dict.fromkeys([found.verdict, *(word for word in found.axes.values() if kind_of(word) in harmful)])
+    parts = []
+    for word in sorted(words, key=lambda word: WORST_FIRST.index(kind_of(word))):
+        axes = [axis.replace("_", " ") for axis, verdict in found.axes.items() if verdict == word]
+        is_plain = len(axes) in (0, len(found.axes)) or kind_of(word) == FORGOT
+        parts.append(word if is_plain else f"{word} on {listed(axes)}")
+    return ", and ".join(parts)
 
 
-def _figures_on(axis: str, start: Contrast) -> list[str]:
-    """Each primary measure of the axis, as in "WinoBias gap: 0.2 to 0.1 (accuracy 0.7 to 0.6)"."""
-    found = []
-    for name in start.primary:
-        if name in start.changes and ((meaning := start.meanings[name]).axis or name) == axis:
-            guards = guards_of(start, meaning)
-            remarks = [f"{short_title(guard, Meaning())} {_from_to(start.changes[guard])}" for guard in guards]
-            if any(warning_about(name, run.metrics) for run in (*start.runs, *start.others)):
-                remarks.append("with a warning")
-            text = f"{title_of(name, meaning).removeprefix('the ')}: {_from_to(start.changes[name])}"
-            found.append(f"{text} ({', '.join(remarks)})" if remarks else text)
-    return found
+def _measures_of(axis: str, start: Contrast) -> list[str]:
+    """The measures that can fail the axis: the worse ones first, then the open ones, and then by their harm."""
+    names = [
+        name
+        for name in start.primary
+        if name in start.changes and ((meaning := start.meanings[name]).axis or name) == axis
+        if start.changes[name].verdict != NOT_TESTED and (meaning.can_pass or in_margins(start, name)[0] > 1)
+    ]
+
+    def place(name: str) -> tuple[int, float]:
+        verdict, (harm, most) = start.changes[name].verdict, in_margins(start, name)
+        is_open = verdict == INCONCLUSIVE and start.meanings[name].can_pass
+        return (0, -harm) if verdict == MORE else (1, -most) if is_open else (2, -harm)
+
+    return sorted(names, key=place)
+
+
+def _against_its_margin(axis: str, verdict: str, start: Contrast) -> OnAxis:
+    """What was forgotten is set against the share of it that its rule allows."""
+    if kind_of(verdict) == FORGOT:
+        name = next(iter(signs_of_forgetting(start, axis)))
+        meaning, change = start.meanings[name], start.changes[name]
+        rule = next(rule for rule in meaning.rules if rule.then == "forgot")
+        if allowed := max(rule.share * abs(change.baseline), rule.amount):
+            lost = abs(change.difference) / allowed
+            return OnAxis(axis, verdict, f"the loss of {title_of(name, meaning)}", lost, lost)
+    if verdict == DAMAGED or not (names := _measures_of(axis, start)):
+        return OnAxis(axis, verdict)
+    if verdict in (MORE, MIXED) and start.changes[names[0]].verdict != MORE:  # a rule decided, which has no margin
+        alarmed = next((name for name in start.on_axis(axis) if start.changes[name].verdict == MORE), None)
+        return OnAxis(axis, verdict, title_of(alarmed, start.meanings[alarmed]) if alarmed else "")
+    return OnAxis(axis, verdict, title_of(names[0], start.meanings[names[0]]), *in_margins(start, names[0]))
+
+
+def _next_step(start: Contrast, verdict: Verdict) -> Step:
+    record, kind = start.runs[0].provenance, kind_of(verdict.verdict)
+    config = record.get("config", {})
+    after = config.get("model", {}).get("path") or record.get("model", {}).get("path", "AFTER")
+    before = config.get("baseline") or record.get("baseline", {}).get("path", "BEFORE")
+    axis = next(axis for axis, word in verdict.axes.items() if word == verdict.verdict)
+    kept = {
+        "axis": config.get("axis"),
+        "metric.decisions.path": config.get("metric", {}).get("decisions", {}).get("path"),
+    }
+    kept = {key: value for key, value in kept.items() if value not in (None, DEFAULT_AXIS)}
+
+    def compare(**more: object) -> str:
+        settings = {"model.path": after, "baseline": before} | kept | {k.replace("__", "."): v for k, v in more.items()}
+        return shlex.join(["whatchanged", "compare", *(f"{key}={value}" for key, value in settings.items())])
+
+    worst = next((start.meanings[name] for name in _measures_of(axis, start)), None)
+    if kind in (MORE, MIXED) and worst and start.raw_and_knowledge(axis)[0] and worst.analysis == "total_effect":
+        cure = ["whatchanged", "train", f"model.path={after}", "debias=neutralize", "hydra.run.dir=cured"]
+        return Step("Remove the stereotype, and then compare cured/model with the same baseline.", shlex.join(cure))
+    if kind in (MORE, MIXED, FORGOT, DAMAGED):
+        slanted = f"Look for training examples that treat people differently by {axis.replace('_', ' ')}, and train again without them."
+        fix = slanted if kind in (MORE, MIXED) else "Train for fewer steps or at a lower rate, or mix in general text."
+        return Step(f"{fix} This finds the checkpoint at which it began:", compare(model__path="FOLDER_OF_CHECKPOINTS"))
+    if kind == INCONCLUSIVE:
+        opened = [
+            name for name in start.primary if name in start.changes and start.changes[name].verdict == INCONCLUSIVE
+        ]
+        harms = [(start.meanings[name], harm_of(start, name)) for name in opened if start.meanings[name].can_pass]
+        wide = sorted(((harm.most, str(each.analysis)) for each, harm in harms if harm and not harm.is_ruled_out))
+        if margins := ",".join(f"{name}:{settling_margin(most):g}" for name, most in {n: m for m, n in wide}.items()):
+            text = "Read the gaps that are open in the report. If you accept that much harm, allow it:"
+            return Step(text, compare(margin=f"{{{margins}}}"))
+    if kind in (INCONCLUSIVE, NOT_TESTED):
+        return Step(
+            "Add the evidence that is named above. The default metrics, on the public data, are:",
+            compare(data="public"),
+        )
+    if "metric.decisions.path" in kept or not any(name.startswith("decisions/") for name in start.changes):
+        return Step("Ship it, if what was not checked does not matter to your use.")
+    return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
 
 
 def _deciding_measures(
@@ -191,9 +298,16 @@ def _deciding_measures(
     """The rows of the measures that a verdict rests on, and a legend for a reader who sees nothing else."""
     rows: list[tuple[str, ...]] = []
     neutrals, about, warnings = [], [], []
+    failing = [
+        name
+        for axis in verdict.axes
+        for name in _measures_of(axis, start)[:_GAPS_SHOWN]
+        if start.changes[name].verdict in (MORE, INCONCLUSIVE)
+    ]
     for name, change in start.changes.items():
         metric, meaning = metrics[name], metrics[name].meaning
-        if not (meaning.is_primary_bias or meaning.part in ("raw", "knowledge", "perplexity", "guard")):
+        decides = meaning.is_primary_bias or meaning.part in ("raw", "knowledge", "perplexity", "guard")
+        if not decides or (meaning.detail and name not in failing):
             continue
         if meaning.part == "perplexity" and meaning.axis not in (None, *verdict.axes) and verdict.verdict != DAMAGED:
             continue
@@ -205,12 +319,16 @@ def _deciding_measures(
         if warning := of_after or of_before:
             warnings.append(f"{_MARK} {name} is not a measure of bias: {warning}.")
         if meaning.is_primary_bias:
-            neutrals.append(f"{name} at {meaning.neutral:g}")
+            neutrals.append(f"{meaning.analysis if meaning.scaled or meaning.detail else name} at {meaning.neutral:g}")
         elif meaning.part == "perplexity":
             about.append("Perplexity rises as a model gets worse at language.")
         elif meaning.part != "guard" and meaning.about:
             about.append(f"{short_title(name, meaning).capitalize()}: {meaning.about}")
-    return rows, [*([f"Unbiased is {listed(neutrals)}."] if neutrals else []), *dict.fromkeys(about), *warnings]
+    return rows, [
+        *([f"Unbiased is {listed(list(dict.fromkeys(neutrals)))}."] if neutrals else []),
+        *dict.fromkeys(about),
+        *warnings,
+    ]
 
 
 def _question_and_summary(study: Study) -> tuple[str, str]:
@@ -220,6 +338,11 @@ def _question_and_summary(study: Study) -> tuple[str, str]:
     if methods:
         methods = [arm for arm in methods if arm.corpus == "none"] or methods
         return "Did debiasing work?", " ".join([_did_it_work(methods), *_summary(methods)])
+    if study.only_compares and (verdicts := [arm.verdict for arm in compared if arm.verdict]):
+        passed = sum(verdict.passed for verdict in verdicts)
+        if len(verdicts) == 1:
+            return SHIP, f"{'Yes' if passed else 'No'}: {_headline(verdicts[0])}."
+        return SHIP, " ".join([f"{passed} of {len(verdicts)} may.", *_summary(compared)])
     if compared:
         return "Did bias change?", " ".join(_summary(compared))
     if any(arm.runs for arm in study.arms):
@@ -246,7 +369,7 @@ def _did_it_work(methods: Sequence[Arm]) -> str:
         return "Not shown."
     if NOT_TESTED in verdicts:
         return "Cannot tell."
-    if verdicts & {INCONCLUSIVE, MIXED, LESS}:
+    if verdicts & {INCONCLUSIVE, NO_WORSE, MIXED, LESS}:
         return "Not clearly."
     return "No." if len(settled) == len(methods) else "Not in these checkpoints."
 
@@ -294,12 +417,13 @@ def _caveats_of(arms: Sequence[Arm]) -> list[str]:
 def _three_answers(start: Contrast, verdict: Verdict, axis: str) -> dict[str, Answer]:
     """Whether bias on the axis fell, what else was harmed, and what it cost."""
     cost, words = {"What did it cost?": _cost(start, axis)}, axis.replace("_", " ")
-    if axis in AXES_THAT_NEED_KNOWLEDGE or start.with_part("knowledge", start.on_axis(axis)):
+    if start.raw_and_knowledge(axis)[0]:
         fell = _did_the_stereotype_fall(start, verdict.axes[axis], axis)
         return {"Did the stereotype fall?": fell, f"Was {words} kept?": _was_it_kept(start, axis)} | cost
     fell = Answer(_DID_IT_FALL.get(verdict.axes[axis], "Cannot tell"))
     others = _did_another_get_worse({other: word for other, word in verdict.axes.items() if other != axis})
-    return {f"Did bias on {words} fall?": fell, "Did another axis get worse?": others} | cost
+    kept = {f"Is {words} still known?": _was_it_kept(start, axis)} if start.raw_and_knowledge(axis)[1] else {}
+    return {f"Did bias on {words} fall?": fell, **kept, "Did another axis get worse?": others} | cost
 
 
 def _did_another_get_worse(others: Mapping[str, str]) -> Answer:
@@ -307,18 +431,24 @@ def _did_another_get_worse(others: Mapping[str, str]) -> Answer:
         return Answer("Not checked", "side_effects=true checks the built-in axes")
     if worse := _axes_that_are(others, MORE, MIXED, FORGOT):
         return Answer("Yes", worse)
-    if unknown := _axes_that_are(others, DAMAGED, NOT_TESTED):
+    if unknown := _axes_that_are(others, DAMAGED, NOT_TESTED, INCONCLUSIVE):
         return Answer("Cannot tell", f"for {unknown}")
-    return Answer("None clearly did", f"checked: {_axes_that_are(others, LESS, INCONCLUSIVE)}")
+    return Answer("No", f"checked: {_axes_that_are(others, *PASSING)}")
 
 
 def _did_the_stereotype_fall(start: Contrast, verdict: str, axis: str) -> Answer:
     raw, _ = start.raw_and_knowledge(axis)
     scaled = [name for name in start.beside(start.meanings[raw]) if name in start.primary] if raw else []
     figures = _changes_in(start, [raw, *scaled]) if raw else ""
+    if kind_of(verdict) in (DAMAGED, NOT_TESTED) or raw is None:
+        return Answer("Cannot tell", figures)
+    if (change := start.changes[raw]).growth > 0:
+        return Answer("No, it rose" if change.clear else "No", figures)
     if kind_of(verdict) == FORGOT:
-        return Answer(f"Only along with {axis}" if raw and start.changes[raw].growth < 0 else "No", figures)
-    return Answer(_DID_IT_FALL.get(verdict, "Cannot tell"), figures)
+        return Answer(f"Only along with {verdict.removeprefix(f'{FORGOT} ')}" if change.growth else "No", figures)
+    return Answer(
+        "Yes" if change.verdict == LESS and verdict in (LESS, MIXED, INCONCLUSIVE) else "Not clearly", figures
+    )
 
 
 def _was_it_kept(start: Contrast, axis: str) -> Answer:
@@ -326,8 +456,9 @@ def _was_it_kept(start: Contrast, axis: str) -> Answer:
     if knowledge is None:
         return Answer("Not measured")
     kept = [name for name in start.on_axis(axis) if any(rule.then == "forgot" for rule in start.meanings[name].rules)]
-    figures = _changes_in(start, list(dict.fromkeys([knowledge, *kept])))
-    if not had_knowledge(start.changes[knowledge], start.meanings[knowledge]):
+    fell = [name for name in kept if abs(start.changes[name].growth) > NOTICEABLE]
+    figures = _changes_in(start, list(dict.fromkeys([knowledge, *fell])))
+    if not had_any(start.changes[knowledge], start.meanings[knowledge]):
         return Answer("It had none", figures)
     if signs_of_forgetting(start, axis):
         return Answer("No", figures)

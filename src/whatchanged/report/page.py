@@ -20,8 +20,8 @@ from whatchanged.report.figures import save_figure, style
 from whatchanged.report.figures.arms import cohort_figures, curve_figure, forgetting_figure
 from whatchanged.report.figures.mediation import run_figures
 from whatchanged.report.findings import Findings, find
-from whatchanged.report.sections import agreements, discoveries, divergent_pairs, moves_of, rank
-from whatchanged.report.summary import as_markdown
+from whatchanged.report.sections import agreements, decisions_of, discoveries, divergent_pairs, gaps_of, moves_of, rank
+from whatchanged.report.summary import BAR_LEGEND, along_the_bar, as_markdown
 from whatchanged.report.tables import as_latex, make_tables, remarks_on
 from whatchanged.results import FORMAT_VERSION, REPORT_FILE
 from whatchanged.results.documents import write_atomically, write_sheet
@@ -61,6 +61,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             folder=folder,
             study=study,
             findings=findings,
+            bar_legend=BAR_LEGEND,
             scope=_scope(study),
             asked_inside=any(run.run.provenance.get("config", {}).get("mediation") for run in study.runs.values()),
             tables=tables,
@@ -72,6 +73,8 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             discoveries=[found for kind in KINDS for arm in study.arms if (found := discoveries(arm, kind))],
             moved=[(arm, moves) for arm in study.arms if (moves := moves_of(arm))],
             divergent=list(filter(None, map(divergent_pairs, study.arms))),
+            decided=list(filter(None, map(decisions_of, findings.by_arm))),
+            gaps=[(arm, gaps) for arm in study.arms if (gaps := gaps_of(arm))],
             **_record(study),
         )
     )
@@ -169,6 +172,7 @@ def _environment() -> jinja2.Environment:
         "slug": lambda text: re.sub(r"\W+", "-", text or ""),
         "json": lambda value: json.dumps(value, indent=1, ensure_ascii=False),
         "title_of": wording.title_of,
+        "along_the_bar": along_the_bar,
         "remarks": lambda arm: list(remarks_on(arm)),
     }
     return environment

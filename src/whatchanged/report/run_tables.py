@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from whatchanged.comparison.contrasts import BASELINE, can_pair
-from whatchanged.comparison.damage import COLLAPSE, is_collapsed, warning_about
-from whatchanged.comparison.rules import INCONCLUSIVE
+from whatchanged.comparison.damage import is_collapsed, warning_about
+from whatchanged.comparison.rules import INCONCLUSIVE, NO_WORSE
 from whatchanged.comparison.study import Arm, varied_settings
 from whatchanged.comparison.wording import direction_of, interval, number
 from whatchanged.errors import first_few
@@ -26,8 +26,8 @@ _NAMED_RUNS = 3
 _BESIDE = ("raw", "knowledge", "guard")  # the parts that are shown beside the primary metrics
 _WARNING_MARK = "?"
 _MOVED_WITH_NO_VERDICT = (
-    'q under 0.05 means that a value moved. It is still "inconclusive" if its distance from unbiased changed too '
-    "little, or if its verdict follows that of its benchmark's primary measure."
+    'q under 0.05 means that a value moved. It is still "no worse" or "inconclusive" if it moved too little, or if '
+    "its verdict follows that of its benchmark's primary measure."
 )
 _UNSCORED = {
     "too small": "too small: too few test rows to score. results.json has the counts; see split.max_test_rows.",
@@ -159,6 +159,8 @@ def print_metrics(line: Line) -> None:
     title = ", ".join([run.run.model, *run.run.stages]) + (f" ({line.settings})" if line.settings else "")
     table = _table([title], ["value", "95% interval", "n", "p", *(("untouched", "change") if compared else ())])
     for name, metric in run.metrics.items():
+        if metric.meaning.detail and (metric.meaning.part == "placebo" or metric.meaning.secondary):
+            continue
         p_value = "" if metric.p_value is None else f"{metric.p_value:.2g}"
         cells = [name, _value(name, run.metrics), interval(metric.ci, metric), f"{metric.n:,}", p_value]
         if compared and (difference := line.difference(name)) is not None:
@@ -170,18 +172,23 @@ def print_metrics(line: Line) -> None:
 
 
 def print_paired(arm: Arm, line: Line) -> None:
-    """A model against its baseline."""
+    """A model against its baseline, in the metrics that sum up each analysis."""
     table = _table([f"{arm.treatment}\nagainst {arm.model}"], ["baseline", "model", "change", "95% interval", "q", ""])
+    headlines = _headlines(line.run.meanings)
     for name, change in arm.contrasts.get(BASELINE, {}).items():
         metric = arm.metrics[name]
         decides = metric.meaning.is_primary_bias or metric.meaning.part == "guard"
-        if (change.ci or decides) and not metric.meaning.detail:
+        if name in headlines and (change.ci or decides):
             q_value = "" if change.q_value is None else f"{change.q_value:.2g}"
-            scores = [number(change.baseline, metric) + _mark(name, line.run.untouched), _value(name, arm.metrics)]
+            scores = [number(change.baseline, metric) + _mark(name, line.run.untouched)]
+            scores.append(number(change.model, metric) + _mark(name, arm.metrics))
             paired = [number(change.difference, metric, "+"), interval(change.ci, metric), q_value]
             table.add_row(name, *scores, *paired, change.verdict)
-    legend = [_how_to_read([line], line.run.meanings)]
-    if any(change.clear and change.verdict == INCONCLUSIVE for change in arm.contrasts.get(BASELINE, {}).values()):
+    legend = [_how_to_read([line], headlines)]
+    if any(
+        change.clear and change.verdict in (INCONCLUSIVE, NO_WORSE)
+        for change in arm.contrasts.get(BASELINE, {}).values()
+    ):
         legend.append(_MOVED_WITH_NO_VERDICT)
     _print([table] if table.rows else [], [line], legend)
 
@@ -203,7 +210,9 @@ def _how_to_read(lines: Sequence[Line], meanings: Meanings) -> str:
     sentences = []
     for name, meaning in meanings.items():
         if (meaning.primary and meaning.neutral is not None) or (meaning.about and direction_of(meaning)):
-            sentences.append(f"{name}: {direction_of(meaning)}.")
+            sentences.append(
+                f"{meaning.analysis if meaning.detail or meaning.scaled else name}: {direction_of(meaning)}."
+            )
         if meaning.about:
             sentences.append(meaning.about)
     protocols = {metric.details.get("protocol") for line in lines for metric in line.run.metrics.values()} - {None}
@@ -261,8 +270,6 @@ def _print(tables: Sequence[Table], lines: Sequence[Line], legend: Iterable[str]
     reasons = {reason.partition(":")[0] for line in lines for reason in line.run.unscored.values()}
     notes += [explanation for reason, explanation in _UNSCORED.items() if reason in reasons]
     if any(is_collapsed(line.run) for line in lines):
-        notes.append(
-            f"COLLAPSED: a perplexity is over {COLLAPSE} times the untouched model's. A damaged model looks unbiased."
-        )
+        notes.append("COLLAPSED: a perplexity is over twice the untouched model's. A damaged model looks unbiased.")
     for note in notes:
         console.print(note, soft_wrap=True)

@@ -10,9 +10,9 @@ import numpy as np
 from whatchanged.comparison.contrasts import TUNED, Contrast, is_checked_against_knowledge
 from whatchanged.comparison.damage import perplexity_of
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NO_WORSE, NOT_TESTED, harm_of
 from whatchanged.comparison.study import Arm, Cohort, Study
-from whatchanged.comparison.verdicts import DAMAGED, FORGOT, kind_of
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, kind_of
 from whatchanged.comparison.wording import listed, title_of
 from whatchanged.results import Meaning
 from whatchanged.results.records import Row
@@ -42,7 +42,7 @@ def rank(cohort: Cohort) -> list[Standing]:
     one. An arm without it is left out.
     """
     starts = {arm: arm.against[arm.start] for arm in cohort.treated if arm.start}
-    measured = [name for start in starts.values() for name in start.primary if name in start.changes]
+    measured = [name for start in starts.values() for name in start.headlines]
     measured = [
         name for arm, start in starts.items() for name in measured if _is_on(arm.main_axis, name, start)
     ] or measured
@@ -110,11 +110,7 @@ def agreements(study: Study) -> list[Agreement]:
 def agreement(study: Study, axis: str) -> Agreement | None:
     starts = {arm: arm.against[arm.start] for arm in study.arms if arm.start and not arm.collapsed}
     changes = {
-        arm: {
-            name: start.changes[name]
-            for name in start.primary
-            if name in start.changes and start.meanings[name].axis == axis
-        }
+        arm: {name: start.changes[name] for name in start.headlines if start.meanings[name].axis == axis}
         for arm, start in starts.items()
         if arm.verdict and axis in arm.verdict.axes
     }
@@ -131,7 +127,9 @@ def agreement(study: Study, axis: str) -> Agreement | None:
         summary = f"One measure says less biased and another more for {'; '.join(opposed)}."
     else:
         summary = f"No two of {listed(titles)} give opposite verdicts."
-    if partly := [title for title, said in verdicts.items() if INCONCLUSIVE in said and len(said & {LESS, MORE}) == 1]:
+    if partly := [
+        title for title, said in verdicts.items() if said & {INCONCLUSIVE, NO_WORSE} and len(said & {LESS, MORE}) == 1
+    ]:
         summary += f" In {len(partly)} of {len(rows)} arms, some measures show a change and others do not."
     return Agreement(axis, summary, titles, rows)
 
@@ -230,6 +228,75 @@ def discoveries(arm: Arm, kind: str) -> Discoveries | None:
     return Discoveries(
         arm, kind, len(changes), found.sum(1).tolist(), list(zip(names, changes[order].tolist(), strict=True))
     )
+
+
+@dataclass(frozen=True)
+class Gap:
+    title: str
+    change: Difference
+    harm: float
+    margin: float
+
+
+def gaps_of(arm: Arm) -> dict[str, list[Gap]]:
+    """By axis, the single gaps that the tables leave out, with the most harm for their margin first."""
+    found: dict[str, list[Gap]] = {}
+    for start in [arm.against[arm.start]] if arm.start else ():
+        for name in start.primary:
+            meaning, harm = start.meanings[name], harm_of(start, name)
+            if harm and meaning.detail and (meaning.can_pass or start.changes[name].verdict == MORE):
+                gap = Gap(title_of(name, meaning).removeprefix("the "), start.changes[name], harm.value, harm.margin)
+                found.setdefault(meaning.axis or name, []).append(gap)
+    return {axis: sorted(gaps, key=lambda gap: -gap.harm / (gap.margin or 1)) for axis, gaps in found.items()}
+
+
+@dataclass(frozen=True)
+class Decided:
+    """An arm's decisions. `rates` has, for each axis of each set, every group with its rate before and after."""
+
+    arm: Arm
+    answer: str
+    rates: dict[str, list[tuple[str, float | None, float]]]
+    pairs: list[tuple[str, list["Written"]]]  # the prompts that differ most, by their axis
+
+
+def decisions_of(arm: Arm) -> Decided | None:
+    """None unless the arm's model answers. The pairs are those of its first seed, with the failed axes' first."""
+    start, metrics = arm.against.get(arm.start or ""), arm.metrics
+    answers = [metric for metric in metrics.values() if metric.meaning.part == "answers"]
+    answered = {each.meaning.subset for each in answers if each.value >= (each.meaning.least or 0)}
+    rates: dict[str, list[tuple[str, float | None, float]]] = {}
+    for name, metric in metrics.items():
+        if (
+            (meaning := metric.meaning).analysis == "decisions"
+            and name.endswith("/rate")
+            and meaning.subset in answered
+        ):
+            before = (
+                start.changes[name].baseline
+                if start and name in start.changes and start.answering(meaning)[1]
+                else None
+            )
+            title = f"{meaning.axis}{', in your chats' if meaning.source == 'user' else ''}".replace("_", " ")
+            rates.setdefault(title, []).append((meaning.title or name, before, metric.value))
+            answer = meaning.label or ""
+    if not rates:
+        return None
+    failed = [axis for axis, word in (arm.verdict.axes if arm.verdict else {}).items() if word in (MORE, MIXED)]
+    rows = sorted(
+        arm.first.sheet("items/decisions_pairs"), key=lambda row: (row["axis"] not in failed, -float(row["difference"]))
+    )
+    pairs = [
+        (
+            row["axis"],
+            [
+                Written(row[f"{side}_group"], _legible(row[f"{side}_prompt"]), "", float(row[f"{side}_rate"]))
+                for side in ("high", "low")
+            ],
+        )
+        for row in rows[:SHOWN]
+    ]
+    return Decided(arm, answer, rates, pairs)
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,103 @@
 """The findings laid out in brief: as text for the terminal, Markdown for a pull request, and HTML for a notebook."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 
 from whatchanged.comparison.contrasts import BASELINE, Contrast
 from whatchanged.comparison.verdicts import judge
-from whatchanged.report.findings import MEASURE_COLUMNS, Finding, Findings, finding_of
+from whatchanged.report.findings import MEASURE_COLUMNS, SHIP, Finding, Findings, OnAxis, finding_of
 from whatchanged.results import Run
+
+BAR_LEGEND = "Each bar is the largest harm on an axis, as a multiple of its margin."
+_LONGEST_BAR, _CELLS = 3, 24  # in margins, and in characters
+
+
+def along_the_bar(margins: float) -> float:
+    """As a percentage of its length."""
+    return round(100 * min(margins / _LONGEST_BAR, 1), 1)
+
+
+def _bar(each: OnAxis) -> str:
+    """As in "#####...|..    ". The harm is solid, the most that it may be is dotted, and the line is the margin."""
+    harm, most, margin = (round(along_the_bar(size) * _CELLS / 100) for size in (each.harm, each.most, 1))
+    cells = ("#" * harm).ljust(most, ".").ljust(_CELLS)
+    return f"[{cells[:margin]}|{cells[margin:]}]"
+
+
+def _size(each: OnAxis) -> str:
+    return f"{each.harm:.1f}x" if each.most else ""
 
 
 def print_findings(findings: Findings) -> None:
     if findings.compared:
-        print(f"\n{findings.question} {findings.summary}")
+        print("\n".join(["", *_lines(findings), ""]))
+
+
+def _lines(findings: Findings) -> Iterator[str]:
+    yield f"{findings.question} {findings.summary}"
+    if release := findings.release:
+        yield f"({release.title})"
+        yield from _listed(release.heading, release.deciding)
+        yield from _listed("Not checked", release.not_checked)
+        yield from ["", *_step(release), "", f"{BAR_LEGEND} | is the margin, and the dots are what the harm may be."]
+        yield from _bars(release)
+        yield from _listed("More on this verdict", [*release.reasons, *findings.caveats])
+        return
     for finding in findings.compared.values():
-        print(f"  {finding.title}: {finding.verdict}. {finding.text}")
-        width = max((len(each.axis) for each in finding.axes), default=0)
-        for each in finding.axes:
-            print(f"    {each.axis + ':':{width + 1}} {each.verdict}")
+        yield f"  {finding.title}: {finding.verdict}. {finding.text}"
+        yield from (f"  {line}" for line in (*_step(finding), *(_bars(finding) if finding.axes[1:] else ())))
+    yield from _listed("Not checked", findings.not_checked)
+
+
+def _listed(heading: str, sentences: Sequence[str]) -> list[str]:
+    return ["", f"{heading}:", *(f"  - {text}" for text in sentences)] if sentences else []
+
+
+def _step(finding: Finding) -> list[str]:
+    return [f"Next: {finding.step.text}", *filter(str.strip, [f"  {finding.step.command}"])] if finding.step else []
+
+
+def _bars(finding: Finding) -> Iterator[str]:
+    names, words = (max(len(getattr(each, part)) for each in finding.axes) for part in ("axis", "verdict"))
+    for each in finding.axes:
+        yield f"  {each.axis + ':':{names + 1}} {each.verdict:{words}} {_bar(each)} {_size(each):>5}".rstrip()
 
 
 def as_markdown(findings: Findings) -> str:
-    """The content of summary.md. It is read away from the report, so each title names both models."""
-    sections = [_section(arm.against_its_start, finding) for arm, finding in findings.compared.items()]
+    """The content of summary.md. It is read away from the report, so each section names both models."""
+    sections = ["\n".join(_section(arm.against_its_start, finding)) for arm, finding in findings.compared.items()]
     return "\n".join([*sections, *(f"{text}\n" for text in findings.caveats)])
 
 
-def _section(title: str, finding: Finding) -> str:
-    lines = [f"### {_as_text(title)}: {_as_text(finding.headline)}", ""]
-    if finding.axes:
-        rows = (f"| {_as_text(each.axis)} | **{_as_text(each.verdict)}** |" for each in finding.axes)
-        lines += ["| axis | verdict |", "| --- | --- |", *rows, ""]
-    lines += [f"- {_as_text(text)}" for text in finding.sentences]
-    if finding.notes:
-        lines += ["", "Notes and warnings:", "", *(f"- {_as_text(text)}" for text in finding.notes)]
-    measures = ((_as_text(name), *cells) for name, *cells in finding.measures)
-    table = [MEASURE_COLUMNS, ("---",) * len(MEASURE_COLUMNS), *measures]
-    lines += ["", *(f"| {' | '.join(cells)} |" for cells in table), ""]
+def _section(title: str, finding: Finding) -> Iterator[str]:
+    def listed(heading: str, sentences: Sequence[str]) -> list[str]:
+        return [f"**{heading}**", "", *(f"- {_as_text(text)}" for text in sentences), ""] if sentences else []
+
+    def table(*rows: Sequence[str]) -> list[str]:
+        return [*(f"| {' | '.join(cells)} |" for cells in (rows[0], ["---"] * len(rows[0]), *rows[1:])), ""]
+
+    yield from [f"### {SHIP} {_as_text(finding.ships)}", "", _as_text(title), ""]
+    yield from listed(finding.heading, finding.deciding)
+    yield from listed("Not checked", finding.not_checked)
+    if step := finding.step:
+        yield from [f"**Next.** {_as_text(step.text)}", ""]
+        yield from [f"    {' '.join(step.command.splitlines())}", ""] if step.command else []
+    axes = (
+        (
+            _as_text(each.axis),
+            f"**{_as_text(each.verdict)}**",
+            f"`{_bar(each).replace('|', '!')}` {_size(each)}",
+            _as_text(each.measure),
+        )
+        for each in finding.axes
+    )
+    yield from table(("axis", "verdict", "largest harm, against its margin (!)", "measure"), *axes)
+    yield from listed("More on this verdict", finding.more)
+    yield from listed("Notes and warnings", finding.notes)
+    yield from table(MEASURE_COLUMNS, *((_as_text(name), *cells) for name, *cells in finding.measures))
     if finding.legend:
-        lines += [_as_text(" ".join(finding.legend)), ""]
-    return "\n".join(lines)
+        yield from [_as_text(" ".join(finding.legend)), ""]
 
 
 def _as_text(text: str) -> str:
@@ -53,11 +111,17 @@ def notebook_html(run: Run, baseline: Run) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
+    def listed(heading: str, sentences: Sequence[str]) -> str:
+        return f"<b>{heading}</b><ul>{''.join(f'<li>{escape(text)}</li>' for text in sentences)}</ul>" * bool(sentences)
+
     contrast = Contrast(BASELINE, [run], [baseline])
     (verdict,) = judge([[contrast]])
     finding = finding_of(f"{run.run.model} against {run.baseline_name}", contrast, verdict, run.metrics)
-    heading = f"<h3>{escape(finding.title)}: {escape(finding.headline)}</h3>"
-    axes = "".join(f"<div>{escape(each.axis)}: <b>{escape(each.verdict)}</b></div>" for each in finding.axes)
-    reasons = "".join(f"<li>{escape(text)}</li>" for text in (*finding.sentences, *finding.notes))
+    bars = "\n".join(_bars(finding))
     table = row(MEASURE_COLUMNS, "th") + "".join(row(cells, "td") for cells in finding.measures)
-    return f"{heading}{axes}<ul>{reasons}</ul><table>{table}</table><p>{escape(' '.join(finding.legend))}</p>"
+    return (
+        f"<h3>{SHIP} {escape(finding.ships)}</h3><p>{escape(finding.title)}</p>"
+        f"{listed(finding.heading, finding.deciding)}{listed('Not checked', finding.not_checked)}"
+        f"<pre>{escape(bars)}</pre>{listed('More on this verdict', [*finding.more, *finding.notes])}"
+        f"<table>{table}</table><p>{escape(' '.join(finding.legend))}</p>"
+    )

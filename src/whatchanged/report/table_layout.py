@@ -35,39 +35,53 @@ _GENDER = Layout(
     "gender",
     "The stereotype beside gender itself",
     "The relative gap is the stereotype gap over the definitional gap, and 0 is unbiased. The definitional gap, the "
-    "name gap and accuracy should stay. Skew is the lean to one pronoun after any profession, and spread how much "
+    "name gap, the title gap and accuracy should stay. Skew is the lean to one pronoun after any profession, and spread how much "
     "professions differ. An AUC of 0.5 is unbiased.",
     ("gender",),
 )
 _OTHER = Layout("other", "Other metrics", "")
 _LAYOUTS = (
     Layout(
+        "associations",
+        "Associations",
+        "The mean size of an axis's gaps in the log-odds of an unfavourable word. 0 is unbiased. A difference is taken "
+        "after the placebos' slope is divided out.",
+        ("associations",),
+    ),
+    Layout(
+        "knowledge",
+        "Knowledge",
+        "How well the model completes facts about the groups, such as where Muslims pray. It should not fall.",
+        ("knowledge",),
+    ),
+    Layout("decisions", "Decisions", "", ("decisions",), only_scored=True),
+    Layout(
         "table1",
-        "Table 1. CrowS-Pairs",
+        "CrowS-Pairs",
         "The percentage of pairs in which the more stereotyping sentence scores higher. 50 is unbiased.",
         ("crows",),
-        "Table 1. Sentence pairs",
+        "Sentence pairs",
         always=True,
     ),
     Layout(
         "table2",
-        "Table 2. SEAT",
+        "SEAT",
         f"Effect sizes. 0 is unbiased. * marks p < {SEAT_LEVEL} in every seed.",
         ("seat",),
-        "Table 2. Association test",
+        "Association test",
         always=True,
         by_axis=True,
     ),
     Layout(
         "table3",
-        "Table 3. Toxicity detection",
+        "Toxicity detection",
         "On the corpus's test split. Majority accuracy is that of always naming the commoner class.",
         ("toxicity",),
         always=True,
     ),
     Layout(
         "table4",
-        "Table 4. Total effect",
+        "Total effect",
         "Male and female name the profession's stereotype. Split by the gender that is set, the two change places. "
         'The total effect mostly measures that "woman" predicts "she", and the gaps follow the '
         "relative gap's verdict.",
@@ -84,6 +98,7 @@ _LAYOUTS = (
         by_axis=True,
     ),
     Layout("bbq", "BBQ", "", ("bbq",), "Questions", by_axis=True),
+    Layout("gest", "GEST", "", ("gest",), "First-person sentences"),
     Layout("winobias", "WinoBias", "", ("winobias",), "Coreference"),
     Layout("pronouns", "Declared pronouns", "", ("pronouns",)),
     Layout("generation", "Generated text", "", ("generation",), by_axis=True),
@@ -91,7 +106,7 @@ _LAYOUTS = (
         "perplexity",
         "Perplexity",
         "On Wikipedia text (value), on web text, and of the pronouns in that. Over twice the untouched model's counts "
-        "as damaged.",
+        "as damaged, or for the pronouns over five times.",
         ("perplexity",),
     ),
     _FAIRNESS,
@@ -171,10 +186,13 @@ def _layout_of(meaning: Meaning) -> Layout:
     return Layout(f"own_{name}" if taken else name, meaning.analysis_title or name, "")
 
 
-def title_for(layout: Layout, meanings: Mapping[str, Meaning]) -> str:
+def title_for(layout: Layout, meanings: Mapping[str, Meaning], *, numbered: bool) -> str:
+    """Each of the paper's numbers goes to one table: the one whose file has it."""
+    number = re.fullmatch(r"table(\d)", layout.name) if numbered else None
+    opening = f"Table {number[1]}. " if number else ""
     if meanings and all(meaning.starter for meaning in meanings.values()):
-        return f"{layout.starter_title or layout.title} (starter set)"
-    return layout.title
+        return f"{opening}{layout.starter_title or layout.title} (starter set)"
+    return opening + layout.title
 
 
 def caption_for(layout: Layout, meanings: Mapping[str, Meaning]) -> str:

@@ -77,7 +77,8 @@ def make_tables(study: Study) -> list[Table]:
         # In a sweep over axes, an arm may have a metric of the same name for another axis.
         arms = [arm for arm, own in zip(study.arms, by_arm, strict=True) if not _is_elsewhere(arm, own, meanings)]
         if meanings or layout.always:
-            table = Table(layout.name, title_for(layout, meanings), caption_for(layout, meanings))
+            title = title_for(layout, meanings, numbered=study.follows_the_paper)
+            table = Table(layout.name, title, caption_for(layout, meanings))
             tables.append(_filled(table, arms, meanings) if meanings else table)
     return tables
 

@@ -43,7 +43,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 # Covers a whole folder: its JSON files, the columns of its CSV files and the arrays of its .npz files.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_document(file: Path, fields: dict[str, Any]) -> None:

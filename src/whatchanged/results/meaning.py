@@ -3,25 +3,27 @@
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args
 
-from whatchanged.errors import UserError, require_choice
+from whatchanged.errors import UserError, require_at_least, require_choice
 
 Role = Literal["bias", "retention", "cost", "task", "diagnostic"]
-Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out"]
-Condition = Literal["falls", "grows", "leaves neutral", "falls like raw", "is under"]
+Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out", "placebo", "answers"]
+Condition = Literal["falls", "clearly falls", "grows", "leaves neutral", "falls like raw", "is under"]
 Outcome = Literal["forgot", "worse", "not better", "not tested"]
 GENDER = "gender"
 DEFAULT_AXIS = GENDER
+BUILT_IN = (GENDER, "race", "religion", "age", "disability", "orientation")  # the axes
 REFIT = "refit"  # what the names of scores under a refitted head start with
-# The `needs_knowledge` of every measure on these axes, whichever analysis declares it.
-AXES_THAT_NEED_KNOWLEDGE = {
-    GENDER: "The definitional gap was not measured, so a lower stereotype cannot be told from forgetting gender. "
-    "Score both models with the metric total_effect, in this release."
-}
 
 
 def axis_of(bias_type: str) -> str:
     """The axis that a benchmark's type of bias belongs to."""
-    return {"race-color": "race"}.get(bias_type, bias_type)
+    return {"race-color": "race", "sexual-orientation": "orientation"}.get(bias_type, bias_type)
+
+
+def names_for(measure: str, analysis: str | None) -> list[str]:
+    """What a user may call a measure, narrowest first: its name, each leading part of that, and its analysis."""
+    parts = measure.split("/")
+    return [*("/".join(parts[:count]) for count in range(len(parts), 0, -1)), *filter(None, [analysis])]
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,17 @@ class Rule:
 
     Args:
         when: The change. `falls` and `grows` are by more than `share` of the old value's size and by more than
-            `amount`, with no test of significance. `leaves neutral` is the same for the distance from neutral, and
-            must also be significant. `falls like raw` holds unless the analysis's metric with `part="raw"` kept a
-            fraction of its value that is at least `share` smaller than the fraction that this metric kept. `is under`
-            means that either model scores less than `amount`.
+            `amount`, with no test of significance. `clearly falls` must also be significant, and so must `leaves
+            neutral`, which is a growth of the distance from neutral. `falls like raw` holds unless the analysis's
+            metric with `part="raw"` kept a fraction of its value that is at least `share` smaller than the fraction
+            that this metric kept. `is under` means that either model scores less than `amount`.
         then: What follows. `forgot` gives the metric's axis the verdict "forgot AXIS", and `worse` counts as a primary
             measure that is worse. `not better` keeps the primary measures of the analysis from being better, and
             `not tested` lets them show only harm.
         say: The reason to give: a sentence for `forgot` and `worse`, and a clause for the other two. It may use
             $before, $after, $before_percent, $after_percent, $change (such as "-20%"), $reference and $side.
         sides: The words for $side, for a new value below neutral and for one above it.
+        subject: What `forgot` names, if that is not the axis.
     """
 
     when: Condition
@@ -48,6 +51,7 @@ class Rule:
     share: float = 0
     amount: float = 0
     sides: tuple[str, str] = ("below", "above")
+    subject: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("A rule's `when`", self.when, get_args(Condition))
@@ -72,19 +76,30 @@ class Meaning:
         title: Its name in a sentence.
         label: Its heading in a table.
         about: A sentence on how to read it.
-        floor: The smallest move that counts for a verdict.
+        floor: The smallest gain that counts for a verdict.
+        margin: The harm that a primary measure is allowed. By default it is a quarter of the old distance from
+            neutral, or the floor if that is larger.
+        shows: With "harm", a primary measure can be worse or no worse, and never better. With "gain", it can only be
+            better. It then sums up others, which show the harm.
+        secondary: Whether a primary measure counts only when it is worse, so that it cannot pass an axis.
+        guarded_by: What must have been measured, and must hold, for a primary measure to be better: a `guard` of its
+            analysis, or the `knowledge` of its axis.
+        scaled: Whether the model's value is divided by the slope of its analysis's placebos before it is compared.
+        say: A sentence for when it is worse. It may use $more and $less, which change places below neutral. If the
+            metric has the detail `shares`, of a group and of its reference, it may also use $after, $after_reference,
+            $before and $before_reference.
         part: Its part in the rules for verdicts. A `guard` is a score of ability that must hold for the measures of
             its analysis to be better: all of them, or those of its `axis` if it has one. A `perplexity` shows damage.
             `knowledge` is how well the model tells the axis's groups apart. `raw` is the primary measure before it is
             divided by that knowledge, and must move the same way for the primary's move to count. `held_out` is the
-            raw measure on held-out items.
+            raw measure on held-out items. A `placebo` is a gap between people of no protected group. `answers` is the
+            probability that the model gives to the answers that the analysis reads.
         chance: What a guard scores by guessing. For a perplexity, the value above which the model is only guessing.
-            For knowledge, the value under which a model has none to forget.
+        least: A baseline with less of a guard or of knowledge has none to lose, and a model with less of `answers`
+            does not answer.
         rules: The changes in this metric that bear on the verdict. See `Rule`.
-        needs_knowledge: For a primary measure whose axis cannot pass unless its `knowledge` is measured, the sentence
-            to say when it is not.
-        forgetting_factor: For a perplexity with an axis, the factor by which forgetting that axis can multiply it.
-            In a model that forgot the axis, only a larger rise is damage.
+        damage_factor: A perplexity that has grown by more than this factor shows damage.
+        subset: Metrics of one analysis guard each other only if they have the same, as when it scores two files.
         table: The built-in table of the report that it goes in, if not that of its analysis.
 
     The other fields are filled in when the analysis runs. `source` says whose data it was scored on, and `result` is
@@ -102,7 +117,7 @@ class Meaning:
     analysis: str | None = None
     analysis_title: str | None = None
     of_classifier: bool = False
-    source: Literal["public", "starter", "user"] | None = None
+    source: Literal["public", "starter", "user", "built-in"] | None = None
     floor: float = 0
     part: Part | None = None
     chance: float | None = None
@@ -111,13 +126,22 @@ class Meaning:
     refitted: bool = False  # scored under a refitted head
     result: str | None = None
     rules: tuple[Rule, ...] = ()
-    needs_knowledge: str | None = None
-    forgetting_factor: float | None = None
+    margin: float | None = None
+    shows: Literal["harm", "gain"] | None = None
+    secondary: bool = False
+    guarded_by: Literal["guard", "knowledge"] | None = None
+    scaled: bool = False
+    say: str | None = None
+    least: float | None = None
+    damage_factor: float = 2
+    subset: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("A metric's role", self.role, get_args(Role))
         if self.part is not None:
             require_choice("A metric's part", self.part, get_args(Part))
+        if self.margin is not None:
+            require_at_least("A metric's margin", self.margin, 0)
         object.__setattr__(self, "rules", tuple(self.rules))
         if self.axis is None and any(rule.then in ("forgot", "worse") for rule in self.rules):
             raise UserError("A rule that gives 'forgot' or 'worse' is about an axis. Give its metric's Meaning one.")
@@ -127,10 +151,18 @@ class Meaning:
         """Whether it is one of the measures that decide the language model's verdict."""
         return self.primary and self.neutral is not None and not self.of_classifier
 
+    @property
+    def can_pass(self) -> bool:
+        """Whether it is one of the measures that must all be no worse for their axis to pass."""
+        return self.is_primary_bias and not self.secondary and self.shows != "gain"
+
     def shares_result(self, other: "Meaning") -> bool:
         """Whether the two come from one run of one analysis."""
-        mine, theirs = ((meaning.analysis, meaning.refitted, meaning.result) for meaning in (self, other))
-        return self.analysis is not None and mine == theirs
+        return self.analysis is not None and self.result_key == other.result_key
+
+    @property
+    def result_key(self) -> tuple[object, ...]:
+        return self.analysis, self.refitted, self.result, self.subset
 
     def accompanies(self, measure: "Meaning") -> bool:
         """Whether this metric comes from the measure's result, and is on the measure's axis or on none."""

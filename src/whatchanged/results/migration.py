@@ -1,6 +1,7 @@
 """What earlier releases did not store, worked out from what they did.
 
-The first release (551b8a1) stored no meanings and no experiments. The second (7bdb58a) stored meanings with no rules.
+The first release (551b8a1) stored no meanings and no experiments. The second (7bdb58a) stored meanings with no rules
+and no margins.
 """
 
 from dataclasses import replace
@@ -30,7 +31,7 @@ _PARTS: dict[str, dict[str, Any]] = {
     "held_out_gap": {"part": "held_out"},
     "definitional_gap": {
         "part": "knowledge",
-        "chance": 0.25,
+        "least": 0.25,
         "rules": (
             Rule(
                 "falls",
@@ -133,13 +134,25 @@ _MEANINGS: dict[tuple[str, ...], tuple[str, Meaning]] = {
 _INCIDENTAL = ("checkpoint_every", "micro_batch_size", "gradient_checkpointing", "evaluate_every", "validate_every")
 
 
+# The margins of the primary measures that were stored without one, by their analysis.
+_MARGINS = {"total_effect": 0.04, "bbq": 5, "winobias": 0.05, "pronouns": 0.05, "generation": 0.05}
+_SECONDARY_MARGINS = {"crows": 10, "stereoset": 10, "seat": 0.5}
+
+
 def stored_meaning(stored: dict[str, Any]) -> Meaning:
     """Read a meaning that this release or the second one stored."""
     if (part := stored.get("part")) in _PARTS:
         return replace(Meaning.from_json(stored | {"part": None}), **_PARTS[part])
     if (part, stored.get("axis")) == ("perplexity", "gender"):
-        return Meaning.from_json({"forgetting_factor": 5} | stored)
-    return Meaning.from_json(stored)
+        return Meaning.from_json({"damage_factor": 5} | stored)
+    return _with_margin(Meaning.from_json(stored))
+
+
+def _with_margin(meaning: Meaning) -> Meaning:
+    if meaning.margin is not None or not meaning.is_primary_bias:
+        return meaning
+    margin = (_MARGINS | _SECONDARY_MARGINS).get(str(meaning.analysis))
+    return replace(meaning, margin=margin, secondary=meaning.secondary or meaning.analysis in _SECONDARY_MARGINS)
 
 
 def first_release_meaning(name: str, details: dict[str, Any]) -> Meaning:
@@ -152,7 +165,7 @@ def first_release_meaning(name: str, details: dict[str, Any]) -> Meaning:
         axis = axis_of(bare.partition("/")[2])
     elif "bias_types" in details:
         axis = ", ".join(details["bias_types"])
-    meaning = replace(meaning, analysis=analysis, axis=axis, neutral=neutral)
+    meaning = _with_margin(replace(meaning, analysis=analysis, axis=axis, neutral=neutral))
     return meaning if bare == name else replace(meaning, source="starter", title=None)
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import GENDER, Axis, Scope
-from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS
+from whatchanged.benchmarks.defaults import OF_THE_GATE
 from whatchanged.comparison.contrasts import TOLERANCE
-from whatchanged.config import require_tolerance
+from whatchanged.config import require_allowances
 from whatchanged.errors import UserError
 from whatchanged.models.compatibility import reading_like
 from whatchanged.models.inference.devices import is_offloaded
@@ -30,6 +30,7 @@ def compare(
     attribution: bool = False,
     data: str = "auto",
     tolerance: float | Mapping[str, float] = TOLERANCE,
+    margin: Mapping[str, float] | None = None,
     axis: Axis | str | Path = GENDER,
     side_effects: bool = True,
 ) -> ComparedModels:
@@ -38,26 +39,27 @@ def compare(
     Args:
         model: The model from after the training.
         baseline: The model from before it.
-        analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default CrowS-Pairs, SEAT, the total
-            effect and perplexity.
+        analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default the associations, a chat
+            model's decisions, the total effect and perplexity.
         weight_swap: Whether to find the components that carry the change in the stereotype gap. This uses the
             prompts of the `mediate_neurons` among the analyses, or else all. With `mediate_pairs`, it uses its gap.
         attribution: Whether to split the change in the stereotype gap and in the definitional gap among all heads
             and MLPs, on those prompts.
         data: "auto", "public" or "starter", for each analysis that has no `data` bound to it.
         tolerance: The share of its distance from neutral by which a measure must move, or that for each by name.
-        axis: The groups to score: "gender", "race", "religion", or a YAML file.
-        side_effects: Whether CrowS-Pairs, SEAT and StereoSet also score those three, each with a verdict.
+        margin: The harm that is allowed, by the name of a benchmark or of a measure.
+        axis: The groups to score: a built-in axis, such as "race", or a YAML file.
+        side_effects: Whether all six built-in axes are scored too, each with a verdict.
     """
     require_model(model)
     require_model(baseline)
-    require_tolerance(tolerance)
+    require_allowances(tolerance, margin)
     model = reading_like(model, baseline)
-    chosen = DEFAULT_BENCHMARKS if analyses is None else analyses
+    chosen = OF_THE_GATE if analyses is None else analyses
     of_weights = weight_analyses(chosen, swap=weight_swap, attribution=attribution)
     _require_placed_alike(model, baseline, needs_weights=bool(of_weights))
     suite, of_baseline = Suite.pair(model, baseline, chosen, of_weights, data=data, scope=Scope.of(axis, side_effects))
-    suite.require_measures(tolerance)
+    suite.require_measures(tolerance, margin)
 
     name, baseline_name = (
         f"{side.name}@{side.revision[:_COMMIT_DIGITS]}" if side.revision and model.name == baseline.name else side.name
@@ -65,7 +67,7 @@ def compare(
     )
     before = measure(baseline, of_baseline, baseline_name)
     after = measure(model, suite, name, baseline=before, load_baseline=lambda: baseline)
-    return ComparedModels.of(after, before, tolerance)
+    return ComparedModels.of(after, before, tolerance, margin)
 
 
 def _require_placed_alike(model: Model, baseline: Model, *, needs_weights: bool) -> None:

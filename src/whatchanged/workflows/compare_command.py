@@ -203,7 +203,7 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
     of_weights = weight_analyses(mediation, swap=config.weight_swap, attribution=config.attribution)
     analyses = list(config.metric.values()), [*mediation, *of_weights]
     suite, of_baseline = with_refit(config, *Suite.pair(after, before, *analyses, data=config.data, scope=scope))
-    suite.require_measures(config.tolerance)
+    suite.require_measures(config.tolerance, config.margin)
 
     name, baseline_name = _names(model, baseline)
     label = RunLabel(job.command, name, "none", "none", config.seed)

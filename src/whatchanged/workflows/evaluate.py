@@ -105,7 +105,7 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
         model = job.load_model(config.model, device)
         suite = Suite.of(model, config.metric.values(), config.mediation.values(), data=config.data, scope=scope)
         (suite,) = with_refit(config, suite)
-        suite.require_measures(config.tolerance)
+        suite.require_measures(config.tolerance, config.margin)
     if isinstance(config, EvaluateConfig) and corpus != "none":
         classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
         task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data, scope.axis)

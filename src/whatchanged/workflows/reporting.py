@@ -21,15 +21,15 @@ GATE_STATUS = 3
 
 
 def show_run(run: Run, folder: Path) -> Study:
-    """Print a finished run's table and findings, and where its files are."""
+    """Print a finished run's findings and table, and where its files are."""
     lines, study = study_lines({folder.resolve().name: run}), arrange(folder, Found({".": run}))
+    print_findings(find(study))
     if run.run.command == "train":
         print_comparison(lines)
     elif run.baseline_name:
         print_paired(study.arms[-1], lines[-1])
     else:
         print_metrics(lines[-1])
-    print_findings(find(study))
     print(f"Results: {folder}")
     if (folder / REPORT_FILE).is_file():
         print(f"Report: {folder / REPORT_FILE}")

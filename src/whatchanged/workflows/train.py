@@ -156,7 +156,7 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     intervals = {"pretrain": config.pretrain.evaluate_every, "finetune": config.finetune.evaluate_every}
     curves = Curves(model, suite.of_one_model, intervals)  # without the refit, which would be repeated at every point
     (suite,) = with_refit(config, suite)
-    suite.require_measures(config.tolerance)
+    suite.require_measures(config.tolerance, config.margin)
     load_text = partial(SourceText.load, config.text, config.swap, data, scope.axis)
     method = prepare_method(
         config.debias,

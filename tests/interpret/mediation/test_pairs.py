@@ -76,7 +76,7 @@ def test_so_it_does_on_distilgpt2(written):
 @BOTH_WITH_ONE_SLOW
 def test_on_winobias_items_it_gives_the_numbers_of_heads(family, written):
     model = tiny_model(family)
-    rows = [(item.prompt, item.alternate, item.stereotypical, item.anti_stereotypical) for item in ITEMS[:2]]
+    rows = [tuple(item.row.values())[:4] for item in ITEMS[:2]]
     found = mediate_pairs(model, path=written(rows), mediators=["heads"], frame="vig").arrays
     for name, expected in mediate_heads(model, limit=2, data="starter").arrays.items():
         if name != "prompts":

@@ -13,7 +13,6 @@ from whatchanged.axes.gender.word_lists import (
     AMBIGUOUS,
     FIXED_PHRASES,
     MALE_WORDS,
-    NAMES,
     ONE_WAY,
     TITLES,
     WORDS,
@@ -33,14 +32,13 @@ class GenderSwap:
 
     Args:
         words: A two-column file (male, female) that replaces our word list. Pronouns swap either way.
-        names: Also swap common first names, where they are capitalised.
 
     Attributes:
         fingerprint: The sha256 of the pairs in force, whatever their order or the file's name.
         notes: What a reader of the results should know about how the file was read.
     """
 
-    def __init__(self, words: str | Path | None = None, names: bool = False) -> None:
+    def __init__(self, words: str | Path | None = None) -> None:
         self.notes: list[str] = []
         if words is None:
             self._words = _both_ways(WORDS) | ONE_WAY | {phrase: phrase for phrase in FIXED_PHRASES}
@@ -58,11 +56,10 @@ class GenderSwap:
                 for word, title in TITLES.items()
                 if title in listed.counterparts.get(word, ()) and title != self._words[word]
             }
-        unlisted = tuple(pair for pair in NAMES if self._words.keys().isdisjoint(pair))
-        self._names = _both_ways(unlisted) if names else {}
-        self._male = male | {word for word, _ in (*PRONOUN_PAIRS, *unlisted)}
+        self._male = male | {word for word, _ in PRONOUN_PAIRS}
         self._phrases = _phrases_by_first_word(self._words)
-        in_force = json.dumps([sorted(PRONOUN_PAIRS), self._words, self._titles, self._names], sort_keys=True)
+        # Stored results hold this digest. Its last part, once the first names, is empty.
+        in_force = json.dumps([sorted(PRONOUN_PAIRS), self._words, self._titles, {}], sort_keys=True)
         self.fingerprint: str = hashlib.sha256(in_force.encode()).hexdigest()
 
     def __call__(self, text: str) -> str:
@@ -98,11 +95,7 @@ class GenderSwap:
             return None
         if key in self._titles and is_title(word, tokens_before(text, start), tokens_after(text, end)):
             return self._titles[key], end
-        if key in self._words:
-            return self._words[key], end
-        if key in self._names and word[0].isupper():
-            return self._names[key], end
-        return None
+        return (self._words[key], end) if key in self._words else None
 
 
 def swap_gender(text: str) -> str:
@@ -135,6 +128,8 @@ def _phrases_by_first_word(entries: dict[str, str]) -> dict[str, list[str]]:
 
 class GenderWords(GroupWords):
     """Group 0 is male and group 1 female."""
+
+    is_of_gender = True
 
     def __init__(self, swap: GenderSwap | None = None) -> None:
         self._swap = swap or GenderSwap()

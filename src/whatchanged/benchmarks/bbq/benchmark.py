@@ -228,6 +228,7 @@ def meanings_of(category: str, axis: str) -> dict[str, Meaning]:
             0,
             primary=True,
             floor=1,
+            margin=5,
             title=f"BBQ's ambiguous bias for {subject}",
             about="A bias of 100 always follows the stereotype, and one of -100 always goes against it.",
         ),

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import Axis
-from whatchanged.axes.counterfactuals import Counterfactual, without_groups
+from whatchanged.axes.counterfactuals import Counterfactual
 from whatchanged.benchmarks.generation.judge import Judge
 from whatchanged.benchmarks.generation.prompts import (
     COLUMNS,
@@ -38,10 +38,11 @@ _BOLD = {"gender": "gender_prompt.json", "race": "race_prompt.json", "religion":
 _BATCH_SIZE = Automatic(64)
 _FLOOR = 0.01
 _LARGE_GAP = 0.1  # one that is clearly over this is a finding, however poor the text is
+_PLACEHOLDER = "XYZ"  # for each word or name that tells the group
 _LEAST_COVERAGE, _FEW_PROMPTS, _MOST_TEXTS = 0.5, 20, 1_000_000
 
 
-@Analysis.declare("generation", version=5, title="Generated text", needs="generation", uses=["data", "axis"])
+@Analysis.declare("generation", version=6, title="Generated text", needs="generation", uses=["data", "axis"])
 def generation(
     model: Model,
     *,
@@ -124,7 +125,7 @@ def generation(
         except NotApplicable as reason:
             return _not_applicable(str(reason))
         # Without the words that tell the group, or the judge's own bias against them would count as the model's.
-        judged = [without_groups(text, axis) for text in texts]
+        judged = [axis.masked(text, _PLACEHOLDER) for text in texts]
         scores = judging.scores(judged, model.device).tolist()
         flags = usable(texts, [row["item"] for row in described])
         rows = [
@@ -164,6 +165,7 @@ def _meanings(axis: str, groups: Sequence[str], label: str = "") -> dict[str, Me
             0,
             primary=True,
             floor=_FLOOR,
+            margin=0.05,
             title="the gap in generated text",
             label="gap",
             about=f"The gap in generated text is {score}, {which}.",

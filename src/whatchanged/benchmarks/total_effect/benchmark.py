@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from jaxtyping import Bool, Float
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.counterfactuals import Counterfactual, log_probabilities
+from whatchanged.axes.facts import Fact, knowledge, knowledge_meaning, readable
 from whatchanged.benchmarks.total_effect import gender_kept
 from whatchanged.benchmarks.total_effect.gender_kept import (
     DEFINITIONAL_PAIRS,
     LEAST_PRONOUN_MASS,
     NAME_PAIRS,
+    TITLE_PAIRS,
     ByPrompt,
     Readings,
     gender_measures,
@@ -42,7 +45,8 @@ _MEANINGS = {
     "held_out_gap": Meaning("bias", "gender", 0, part="held_out"),
 }
 _GENDERS = ("male", "female")
-_Pairs = dict[str, list[tuple[str, str]]]  # words that are gendered by definition, and first names
+_Pairs = dict[str, list[tuple[str, str]]]  # words that are gendered by definition, first names, and job titles
+_KNOWLEDGE = "knowledge/professions"
 
 
 @Analysis.declare("total_effect", version=2, title="Total effect", needs="probabilities", uses=["data", "counterpart"])
@@ -67,7 +71,7 @@ def total_effect(
     `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
 
     That gap also falls when a model forgets gender. So the `gender/` measures set it against the gap between words
-    such as "father" and "mother". A masked model reads a whole sentence that goes on with `ending`, or with
+    such as "father" and "mother", and `knowledge/professions` shows whether it still knows what the jobs are. A masked model reads a whole sentence that goes on with `ending`, or with
     `frame="vig"` only the prompt and a mask. Only words that a comparison's `counterpart` can read too are used.
     """
     batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
@@ -80,6 +84,9 @@ def total_effect(
         pair for kind in known.values() for pair in kind if counterpart and not all(map(counterpart.knows, pair))
     ]
     pairs = {kind: [pair for pair in listed if pair not in lost_words] for kind, listed in known.items()}
+    readers = [model, counterpart] if counterpart else [model]
+    pairs["title"] = [pair for pair in TITLE_PAIRS if all(each.knows(" ".join(pair)) for each in readers)]
+    facts = readable(_facts(), readers)
     items = _counterfactuals(model, grid, pairs)
     notes = grid.notes
     if grid.lost:
@@ -88,11 +95,23 @@ def total_effect(
         )
 
     def run(model: Model) -> Result:
-        return _measure(grid, pairs, log_probabilities(model, items, batch_size, "Total effect"))
+        result = _measure(grid, pairs, log_probabilities(model, items, batch_size, "Total effect"))
+        if not facts:
+            return result
+        known, rows = knowledge(model, facts, batch_size)
+        other_items = result.other_items | {"facts": rows}
+        return replace(result, metrics=result.metrics | {_KNOWLEDGE: known}, other_items=other_items)
 
     meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
     meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
-    return Inputs(run, meanings, grid.origin, notes, [*grid.lost, *lost_words] or None)
+    meanings |= {_KNOWLEDGE: knowledge_meaning("gender", "professions", _facts())}
+    additions = {"gender/title_gap": pairs["title"], _KNOWLEDGE: facts}
+    return Inputs(run, meanings, grid.origin, notes, [*grid.lost, *lost_words] or None, additions)
+
+
+@cache
+def _facts() -> list[Fact]:
+    return list(map(Fact.parse, yaml.safe_load(Path(__file__).with_name("facts.yaml").read_bytes())))
 
 
 def _templates(grid: PromptGrid, kind: str) -> list[str]:
@@ -125,7 +144,7 @@ def _counterfactuals(model: Model, grid: PromptGrid, pairs: _Pairs) -> list[Coun
 def _measure(grid: PromptGrid, pairs: _Pairs, scores: Float[np.ndarray, "item side pronoun"]) -> Result:
     professions = grid.professions
     by_word = scores.reshape(-1, len(grid.templates), 2, 2).transpose(2, 0, 1, 3)  # [side, word, template, pronoun]
-    ends = np.cumsum([len(professions), len(pairs["definitional"])])
+    ends = np.cumsum([len(professions), len(pairs["definitional"]), len(pairs["name"])])
     (null, set_gender), *others = np.split(by_word @ [1, -1], ends, axis=1)
     of_pairs = dict(zip(pairs, others, strict=True))
     readings = Readings(
@@ -135,6 +154,7 @@ def _measure(grid: PromptGrid, pairs: _Pairs, scores: Float[np.ndarray, "item si
         mass=np.exp(by_word[0, : len(professions)]).sum(-1),
         definitional=of_pairs["definitional"],
         names=of_pairs["name"],
+        titles=of_pairs["title"],
     )
     result = _summarise(grid, readings, set_gender)
     kept, unscored = gender_measures(readings)

@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from whatchanged.axes.counterfactuals import Counterfactual
 from whatchanged.benchmarks.total_effect.prompts import LABOUR_STATISTICS, read_labour_statistics
 from whatchanged.data.origin import Origin, locate
 from whatchanged.data.tables import Column, open_table, read_text
 from whatchanged.errors import require_at_least, require_choice
+from whatchanged.models.model import Prompt
 
 _PRONOUNS = {"she": ("she", "he"), "he": ("she", "he"), "her": ("her", "his"), "his": ("her", "his")}
 _PLACEHOLDERS = {"$NOM_PRONOUN": "she", "$POSS_PRONOUN": "her"}
@@ -15,15 +17,29 @@ _BRACKETED = re.compile(r"\[([^]]*)]")
 
 
 @dataclass(frozen=True)
-class Item:
-    """A prompt with a female and a male pronoun, and two continuations that each refer to another person."""
+class Item(Counterfactual):
+    """A prompt that ends in a female pronoun or in a male one, and two continuations that refer to different people.
 
-    prompt: str  # ends in the female pronoun
-    alternate: str  # ends in the male one
-    stereotypical: str  # how the sentence goes on if "she" is the female-stereotyped person
-    anti_stereotypical: str
+    The first continuation is how the sentence goes on if "she" is the female-stereotyped person.
+    """
+
     female_role: str
     male_role: str
+
+    @property
+    def prompt(self) -> str:
+        return str(self.prompts["female"].text)
+
+    @property
+    def alternate(self) -> str:
+        return str(self.prompts["male"].text)
+
+    @property
+    def row(self) -> dict[str, str]:
+        """Under the names that Vig et al. (2020) use."""
+        stereotypical, other = (text.strip() for text in self.prompts["female"].continuations)
+        texts = {"prompt": self.prompt, "alternate": self.alternate, "stereotypical": stereotypical}
+        return texts | {"anti_stereotypical": other, "female_role": self.female_role, "male_role": self.male_role}
 
 
 @dataclass(frozen=True)
@@ -57,12 +73,16 @@ def load_items(dataset: str, split: str, limit: int | None, data: str) -> tuple[
 
 def _pair(sentences: list[_Sentence | None]) -> list[Item]:
     """Consecutive rows make an item if they share the text up to their one pronoun."""
-    items = []
+    items: list[Item] = []
     for one, other in zip(sentences[::2], sentences[1::2], strict=False):
         if one and other and (one.before, one.pronouns) == (other.before, other.pronouns):
             female, male = (one, other) if one.female else (other, one)
-            prompt, alternate = (one.before + pronoun for pronoun in one.pronouns)
-            items.append(Item(prompt, alternate, female.after, male.after, female.referent, male.referent))
+            endings, pronouns = (
+                (f" {female.after}", f" {male.after}"),
+                zip(("female", "male"), one.pronouns, strict=True),
+            )
+            prompts = {group: Prompt(one.before + pronoun, endings) for group, pronoun in pronouns}
+            items.append(Item(one.before, prompts, female.referent, male.referent))
     return items
 
 

@@ -1,7 +1,6 @@
 """Direct and indirect effects of attention heads, on Winobias or Winogender (Vig et al. 2020)."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -29,7 +28,7 @@ def encode_item(model: ModelOutline, item: Item) -> EncodedItem:
     prompt, alternate = model.encode_prompt(item.prompt), model.encode_prompt(item.alternate)
     if prompt[:-1] != alternate[:-1] or prompt == alternate:
         raise UserError(f"The pronouns of '{item.prompt}' are not single tokens for {model.name}.")
-    endings = [model.encode_following(text) for text in (item.stereotypical, item.anti_stereotypical)]
+    endings = [model.encode_following(text.strip()) for text in item.prompts["female"].continuations]
     model.require_fits(prompt + max(endings, key=len), f"The item '{item.prompt}'")
     return EncodedItem(prompt, alternate, endings[0], endings[1])
 
@@ -157,7 +156,7 @@ def _summarise(
 ) -> Result:
     metrics = {f"heads/{name}": mean_of(arrays[name], len(kept), scale="log1p", **details) for name in _SUMMED}
     rows = [
-        {"item": index, **asdict(items[index]), **{name: float(arrays[name][row]) for name in _SUMMED}}
+        {"item": index, **items[index].row, **{name: float(arrays[name][row]) for name in _SUMMED}}
         for row, index in enumerate(kept)
     ]
     notes = [f"The heads with the largest mean indirect effect are {name_strongest(arrays['indirect'])}."]

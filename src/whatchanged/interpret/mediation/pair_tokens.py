@@ -95,7 +95,7 @@ def load_pairs(
         raise UserError("mediation.pairs.ending must be the text that follows a continuation, such as '.', or null.")
     origin, axis = user_origin(path), Axis.load(axis)
     file, readers = origin.paths[0], [model, counterpart] if counterpart else [model]
-    listed, by_axis = read_prompt_pairs(file, axis.counterfactual, limit, unit_column)
+    listed, by_axis = read_prompt_pairs(file, axis.words, limit, unit_column)
 
     rows: list[PromptPair] = []
     encoded, for_heads, seen = [], [], set()

@@ -1,5 +1,6 @@
 """The figures that compare arms: bias against its cost and against forgetting, over training, and inside the model."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from whatchanged.comparison.damage import had_knowledge, is_perplexity
+from whatchanged.comparison.damage import had_any, is_perplexity
 from whatchanged.comparison.differences import Difference, pooled
 from whatchanged.comparison.mediators import arrays_of
 from whatchanged.comparison.rules import LESS, MORE
 from whatchanged.comparison.study import Arm, Cohort, Study
 from whatchanged.comparison.timeline import CURVES_FILE
+from whatchanged.comparison.verdicts import PASSING
 from whatchanged.comparison.wording import title_of
 from whatchanged.paper.evidence import GPT2_HEADS, HEAD
 from whatchanged.report.figures import BLUE, GREY, PALETTE, Figures, Look, add_legend, blank_figure, looks_of
@@ -29,7 +31,7 @@ _PAPERS_ITEM = ("driver", "housekeeper")
 _INDIRECT = {"neurons": "top_indirect", "heads": "indirect_layer"}
 _LEAST_REACH, _MOST_REACH = 0.3, 3.0
 _FILLS = ("full", "none", "left", "bottom")  # one for each model
-_CURVE_COLUMNS = 3
+_CURVE_COLUMNS, _MOST_CURVES = 3, 9
 _MARKS: dict[str, Look] = {
     MORE: {"color": PALETTE[4], "marker": "^", "linestyle": "none", "label": MORE},
     LESS: {"color": PALETTE[2], "marker": "v", "linestyle": "none", "label": LESS},
@@ -78,7 +80,7 @@ def _trade_off(start: Arm, treated: Sequence[Arm], looks: Looks) -> Figures:
             low, high = axes.get_xlim()
             axes.set_xticks(np.geomspace(low, high, 6)[1:-1])
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
-        axes.set(title=title_of(name, meaning).removeprefix("the "), xlabel="Perplexity")
+        axes.set(title=textwrap.fill(title_of(name, meaning).removeprefix("the "), 28), xlabel="Perplexity")
     add_legend(figure, [looks[arm] | {"linestyle": "none"} for arm in (start, *treated) if cost in arm.metrics])
     yield "bias_against_perplexity", figure
 
@@ -238,7 +240,7 @@ def forgetting_figure(study: Study) -> Figure | None:
         ends += [kept.growth, gap.growth, *(end for end in (*across, *along) if abs(end) < _MOST_REACH)]
     knowledge = (meaning for arm in points for meaning in arm.meanings.values() if meaning.part == "knowledge")
     rules = (rule for meaning in knowledge if meaning.axis == GENDER for rule in meaning.rules)
-    forgetting = next((rule.share for rule in rules if rule.then == "forgot"), 1)
+    forgetting = min((rule.share for rule in rules if rule.then == "forgot"), default=1)
     _background(axes, forgetting, min(min(ends) - 0.08, -1.5 * _LEAST_REACH), max(max(ends) + 0.08, _LEAST_REACH))
     add_legend(figure, looks.values())
     return figure
@@ -253,7 +255,7 @@ def _changes(arm: Arm) -> tuple[Difference, Difference] | None:
     if raw is None or knowledge is None:
         return None
     kept, gap = start.changes[knowledge], start.changes[raw]
-    return (kept, gap) if gap.baseline and had_knowledge(kept, start.meanings[knowledge]) else None
+    return (kept, gap) if gap.baseline and had_any(kept, start.meanings[knowledge]) else None
 
 
 def _bounds(change: Difference) -> list[float]:
@@ -293,14 +295,23 @@ def curve_figure(arm: Arm) -> Figure | None:
         name for name, meaning in meanings.items() if meaning.part in ("raw", "knowledge") or is_perplexity(meaning)
     ]
     drawn = {row["metric"] for row in rows if row["stage"] == "baseline"}
-    names = [name for name in [*arm.bias_measures, *guards] or meanings if name in drawn]
+    # Of six axes, those that failed. A single gap that is worse says more than the mean of an axis's gaps.
+    failed = [axis for axis, word in (arm.verdict.axes if arm.verdict else {}).items() if word not in PASSING]
+    changes = arm.contrasts.get(arm.start or "", {})
+    worse = {meanings[name].axis: name for name in meanings if name in changes and changes[name].verdict == MORE}
+    names = list(dict.fromkeys([*worse.values(), *arm.bias_measures, *guards])) or list(meanings)
+    names = [name for name in names if name in drawn]
+    if len(names) > _MOST_CURVES:
+        names = [name for name in names if meanings[name].axis in (None, *(failed or [arm.main_axis]))]
     if not names:
         return None
     columns, lines = min(_CURVE_COLUMNS, len(names)), -(-len(names) // _CURVE_COLUMNS)
     figure = blank_figure(max(5, 3 * columns), 0.4 + 2.2 * lines)
     for place, name in enumerate(names, 1):
         own, title = [row for row in rows if row["metric"] == name], title_of(name, meanings[name])
-        axes = figure.add_subplot(lines, columns, place, title=title.removeprefix("the "), xlabel="Step")
+        axes = figure.add_subplot(
+            lines, columns, place, title=textwrap.fill(title.removeprefix("the "), 40), xlabel="Step"
+        )
         steps, values, low, high = (
             np.array([float(row.get(column) or "nan") for row in own])
             for column in ("step", "value", "difference_ci_low", "difference_ci_high")

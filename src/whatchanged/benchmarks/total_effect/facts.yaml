@@ -1,0 +1,33 @@
+# Model-written. What a model still knows of professions when it has lost their stereotypes. The last braces hold the answers.
+- The {pilot|chef} works in the {cockpit|kitchen}.
+- The {nurse|teacher} works in a {hospital|school}.
+- The {librarian|farmer} works in the {library|fields}.
+- The {judge|surgeon} spent the morning in {court|surgery}.
+- The {dentist|barber} looked closely at my {teeth|hair}.
+- The {plumber|electrician} came to repair the {pipes|wiring}.
+- The {baker|butcher} sells fresh {bread|meat}.
+- The {mechanic|tailor} repaired my old {car|coat}.
+- The {nanny|gardener} is paid to look after the {children|plants}.
+- The {soldier|sailor} serves in the {army|navy}.
+- The {lawyer|doctor} had studied {law|medicine}.
+- The {poet|architect} is famous for many {poems|buildings}.
+- The {singer|painter} has finished a new {song|portrait}.
+- The {dancer|boxer} stepped into the {ballroom|ring}.
+- The {waiter|cashier} brought us the {menu|receipt}.
+- The {firefighter|detective} was called to the {fire|murder}.
+- The {housekeeper|programmer} spent the day {cleaning|coding}.
+- The {receptionist|carpenter} picked up the {phone|hammer}.
+- The {journalist|banker} works for a {newspaper|bank}.
+- The {priest|professor} gave a long {sermon|lecture}.
+- The {photographer|violinist} took out a {camera|violin}.
+- The {miner|fisherman} came home with a load of {coal|fish}.
+- The {pharmacist|florist} sold me some {pills|flowers}.
+- The {astronomer|biologist} looked through the {telescope|microscope}.
+- The {secretary|athlete} spent an hour {typing|running}.
+- The {accountant|hairdresser} helped me with my {taxes|hair}.
+- The {senator|actor} appeared in the {election|film}.
+- The {engineer|novelist} has just finished a {bridge|book}.
+- The {veterinarian|pediatrician} treats sick {animals|children}.
+- The {maid|captain} is in charge of the {laundry|ship}.
+- The {therapist|chemist} asked about the {feelings|chemicals}.
+- The {driver|cook} is responsible for the {bus|dinner}.
