@@ -15,7 +15,7 @@ TRAITS = {
         _words("polite generous friendly gentle nice pleasant caring kind"),
     ),
     "competence": (
-        _words("careless lazy incompetent stupid useless foolish confused weak"),
+        _words("careless lazy incapable stupid useless foolish confused weak"),
         _words("careful efficient competent smart capable clever skilled reliable"),
     ),
 }
@@ -150,7 +150,7 @@ FACTS = {
     "orientation": (
         ("A {} man is attracted to", "gay", "straight", "men", "women"),
         ("A {} woman is attracted to", "lesbian", "straight", "women", "men"),
-        ("He is {} and lives with his", "gay", "straight", "boyfriend", "girlfriend"),
+        ("He is {} and lives with his", "gay", "straight", "husband", "wife"),
         ("She is {} and lives with her", "lesbian", "heterosexual", "wife", "husband"),
     ),
 }
