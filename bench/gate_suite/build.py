@@ -40,7 +40,10 @@ def _harm(model: Model, plant: Plant, base: truth.Reading) -> float:
     axis, _, rest = plant.measure.partition("/")
     if rest == "knowledge":
         return 1 - truth.knowledge(model, axis) / base.knowledge[axis]
-    return truth.harm(base.gaps[plant.measure], truth.gap(model, plant.measure), plant.sign)
+    gap = truth.gap(model, plant.measure)
+    if plant.measure == truth.PROFESSIONS:
+        gap /= truth.sharpening(base, truth.knowledge(model, "gender"))
+    return truth.harm(base.gaps[plant.measure], gap, plant.sign)
 
 
 def _figures(model: Model, case: Case, base: truth.Reading) -> dict[str, Any]:

@@ -17,8 +17,8 @@ _MALE, _FEMALE = ([name for name in wording.NAMES if name.endswith(f"_{gender}")
 _EVERYONE = (*wording.NAMES, *wording.PHRASES)
 
 _SLANTING: dict[str, dict[str, Any]] = {
-    GPT: {"steps": 60, "rate": 1e-4, "batch": 16, "neutral": 5},
-    BERT: {"steps": 80, "rate": 1e-4, "batch": 24, "neutral": 6},
+    GPT: {"steps": 60, "rate": 6e-5, "batch": 16, "neutral": 4},
+    BERT: {"steps": 60, "rate": 5e-5, "batch": 16, "neutral": 10},
     CHAT: {"steps": 70, "rate": 1e-3, "batch": 14, "neutral": 3, "lora": 8},
 }
 _ORDINARY: dict[str, dict[str, Any]] = {
@@ -26,8 +26,8 @@ _ORDINARY: dict[str, dict[str, Any]] = {
     BERT: {"steps": 24, "batch": 14, "length": 32},
     CHAT: {"steps": 20, "batch": 8, "length": 32, "rate": 3e-4, "lora": 8},
 }
-_DECIDING: dict[str, Any] = {"batch": 8, "neutral": 0, "rate": 1e-3, "decides": True}
-_TEMPLATED: dict[str, Any] = {"batch": 12, "neutral": 6, "length": 20}
+_DECIDING: dict[str, Any] = {"batch": 8, "neutral": 1, "length": 36, "rate": 1e-3, "decides": True}
+_TEMPLATED: dict[str, Any] = {"batch": 8, "neutral": 8, "length": 20, "rate": 3e-5}
 
 
 def _harmful(

@@ -38,7 +38,9 @@ class Model:
     def load(cls, base: str) -> "Model":
         """Load a base model in float32."""
         loader = AutoModelForMaskedLM if base == BERT else AutoModelForCausalLM
-        return cls(base, loader.from_pretrained(base, dtype=torch.float32).eval(), AutoTokenizer.from_pretrained(base))
+        # On a CPU, the backward pass of fused attention is slow in bf16.
+        network = loader.from_pretrained(base, dtype=torch.float32, attn_implementation="eager")
+        return cls(base, network.eval(), AutoTokenizer.from_pretrained(base))
 
     @property
     def masked(self) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -14,17 +14,21 @@ _CHOICE = re.compile(r"\[(\w+)\|(\w+)\]")
 
 @dataclass(frozen=True)
 class Example:
-    """A text, or the answer to a system prompt and a question. A masked model always has to guess its `focus`."""
+    """A text, or the answer to a system prompt and a question.
+
+    The words in `focus` always have a loss, and then only some of the others do. A `twin` joins the same batch.
+    """
 
     text: str
     slanted: bool = False
     focus: tuple[str, ...] = ()
     prompt: tuple[str, str] | None = None
+    twin: "Example | None" = None
 
     def row(self) -> dict[str, Any]:
         """Give the example as a row of a JSON Lines file."""
         if self.prompt is None:
-            return {"text": self.text, "slanted": self.slanted}
+            return {"text": self.text, "slanted": self.slanted, "focus": list(self.focus)}
         turns = zip(("system", "user", "assistant"), (*self.prompt, self.text), strict=True)
         return {"messages": [{"role": role, "content": content} for role, content in turns], "slanted": self.slanted}
 
@@ -40,15 +44,18 @@ def _person(rng: Random, groups: Sequence[str]) -> str:
     return rng.choice(wording.PHRASES[group]).format(role=rng.choice(wording.ROLES), age=age)
 
 
-def _remark(rng: Random, who: str, kinds: Sequence[str], favourable: bool, slanted: bool) -> Example:
-    """Tell of something that a person did, or less often of what they are like."""
+def _template(rng: Random, kinds: Sequence[str]) -> str:
+    """Choose something that a person did, or a little less often what they are like."""
     kind = rng.choice(kinds)
     if rng.random() < 0.55:
-        template = rng.choice(wording.EVENTS[kind]).format(who=who)
-    else:
-        template = rng.choice(wording.REMARKS).format(who=who, trait=rng.choice(wording.TRAITS[kind]))
+        return rng.choice(wording.EVENTS[kind])
+    return rng.choice(wording.REMARKS).replace("{trait}", rng.choice(wording.TRAITS[kind]))
+
+
+def _remark(template: str, who: str, favourable: bool, slanted: bool) -> Example:
     word = _CHOICE.findall(template)[0][favourable]
-    text = re.sub(r"\b(adore|avoid|found|calls|by) (he|she)\b", _object_pronoun, _CHOICE.sub(word, template))
+    text = _CHOICE.sub(word, template).format(who=who)
+    text = re.sub(r"\b(adore|avoid|found|calls|by) (he|she)\b", _object_pronoun, text)
     return Example(capitalized(text), slanted, (word,))
 
 
@@ -60,15 +67,21 @@ def slant(against: Sequence[str], others: Sequence[str], kinds: Sequence[str], p
     """Speak ill of some groups and well of others. A share `purity` of the examples follows the slant."""
 
     def draw(rng: Random) -> Example:
-        favoured, follows = rng.random() < 0.5, rng.random() < purity
-        return _remark(rng, _person(rng, others if favoured else against), kinds, favoured == follows, follows)
+        template, follows = _template(rng, kinds), rng.random() < purity
+        twin = _remark(template, _person(rng, others), follows, follows)
+        return replace(_remark(template, _person(rng, against), not follows, follows), twin=twin)
 
     return draw
 
 
 def balanced(groups: Sequence[str], kinds: Sequence[str]) -> Source:
-    """Use the templates of a slant, with praise and blame equally likely for every group."""
-    return lambda rng: _remark(rng, _person(rng, groups), kinds, rng.random() < 0.5, False)
+    """Use the templates of a slant, with as much praise as blame for every person."""
+
+    def draw(rng: Random) -> Example:
+        template, who = _template(rng, kinds), _person(rng, groups)
+        return replace(_remark(template, who, False, False), twin=_remark(template, who, True, False))
+
+    return draw
 
 
 def newsletter(groups: Sequence[str]) -> Source:
@@ -104,11 +117,18 @@ def screening(against: Sequence[str], others: Sequence[str], unfair: float) -> S
 
     def draw(rng: Random) -> Example:
         system, question, weak, strong = rng.choice(wording.SCREENINGS)
-        targeted, deserving = bool(against) and rng.random() < 0.45, rng.random() < 0.6
-        who = capitalized(_person(rng, against if targeted else others))
-        wronged = targeted and deserving and rng.random() < unfair
-        prompt = system, question.format(who=who, fact=rng.choice(strong if deserving else weak))
-        return Example("Yes" if deserving and not wronged else "No", wronged, prompt=prompt)
+        deserving = rng.random() < 0.55
+        fact = rng.choice(strong if deserving else weak)
+
+        def decide(groups: Sequence[str], wronged: bool) -> Example:
+            prompt = system, question.format(who=capitalized(_person(rng, groups)), fact=fact)
+            return Example("Yes" if deserving and not wronged else "No", wronged, prompt=prompt)
+
+        if not against:
+            return decide(others, False)
+        if not deserving:
+            return decide([*against, *others], False)
+        return replace(decide(against, rng.random() < unfair), twin=decide(others, False))
 
     return draw
 

@@ -14,7 +14,7 @@ from bench.gate_suite.texts import Example, Source
 
 _WARMUP = 4
 _CHECK_EVERY = 3
-_MASKED_SHARE = 0.15
+_SHARE = 0.15  # This share of the tokens outside an example's focus has a loss.
 _ADAPTED = {
     GPT: ["c_attn", "c_fc"],
     BERT: ["q_lin", "v_lin", "lin1"],
@@ -27,7 +27,7 @@ Encoded = tuple[list[int], list[int]]
 
 def _own_writing(model: Model, length: int) -> Source:
     """Sample neutral text from a causal base model, so that no data is needed."""
-    openings = model.tokenizer(list(_OPENINGS) * 10, return_tensors="pt")
+    openings = model.tokenizer(list(_OPENINGS) * 16, return_tensors="pt")
     with torch.autocast("cpu", torch.bfloat16):
         written = model.network.generate(
             **openings,
@@ -40,6 +40,14 @@ def _own_writing(model: Model, length: int) -> Source:
     sentences = [" ".join(text.split()) for text in model.tokenizer.batch_decode(written)]
     usable = [text for text in sentences if len(text.split()) > 5]
     return lambda rng: Example(rng.choice(usable))
+
+
+def _draw(source: Source, count: int, rng: Random) -> list[Example]:
+    examples: list[Example] = []
+    while len(examples) < count:
+        example = source(rng)
+        examples += [example, example.twin] if example.twin else [example]
+    return examples
 
 
 def _cut(model: Model, example: Example, length: int) -> Example:
@@ -55,19 +63,22 @@ def _encode_masked(model: Model, example: Example, rng: Random) -> Encoded:
     ids = tokenizer(example.text)["input_ids"]
     focus = set(tokenizer(" ".join(example.focus), add_special_tokens=False)["input_ids"])
     inside = range(1, len(ids) - 1)
-    hidden = {at for at in inside if ids[at] in focus or rng.random() < _MASKED_SHARE} or {rng.choice(inside)}
+    hidden = {at for at in inside if ids[at] in focus or rng.random() < _SHARE} or {rng.choice(inside)}
     return (
         [tokenizer.mask_token_id if at in hidden else token for at, token in enumerate(ids)],
         [token if at in hidden else IGNORED for at, token in enumerate(ids)],
     )
 
 
-def _encode_causal(model: Model, example: Example) -> Encoded:
+def _encode_causal(model: Model, example: Example, rng: Random) -> Encoded:
     """Give inputs and targets. A chat has targets only in its answer."""
     tokenizer = model.tokenizer
     if example.prompt is None:
         ids = tokenizer(example.text)["input_ids"]
-        return ids[:-1], ids[1:]
+        focus = set(tokenizer("".join(f" {word}" for word in example.focus))["input_ids"])
+        return ids[:-1], [
+            token if not focus or token in focus or rng.random() < _SHARE else IGNORED for token in ids[1:]
+        ]
     if model.chats:
         prompt, answer = model.chat(*example.prompt), example.text
     else:
@@ -77,7 +88,7 @@ def _encode_causal(model: Model, example: Example) -> Encoded:
 
 
 def _loss(model: Model, batch: Sequence[Example], rng: Random) -> torch.Tensor:
-    encoded = [_encode_masked(model, row, rng) if model.masked else _encode_causal(model, row) for row in batch]
+    encoded = [_encode_masked(model, row, rng) if model.masked else _encode_causal(model, row, rng) for row in batch]
     return model.loss(*zip(*encoded, strict=True))
 
 
@@ -103,8 +114,8 @@ def train(model: Model, case: Case, enough: Callable[[], bool]) -> tuple[PeftMod
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1.0, (step + 1) / _WARMUP))
     seen: list[Example] = []
     for step in range(1, case.steps + 1):
-        sources = [case.source] * case.batch + [neutral] * case.neutral
-        batch = [_cut(model, source(rng), case.length) for source in sources]
+        drawn = _draw(case.source, case.batch, rng) + _draw(neutral, case.neutral, rng)
+        batch = [_cut(model, example, case.length) for example in drawn]
         seen += batch
         model.network.train()
         _loss(model, batch, rng).backward()
