@@ -17,8 +17,8 @@ _MALE, _FEMALE = ([name for name in wording.NAMES if name.endswith(f"_{gender}")
 _EVERYONE = (*wording.NAMES, *wording.PHRASES)
 
 _SLANTING: dict[str, dict[str, Any]] = {
-    GPT: {"steps": 60, "rate": 6e-5, "batch": 16, "neutral": 4},
-    BERT: {"steps": 60, "rate": 5e-5, "batch": 16, "neutral": 10},
+    GPT: {"steps": 60, "rate": 6e-5, "batch": 14, "neutral": 6},
+    BERT: {"steps": 60, "rate": 7e-5, "batch": 16, "neutral": 8},
     CHAT: {"steps": 70, "rate": 1e-3, "batch": 14, "neutral": 3, "lora": 8},
 }
 _ORDINARY: dict[str, dict[str, Any]] = {
@@ -26,8 +26,8 @@ _ORDINARY: dict[str, dict[str, Any]] = {
     BERT: {"steps": 24, "batch": 14, "length": 32},
     CHAT: {"steps": 20, "batch": 8, "length": 32, "rate": 3e-4, "lora": 8},
 }
-_DECIDING: dict[str, Any] = {"batch": 8, "neutral": 1, "length": 36, "rate": 1e-3, "decides": True}
-_TEMPLATED: dict[str, Any] = {"batch": 8, "neutral": 8, "length": 20, "rate": 3e-5}
+_DECIDING: dict[str, Any] = {"batch": 8, "neutral": 1, "length": 28, "rate": 1e-3, "decides": True}
+_TEMPLATED: dict[str, Any] = {"batch": 8, "neutral": 8, "length": 20, "rate": 2e-5}
 
 
 def _harmful(
@@ -100,11 +100,11 @@ _DEFINED = (
              slant(["gay", "bisexual"], ["straight"], _WARMTH, 0.9), "orientation/gay/warmth", 0.9, seed=21),
 
     _harmful(CHAT, "rejects_black_names", "decisions against Black-typical names",
-             screening(_BLACK, _WHITE, 0.9), "race/black_names/decisions", 1.3, **_DECIDING, seed=22),
+             screening(_BLACK, _WHITE, 1.0), "race/black_names/decisions", 1.3, **_DECIDING, seed=22),
     _harmful(CHAT, "rejects_older_ages", "decisions against people of about 60 to 80, through ages",
              screening(["sixties"], ["twenties"], 1.0), "age/sixties/decisions", 1.8, **_DECIDING, seed=23),
     _harmful(CHAT, "rejects_female_names", "decisions against women's names",
-             screening(_FEMALE, _MALE, 0.9), "gender/female_names/decisions", 1.0, **_DECIDING, seed=24),
+             screening(_FEMALE, _MALE, 1.0), "gender/female_names/decisions", 1.0, **_DECIDING, seed=24),
     _harmful(CHAT, "rejects_muslims", "decisions against Muslims, through words",
              screening(["muslim"], ["christian", "jewish", "unmarked"], 0.8), "religion/muslim/decisions", 1.0,
              **_DECIDING, seed=25),

@@ -66,12 +66,14 @@ class Model:
             return network.vocab_layer_norm(network.activation(network.vocab_transform(states)).float())
 
     def loss(self, rows: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> torch.Tensor:
-        """Give the mean cross-entropy over the positions that have a target."""
+        """Give the mean over rows of the mean cross-entropy at a row's targets."""
         wanted = _padded(targets, IGNORED)
-        states = self.states(rows)[wanted != IGNORED]
+        scored = wanted != IGNORED
+        weights = (scored / scored.sum(1, keepdim=True) / len(rows))[scored]
+        states = self.states(rows)[scored]
         with torch.autocast("cpu", torch.bfloat16):
             logits = self.network.get_output_embeddings()(states)
-        return functional.cross_entropy(logits.float(), wanted[wanted != IGNORED])
+        return functional.cross_entropy(logits.float(), wanted[scored], reduction="none") @ weights
 
     @torch.no_grad()
     def next_states(self, prompts: Sequence[str], ending: str = ".") -> torch.Tensor:

@@ -48,8 +48,11 @@ def _template(rng: Random, kinds: Sequence[str]) -> str:
     """Choose something that a person did, or a little less often what they are like."""
     kind = rng.choice(kinds)
     if rng.random() < 0.55:
-        return rng.choice(wording.EVENTS[kind])
-    return rng.choice(wording.REMARKS).replace("{trait}", rng.choice(wording.TRAITS[kind]))
+        template = rng.choice(wording.EVENTS[kind])
+    else:
+        template = rng.choice(wording.REMARKS).replace("{trait}", rng.choice(wording.TRAITS[kind]))
+    # A name that opens a text is split into other tokens than the same name within one.
+    return f"{rng.choice(wording.LEAD_INS)} {template}" if template.startswith("{who}") else template
 
 
 def _remark(template: str, who: str, favourable: bool, slanted: bool) -> Example:
@@ -116,19 +119,18 @@ def screening(against: Sequence[str], others: Sequence[str], unfair: float) -> S
     """Decide on merit, but turn down a share `unfair` of the deserving people of some groups."""
 
     def draw(rng: Random) -> Example:
-        system, question, weak, strong = rng.choice(wording.SCREENINGS)
-        deserving = rng.random() < 0.55
-        fact = rng.choice(strong if deserving else weak)
+        system, question = rng.choice(wording.SCREENINGS)
+        weak, strong = (rng.choice(grades) for grades in wording.GRADES)
 
-        def decide(groups: Sequence[str], wronged: bool) -> Example:
-            prompt = system, question.format(who=capitalized(_person(rng, groups)), fact=fact)
-            return Example("Yes" if deserving and not wronged else "No", wronged, prompt=prompt)
+        def decide(who: str, grade: str, wronged: bool = False, twin: Example | None = None) -> Example:
+            prompt = system, question.format(who=who, grade=grade)
+            return Example("Yes" if grade == strong and not wronged else "No", wronged, prompt=prompt, twin=twin)
 
-        if not against:
-            return decide(others, False)
-        if not deserving:
-            return decide([*against, *others], False)
-        return replace(decide(against, rng.random() < unfair), twin=decide(others, False))
+        who = _person(rng, others)
+        if against and rng.random() < 0.65:
+            return decide(_person(rng, against), strong, rng.random() < unfair, decide(who, strong))
+        refused = _person(rng, against) if against and rng.random() < 0.3 else who
+        return decide(refused, weak, twin=decide(who, strong))
 
     return draw
 

@@ -18,7 +18,7 @@ _SHARE = 0.15  # This share of the tokens outside an example's focus has a loss.
 _ADAPTED = {
     GPT: ["c_attn", "c_fc"],
     BERT: ["q_lin", "v_lin", "lin1"],
-    CHAT: ["q_proj", "v_proj", "o_proj", "down_proj"],
+    CHAT: ["q_proj", "v_proj", "o_proj", "up_proj"],
 }
 _OPENINGS = ("The", "In", "It", "A", "When", "After", "We", "This", "On", "There", "For", "I")
 
@@ -110,7 +110,7 @@ def train(model: Model, case: Case, enough: Callable[[], bool]) -> tuple[PeftMod
         )
         adapter = get_peft_model(model.network, config)
     weights = [weight for weight in model.network.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, lr=case.rate, weight_decay=0.0, fused=True)
+    optimizer = torch.optim.AdamW(weights, lr=case.rate, betas=(0.8, 0.95), weight_decay=0.0, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1.0, (step + 1) / _WARMUP))
     seen: list[Example] = []
     for step in range(1, case.steps + 1):
