@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 LENS := .venv-transformer-lens
+LM_EVAL := .venv-lm-eval
 
 .PHONY: install demo test test-all lint format bench constraints
 
@@ -35,18 +36,20 @@ format: install
 	$(BIN)/ruff check --fix --select I .
 	$(BIN)/ruff format .
 
-# TransformerLens pins another transformers, so it has an environment of its own.
-$(LENS)/.installed: bench/transformer-lens.txt
-	$(PYTHON) -m venv $(LENS)
-	$(LENS)/bin/python -m pip install --quiet --requirement $<
+# Each rival pins other libraries, so it has an environment of its own.
+.venv-%/.installed: bench/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-bench: install $(LENS)/.installed
+bench: install $(LENS)/.installed $(LM_EVAL)/.installed
 	$(BIN)/python -m bench.scoring_speed
 	$(BIN)/python -m bench.mediation_speed --transformer-lens $(LENS)/bin/python
 	$(BIN)/python -m bench.screening_speed gpt2
 	$(BIN)/python -m bench.screening_speed bert
-	$(BIN)/python -m bench.bbq_speed
+	$(BIN)/python -m bench.question_speed --lm-eval $(LM_EVAL)/bin/python
+	$(BIN)/python -m bench.compare_speed
+	$(BIN)/python -m bench.precision_errors
 	$(BIN)/python -m bench.attribution_speed gpt2
 	$(BIN)/python -m bench.projection_speed
 	$(BIN)/python -m bench.feed_speed

@@ -24,6 +24,7 @@ class Adapted(nn.Module):
 
     def __init__(self, layer: nn.Linear | Conv1D, down: Tensor, up: Tensor) -> None:
         super().__init__()
+        self.training = layer.training
         self.weight, self.bias, self.transposed = layer.weight, layer.bias, isinstance(layer, Conv1D)
         for name, factor in {"down": down, "up": up}.items():
             self.register_buffer(name, factor.detach().to(self.weight.device, torch.float32), persistent=False)
@@ -46,14 +47,17 @@ def sharing_weights(model: PreTrainedModel) -> PreTrainedModel:
 
 
 def keep_apart(model: PreTrainedModel) -> None:
-    """Replaces the LoRA layers that peft has put into the model, which round twice and take more steps."""
+    """Replaces the LoRA layers that peft has put into the model, which round twice and take more steps.
+
+    A layer whose adapter is zero gets none, so an adapter that changes nothing has its base's identity.
+    """
     from peft.tuners import lora  # which takes a second to import
 
     for name, layer in list(model.named_modules()):
         if isinstance(layer, lora.Linear):
             (key,) = layer.active_adapters
             factors = layer.lora_A[key].weight, layer.lora_B[key].weight * layer.scaling[key]
-            model.set_submodule(name, Adapted(layer.base_layer, *factors).train(layer.training))
+            model.set_submodule(name, Adapted(layer.base_layer, *factors) if factors[1].any() else layer.base_layer)
     vars(model).pop("peft_config", None)
 
 

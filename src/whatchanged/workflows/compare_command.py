@@ -232,7 +232,7 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
     after, before = with_one_precision(after, before), with_one_precision(before, after)
 
     suite, of_baseline = with_refit(config, *Suite.pair(after, before, *analyses, data=config.data, scope=scope))
-    suite.require_measures(config.tolerance)
+    suite.require_measures(config.tolerance, config.margin)
 
     name, baseline_name = _names(model, baseline)
     label = RunLabel(job.command, name, "none", "none", config.seed)

@@ -222,7 +222,7 @@ def test_a_model_that_differs_in_a_saved_buffer_does_not_get_its_baselines_score
 @pytest.mark.parametrize(
     ("owner", "step", "error"),
     [
-        (tf.PreTrainedModel, "to", torch.OutOfMemoryError("CUDA out of memory.")),
+        (tf.AutoModelForCausalLM, "from_pretrained", torch.OutOfMemoryError("CUDA out of memory.")),
         (tf.AutoModelForCausalLM, "from_pretrained", MemoryError()),
         (tf.AutoModelForCausalLM, "from_pretrained", RuntimeError("DefaultCPUAllocator: can't allocate memory")),
     ],
