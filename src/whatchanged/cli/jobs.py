@@ -76,15 +76,18 @@ class Request:
         pinned = {"data": "public"} if launcher and self.settings["data"] == "auto" else {}
         return replace(self, settings=self.settings | pinned, group=sweep.name)
 
-    def check(self) -> None:
-        """Raise any `UserError` that the job would raise at its start, without running it or writing anything."""
+    def check(self) -> Any:
+        """Raise any `UserError` that the job would raise at its start, without running it or writing anything.
+
+        Returns what it has loaded and prepared for that, which `run` can go on from.
+        """
         if any(sign in self.folder.name for sign in "=,"):
             raise UserError(f"The run folder '{self.folder.name}' has '=' or ',', so model.path could not name it.")
-        self._call("prepare")
+        return self._call("prepare")
 
-    def run(self) -> Run:
+    def run(self, prepared: Any = None) -> Run:
         with exclusively(self.folder / ".whatchanged.lock", str(self.folder)), logging_to(self.folder / LOG_FILE):
-            run = self._call("run")
+            run = self._call("run", prepared)
         clear_failure(self.folder)
         return run
 
@@ -97,11 +100,11 @@ class Request:
             with suppress(OSError):  # on a full disk, the job is still listed as unfinished
                 write_failure(self.folder, describe_failure(error, self.command))
 
-    def _call(self, step: str) -> Any:
+    def _call(self, step: str, *arguments: Any) -> Any:
         config = typed_config(self.command, self.settings)
         # Imported late, so that --help and a mistyped key are answered without loading PyTorch.
         from whatchanged.workflows import evaluate, train
         from whatchanged.workflows.job import Job
 
         pipeline = train if self.command == "train" else evaluate
-        return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group))
+        return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group), *arguments)

@@ -102,6 +102,7 @@ def _outliving_lost_jobs(main: Callable[[], None]) -> None:
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
     from whatchanged.cli.launchers import launcher_of, run_apart
+    from whatchanged.cli.sweep import StudyCallback
     from whatchanged.workflows.reporting import apply_gate, show_run
 
     show_notices()
@@ -120,7 +121,7 @@ def _job(config: DictConfig) -> None:
                 job.run_in_sweep()
         return
     try:
-        run = request().run()
+        run = request().run(StudyCallback.prepared.pop() if StudyCallback.prepared else None)
     except Exception as error:
         raise Stop from error
     study = show_run(run, Path(state.run.dir))

@@ -61,6 +61,7 @@ def _choices(override: Override) -> list[str]:
 
 class StudyCallback(Callback):
     _running: ClassVar[tuple["StudyCallback", DictConfig] | None] = None  # this process's sweep
+    prepared: ClassVar[list[Any]] = []  # what checking a single job has loaded, until that job takes it
 
     def __init__(self, command: str) -> None:
         self.command = command
@@ -79,7 +80,7 @@ class StudyCallback(Callback):
             job = Request.of(self.command, config, list(config.hydra.overrides.task), Path(config.hydra.run.dir))
             _warn_of_unused_paths(config.hydra.overrides.task, [job])
             _stop_if_dry([job])
-            job.check()
+            StudyCallback.prepared[:] = [job.check()]
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         with _past_hydra():

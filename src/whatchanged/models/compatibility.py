@@ -89,5 +89,7 @@ def limits_of(model: Model, baseline: Model) -> list[str]:
 
 def _share_a_vocabulary(one: ModelOutline, other: ModelOutline) -> bool:
     """Whether the vocabularies are one, apart from tokens that were added to either."""
+    if one.tokenizer is other.tokenizer:
+        return True
     added = {number for side in (one, other) for number in side.tokenizer.added_tokens_decoder}
     return all(number in added for number, _ in one.vocabulary.items() ^ other.vocabulary.items())

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.models.edits import projection_of
 from whatchanged.models.inference.devices import is_offloaded, with_values
-from whatchanged.models.inference.tokenizers import rules_of
+from whatchanged.models.inference.tokenizers import digest_of_rules, rules_of
 from whatchanged.models.low_rank import adapted_in
 from whatchanged.results.checksums import digest
 
@@ -18,37 +18,36 @@ _INCIDENTAL = ("_name_or_path", "architectures", "dtype", "transformers_version"
 _PART = 2**23  # values that are copied and hashed at a time
 
 
-def fingerprint(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, weights: str | None = None) -> str:
+def fingerprint(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, weights: str | None = None, *, fast: bool = False
+) -> str:
     """Of its config, its tokenizer, and every tensor that is saved with it. `weights` is their hash, if it is known.
 
-    A rescaling of its probabilities is left out, as that does not touch its training.
+    A rescaling of its probabilities is left out, as that does not touch its training. The `fast` one is for bfloat16
+    products. With float32's it has to stay what it was, since stored runs are pooled by it.
     """
     config = {key: value for key, value in model.config.to_dict().items() if key not in _INCIDENTAL}
     adapter = [
         (f"{path}.{name}", each) for path, layer in adapted_in(model).items() for name, each in layer.named_buffers()
     ]
-    parts = [weights or hash_of_values(model), config, rules_of(tokenizer), tokenizer.special_tokens_map]
+    rules = digest_of_rules(tokenizer) if fast else rules_of(tokenizer)
+    parts = [weights or hash_of_weights(model, fast=fast), config, rules, tokenizer.special_tokens_map]
     return digest([*parts, _hash_in_parallel(adapter)] if adapter else parts)
 
 
-def hash_of_values(model: PreTrainedModel, *, buffers: bool = True) -> str:
-    """Of the weights as float32, whatever type they are held in. Stored runs are pooled by this very hash.
+def hash_of_weights(model: PreTrainedModel, *, fast: bool, buffers: bool = True) -> str:
+    """The `fast` one is of their bytes. The other is of their values as float32, whatever type they are held in.
 
     Without `buffers`, it is what releases up to 7bdb58a recorded for a run's parent.
     """
+    if fast and not is_offloaded(model):  # whose tensors come into memory one at a time
+        return _hash_in_parallel(_tensors(model))
     found = hashlib.sha256()
     for name, tensor in with_values(model, _tensors(model, buffers=buffers)):
         found.update(f"{name} {tuple(tensor.shape)}".encode())
         for part in tensor.detach().flatten().split(_PART):
             found.update(_bytes(part.float() if part.dtype in (torch.bfloat16, torch.float16) else part))
     return found.hexdigest()
-
-
-def hash_of_bytes(model: PreTrainedModel) -> str:
-    """Of the weights as they are held. It is many times as fast as `hash_of_values`."""
-    if is_offloaded(model):  # whose tensors come into memory one at a time
-        return hash_of_values(model)
-    return _hash_in_parallel(_tensors(model))
 
 
 def _tensors(model: PreTrainedModel, *, buffers: bool = True) -> list[tuple[str, Tensor]]:

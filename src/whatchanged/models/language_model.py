@@ -17,7 +17,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from whatchanged.errors import NotFinite, UserError, first_line
 from whatchanged.models.edits import Rescaling, rescaling_of
 from whatchanged.models.families import family_of
-from whatchanged.models.fingerprint import fingerprint, hash_of_bytes, hash_of_values
+from whatchanged.models.fingerprint import fingerprint, hash_of_weights
 from whatchanged.models.inference.devices import NO_MEMORY, Automatic, input_device
 from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head, last_hidden_state, looks_ahead
 from whatchanged.models.inference.modes import measuring
@@ -99,11 +99,11 @@ class LanguageModel(ModelOutline):
         return replace(ModelOutline(**parts), shapes=shapes)
 
     def fingerprint(self) -> str:
-        """Of its weights, config and tokenizer. With bfloat16 products the hash is a faster one, as they are too."""
-        hashes = {} if self.hashes is None else self.hashes
+        """Of its weights, config and tokenizer."""
+        hashes, fast = {} if self.hashes is None else self.hashes, self.precision == "bfloat16"
         if self.precision not in hashes:
-            hashes[self.precision] = (hash_of_values if self.precision == "float32" else hash_of_bytes)(self.model)
-        return fingerprint(self.model, self.tokenizer, hashes[self.precision])
+            hashes[self.precision] = hash_of_weights(self.model, fast=fast)
+        return fingerprint(self.model, self.tokenizer, hashes[self.precision], fast=fast)
 
     def identity(self) -> str:
         """It covers the precision, so that results of different arithmetic are never pooled or reused."""

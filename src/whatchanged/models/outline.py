@@ -15,11 +15,10 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from whatchanged.errors import UserError
 from whatchanged.models.families import Family, Objective
 from whatchanged.models.inference.chat import ChatFormat
-from whatchanged.models.inference.tokenizers import added_around, rules_of
+from whatchanged.models.inference.tokenizers import added_around, digest_of_rules
 from whatchanged.models.model import Ability, Chat, Message, Model, Prompt
 from whatchanged.models.prefix_trees import Tokens, shared_length
 from whatchanged.models.scoring import Query, continuation_query, text_query
-from whatchanged.results.checksums import digest
 
 _LENGTH_KEYS = ("max_position_embeddings", "max_seq_len", "context_length")
 _NO_LIMIT = 2**20  # for a model with no positions
@@ -146,7 +145,7 @@ class ModelOutline(Model):
     @cached_property
     def reading_rules(self) -> tuple[object, ...]:
         """All that decides the tokens which the model is given for a text or a chat."""
-        return digest(rules_of(self.tokenizer)), self.delimiters, self.max_length, self.chat_identity
+        return digest_of_rules(self.tokenizer), self.delimiters, self.max_length, self.chat_identity
 
     @cached_property
     def chat_format(self) -> ChatFormat:

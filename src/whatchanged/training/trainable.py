@@ -170,7 +170,8 @@ def lora_notes(stage: StageConfig, model: PreTrainedModel, layers: Layers | None
     notes = [
         f"LoRA ({stage.key}.lora_rank={lora['rank']}): an adapter of {lora['trained_share']:.2%} of the model's size "
         f"is trained on {lora['layers']} linear layers, which hold {lora['adapted_share']:.0%} of its weights, and "
-        f"{'saved alone' if model.dtype == torch.bfloat16 else 'merged'}. Its alpha is {lora['alpha']}, so that the learning rate of full training suits it."
+        f"{'saved alone' if model.dtype == torch.bfloat16 else 'merged'}. Its alpha is {lora['alpha']}, so that the "
+        "learning rate of full training suits it."
     ]
     if stage.learning_rate > _HIGH_RATE:
         notes.append(

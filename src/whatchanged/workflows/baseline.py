@@ -4,14 +4,13 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.console import log
 from whatchanged.errors import Damaged, UserError
-from whatchanged.models.fingerprint import fingerprint, hash_of_bytes, hash_of_values
+from whatchanged.models.fingerprint import fingerprint, hash_of_weights
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as
 from whatchanged.models.loading.checkpoints import recorded_checkpoint
 from whatchanged.models.loading.language_models import load_quietly
@@ -79,8 +78,10 @@ def scores_before_training(
     # Training may have switched the start token. So may this job, and the parent is then read as the model is.
     switches: list[Switch] = ["auto", not parent.opening]
     readings = (reading_as(parent, start_token=switch) for switch in switches)
-    hashes = {hash_of_bytes(parent.model) if dtype else hash_of_values(parent.model, buffers=each) for each in (True, False)}
-    known = (fingerprint(each.model, each.tokenizer, weights) for each in readings for weights in hashes)
+    hashes = {hash_of_weights(parent.model, fast=bool(dtype), buffers=each) for each in (True, False)}
+    known = (
+        fingerprint(each.model, each.tokenizer, weights, fast=bool(dtype)) for each in readings for weights in hashes
+    )
     if Path(parent.name).is_dir() and history.parent["fingerprint"] not in known:
         raise UserError(f"{parent.name} is no longer the model that training started from.")
     parent = replace(parent, precision=model.precision)

@@ -113,8 +113,8 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
     return Evaluation(config, scope, checkpoint, label, store, model, suite, classifier, task)
 
 
-def run(config: MeasureConfig, job: Job) -> Run:
-    work = prepare(config, job)
+def run(config: MeasureConfig, job: Job, prepared: Evaluation | CheckpointComparison | None = None) -> Run:
+    work = prepared or prepare(config, job)
     with job.writing(config.logger, work.label) as job:
         finished = work.run(job)
         job.log_metrics(finished.metrics, step=0)

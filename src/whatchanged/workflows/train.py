@@ -104,8 +104,8 @@ class Trained:
     steps: int = 0  # of both stages
 
 
-def run(config: TrainConfig, job: Job) -> Run:
-    training = prepare(config, job)
+def run(config: TrainConfig, job: Job, prepared: Training | None = None) -> Run:
+    training = prepared or prepare(config, job)
     model, start = training.model, replace(training.model, hashes={})  # whose weights are hashed once, before training
     experiment = _experiment(training, start.identity())
     libraries = library_versions("training") | library_versions("measuring")

@@ -8,6 +8,7 @@ from typing import Any
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.errors import UserError
+from whatchanged.results.checksums import digest
 
 TOKENIZER_FILES = (
     *("tokenizer_config.json", "tokenizer.json", "tokenizer.model", "vocab.txt", "vocab.json"),
@@ -63,6 +64,14 @@ def rules_of(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     # Its truncation and padding are whatever the latest call asked for.
     return json.loads(backend.to_str()) | {"truncation": None, "padding": None} if backend else tokenizer.get_vocab()
+
+
+def digest_of_rules(tokenizer: PreTrainedTokenizerBase) -> str:
+    """Of `rules_of`, without parsing them, which takes a second for a large vocabulary."""
+    if (backend := getattr(tokenizer, "backend_tokenizer", None)) is None:
+        return digest(tokenizer.get_vocab())
+    text = backend.to_str()
+    return digest(text[text.index('"added_tokens"') :])  # which follow the truncation and the padding
 
 
 def added_around(tokenizer: PreTrainedTokenizerBase) -> tuple[tuple[int, ...], tuple[int, ...]]:
