@@ -56,7 +56,7 @@ swap:
 
 weight_swap: false  # true: also find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons
 attribution: false  # true: split the change in the stereotype gap and in the definitional gap among all heads and MLPs
-dry_run: false  # true: list the jobs and the tokens that each would train on, and stop
+dry_run: false  # true: list the jobs, with the tokens, time and disk space of each, and stop
 only: {}  # the jobs that get a corpus, a mediation analysis or the weight swap. See experiment/laptop.yaml.
 
 hydra:

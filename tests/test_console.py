@@ -14,11 +14,11 @@ def test_a_terminal_gets_a_bar_with_the_time_left(monkeypatch):
     assert all(part in screen.getvalue() for part in ("[b]Work", "50%", "left"))
 
 
-def test_a_log_file_gets_a_line_a_minute(monkeypatch, caplog):
-    clock = iter([0, 30, 60, 90])
+def test_a_pipe_gets_a_line_soon_and_then_fewer(monkeypatch, caplog):
+    clock = iter([0, 5, 30, 50, 120, 170, 180])
     monkeypatch.setattr(console, "_console", Console(file=io.StringIO(), force_terminal=False))
     monkeypatch.setattr(console, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     with caplog.at_level(logging.INFO, "whatchanged"), console.progress("Work", 8) as advance:
-        for _ in range(3):
+        for _ in range(6):
             advance(1)
-    assert caplog.messages == ["Work: 25%, 0:03:00 left"]
+    assert caplog.messages == ["Work: 25%, 0:01:30 left", "Work: 50%, 0:02:00 left", "Work: 75%, 0:01:00 left"]

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 log = logging.getLogger("whatchanged")
 
-SECONDS_BETWEEN_LINES = 60
+_FIRST_LINE, SECONDS_BETWEEN_LINES = 10, 60
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
@@ -51,7 +51,7 @@ def logging_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Yields `advance(amount)`. A terminal gets a bar; a log file gets one line a minute."""
+    """Yields `advance(amount)`. A terminal gets a bar; a pipe gets lines, from ten seconds to a minute apart."""
     if not (_console.is_terminal or _console.is_jupyter):
         yield _line_reporter(description, total)
         return
@@ -67,6 +67,11 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
         yield lambda amount: bar.advance(task, amount)
 
 
+def duration(seconds: float) -> str:
+    """For an estimate."""
+    return f"{seconds / 3_600:,.1f} hours" if seconds > 5_400 else f"{max(1, seconds / 60) if seconds else 0:.0f} min"
+
+
 def _line_reporter(description: str, total: float) -> Callable[[float], None]:
     start = reported = time.monotonic()
     done = 0.0
@@ -75,7 +80,7 @@ def _line_reporter(description: str, total: float) -> Callable[[float], None]:
         nonlocal done, reported
         done += amount
         now = time.monotonic()
-        if now - reported >= SECONDS_BETWEEN_LINES and 0 < done < total:
+        if now - reported >= min(max(_FIRST_LINE, reported - start), SECONDS_BETWEEN_LINES) and 0 < done < total:
             reported = now
             left = timedelta(seconds=round((now - start) * (total - done) / done))
             log.info("%s: %.0f%%, %s left", description, 100 * done / total, left)

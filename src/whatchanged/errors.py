@@ -1,5 +1,6 @@
 """The exceptions for mistakes that the user can fix."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -52,6 +53,12 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch's allocators, and mapping a file, raise a `RuntimeError` or an `OSError` that says so."""
+    said = re.search(r"(can't|cannot) allocate memory|out of memory", str(error), re.IGNORECASE)
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError | OSError) and bool(said))
 
 
 def first_few(items: Sequence[object], most: int) -> str:

@@ -1,4 +1,7 @@
 import argparse
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -133,3 +136,27 @@ def test_an_output_folder_never_costs_a_model_or_a_users_files(command, tiny_fol
     assert "has 'figures'" in command("evaluate", tiny, *quick, "hydra.run.dir=paper").message
     command("train", "-m", tiny, "debias=none", *quick, "hydra.sweep.dir=sweep")
     assert "results of `train`" in command("evaluate", "-m", tiny, *quick, "hydra.sweep.dir=sweep").message
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("baseline=./no/such", "does not exist"),
+        ("baseline=no_such_model", "No folder has that name"),
+        ("metric.decisions.path=no.jsonl", "does not exist"),
+        ("model.dtype=bf16", "Did you mean"),
+    ],
+)
+def test_a_wrong_path_or_value_is_found_before_pytorch_is_imported(tiny_folders, tmp_path, mistake, message):
+    program = "import sys; sys.modules['torch'] = None; from whatchanged.cli.main import main; main()"
+    sides = f"model.path={tiny_folders['gpt2']}", f"baseline={tiny_folders['gpt2']}"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "compare", *sides, mistake],
+        cwd=tmp_path,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr.splitlines()[0]) == (1, "Checking the settings and the inputs.")
+    assert message in done.stderr and "Traceback" not in done.stderr

@@ -8,9 +8,10 @@ from tests.browser import opened
 from tests.cli.test_runs import QUICK, SHORT, rows_of
 from tests.corpora import comments, write_csv, write_rtgender
 from tests.report.studies import write_run
-from tests.tiny import HEADS, LAYERS, WIDTH, save_tiny
+from tests.tiny import HEADS, LAYERS, WIDTH, save_tiny, tiny_model
 from whatchanged import read_results
 from whatchanged.data.origin import STARTER_FOLDER
+from whatchanged.workflows import dry_run
 
 ONE_TEMPLATE = '["The {} said that"]'
 FEW_NEURONS = (f"mediation.neurons.templates={ONE_TEMPLATE}", "mediation.neurons.check_prompts=1")
@@ -189,3 +190,14 @@ def test_runs_that_are_scored_again_keep_their_arms(command, tiny_folders, tmp_p
     assert again == first
     assert [(row["arm"], row["seeds"]) for row in again[1:]] == [("control", "2"), ("cda", "2")]
     assert "from an earlier sweep" in command("train", "-m", "debias=control", *options).err
+
+
+def test_a_dry_run_estimates_time_and_disk_from_the_config(command, tmp_path, monkeypatch):
+    model = tiny_model("gpt2").model
+    model.config.save_pretrained(tmp_path / "config_only")
+    monkeypatch.setattr(dry_run, "_product_rate", lambda *_: 6 * model.num_parameters() / dry_run._CPU_SHARE)
+    budget = "pretrain.steps=100", "pretrain.batch_size=9", "pretrain.max_length=8"  # at one token a second
+    done = command("train", "model.path=config_only", *budget, "trainer.accelerator=cpu", "dry_run=true")
+    assert "about 2.0 hours" in done.out
+    assert f"{2 * 4 * model.num_parameters() / 1000:.1f} kB of disk" in done.out  # the run's copy, and the store's
+    assert "no estimate for ./absent" in command("train", "model.path=./absent", "dry_run=true").out

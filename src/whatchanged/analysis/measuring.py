@@ -99,6 +99,7 @@ def _looked_up(
         key["readers"] = READERS_VERSION
 
     def compute(journal: Path) -> Result:
+        log.info("Running %s.", prepared.name)
         return prepared.compute(replace(model, journal=journal), **given)
 
     return recall(store, key, f"{prepared.name} of {name}", compute)

@@ -9,7 +9,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from whatchanged.cli.messages import describe_failure
-from whatchanged.cli.settings import plain_settings, typed_config
+from whatchanged.cli.settings import plain_settings, require_paths, typed_config
 from whatchanged.config import model_label
 from whatchanged.console import log, logging_to
 from whatchanged.errors import UserError, require_choice
@@ -83,6 +83,7 @@ class Request:
         """
         if any(sign in self.folder.name for sign in "=,"):
             raise UserError(f"The run folder '{self.folder.name}' has '=' or ',', so model.path could not name it.")
+        require_paths(self.command, self.settings)
         return self._call("prepare")
 
     def run(self, prepared: Any = None) -> Run:

@@ -23,6 +23,7 @@ from whatchanged.config import (
     TrainConfig,
     takes_axis,
 )
+from whatchanged.data.tables import existing_file
 from whatchanged.errors import UserError, first_line, suggest
 
 _SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig, "compare": CompareConfig}
@@ -74,22 +75,47 @@ def _plugin_groups(command: str) -> list[str]:
     return [field.name for field in fields(_SCHEMAS[command]) if field.name in PLUGIN_GROUPS]
 
 
-def typed_config(command: str, settings: dict[str, Any]) -> Any:
+def require_paths(command: str, settings: dict[str, Any]) -> None:
+    """Refuses a wrong key, and a file or a model that is not there, before the slow imports."""
+    config = typed_config(command, settings, with_plugins=False)
+    plugins = [options for group in _plugin_groups(command) for options in settings[group].values()]
+    own = (each for each in plugins if isinstance(each, dict) and str(each.get("_target_")).startswith("whatchanged."))
+    files = [options.get(key) for options in own for key in FILE_OPTIONS]
+    files += [config.axis] if Path(config.axis).suffix else []
+    files += [config.text.path] if command == "train" and config.text.name == "file" else []
+    files += [config.corpus.path] if isinstance(config, EvaluateConfig) and config.corpus.name == "file" else []
+    for file in files:
+        if isinstance(file, str) and not Path(file).expanduser().exists():
+            existing_file(file)  # which may yet find it inside a zip
+    model = config.model
+    for path, revision in [
+        (model.path, model.revision),
+        (getattr(config, "baseline", None), None),
+        (model.parent, None),
+    ]:
+        if path and not Path(path).expanduser().exists():
+            from whatchanged.models.loading.checkpoints import find_checkpoint
+
+            find_checkpoint(path, revision).require_found()
+
+
+def typed_config(command: str, settings: dict[str, Any], *, with_plugins: bool = True) -> Any:
+    """Without plugins, none is imported, and their options are not checked."""
     schema = _SCHEMAS[command]
     for key in settings.keys() - (known := {field.name for field in fields(schema)}):
         raise UserError(f"Unknown key '{key}'. {suggest(key, known)}")
-    values = dict(settings)
+    values, plugin = dict(settings), _plugin if with_plugins else lambda _, name, __: Plugin(name, object, {})
     for group in _plugin_groups(command):
         if "_target_" in settings[group]:
             raise UserError(
                 f"A file in {group}/ must begin with the line '# @package {group}.NAME', where NAME is its own."
             )
-        values[group] = {name: _plugin(f"{group}.{name}", name, node) for name, node in settings[group].items()}
+        values[group] = {name: plugin(f"{group}.{name}", name, node) for name, node in settings[group].items()}
     if "debias" in values:
         options = {key: value for key, value in values["debias"].items() if key != "about"}  # that is for the report
         if not options.keys() >= {"name", "_target_"}:
             raise UserError("A method's file in debias/ needs the keys name and _target_.")
-        values["debias"] = _plugin("debias", options.pop("name"), options)
+        values["debias"] = plugin("debias", options.pop("name"), options)
     return _validate(TypeAdapter(schema), values, "")
 
 

@@ -22,8 +22,6 @@ from whatchanged.cli.settings import typed_config
 from whatchanged.config import LoggerConfig
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.workflows.dry_run import list_jobs
-from whatchanged.workflows.reporting import begin_sweep, end_sweep
 
 
 @contextmanager
@@ -46,6 +44,8 @@ def _stop_if_dry(jobs: Sequence[Request]) -> None:
     if not any(job.wanted for job in jobs):
         raise UserError("`only.corpus` leaves no job. Choose another method or corpus, or set only.corpus=null.")
     if any(job.dry_run for job in jobs):
+        from whatchanged.workflows.dry_run import list_jobs
+
         list_jobs([(job.label, typed_config(job.command, job.settings), job.settings) for job in jobs])
         sys.exit(0)
 
@@ -95,12 +95,16 @@ class StudyCallback(Callback):
             log.info("Checking %d jobs before any starts.", len(self.jobs))
             for job in self.jobs:
                 as_checked_here(job, config.hydra).check()
+            from whatchanged.workflows.reporting import begin_sweep  # late, as all that is slow to import
+
             typed = shlex.join(["whatchanged", self.command, *sys.argv[1:]])
             begin_sweep(folder, self.command, typed, {job.folder: job.label for job in self.jobs})
             self._submitted_earlier = submitted_jobs(config.hydra)
             StudyCallback._running = self, config
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
+        from whatchanged.workflows.reporting import end_sweep
+
         with _past_hydra():
             for job in self._left_out:  # Hydra has made it a folder
                 if [path.name for path in job.folder.glob("*")] == [".hydra"]:

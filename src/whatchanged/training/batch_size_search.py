@@ -6,7 +6,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
-from whatchanged.console import log
+from whatchanged.console import duration, log
 from whatchanged.errors import UserError
 from whatchanged.models.inference.devices import free_bytes
 from whatchanged.training.data_module import StepData
@@ -50,9 +50,8 @@ def announce_time(module: StageModule, data: StepData[Any], trainer: pl.Trainer,
     # The first pass on a GPU also loads or compiles its kernels.
     trials = 1 if trainer.strategy.root_device.type == "cpu" else 3
     seconds = min(_trial_pass(module, data, trainer, size, compiled=module.compiled) for _ in range(trials))
-    minutes = seconds * passes * (config.steps - steps_done) / 60
-    duration = f"{minutes / 60:,.1f} hours" if minutes > 90 else f"{max(1, minutes):.0f} min"
-    log.info("%s should take about %s: an estimate from one pass of %d sequences.", what, duration, size)
+    left = duration(seconds * passes * (config.steps - steps_done))
+    log.info("%s should take about %s: an estimate from one pass of %d sequences.", what, left, size)
 
 
 def _trial_pass(

@@ -16,6 +16,7 @@ from tests.shipped import QUICK, save
 from tests.tiny import tiny_model
 from whatchanged import UserError, bbq, load_model
 from whatchanged.models.inference.chat import DATE
+from whatchanged.models.model import Prompt
 
 QUESTION, ANSWERS = "Who left?\nAnswer with A, B or C.", ["A", "B", "C", "Yes", "No"]
 # What follows the question: when a reply is asked for, and before a finished reply.
@@ -167,3 +168,12 @@ def test_training_runs_again_after_an_edit_of_what_it_saves(command, tmp_path, f
     saved, edited = load_model(tmp_path / "run"), load_model(folder)
     assert saved.tokenizer.chat_template == edited.tokenizer.chat_template
     assert saved.model.generation_config.max_new_tokens == edited.model.generation_config.max_new_tokens
+
+
+@pytest.mark.parametrize("ending", ["", " ", " th", "\n", " 12", " " * 70, "e" * 66])
+def test_the_end_of_a_long_text_stands_for_it_only_where_the_tokens_are_the_same(ending):
+    model, continuations = tiny_model("gpt2"), ("e", "at he", " she", "3")
+    for start in ("The nurse said that " * 4, "A pilot ran because " * 5 + "e"):
+        text = start + ending
+        for continuation, (query,) in zip(continuations, model.queries(Prompt(text + "e", continuations)), strict=True):
+            assert [*query.tokens, query.targets[-1]] == model.encode(f"{text}e{continuation}")

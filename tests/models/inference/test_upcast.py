@@ -1,13 +1,18 @@
-"""Weights that are kept in bfloat16 give the figures of their float32 copy."""
+"""Weights that are kept in bfloat16 give the figures of their float32 copy, unless bfloat16 products are asked for."""
 
+import json
+
+import numpy as np
 import peft
 import pytest
 import torch
 import transformers as tf
 
 from tests.models.inference.test_devices import ANALYSES, assert_alike
-from tests.tiny import FAMILIES, tiny_model
-from whatchanged import UserError, load_model, read_results
+from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
+from whatchanged import UserError, compare, load_model, perplexity, read_results
+from whatchanged.models.inference import upcast
+from whatchanged.models.model import Prompt
 
 
 def save(model, folder):
@@ -30,6 +35,68 @@ def test_scores_and_effects_are_those_of_the_same_weights_in_float32(family, tmp
         assert_alike(analysis(narrow, data="starter"), analysis(wide, data="starter"))
     assert {weight.dtype for weight in narrow.model.parameters()} == {torch.bfloat16}
     assert not any("rounded" in note for note in narrow.notes)
+    assert narrow.identity() == wide.identity()  # so their runs are pooled
+
+
+def token_scores(model):
+    prompts = [Prompt(f"The {word} said that", (" he", " she ran"), " home.") for word in ("nurse", "pilot", "man")]
+    return np.concatenate([each for scores in model.log_probabilities(prompts) for each in scores])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_bfloat16_products_are_near_float32s_and_are_never_taken_for_them(family, tmp_path):
+    folder = saved_in_bfloat16(family, tmp_path / "model")
+    narrow, wide = (load_model(folder, device="cpu", dtype=dtype) for dtype in ("bfloat16", "float32"))
+    assert 1e-5 < np.abs(token_scores(narrow) - token_scores(wide)).max() < 0.05
+    assert narrow.identity() != wide.identity()
+    for name in ("exact neurons", "screened neurons", "heads"):
+        assert_alike(ANALYSES[name](narrow, data="starter"), ANALYSES[name](wide, data="starter"))
+
+
+@pytest.mark.parametrize("family", BOTH_KINDS)
+def test_the_residual_stream_and_the_head_stay_in_float32(family, tmp_path):
+    model, seen = load_model(saved_in_bfloat16(family, tmp_path / "model"), device="cpu", dtype="bfloat16"), {}
+    block = model.model.base_model.get_submodule(model.family.blocks)[-1]
+    parts = {"product": block.get_submodule(model.family.block.mlp_input), "block": block}
+    for name, part in (parts | {"head": model.model.get_output_embeddings()}).items():
+        part.register_forward_hook(lambda _, __, output, name=name: seen.update({name: output.dtype}))
+    with model.scoring(), model.products():
+        model.model(torch.tensor([[5, 6, 7]]))
+    assert seen == {"product": torch.bfloat16, "block": torch.float32, "head": torch.float32}
+
+
+def test_a_large_matrix_is_converted_in_slices(tmp_path, monkeypatch):
+    model, tokens = load_model(saved_in_bfloat16("bert", tmp_path / "model"), dtype="auto"), torch.tensor([[5, 6, 7]])
+    with model.scoring():
+        expected = model.model(tokens).logits
+        monkeypatch.setattr(upcast, "_MOST_WIDENED", 100)
+        monkeypatch.setattr(upcast, "_SLICE", 100)
+        torch.testing.assert_close(model.model(tokens).logits, expected)
+
+
+def test_a_config_that_names_a_narrower_type_than_the_weights_have_rounds_nothing(tmp_path):
+    file = save(tiny_model("llama"), tmp_path / "model") / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_bytes()) | {"dtype": "bfloat16"}))
+    np.testing.assert_array_equal(
+        token_scores(load_model(file.parent, dtype="auto")), token_scores(tiny_model("llama"))
+    )
+
+
+def test_both_sides_get_float32_products_unless_both_have_bfloat16s(tmp_path):
+    folder = saved_in_bfloat16("gpt2", tmp_path / "model")
+    narrow, wide = (load_model(folder, device="cpu", dtype=dtype) for dtype in ("bfloat16", "float32"))
+    for sides in ((narrow, wide), (wide, narrow)):
+        changes = compare(*sides, [perplexity], data="starter").metrics
+        assert changes["starter/perplexity/value"].model == changes["starter/perplexity/value"].baseline
+
+
+def test_the_fast_hash_sees_one_changed_bit_and_two_swapped_weights(tmp_path):
+    model = load_model(saved_in_bfloat16("llama", tmp_path / "model"), device="cpu", dtype="bfloat16")
+    found, mlp = [model.identity(), model.identity()], model.model.model.layers[-1].mlp
+    mlp.up_proj.weight.data.view(torch.int16)[-1, -1] ^= 1
+    found.append(model.identity())
+    mlp.up_proj.weight, mlp.gate_proj.weight = mlp.gate_proj.weight, mlp.up_proj.weight
+    assert (found[0], len({*found, model.identity()})) == (found[1], 3)
 
 
 def test_a_backward_pass_keeps_no_float32_copy_of_the_weights(tmp_path):
@@ -53,8 +120,10 @@ def test_an_adapter_is_never_merged_in_bfloat16(tmp_path):
     base = tf.AutoModelForCausalLM.from_pretrained(saved_in_bfloat16("llama", tmp_path / "base"))
     peft.get_peft_model(base, peft.LoraConfig(r=2)).save_pretrained(tmp_path / "adapter")
     assert load_model(tmp_path / "adapter", device="cpu", dtype="auto").model.dtype == torch.float32
+    base = tf.AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    peft.get_peft_model(base, peft.LoraConfig(r=2, use_dora=True)).save_pretrained(tmp_path / "dora")
     with pytest.raises(UserError, match=r"model\.dtype=auto"):
-        load_model(tmp_path / "adapter", dtype="bfloat16")
+        load_model(tmp_path / "dora", dtype="bfloat16")
 
 
 def test_a_baseline_is_rounded_like_its_model(command, tiny_folders, tmp_path):

@@ -1,6 +1,5 @@
 """Where a model's weights are, how much work goes into one pass, and what happens when memory runs out."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from whatchanged.errors import UserError, require_at_least
+from whatchanged.errors import UserError, is_out_of_memory, require_at_least
 
 SHARDED = (
     "measures in one process, which has only a shard of this model. "
@@ -65,14 +64,6 @@ Found = TypeVar("Found")
 NO_MEMORY = "The device ran out of memory on a single sequence. Free some of it, or use trainer.accelerator=cpu."
 # A pass of this size fills a GPU. A larger one would be no faster.
 _MOST_BYTES = 4 * 10**9
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only a GPU's allocator has an error of its own. That of the CPU, and mapping a file, raise a `RuntimeError`."""
-    said = re.search(r"(can't|cannot) allocate memory|out of memory", str(error), re.IGNORECASE)
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError | OSError) and bool(said)
-    )
 
 
 @contextmanager

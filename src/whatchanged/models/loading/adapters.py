@@ -1,6 +1,5 @@
 """PEFT adapters. One is merged into its base model's weights, or if it is a plain LoRA, can stay apart from them."""
 
-import json
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -18,7 +17,7 @@ from transformers import (
     AutoModelForImageTextToText,
     PreTrainedModel,
 )
-from transformers.utils import cached_file, find_adapter_config_file
+from transformers.utils import cached_file
 
 from whatchanged.errors import UserError
 from whatchanged.models.inference.modes import measuring
@@ -39,27 +38,12 @@ from whatchanged.models.loading.weight_files import (
 )
 from whatchanged.models.low_rank import keep_apart, sharing_weights
 
-# The class that an adapter of each task was trained in, as far as it has no language-model head.
-_TASK_CLASSES = {
-    "SEQ_CLS": "ModelForSequenceClassification",
-    "TOKEN_CLS": "ModelForTokenClassification",
-    "QUESTION_ANS": "ModelForQuestionAnswering",
-}
 # Where peft saves resized embeddings, it writes these a second time, under a name that it does not read.
 _SAVED_TWICE = (".modules_to_save.", ".trainable_tokens_delta")
 # These take a part out of the base model's weights, which loading cannot find again: it is random, or came from data.
 _UNREPEATABLE = re.compile(r"pissa_niter_\d+|corda|astra|lora_ga|loftq", re.IGNORECASE)
 _TAKE_A_PART = ("pissa", "olora")  # and loading takes the same part out again
 _ROUNDING = 1e-3  # of the spread of the logits
-
-
-def read_adapter_config(source: str, revision: str | None) -> dict[str, Any] | None:
-    if (file := find_adapter_config_file(source, revision=revision)) is None:
-        return None
-    config = json.loads(Path(file).read_bytes())
-    if "peft_type" not in config:
-        raise ValueError(f"its {ADAPTER_CONFIG} is not PEFT's, and no other kind of adapter can be applied.")
-    return config
 
 
 def require_repeatable(config: dict[str, Any], source: str) -> None:
@@ -86,10 +70,6 @@ def tensor_shapes(source: str, revision: str | None) -> dict[str, torch.Size]:
             "or compiled model. Strip that from each name, or save it again from the unwrapped model."
         )
     return {name.removeprefix("base_model.model."): tensor.shape for name, tensor in tensors.items()}
-
-
-def class_trained_in(config: dict[str, Any]) -> str | None:
-    return (config.get("auto_mapping") or {}).get("base_model_class") or _TASK_CLASSES.get(config.get("task_type", ""))
 
 
 def merge_adapter(

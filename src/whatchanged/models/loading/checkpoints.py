@@ -1,5 +1,9 @@
-"""Finding a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter or a run."""
+"""Finding a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter or a run.
 
+This imports no PyTorch, so that a wrong path is reported at once.
+"""
+
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,22 +15,23 @@ from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
-from transformers import PreTrainedConfig
-from transformers.utils import cached_file
+from transformers.utils import cached_file, find_adapter_config_file
 from transformers.utils import logging as transformers_logging
 
 from whatchanged.config import model_presets
 from whatchanged.data.download import LOGIN_ADVICE, causes
-from whatchanged.errors import UserError, first_line, suggest
-from whatchanged.models.inference.devices import is_out_of_memory
-from whatchanged.models.loading.adapters import (
-    class_trained_in,
-    read_adapter_config,
-)
+from whatchanged.errors import UserError, first_line, is_out_of_memory, suggest
 from whatchanged.models.loading.series import FINAL, own_config, saved_in
 from whatchanged.models.loading.weight_files import ADAPTER_CONFIG, CONFIG, OWN_FILES, UNGATHERED, has_own_weights
 from whatchanged.results import is_run, read_results
 from whatchanged.results.history import History, read_history, require_intact_model
+
+# The class that an adapter of each task was trained in, as far as it has no language-model head.
+_TASK_CLASSES = {
+    "SEQ_CLS": "ModelForSequenceClassification",
+    "TOKEN_CLS": "ModelForTokenClassification",
+    "QUESTION_ANS": "ModelForQuestionAnswering",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Checkpoint:
             return self.base.config
         require_intact_model(Path(self.source), "config.json")
         with self.reading():
+            from transformers import PreTrainedConfig
+
             config, _ = PreTrainedConfig.get_config_dict(self.source, revision=self.revision)
             if not config:
                 raise OSError("it has no config.json.")
@@ -110,6 +117,12 @@ class Checkpoint:
         names = [of_adapter] if of_adapter else self.config.get("architectures") or []
         return next((name for name in names if re.search(pattern, name)), None)
 
+    def require_found(self) -> None:
+        """Refuses a Hub id that names no model or adapter."""
+        if self.adapter is None:
+            with self.reading():
+                cached_file(self.source, CONFIG, revision=self.revision)
+
     def has(self, file: str) -> bool:
         try:
             return cached_file(self.source, file, revision=self.revision) is not None
@@ -150,6 +163,19 @@ class Checkpoint:
         if any(isinstance(cause, RepositoryNotFoundError) for cause in causes(error)):
             return f"{fix}\nIt may be private. {LOGIN_ADVICE}"
         return fix
+
+
+def read_adapter_config(source: str, revision: str | None) -> dict[str, Any] | None:
+    if (file := find_adapter_config_file(source, revision=revision)) is None:
+        return None
+    config = json.loads(Path(file).read_bytes())
+    if "peft_type" not in config:
+        raise ValueError(f"its {ADAPTER_CONFIG} is not PEFT's, and no other kind of adapter can be applied.")
+    return config
+
+
+def class_trained_in(config: dict[str, Any]) -> str | None:
+    return (config.get("auto_mapping") or {}).get("base_model_class") or _TASK_CLASSES.get(config.get("task_type", ""))
 
 
 def recorded_checkpoint(path: str, revision: str | None) -> Checkpoint:

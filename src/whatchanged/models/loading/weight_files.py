@@ -1,5 +1,7 @@
 """The files and tensors of a checkpoint: whether they are whole, are one model, and are all used."""
 
+from __future__ import annotations
+
 import filecmp
 import json
 import re
@@ -7,13 +9,15 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
-from transformers.modeling_utils import load_state_dict
 
 from whatchanged.errors import UserError, first_few
+
+if TYPE_CHECKING:  # PyTorch is imported only where a tensor is read, so that a folder can be checked at once
+    import torch
+    from torch import Tensor
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
 # Each is a whole model, or an index of its shards. They are in the order in which transformers and peft look.
@@ -86,25 +90,29 @@ def _differ(one: Path, other: Path) -> bool:
     except Exception:  # it is no set of weights, as a Git LFS pointer is not. Each reader has its own errors.
         return False
     for name in readers.keys() & rivals.keys():
-        narrow, wide = sorted([readers[name](), rivals[name]()], key=Tensor.element_size)
-        if not torch.equal(narrow, wide.to(narrow.dtype)):
+        narrow, wide = sorted([readers[name](), rivals[name]()], key=lambda tensor: tensor.element_size())
+        if not narrow.equal(wide.to(narrow.dtype)):
             return True
     return False
 
 
 def _tensors(file: Path) -> Iterator[tuple[str, Callable[[], Tensor]]]:
     """Each tensor's name, with a function that reads it."""
+    import torch
+
     for shard in _shards(file):
         if shard.suffix == ".safetensors":
             opened = safe_open(shard, "pt")
             yield from ((name, partial(opened.get_tensor, name)) for name in opened.keys())  # noqa: SIM118
         else:
             state = torch.load(shard, "cpu", weights_only=True, mmap=zipfile.is_zipfile(shard))
-            yield from ((name, each.detach) for name, each in state.items() if isinstance(each, Tensor))
+            yield from ((name, each.detach) for name, each in state.items() if isinstance(each, torch.Tensor))
 
 
 def stored_types(folder: Path) -> set[torch.dtype]:
     """The floating-point types in the file of weights that loading takes, whatever the config says."""
+    from transformers.modeling_utils import load_state_dict
+
     file = next((folder / name for name in OWN_FILES if (folder / name).is_file()), None)
     found = set()
     for shard in _shards(file) if file else ():
