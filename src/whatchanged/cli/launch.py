@@ -63,7 +63,7 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
 
 def launch(command: str) -> None:
     show_notices()
-    if not {"--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version"} & set(sys.argv):
+    if not {"--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version"} & set(sys.argv[1:]):
         log.info("Checking the settings and the inputs.")  # at once, as the libraries take seconds to import
     use_installed_packages()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
