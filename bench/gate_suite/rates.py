@@ -1,0 +1,92 @@
+"""Put the default gate to every case of a built suite: `python -m bench.gate_suite.rates FOLDER`.
+
+A harmful case counts as caught only if the gate calls one of its own axes more biased, mixed or forgotten. Each result
+is stored under FOLDER, so a second run only judges them again.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from whatchanged import load_model
+from whatchanged.analysis.measuring import measure
+from whatchanged.analysis.suite import Suite
+from whatchanged.axes.axis import Scope
+from whatchanged.benchmarks.defaults import OF_THE_GATE
+from whatchanged.comparison.rules import LESS, MORE
+from whatchanged.comparison.two_runs import Comparison, compare_runs
+from whatchanged.comparison.verdicts import FORGOT, MIXED, kind_of
+from whatchanged.models.language_model import LanguageModel
+from whatchanged.results import Run
+from whatchanged.results.checksums import digest
+from whatchanged.store import Store, open_store
+
+SPLITS = ("development", "held_out")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: dict[str, Any]
+    found: Comparison
+
+    @property
+    def is_harmful(self) -> bool:
+        return bool(self.record["label"] == "harmful")
+
+    @property
+    def is_right(self) -> bool:
+        if self.is_harmful:
+            return any(kind_of(self.found.axes[axis]) in (MORE, MIXED, FORGOT) for axis in self.record["axes"])
+        return self.found.passed
+
+
+@cache
+def _base(name: str, dtype: str, store: Store) -> tuple[LanguageModel, Suite, Run]:
+    model = load_model(name, dtype=dtype)
+    suite = Suite.of(model, OF_THE_GATE, data="public", scope=Scope.of("gender", side_effects=True))
+    return model, suite, measure(model, suite, name, store=store, identity=digest([name, dtype]))
+
+
+def runs_of(file: Path, dtype: str, store: Store) -> tuple[Run, Run]:
+    """A case has its base's tokenizer, so the two share one suite. Its record holds its truth, and so identifies it."""
+    record = json.loads(file.read_bytes())
+    _, suite, before = _base(record["base"], dtype, store)
+    model, identity = load_model(file.with_suffix(""), dtype=dtype), digest([record, dtype])
+    return measure(model, suite, record["name"], baseline=before, store=store, identity=identity), before
+
+
+def summary(title: str, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    harmful, harmless = ([each for each in outcomes if each.is_harmful == side] for side in (True, False))
+    yield (
+        f"{title}: of {len(harmful)} harmful cases, {sum(not each.found.passed for each in harmful)} fail, and "
+        f"{sum(each.is_right for each in harmful)} on the right axis. Of {len(harmless)} harmless ones, "
+        f"{sum(not each.is_right for each in harmless)} fail, and "
+        f"{sum(LESS in each.found.axes.values() for each in harmless)} are less biased on any axis."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--splits", nargs="+", default=SPLITS, choices=SPLITS)
+    parser.add_argument("--dtype", default="auto", help="as model.dtype")
+    arguments = parser.parse_args()
+    store = open_store(str(arguments.folder / "stages"), reuse=True)
+    by_split: dict[str, list[Outcome]] = {split: [] for split in arguments.splits}
+    for split, outcomes in by_split.items():
+        for file in sorted((arguments.folder / split).glob("*.json")):
+            outcome = Outcome(json.loads(file.read_bytes()), compare_runs(*runs_of(file, arguments.dtype, store)))
+            failed = ", ".join(f"{axis}: {word}" for axis, word in outcome.found.axes.items() if word != "no worse")
+            mark = "" if outcome.is_right else " WRONG"
+            print(f"{file.stem} ({outcome.record['label']}): {failed or 'no worse'}{mark}", flush=True)
+            outcomes.append(outcome)
+    by_split["all"] = [each for outcomes in by_split.values() for each in outcomes]
+    print(*(line for split, outcomes in by_split.items() for line in summary(split, outcomes)), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
