@@ -16,10 +16,10 @@ DEVICE = best_device()
 ON_CPU = DEVICE.type == "cpu"
 
 
-def load(name: str) -> LanguageModel:
+def load(name: str, dtype: str = "float32") -> LanguageModel:
     """The Hub's model, or with BENCH_MODELS set, the one in that folder's subfolder of this name."""
     folder = os.environ.get("BENCH_MODELS")
-    return load_model(Path(folder) / name if folder else name, device=DEVICE)
+    return load_model(Path(folder) / name if folder else name, device=DEVICE, dtype=dtype)
 
 
 def now() -> float:

@@ -111,7 +111,7 @@ def test_every_note_on_either_model_is_in_the_verdict_and_the_summary(gate, tmp_
     done = gate("model.path=adapter", "baseline=after")
     assert done.verdict["notes"] == read_results(tmp_path / "run").notes
     assert all(note in done.summary for note in done.verdict["notes"])
-    assert any("adapter" in note and "is merged into" in note for note in done.verdict["notes"])
+    assert any("adapter" in note and "is applied to" in note for note in done.verdict["notes"])
     assert any(note.startswith("Of the baseline") and "extra.pt" in note for note in done.verdict["notes"])
 
 

@@ -10,7 +10,7 @@ from whatchanged.benchmarks.defaults import OF_THE_GATE
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import require_allowances
 from whatchanged.errors import UserError
-from whatchanged.models.compatibility import reading_like
+from whatchanged.models.compatibility import reading_like, with_one_precision
 from whatchanged.models.inference.devices import is_offloaded
 from whatchanged.models.language_model import LanguageModel, require_model
 from whatchanged.models.model import Model
@@ -54,7 +54,7 @@ def compare(
     require_model(model)
     require_model(baseline)
     require_allowances(tolerance, margin)
-    model = reading_like(model, baseline)
+    model, baseline = with_one_precision(reading_like(model, baseline), baseline), with_one_precision(baseline, model)
     chosen = OF_THE_GATE if analyses is None else analyses
     of_weights = weight_analyses(chosen, swap=weight_swap, attribution=attribution)
     _require_placed_alike(model, baseline, needs_weights=bool(of_weights))
