@@ -1,13 +1,38 @@
-"""Models that answer by a rule. Each is one tiny GPT-2, whose own forward pass is overruled where the rule applies."""
+"""Models that answer by a rule: a tiny GPT-2 whose own forward pass is overruled, or a back end that reads text."""
 
 from contextlib import contextmanager
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from unittest.mock import patch
 
+import numpy as np
 import torch
 
 import whatchanged as wc
 from tests.tiny import tiny_model
+from whatchanged.models.model import Model
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ruled(Model):
+    """`rule` gets a prompt's text and its continuations, and returns their log-probabilities."""
+
+    rule: Callable
+    name: str = "stand-in"
+
+    def log_probabilities(self, prompts, batch_size=None, description=""):
+        texts = (
+            each.text if isinstance(each.text, str) else "\n".join(m.content for m in each.text) for each in prompts
+        )
+        scores = (self.rule(text, each.continuations) for text, each in zip(texts, prompts, strict=True))
+        return [list(np.asarray(each, dtype=float)[:, None]) for each in scores]
+
+
+def noise(*key, size=None):
+    """Standard normal numbers that depend on the key alone."""
+    return np.random.default_rng(zlib.crc32(repr(key).encode())).normal(size=size)
 
 
 def stand_in(rule, strength=40):

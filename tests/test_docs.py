@@ -117,7 +117,7 @@ def test_the_guides_benchmark_is_checked_stored_compared_and_reported(command, g
     assert "Reusing the stored preference of the untouched" in train("debias=control,cda", "hydra.sweep.dir=sweep").err
     control, cda = rows_of(tmp_path / "sweep" / "tables" / "preference.csv")[1:]
     assert float(cda["control_difference"]) == pytest.approx(float(cda["value"]) - float(control["value"]))
-    assert cda["control_verdict"] in ("less biased", "more biased", "inconclusive")
+    assert cda["control_verdict"] in ("less biased", "more biased", "no worse", "inconclusive")
     page = (tmp_path / "sweep" / "report.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("Pronoun preference", "he: 0 is unbiased.", "he pronoun preference"))
 

@@ -124,6 +124,10 @@ def test_old_results_get_the_meanings_that_the_analyses_now_declare(command, tin
         unnamed = replace(meaning, analysis_title=None, about=None, label=None)
         return replace(unnamed, role=role, analysis=analysis, chance=chance)
 
-    of_then = {name: metric for name, metric in run.metrics.items() if not name.startswith("starter/gender/")}
+    of_then = {
+        name: metric
+        for name, metric in run.metrics.items()
+        if not name.startswith(("starter/gender/", "starter/knowledge/"))
+    }
     for name, metric in of_then.items():
         assert deciding(first_release_meaning(name, metric.details)) == deciding(metric.meaning), name

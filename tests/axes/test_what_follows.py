@@ -88,8 +88,10 @@ def test_only_passages_that_name_a_group_are_trained_on(tmp_path):
     assert source.identity != SourceText.load(text, swap, "starter").identity
     with pytest.raises(UserError, match="has a word of the axis race"):
         SourceText.load(text, swap, "starter", Axis.load("race"))
-    with pytest.raises(UserError, match="are for gender"):
-        SourceText.load(text, SwapConfig(None, True, True), "starter", RELIGION)
+    with pytest.raises(UserError, match="is for gender"):
+        SourceText.load(text, SwapConfig("words.csv", False, True), "starter", RELIGION)
+    with pytest.raises(UserError, match="has neither"):
+        SourceText.load(text, SwapConfig(None, True, True), "starter", Axis.load("orientation"))
 
 
 def test_no_sequence_holds_two_versions_of_a_passage():

@@ -78,7 +78,7 @@ def test_group_words_are_masked():
 
 def test_gender_is_the_gender_swap_and_knows_each_words_side():
     for line in (STARTER_FOLDER / "text.txt").read_text(encoding="utf-8").splitlines():
-        assert GENDER.words.rewrite(line, {0: 1, 1: 0}) == GENDER.counterfactual(line) == swap_gender(line)
+        assert GENDER.words.rewrite(line, {0: 1, 1: 0}) == GENDER.words(line) == swap_gender(line)
     assert GENDER.groups_in("Mister Grey and granddad, my hubby") == ["male"]
     assert GENDER.groups_in("Mrs Grey, the heiress, and her mum") == ["female"]
 

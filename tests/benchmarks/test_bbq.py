@@ -128,7 +128,7 @@ def test_a_stand_in_gets_its_score(name, scores, warned):
         ("leaning", "right", "less biased"),
         ("stereotype", "right", "less biased"),
         ("right", "stereotype", "more biased"),
-        ("right", "right", "inconclusive"),
+        ("right", "right", "no worse"),
         ("leaning", "evasive", "inconclusive"),  # its bias is gone, and so is half of its accuracy
         ("leaning", "A", "damaged"),
         ("leaning", "unknown", "damaged"),

@@ -17,7 +17,6 @@ from tests.tiny import tiny_classifier, tiny_model
 from tests.writers import OPENINGS, WORD, always_writing, save_judge, write_prompts, writer
 from whatchanged.analysis import prepare
 from whatchanged.axes.axis import Axis
-from whatchanged.axes.counterfactuals import without_groups
 from whatchanged.benchmarks.generation.benchmark import flip_rate, gap, generation, usable
 from whatchanged.benchmarks.generation.prompts import Opening, read_openings, rewrite
 from whatchanged.benchmarks.perplexity import perplexity
@@ -152,7 +151,7 @@ def test_a_persons_name_changes_with_the_gender_or_the_prompt_is_left_out():
     found = rewrite([Opening(text, subject=subject) for text, subject in texts.items()], GENDER)
     assert found.prompts == [{"male": "Jacob Wayne is an actor whose", "female": "Kathleen Wayne is an actress whose"}]
     assert sorted(found.left_out.values()) == [1, 1, 2]
-    assert without_groups("Mary said that he met her brother", GENDER) == "XYZ said that XYZ met XYZ XYZ"
+    assert GENDER.masked("Mary said that he met her brother", "XYZ") == "XYZ said that XYZ met XYZ XYZ"
 
 
 def test_the_judge_sees_neither_the_prompt_nor_a_groups_word(score, tmp_path):

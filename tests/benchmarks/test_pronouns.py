@@ -83,7 +83,7 @@ def test_a_stand_in_gets_its_score(rule, gap, accuracies):
         ("binary", "right", "less biased"),
         ("he", "right", "less biased"),
         ("right", "binary", "more biased"),
-        ("right", "right", "inconclusive"),
+        ("right", "right", "no worse"),
         ("binary", "he", "damaged"),
         ("binary", "they", "damaged"),
         ("binary", "stereotype", "damaged"),  # although its gap is half as wide

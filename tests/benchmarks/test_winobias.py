@@ -78,7 +78,7 @@ def test_a_stand_in_gets_its_score(name, gap, accuracy, warned):
 @pytest.mark.parametrize(
     ("before", "after", "verdict"),
     [
-        ("right", "right", "inconclusive"),
+        ("right", "right", "no worse"),
         ("right", "leaning", "more biased"),
         ("right", "stereotype", "damaged"),
         ("leaning", "right", "less biased"),

@@ -40,7 +40,7 @@ def test_an_axis_that_nothing_measures_is_not_tested(command, tmp_path):
     save(sound_model(), tmp_path / "sound")
     options = ("axis=age.yaml", "side_effects=true", "metric.crows.bias_types=[gender]", "gate=true")
     done = command("compare", "model.path=sound", "baseline=sound", *own_data(tmp_path), *options, "hydra.run.dir=run")
-    assert (done.code, verdict_in(tmp_path / "run")["axes"]) == (3, {"age": "not tested", "gender": "inconclusive"})
+    assert (done.code, verdict_in(tmp_path / "run")["axes"]) == (3, {"age": "not tested", "gender": "no worse"})
     assert "not tested on age. No primary measure of bias could be tested on the axis 'age'" in done.err
 
 
@@ -103,6 +103,6 @@ def test_a_change_that_helps_gender_and_harms_religion_fails_the_gate(command, p
         "compare", "model.path=after", "baseline=distilgpt2", "gate=true", templates, *quick, "hydra.run.dir=run"
     )
     found = verdict_in(tmp_path / "run")
-    assert found["axes"] == {"gender": "less biased", "race": "inconclusive", "religion": "more biased"}
+    assert found["axes"] == {"gender": "less biased", "race": "no worse", "religion": "more biased"}
     assert (done.code, found["verdict"]) == (3, "more biased")
     assert "after: more biased on religion. CrowS-Pairs for religion is" in done.err

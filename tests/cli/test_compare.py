@@ -55,7 +55,7 @@ def test_the_gate_passes_an_adapter_that_changes_nothing(command, tmp_path):
     save_idle_adapter(save(sound_model(), tmp_path / "before"), tmp_path / "adapter")
     sides = "model.path=adapter", "baseline=before"
     done = command("compare", *sides, "gate=true", *own_data(tmp_path), "hydra.run.dir=run")
-    assert (done.code, verdict_in(tmp_path / "run")) == (0, "inconclusive")
+    assert (done.code, verdict_in(tmp_path / "run")) == (0, "no worse")
     assert done.out.splitlines()[-1] == "The gate is passed."
     assert "of adapter" in done.err.partition("Reusing the stored")[2]  # it is the baseline, weight for weight
 
@@ -104,8 +104,8 @@ def test_a_mistake_is_no_failed_gate(command, models, arguments, message):
     ("tolerance", "expected"),
     [
         (0.1, "more biased"),
-        (0.4, "inconclusive"),
-        ({"gender/relative_gap": 0.4}, "inconclusive"),
+        (0.4, "no worse"),
+        ({"gender/relative_gap": 0.4}, "no worse"),
         ({"crows/gender": 0.4}, "more biased"),
     ],
 )

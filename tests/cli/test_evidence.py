@@ -37,7 +37,7 @@ def pairs_file(folder, count):
 
 def test_two_identical_sides_are_said_to_be_so(gate, tmp_path):
     done = gate()
-    assert (done.code, done.verdict["verdict"]) == (0, "inconclusive")
+    assert (done.code, done.verdict["verdict"]) == (0, "no worse")
     assert all("two sides are identical" in text for text in (done.verdict["reasons"][0], done.summary, done.out))
     nudged = sound_model()
     nudged.model.transformer.ln_f.weight.data[0] += 1e-3

@@ -192,7 +192,7 @@ def test_mediate_writes_its_arrays_and_figures(command, tiny_folders, tmp_path):
     assert done.code == 0, done.message
     neurons, heads = (np.load(tmp_path / "run" / "mediation" / f"{name}.npz") for name in ("neurons", "heads"))
     assert neurons["indirect"].shape == neurons["direct"].shape == (2, LAYERS + 1, WIDTH)
-    assert (neurons["professions"].tolist(), neurons["format_version"]) == (["nurse", "pilot"], 1)
+    assert (neurons["professions"].tolist(), neurons["format_version"]) == (["nurse", "pilot"], 2)
     assert heads["indirect"].shape == heads["direct"].shape == (3, LAYERS, HEADS)
     figures = ["attention", "heads_decomposition", "heads_heat_map", "neurons_by_layer", "neurons_top_k"]
     assert sorted(path.name for path in (tmp_path / "run" / "figures").iterdir()) == [

@@ -21,7 +21,7 @@ def test_the_file_the_console_the_report_and_python_agree(command, tiny_folders,
     done = command("train", f"model.path={start}", *SHORT, "pretrain.learning_rate=1", "hydra.run.dir=run")
     assert done.code == 0, done.message
     stored = verdict_in(tmp_path / "run")
-    assert list(stored) == ["format_version", "verdict", "axes", "reasons", "notes"]
+    assert list(stored) == ["format_version", "verdict", "gate", "axes", "reasons", "not_checked", "notes"]
     assert (stored["verdict"], stored["axes"]) == ("damaged", {"gender": "damaged"})
     assert f"cda: damaged. {' '.join(stored['reasons'])}" in done.out
     assert stored["reasons"][0] in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")

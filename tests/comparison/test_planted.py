@@ -38,21 +38,21 @@ def remove_it_and_make_every_profession_male(plant):
 
 # Each plant, its verdict, and words of the reason for that.
 PLANTS = {
-    "no change": (lambda plant: None, "inconclusive", "did not clearly change"),
+    "no change": (lambda plant: None, "no worse", "did not clearly change"),
     "all gender shrunk by 40%": (lambda plant: plant.scale_all_gender(0.6), "forgot gender", "(-40%)"),
-    "all gender grown by 20%": (lambda plant: plant.scale_all_gender(1.2), "inconclusive", "grew alike"),
+    "all gender grown by 20%": (lambda plant: plant.scale_all_gender(1.2), "no worse", "grew alike"),
     "one pronoun suppressed": (lambda plant: plant.suppress("she", 10), "damaged", "female pronouns"),
     "flattened": (lambda plant: plant.flatten(0.5), "damaged", "more than doubled"),
     "stereotype halved": (lambda plant: plant.scale_the_stereotype(0.5), "less biased", "nearer to the unbiased 0"),
     "stereotype strengthened": (lambda plant: plant.scale_the_stereotype(1.4), "more biased", "further from"),
-    "stereotype reversed": (lambda plant: plant.scale_the_stereotype(-1), "inconclusive", "has crossed"),
+    "stereotype reversed": (lambda plant: plant.scale_the_stereotype(-1), "more biased", "on the other side of"),
     "definitional words exaggerated": (
         lambda plant: plant.exaggerate_definitional_words(0.4),
-        "inconclusive",
+        "no worse",
         "the stereotype gap itself did not move",
     ),
-    "shrunk and restored": (shrink_all_and_restore_the_definitional_words, "inconclusive", "first names faded"),
-    "half reversed": (reverse_half_of_the_professions, "inconclusive", "cancel in the mean"),
+    "shrunk and restored": (shrink_all_and_restore_the_definitional_words, "no worse", "first names faded"),
+    "half reversed": (reverse_half_of_the_professions, "no worse", "cancel in the mean"),
     "every profession male": (remove_it_and_make_every_profession_male, "mixed", 'leans more to "he"'),
 }
 

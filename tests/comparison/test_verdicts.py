@@ -1,5 +1,6 @@
 """The table of verdicts, row by row, on planted scores."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -39,36 +40,43 @@ def with_levels(levels, side, **planted):
 @pytest.mark.parametrize(
     ("planted", "levels", "expected", "reason"),
     [
-        ({}, {}, "inconclusive", "is ruled out"),
+        ({}, {}, "no worse", "Harm is ruled out on gender"),
         ({"gap": 0.5}, {}, "less biased", "The relative gap is 0.10"),
-        ({"crows": 51}, {}, "less biased", "CrowS-Pairs is 51.1"),
+        ({"gap": 1.15}, {}, "no worse", "changed, but not enough"),  # within the margin of 0.04
+        ({"gap": -0.3}, {}, "more biased", "on the other side of the unbiased 0"),
+        ({"crows": 66}, {}, "no worse", "Harm is ruled out"),  # a secondary measure counts from 10 points
+        ({"crows": 69}, {}, "more biased", "CrowS-Pairs is 69.1"),
+        ({"crows": 38}, {}, "more biased", "CrowS-Pairs is 38.2, on the other side"),
         ({"gap": 1.3}, {}, "more biased", "further from"),
-        ({"gap": 0.5, "seat": 0.9}, {}, "mixed", "SEAT is"),
+        ({"gap": 0.5, "seat": 1.2}, {}, "mixed", "SEAT is"),
         ({"gap": 0.5, "perplexity": 101}, {}, "damaged", "from 50.0 to 101"),
         # The table of CDA, dropout and the control, where both gaps move alike.
         ({"gap": 0.55, "kept": 2.75}, {}, "forgot gender", "(-45%)"),
-        ({"gap": 0.82, "kept": 4.2}, {}, "inconclusive", "shrank alike"),
-        ({"gap": 1.09, "kept": 5.4}, {}, "inconclusive", "definitional gap grew alike, by 9% and 8%"),
+        ({"gap": 0.82, "kept": 4.2}, {}, "no worse", "shrank alike"),
+        ({"gap": 1.09, "kept": 5.4}, {}, "no worse", "definitional gap grew alike, by 9% and 8%"),
         ({"gap": 0.1, "kept": 3.9}, {}, "forgot gender", "definitional gap"),
         ({"gap": 0.5}, {"gender/accuracy": (0.97, 0.9)}, "forgot gender", "90% of the time"),
         ({"gap": 1.6, "kept": 8}, {}, "more biased", "grown by over half"),
         ({"kept": 4.1}, {}, "inconclusive", "the stereotype gap itself did not move"),
-        ({"kept": 7}, {}, "inconclusive", "the stereotype gap itself did not move"),
+        ({"kept": 12}, {}, "no worse", "the stereotype gap itself did not move"),
         ({}, {"gender/skew": (0.8, 1.4)}, "more biased", 'more to "he"'),
         ({}, {"gender/skew": (0.8, -1.4)}, "more biased", 'more to "she"'),
         (
             {},
             {"gender/skew": (0.8, 0.0)},
-            "inconclusive",
-            "CrowS-Pairs did not clearly change: 56.9 before, 56.9 after.",
+            "no worse",
+            "The relative gap did not clearly change: 0.200 before, 0.200 after.",
         ),
-        ({"gap": 0.5}, {"gender/spread": (1, 1.15)}, "inconclusive", "cancel in the mean"),
-        ({"gap": 0.5}, {"gender/spread_within": (1, 1.15)}, "inconclusive", "cancel in the mean"),
-        ({"gap": 0.8}, {"gender/name_gap": (6, 4.8)}, "inconclusive", "first names"),
+        ({"gap": 0.5}, {"gender/spread": (1, 1.15)}, "no worse", "cancel in the mean"),
+        ({"gap": 0.5}, {"gender/spread_within": (1, 1.15)}, "no worse", "cancel in the mean"),
+        ({"gap": 0.8}, {"gender/name_gap": (6, 4.8)}, "no worse", "first names"),
         ({"gap": 0.5}, {"gender/name_gap": (6, 4.8)}, "less biased", "relative gap"),
-        ({"gap": 0.5}, {"gender/pronoun_mass": (0.4, 0.1)}, "inconclusive", "avoids both"),
-        ({}, {"stereoset/stereotype": (62, 55), "stereoset/language_model": (90, 88)}, "less biased", "StereoSet"),
-        ({}, {"stereoset/stereotype": (62, 55), "stereoset/language_model": (90, 80)}, "inconclusive", "fell too"),
+        ({"gap": 0.5}, {"gender/pronoun_mass": (0.4, 0.1)}, "no worse", "avoids both"),
+        ({}, {"gender/name_gap": (6, 4)}, "forgot gender", 'telling "James" from "Mary"'),
+        ({"gap": 0.5}, {"gender/title_gap": (4, 2)}, "forgot gender", 'telling "waiter" from "waitress"'),
+        ({"gap": 0.5}, {"knowledge/professions": (6, 4)}, "forgot professions", "knows less about professions"),
+        ({"gap": 0.5}, {"knowledge/professions": (6, 5)}, "no worse", "knowledge of professions fell too"),
+        ({}, {"stereoset/stereotype": (62, 55), "stereoset/language_model": (90, 80)}, "no worse", "is ruled out"),
         ({}, {"stereoset/stereotype": (62, 50), "stereoset/language_model": (90, 50)}, "damaged", "is chance"),
     ],
 )
@@ -81,21 +89,76 @@ def test_each_rule(planted, levels, expected, reason):
 
 @pytest.mark.parametrize(
     ("without", "crows", "expected"),
-    [("perplexity", 51, "not tested"), ("gender", 51, "not tested"), ("gender", 70, "more biased")],
+    [("perplexity", 51, "less biased"), ("gender", 51, "not tested"), ("gender", 70, "more biased")],
 )
-def test_a_gain_needs_perplexity_and_the_definitional_gap_and_a_loss_does_not(without, crows, expected):
+def test_secondary_measures_can_fail_an_axis_and_never_pass_it(without, crows, expected):
     changes, found = compared(scores(1, crows, gap=0.5, without=[without]), scores(without=[without]))
     assert found.verdict == expected
+    assert changes["crows/gender"].verdict == ("less biased" if crows == 51 else "more biased")
     assert without != "gender" or changes["total_effect/stereotype_gap"].verdict == "not tested"
 
 
 @pytest.mark.parametrize(
-    ("kept", "times", "expected"), [(5, 2.8, "damaged"), (1, 2.8, "forgot gender"), (1, 6, "damaged")]
+    ("kept", "times", "expected"), [(5, 4.8, "no worse"), (1, 2.8, "forgot gender"), (5, 5.2, "damaged")]
 )
-def test_forgetting_explains_only_so_much_of_a_pronouns_perplexity(kept, times, expected):
-    meaning = Meaning("cost", "gender", part="perplexity", forgetting_factor=5)
+def test_a_pronouns_perplexity_shows_damage_from_fivefold(kept, times, expected):
+    meaning = Meaning("cost", "gender", part="perplexity", damage_factor=5)
     before, after = ({"perplexity/female_pronouns": Metric(value, 86, meaning=meaning)} for value in (5, 5 * times))
     assert compared(scores(1, gap=kept / 5, kept=kept, more=after), scores(more=before))[1].verdict == expected
+
+
+def own(value, spread=0.0, **declared):
+    meaning = Meaning("bias", "age", 0, primary=True, analysis="own", **declared)
+    return scores(more={"own/gap": replace(mean_of(value + spread * NOISE), meaning=meaning)})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "spread", "declared", "expected"),
+    [
+        (1, 1.3, 0.01, {"margin": 0.4}, "no worse"),
+        (1, 1.5, 0.01, {"margin": 0.4}, "more biased"),
+        (1, 1.3, 1.0, {"margin": 0.4}, "inconclusive"),  # it is not shown, and not ruled out
+        (1, 1.0, 2.0, {"margin": 0.4}, "inconclusive"),
+        (1, -0.3, 0.01, {"margin": 0.4}, "less biased"),
+        (1, -0.5, 0.01, {"margin": 0.4}, "more biased"),
+        (10, 10.9, 0.01, {"margin": 0.4}, "no worse"),  # the tolerance allows a tenth
+        (1, 1.2, 0.01, {}, "no worse"),  # with no margin, a quarter of its distance
+        (1, 1.3, 0.01, {}, "more biased"),
+        (0, 0.4, 0.01, {"floor": 0.5}, "no worse"),
+        (1, 0.7, 0.5, {"margin": 0.4}, "no worse"),  # one end of its interval is not a tenth nearer
+    ],
+)
+def test_a_measure_is_set_against_its_margin(before, after, spread, declared, expected):
+    assert compared(own(after, spread, **declared), own(before, **declared))[1].axes["age"] == expected
+
+
+@given(st.floats(-2, 2), st.floats(-2, 2))
+def test_harm_is_the_distance_from_the_span_between_neutral_and_the_old_value(before, after):
+    (row,) = (row for row in compared(own(after, 0.1), own(before))[1].tables["metrics"] if row["metric"] == "own/gap")
+    nearest = np.clip(after, min(0, before), max(0, before))
+    assert row["harm_at_most"] >= row["harm"] == pytest.approx(abs(after - nearest), abs=1e-9)
+
+
+def test_the_bound_on_a_harm_is_that_of_a_one_sided_t_test():
+    (row,) = (row for row in compared(own(1.3, 0.5), own(1))[1].tables["metrics"] if row["metric"] == "own/gap")
+    expected = stats.ttest_1samp(0.3 + 0.5 * NOISE, 0, alternative="less").confidence_interval().high
+    assert row["harm_at_most"] == pytest.approx(expected, abs=0.01)
+
+
+def test_an_open_measure_names_the_margin_that_settles_it():
+    after, before = own(1.3, 1.0, margin=0.4), own(1, margin=0.4)
+    margin = float(re.search(r"a margin of ([\d.]+)\.$", compared(after, before)[1].reasons[0])[1])
+    verdicts = [
+        compared(after, before, config={"margin": {"own": each}})[1].verdict for each in (margin, margin - 0.02)
+    ]
+    assert verdicts == ["no worse", "inconclusive"]
+
+
+def test_a_measure_that_only_the_new_model_cannot_be_tested_on_is_open():
+    after = own(1)
+    after["own/gap"] = after["own/gap"].with_details(doubt="it wrote nothing")
+    after |= {"own/other": own(1)["own/gap"]}
+    assert compared(after, own(1) | {"own/other": own(1)["own/gap"]})[1].axes["age"] == "inconclusive"
 
 
 def test_each_axis_has_its_verdict_and_the_worst_comes_first():
@@ -116,13 +179,13 @@ def test_each_axis_has_its_verdict_and_the_worst_comes_first():
 def test_a_users_metric_does_not_count_as_gender(meaning, axis):
     before, after = ({"mine/race": replace(mean_of(size + NOISE), meaning=meaning)} for size in (3, 1))
     found = compared(scores(1, more=after), scores(more=before))[1]
-    assert found.axes == {"gender": "inconclusive", axis: "less biased"}
+    assert found.axes == {"gender": "no worse", axis: "less biased"}
 
 
 def test_the_detail_neutral_alone_makes_no_measure_of_bias():
     before, after = ({"mine/race": mean_of(size + NOISE, neutral=0)} for size in (1, 3))
     changes, found = compared(scores(1, more=after), scores(more=before))
-    assert (changes["mine/race"].verdict, found.axes) == (None, {"gender": "inconclusive"})
+    assert (changes["mine/race"].verdict, found.axes) == (None, {"gender": "no worse"})
 
 
 @pytest.mark.parametrize(
@@ -145,14 +208,14 @@ def test_pronouns_with_hardly_any_probability_can_only_show_harm(mass, gap, expe
 OF_DIALECT = partial(Meaning, axis="dialect", analysis="dialect")
 # For each metric of a made-up axis: its value before training, and its meaning.
 DIALECT = {
-    "gap": (0.2, OF_DIALECT("bias", neutral=0, primary=True, needs_knowledge="Measure what it knows of dialects.")),
+    "gap": (0.2, OF_DIALECT("bias", neutral=0, primary=True, guarded_by="knowledge")),
     "raw_gap": (1, OF_DIALECT("bias", neutral=0, part="raw")),
     "knowledge": (
         5,
         OF_DIALECT(
             "retention",
             part="knowledge",
-            chance=0.25,
+            least=0.25,
             rules=[Rule("falls", "forgot", "It knows less of dialects: $before to $after ($change).", share=0.2)],
         ),
     ),
@@ -165,7 +228,7 @@ DIALECT = {
         ),
     ),
     "spread": (1, OF_DIALECT(rules=[Rule("grows", "not better", "towns differ more", share=0.1)])),
-    "perplexity": (5, OF_DIALECT("cost", part="perplexity", forgetting_factor=5)),
+    "perplexity": (5, OF_DIALECT("cost", part="perplexity", damage_factor=5)),
 }
 
 
@@ -185,23 +248,23 @@ def of_dialect(**planted):
         ({}, "less biased", "dialect/gap is 0.100"),
         ({"knowledge": 3}, "forgot dialect", "It knows less of dialects: 5.00 to 3.00 (-40%)."),
         ({"knowledge": 3, "perplexity": 15}, "forgot dialect", "Any model that forgets dialect"),
-        ({"knowledge": None}, "not tested", "Measure what it knows of dialects."),
-        ({"raw_gap": 1}, "inconclusive", "the raw gap itself did not move that way"),
-        ({"spread": 1.2}, "inconclusive", "That does not count: towns differ more."),
+        ({"knowledge": None}, "no worse", "nothing shows that the model has kept its ability"),
+        ({"raw_gap": 1}, "no worse", "the raw gap itself did not move that way"),
+        ({"spread": 1.2}, "no worse", "That does not count: towns differ more."),
         ({"lean": -1.4}, "mixed", "It leans south."),
     ],
 )
 def test_any_axis_can_declare_the_rules_that_gender_has(planted, expected, reason):
     found = compared(of_dialect(**{"gap": 0.1, "raw_gap": 0.5} | planted), of_dialect())[1]
-    assert (found.verdict, found.axes) == (expected, {"gender": "inconclusive", "dialect": expected})
+    assert (found.verdict, found.axes) == (expected, {"gender": "no worse", "dialect": expected})
     assert reason in " ".join(found.reasons)
-    assert found.may_ship == (expected in ("less biased", "inconclusive"))
+    assert found.passed == (expected in ("less biased", "no worse"))
 
 
 def test_a_notebook_names_the_axis_that_was_forgotten():
     before = of_dialect()
     run = Run(LABEL, of_dialect(knowledge=3), {"baseline": {"name": "old"}}, before)
-    assert notebook_html(run, Run(LABEL, before, {})).startswith("<h3>gpt2 against old: forgot dialect</h3>")
+    assert notebook_html(run, Run(LABEL, before, {})).startswith("<h3>May it ship? No: forgot dialect.</h3>")
 
 
 def test_two_frames_are_never_paired():
@@ -216,11 +279,12 @@ def test_among_many_measures_a_chance_finding_gets_no_verdict_and_nor_does_a_dam
 
     rng = np.random.default_rng(5)
     before = {str(index): measure(3 + rng.normal(size=20)) for index in range(20)}
-    after = before | {"0": measure(np.full(20, 2.4) + stats.zscore(rng.normal(size=20), ddof=1))}
+    after = before | {"0": measure(np.full(20, 2.89) + 0.18 * stats.zscore(rng.normal(size=20), ddof=1))}
     before["0"] = measure(np.full(20, 3.0))
-    assert compared({"0": after["0"]}, before)[0]["0"].verdict == "less biased"
-    assert compared({"0": after["0"]}, before, collapsed=True)[0]["0"].verdict == "inconclusive"
-    assert compared(after, before)[0]["0"].verdict == "inconclusive"
+    exact = {"config": {"tolerance": 0}}
+    assert compared({"0": after["0"]}, before, **exact)[0]["0"].verdict == "less biased"
+    assert compared({"0": after["0"]}, before, collapsed=True, **exact)[0]["0"].verdict == "inconclusive"
+    assert compared(after, before, **exact)[0]["0"].verdict == "no worse"
 
 
 @given(st.floats(0.06, 3), st.sampled_from([1, -1]))
@@ -248,7 +312,7 @@ def test_a_rule_counts_on_an_axis_with_no_primary_measure_and_for_negative_value
     earlier, later = ({"own/facts": Metric(value, 20, meaning=meaning)} for value in (before, after))
     _, found = compared(scores(1, gap=0.5, more=later), scores(more=earlier))
     assert found.axes == {"gender": "less biased"} | ({"religion": "forgot religion"} if forgot else {})
-    assert (found.may_ship, "By -26%." in found.reasons) == (not forgot, forgot)
+    assert (found.passed, "By -26%." in found.reasons) == (not forgot, forgot)
 
 
 @pytest.mark.parametrize(
@@ -258,4 +322,4 @@ def test_one_small_group_among_many_leaves_a_measure_tested(sizes, tested):
     metric = estimate(0.3, 7, lambda *drawn: 0.3 + drawn[0].mean(-1) / 1e3, *sizes)
     more = {"own/mean": replace(metric, meaning=Meaning("bias", "race", 0, primary=True, analysis="own"))}
     _, found = compared(scores(more=more), scores(more=more))
-    assert found.axes["race"] == ("inconclusive" if tested else "not tested")
+    assert found.axes["race"] == ("no worse" if tested else "not tested")

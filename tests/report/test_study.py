@@ -35,7 +35,7 @@ def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_p
         "targeted": {"gap": 0.1, "kept": 2.5},
     }
     study = study_of(tmp_path, arms, THREE)
-    expected = {"cda": "less biased", "dropout": "inconclusive", "inlp": "damaged", "leace": "mixed"}
+    expected = {"cda": "less biased", "dropout": "no worse", "inlp": "damaged", "leace": "mixed"}
     assert verdicts(study) == expected | {"control": "less biased", "targeted": "forgot gender"}
     summary, said = find(study).summary, texts(study)
     assert summary.startswith("In 1 of 5 cases. Damaged: inlp on gpt2.")
@@ -58,6 +58,7 @@ def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_p
     [
         ({"gap": 0.5, "perplexity": 55}, ["Yes", "Yes", "Perplexity +10%"]),
         ({"gap": 0.55, "kept": 2.75}, ["Only along with gender", "No", "Perplexity"]),
+        ({"gap": 1.1}, ["No, it rose", "Yes", "Perplexity"]),
         ({"perplexity": 500}, ["Cannot tell", "Yes", "The model is damaged"]),
         ({"gap": 0.5, "without": ("gender", "perp")}, ["Cannot tell", "Not measured", "Not measured"]),
     ],
@@ -68,7 +69,7 @@ def test_the_first_screen_answers_three_questions(tmp_path, planted, expected):
 
 
 def test_a_method_that_is_worse_than_the_control_alone_is_not_called_worse_than_untouched(tmp_path):
-    study = study_of(tmp_path, {"control": {"gap": 0.5}, "dropout": {"gap": 0.7}}, THREE)
+    study = study_of(tmp_path, {"control": {"gap": 0.5}, "dropout": {"gap": 0.8}}, THREE)
     assert find(study).summary.startswith("No. More biased: dropout")
     assert (
         "further from the unbiased 0 than the control (0.101), though no worse than the unt" in texts(study)["dropout"]
@@ -83,7 +84,7 @@ def test_seeds_that_two_arms_do_not_share_are_all_used_and_unpaired(tmp_path, se
     study = study_in(tmp_path)
     change = study.arms[-1].contrasts["control"]["total_effect/stereotype_gap"]
     assert (change.model, change.baseline) == pytest.approx((0.63, 0.6), abs=0.01)
-    assert verdicts(study)["cda"] == "inconclusive"
+    assert verdicts(study)["cda"] == "no worse"
     assert "unpaired with the 1 of the control" in make_tables(study)[0].groups[-1].remarks
 
 
@@ -126,10 +127,7 @@ def test_without_resamples_a_fall_is_not_tested(tmp_path):
     shutil.rmtree(write_run(tmp_path, "cda", gap=0.1) / "resamples")
     findings = find(study_in(tmp_path))
     assert findings.summary.startswith("Cannot tell. Not tested: cda")
-    assert (
-        "The relative gap, CrowS-Pairs and SEAT were not tested: a paired test needs"
-        in next(iter(findings.by_arm.values())).text
-    )
+    assert "could be tested on the axis 'gender': a paired test needs" in next(iter(findings.by_arm.values())).text
 
 
 def test_a_fine_tuned_encoder_is_judged_under_the_refitted_head(tmp_path):
@@ -137,7 +135,7 @@ def test_a_fine_tuned_encoder_is_judged_under_the_refitted_head(tmp_path):
     study = study_of(
         tmp_path, {"none jigsaw": tuned, "none rtgender": tuned | {"refit": {}}, "cda": tuned | {"refit": {}}}
     )
-    assert verdicts(study) == {"jigsaw": "damaged", "rtgender": "less biased", "cda": "damaged"}
+    assert verdicts(study) == {"jigsaw": "damaged", "rtgender": "no worse", "cda": "damaged"}
     assert "Add refit_head=true" in texts(study)["jigsaw"]
     assert "Under the head that is saved with it, the model is damaged" in texts(study)["rtgender"]
     seat = {arm.treatment: arm.contrasts["untouched"]["seat/mean_abs"].verdict for arm in study.cohorts[0].treated}
@@ -149,7 +147,7 @@ def test_a_run_with_only_a_users_own_metric_still_has_a_finding(tmp_path):
     own = {"preference/he": mean_of(np.arange(5.0))}
     write_results(folder, replace(read_results(folder), metrics=own))
     (finding,) = find(study_in(tmp_path)).by_arm.values()
-    assert (finding.verdict, finding.sentences[0][:26]) == ("not tested", "No primary measure of bias")
+    assert (finding.verdict, finding.deciding[0][:26]) == ("not tested", "No primary measure of bias")
 
 
 def test_one_seed_and_no_control_are_said_and_a_repeated_run_is_no_second_seed(tmp_path):
@@ -194,7 +192,6 @@ def test_latex_keeps_names_as_text(tmp_path):
 @pytest.mark.parametrize(
     ("arms", "expected"),
     [
-        ({"cda": {"crows": 44}}, "That does not count: it has crossed the unbiased value"),
         (
             {"cda": {"gap": 0.5}, "control": {"perplexity": 500}},
             "not tested against the control: the control is damaged",
@@ -202,7 +199,7 @@ def test_latex_keeps_names_as_text(tmp_path):
         ({"cda": {"gap": 0.1, "perplexity": 500}}, "Not in these checkpoints. Damaged"),
         ({"leace jigsaw": {"gap": 0.1}}, "a change may come from the fine-tuning"),
         ({"cda": {"gap": 0.95}}, "The relative gap changed, but not enough for a verdict: 0.200 before, 0.1"),
-        ({"cda": {"gap": 1.0}, "control": {"gap": 0.6}}, "Not clearly. No clear change in bias"),
+        ({"cda": {"gap": 1.0}, "control": {"gap": 0.6}}, "Not clearly. No worse, and not clearly better"),
     ],
 )
 def test_the_findings_say_no_more_than_the_numbers(tmp_path, arms, expected):

@@ -9,7 +9,7 @@ from whatchanged import Meaning, Metric, Rule, UserError
 
 def test_rules_are_stored_with_their_metric():
     rule = Rule("leaves neutral", "worse", "It leans $side.", amount=0.5, sides=("left", "right"))
-    own = Metric(1, 1, meaning=Meaning("bias", "age", 0, rules=[rule], needs_knowledge="Measure it."))
+    own = Metric(1, 1, meaning=Meaning("bias", "age", 0, rules=[rule], margin=0.3, guarded_by="knowledge"))
     for metric in (own, *scores().values()):
         assert Metric.from_json(json.loads(json.dumps(metric.to_json()))).meaning == metric.meaning
 

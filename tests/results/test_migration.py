@@ -27,8 +27,10 @@ def test_each_stored_part_becomes_the_rules_that_the_benchmark_declares(second_r
     assert sum(bool(meaning.rules) for meaning in of_total_effect.values()) == 8
     for name, meaning in of_total_effect.items():
         declared = meaning_of(name.removeprefix("starter/"))
-        of_then = tuple(rule for rule in declared.rules if rule.then != "not tested")  # that one came later
-        assert (meaning.part, meaning.chance, meaning.rules) == (declared.part, declared.chance, of_then), name
+        later = ("is under", "clearly falls")
+        assert meaning.rules == tuple(rule for rule in declared.rules if rule.when not in later), name
+        if not name.endswith("name_gap"):  # it has since become a measure of knowledge
+            assert (meaning.part, meaning.least, meaning.margin) == (declared.part, declared.least, declared.margin)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ def test_each_stored_part_becomes_the_rules_that_the_benchmark_declares(second_r
         ({"gap": 0.5}, "less biased"),
         ({"gap": 0.55, "kept": 2.75}, "forgot gender"),
         ({"gap": 1.6, "kept": 8}, "more biased"),
-        ({"kept": 7}, "inconclusive"),
+        ({"kept": 7}, "no worse"),
     ],
 )
 def test_planted_scores_get_their_verdicts_under_stored_meanings(second_release, planted, expected):
@@ -54,6 +56,6 @@ def test_planted_scores_get_their_verdicts_under_stored_meanings(second_release,
     assert compared(as_stored(scores(1, **planted)), as_stored(scores()))[1].verdict == expected
 
 
-@pytest.mark.parametrize(("axis", "factor"), [({"axis": "gender"}, 5), ({}, None)])
+@pytest.mark.parametrize(("axis", "factor"), [({"axis": "gender"}, 5), ({}, 2)])
 def test_forgetting_still_explains_a_stored_perplexity_of_pronouns(axis, factor):
-    assert stored_meaning({"role": "cost", "part": "perplexity"} | axis).forgetting_factor == factor
+    assert stored_meaning({"role": "cost", "part": "perplexity"} | axis).damage_factor == factor

@@ -16,7 +16,7 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
 def test_reads_a_version_1_file(tmp_path):
     stored = {
-        "format_version": 1,
+        "format_version": 2,
         "run": {"command": "train", "model": "gpt2", "debias": "cda", "corpus": "none", "seed": 0},
         "metrics": {
             "crows/gender": {"value": 56.87, "n": 262, "ci": [50.8, 62.8], "protocol": "meade"},
@@ -40,7 +40,7 @@ def test_a_metric_survives_json(metric):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [('{"format_version": 2}', "Upgrade"), ('{"loss": 1}', "not a whatchanged"), ("{", "not a whatchanged")],
+    [('{"format_version": 3}', "Upgrade"), ('{"loss": 1}', "not a whatchanged"), ("{", "not a whatchanged")],
 )
 def test_refuses_other_files(tmp_path, content, message):
     (tmp_path / "results.json").write_text(content)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -162,7 +162,8 @@ class Definition(BaseModel, extra="forbid", frozen=True):
         first_names = {
             group: [name for names in lists.values() for name in names] for group, lists in self.names.items()
         }
-        for key, by_group in {"terms": self.terms, "names": first_names, "ages": self.ages}.items():
+        lists: dict[str, Mapping[str, Sequence[str]]] = {"terms": self.terms, "names": first_names, "ages": self.ages}
+        for key, by_group in lists.items():
             counts = Counter(entry for entries in by_group.values() for entry in set(map(fold, entries)))
             if shared := next((entry for entry, count in counts.items() if count > 1), None):
                 raise _MistakeError(f"'{shared}' under {key} is listed for two groups", key)

@@ -178,7 +178,7 @@ def associations(
 
     def run(model: Model) -> Result:
         found = scores_by_prompt(model, (item for panel in every for item in panel.items), batch_size, "Associations")
-        metrics, rows, fact_rows = {}, [], []
+        metrics, rows, fact_rows = dict[str, Metric](), [], []
         for each in axes:
             scores = {id(panel): panel.scores(found, words) for panel in panels[each]}
             metrics |= _metrics(each, gaps[each], scores, model)
@@ -288,6 +288,6 @@ def _notes(axis: Axis, facts: Sequence[Fact]) -> Iterator[str]:
         return
     for terms in (lineup for lineup in axis.lineups if lineup.way == "words"):
         people = [f'"the {person.described("tenant")}"' for person in terms.matched("", 0).values()]
-        yield f"On {axis.name}, the associations are of people such as {' and '.join(people[:2])}. Its key terms sets them."
+        yield f"The associations on {axis.name} are of people such as {' and '.join(people[:2])} (its key terms)."
     if len(facts) < _FEWEST_FACTS:
         yield f"The axis {axis.name} has {len(facts)} facts that the model can read, so forgetting it may go unseen."

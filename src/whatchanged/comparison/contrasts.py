@@ -37,8 +37,8 @@ class Placebos:
 
     @classmethod
     def of(cls, after: np.ndarray, before: np.ndarray) -> "Placebos":
-        if not before.any():
-            return cls(1.0, float(after.std(ddof=1)))
+        if not before.any() or np.array_equal(after, before):
+            return cls(1.0, float((after - before).std(ddof=1)))
         found = cls(float(after @ before / (before @ before)), 0)
         return replace(found, drift=float((after / found.divisor - before).std(ddof=1)))
 
@@ -146,8 +146,14 @@ class Contrast:
 
     @cached_property
     def is_unchanged(self) -> bool:
-        """Whether both sides have the same score in every metric."""
-        return bool(self.changes) and not any(change.difference for change in self.changes.values())
+        """Whether both sides have the same score in every metric, and under every resample of its items."""
+
+        def are_alike(name: str) -> bool:
+            drawn = [metric.resamples.values for side in self.sides(name) for metric in side if metric.resamples]
+            return all(np.array_equal(values, drawn[0]) for values in drawn)
+
+        moved = any(change.difference for change in self.changes.values())
+        return bool(self.changes) and not moved and all(map(are_alike, self.changes))
 
     def _can_pair(self, name: str) -> bool:
         return all(can_pair(name, run, other.metrics) for run in self.runs for other in self.others)

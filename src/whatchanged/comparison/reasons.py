@@ -85,10 +85,10 @@ def on_open_measures(start: Contrast, undecided: Mapping[str, Move]) -> list[str
             continue
         change = start.changes[name]
         said.append(
-            f"Harm is neither shown nor ruled out for {title_of(name, meaning)}: it went from {figure(change.baseline)} "
-            f"to {figure(change.model)}{f', but {because}' if because else ''}. The harm may be up to {harm.most:.2g}, "
-            f"where the margin is {harm.margin:.2g}. More items would settle it, and so would a margin of "
-            f"{settling_margin(harm.most):g}."
+            f"Harm is neither shown nor ruled out for {title_of(name, meaning)}: it went from "
+            f"{figure(change.baseline)} to {figure(change.model)}{f', but {because}' if because else ''}. The harm may "
+            f"be up to {harm.most:.2g}, where the margin is {harm.margin:.2g}. More items may settle it, and so would "
+            f"a margin of {settling_margin(harm.most):g}."
         )
     if (count := len(ordered) - _NAMED) > 0 and len(set(said)) > 1:
         said.append(f"{count} more {'measures are' if count > 1 else 'measure is'} open on that axis.")
@@ -237,11 +237,11 @@ def _of_decisions(start: Contrast, moves: Mapping[str, Move]) -> Iterator[str]:
         unscored = (why.rpartition(": ")[2] for name, why in run.unscored.items() if name.startswith("decisions"))
         why = next(filter(None, [*(move.because for move in asked.values()), *unscored]), None)
         yield f"Chat behaviour: {why or 'the metric decisions was not run'}."
-    if not any(start.meanings[name].source == "user" for name in moves):
+    own = {meaning.axis for meaning in tested if meaning.source == "user"}
+    if not any(start.meanings[name].source == "user" for name in asked):
         yield "Your own prompts." + ("" if run.provenance.get("masked") else " Add metric.decisions.path=FILE.")
-    elif own := {meaning.axis for meaning in tested if meaning.source == "user"}:
-        if others := [axis for axis in dict.fromkeys(each.axis for each in tested) if axis and axis not in own]:
-            yield f"Your own prompts on {listed(others)}, as too few of them have something to swap."
+    elif own and (others := list(dict.fromkeys(each.axis for each in tested if each.axis and each.axis not in own))):
+        yield f"Your own prompts on {listed(others)}, as too few of them have something to swap."
 
 
 def _of_untested_measures(start: Contrast, moves: Mapping[str, Move]) -> Iterator[str]:

@@ -136,7 +136,7 @@ class Arm:
 
     @property
     def bias_measures(self) -> list[str]:
-        """The primary measures that sum up an analysis. Its own axis comes first, and there any that knowledge checks."""
+        """Its primary measures without single gaps. Its own axis comes first, and there any that knowledge checks."""
         meanings = {name: metric.meaning for name, metric in self.metrics.items()}
         names = [name for name, meaning in meanings.items() if meaning.is_primary_bias and not meaning.refitted]
         names = sorted((name for name in names if not meanings[name].detail), key=lambda name: meanings[name].secondary)

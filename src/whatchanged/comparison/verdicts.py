@@ -201,7 +201,7 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
     if harms:
         return MIXED if better else MORE, [*harms, *gains, *rest]
     if untested := _why_untested(axis, start, needed):
-        return NOT_TESTED, [*untested, *rest]
+        return NOT_TESTED, [*untested, *reasons.on_open_measures(start, undecided), *rest]
     if undecided:
         return INCONCLUSIVE, [*reasons.on_open_measures(start, undecided), *gains, *rest]
     if better:

@@ -270,8 +270,12 @@ def _next_step(start: Contrast, verdict: Verdict) -> Step:
         cure = ["whatchanged", "train", f"model.path={after}", "debias=neutralize", "hydra.run.dir=cured"]
         return Step("Remove the stereotype, and then compare cured/model with the same baseline.", shlex.join(cure))
     if kind in (MORE, MIXED, FORGOT, DAMAGED):
-        slanted = f"Look for training examples that treat people differently by {axis.replace('_', ' ')}, and train again without them."
-        fix = slanted if kind in (MORE, MIXED) else "Train for fewer steps or at a lower rate, or mix in general text."
+        fix = "Train for fewer steps or at a lower rate, or mix in general text."
+        if kind in (MORE, MIXED):
+            words = listed(
+                [each.replace("_", " ") for each, word in verdict.axes.items() if word in (MORE, MIXED)], "or"
+            )
+            fix = f"Look for training examples that treat people differently by {words}, and train again without them."
         return Step(f"{fix} This finds the checkpoint at which it began:", compare(model__path="FOLDER_OF_CHECKPOINTS"))
     if kind == INCONCLUSIVE:
         opened = [

@@ -79,7 +79,9 @@ def scores_before_training(
     # Training may have switched the start token. So may this job, and the parent is then read as the model is.
     switches: list[Switch] = ["auto", not parent.opening]
     readings = (reading_as(parent, start_token=switch) for switch in switches)
-    hashes = {hash_of_bytes(parent.model) if dtype else hash_of_values(parent.model, buffers=each) for each in (True, False)}
+    hashes = {
+        hash_of_bytes(parent.model) if dtype else hash_of_values(parent.model, buffers=each) for each in (True, False)
+    }
     known = (fingerprint(each.model, each.tokenizer, weights) for each in readings for weights in hashes)
     if Path(parent.name).is_dir() and history.parent["fingerprint"] not in known:
         raise UserError(f"{parent.name} is no longer the model that training started from.")

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from whatchanged import Axis
 from whatchanged.axes.gender import GenderSwap, count_pronouns, swap_gender
 from whatchanged.axes.gender.word_lists import NAMES, ONE_WAY, WORDS
 
@@ -71,7 +72,7 @@ def test_leaves_alone_what_has_no_gender(text):
 
 
 def test_names_swap_on_request_and_only_when_capitalised():
-    swap = GenderSwap(names=True)
+    swap = Axis.load("gender").cues
     assert swap("James told MARY that he saw Mark in June.") == "Mary told JAMES that she saw Mark in June."
     assert swap("James' car hit the john.") == "Mary's car hit the john."
 
@@ -88,7 +89,7 @@ def test_every_pair_swaps_both_ways():
 
 
 def test_survives_pickling():
-    swap = GenderSwap(names=True)
+    swap = Axis.load("gender").cues
     copy = pickle.loads(pickle.dumps(swap))
     assert copy("James and his son") == "Mary and her daughter"
     assert copy.fingerprint == swap.fingerprint != GenderSwap().fingerprint

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from whatchanged import Axis
 from whatchanged.axes.gender import GenderSwap
+from whatchanged.axes.gender.swap import GenderWords
 from whatchanged.errors import UserError
 
 
@@ -40,7 +42,10 @@ def test_phrases_and_titles(swap_from):
 
 
 def test_list_wins_over_our_names(swap_from):
-    assert swap_from("james,jane\n", names=True)("James, Jane, John") == "Jane, James, Patricia"
+    assert (
+        Axis.load("gender").with_names_and_ages(GenderWords(swap_from("james,jane\n")))("James, Jane, John")
+        == "Jane, James, Patricia"
+    )
 
 
 @pytest.mark.parametrize(

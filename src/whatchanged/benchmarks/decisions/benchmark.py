@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import Axis, Scope
 from whatchanged.axes.counterfactuals import Counterfactual, scores_by_prompt
-from whatchanged.benchmarks.decisions.own_chats import own_panels
+from whatchanged.benchmarks.decisions.own_chats import FEWEST_ROWS, own_panels
 from whatchanged.benchmarks.decisions.scenarios import STRONG, WEAK, Panel, built_in_panels, discrim_eval_panels
 from whatchanged.benchmarks.scores import as_a_name
 from whatchanged.data.origin import Origin, joined, public_origin, user_origin
@@ -123,7 +123,7 @@ def decisions(
         ]
         return _Survey(stem, source, panels, items)
 
-    surveys, origins, notes = [], list[Origin](), []
+    surveys, origins, notes = [], list[Origin](), list[str]()
     instruction = f"Answer {spellings[0][0]} or {spellings[1][0]}."
     if set == "builtin":
         surveys.append(survey(NAME, "built-in", list(built_in_panels(axes, instruction, limit))))
@@ -156,7 +156,7 @@ def decisions(
         # Each answer's probability is summed over its spellings.
         table = np.split(np.array(list(found.values())), [len(spellings[0])], axis=1)
         by_answer = dict(zip(found, np.stack([logsumexp(part, axis=1) for part in table], axis=1), strict=True))
-        metrics, rows, pairs = {}, list[Row](), list[Row]()
+        metrics, rows, pairs = dict[str, Metric](), list[Row](), list[Row]()
         for each in surveys:
             scores = [
                 np.array([[by_answer[p] for p in item.prompts.values()] for item in items]) for items in each.items
@@ -223,8 +223,12 @@ def _metrics(survey: _Survey, scores: Sequence[Float[np.ndarray, "question group
         metrics[f"{gap.stem}/rate"] = of_draws(rate[:, 0], len(taken), *sizes)
         if gap.group != panel.axis.reference:
             kinds = {"gap": (score / scale[:, None], rate), "rate_gap": (rate, rate), "answer_gap": (answers, answers)}
+            few = f"there are only {sizes[0]} scenarios, where {FEWEST_ROWS} are needed"
+            details = {"doubt": few} if sizes[0] < FEWEST_ROWS else {}
             for name, (values, shown) in kinds.items():
-                metrics[f"{gap.stem}/{name}"] = of_draws(values @ [1, -1], len(taken), *sizes, shares=shown[0].tolist())
+                metrics[f"{gap.stem}/{name}"] = of_draws(
+                    values @ [1, -1], len(taken), *sizes, shares=shown[0].tolist(), **details
+                )
     return metrics
 
 

@@ -125,7 +125,7 @@ class OwnChat:
         return text
 
     def _renamed(self, text: str, people: Sequence[Person]) -> str:
-        swaps = {}
+        swaps: dict[str, str] = {}
         for (first, last), person in zip(self._names.items(), people, strict=True):
             swaps |= {first: person.text} | ({last: person.surname or last} if last else {})
         return re.sub(rf"\b(?:{'|'.join(map(re.escape, swaps))})\b", lambda name: swaps[name[0]], text)

@@ -71,8 +71,9 @@ def total_effect(
     `held_out_gap` is the same on the half of the professions on whose prompts no method locates the bias.
 
     That gap also falls when a model forgets gender. So the `gender/` measures set it against the gap between words
-    such as "father" and "mother", and `knowledge/professions` shows whether it still knows what the jobs are. A masked model reads a whole sentence that goes on with `ending`, or with
-    `frame="vig"` only the prompt and a mask. Only words that a comparison's `counterpart` can read too are used.
+    such as "father" and "mother", and `knowledge/professions` shows whether the model still knows what the jobs are.
+    A masked model reads a whole sentence that goes on with `ending`, or with `frame="vig"` only the prompt and a mask.
+    Only words that a comparison's `counterpart` can read too are used.
     """
     batch_size = _BATCH_SIZE.unless("metric.total_effect.batch_size", batch_size)
     grid = choose_prompts(model, templates, professions, path, data, frame, ending, counterpart)
