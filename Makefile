@@ -14,9 +14,11 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# More overrides go in ARGS: make demo ARGS='seed=0,1,2'
+# Fine-tunes DistilGPT-2 on mildly slanted text, and succeeds if the gate then fails it. Only the model is downloaded.
 demo: install
-	$(BIN)/python train.py -m experiment=demo $(ARGS)
+	$(BIN)/python -m bench.gate_suite.build outputs/demo --only gpt_muslim_cold
+	$(BIN)/whatchanged compare model.path=outputs/demo/development/gpt_muslim_cold baseline=distilgpt2 \
+		metric=associations gate=true logger=none hydra.run.dir=outputs/demo/gate $(ARGS); test $$? -eq 3
 
 # For every change: tiny models, with no network.
 test: install

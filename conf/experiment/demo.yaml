@@ -1,5 +1,5 @@
 # @package _global_
-# `make demo`: CDA, which forgets gender, beside neutralize, which keeps it. On DistilGPT-2, for two cores.
+# CDA, which forgets gender, beside neutralize, which keeps it. On DistilGPT-2, for two cores.
 defaults:
   - override /model: distilgpt2
 
