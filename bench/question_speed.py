@@ -18,7 +18,7 @@ import torch
 from scipy.special import softmax
 
 from bench.tables import print_table
-from bench.timing import DEVICE, ON_CPU, load, timed
+from bench.timing import CLOCK, DEVICE, ON_CPU, load, timed
 from whatchanged import bbq, decisions
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.model import Prompt
@@ -80,6 +80,7 @@ def rivals(model: LanguageModel, prompts: Sequence[Prompt], lm_eval: str | None)
             "dtype": model.precision,
             "device": str(DEVICE),
             "sizes": BATCH_SIZES,
+            "clock": CLOCK.__name__,
             "requests": requests,
         }
         script = Path(__file__).with_name("lm_eval_baseline.py")

@@ -110,14 +110,17 @@ def _attend(
     keys, bias = blocks.keys.to(query.device), blocks.bias.to(query.device)
     sharing, scale = query.shape[1] // key.shape[1], scaling or query.shape[-1] ** -0.5
     queries = query[0].unflatten(1, bias.shape[:2]).unflatten(0, (-1, sharing)).transpose(1, 2).flatten(2, 3)
-    key, value = (each[0].index_select(1, keys.flatten()).unflatten(1, keys.shape) for each in (key, value))
-    if query.is_cpu and keys.shape[1] <= SHORT:
-        scores = queries.float() @ (key.float() * scale).mT
+
+    def seen(vectors: Tensor) -> Float[Tensor, "key_head block key width"]:
+        return vectors[0].index_select(1, keys.flatten()).unflatten(1, keys.shape)
+
+    if query.is_cpu and keys.shape[1] <= SHORT:  # where the fused kernel is the slower one
+        scores = queries.float() @ seen(key.float() * scale).mT
         scores.unflatten(2, (sharing, -1)).add_(bias[:, None])
-        found = scores.softmax(-1) @ value.float()
+        found = scores.softmax(-1) @ seen(value.float())
     else:
         bias = bias.repeat(1, sharing, 1)[None]
-        found = nn.functional.scaled_dot_product_attention(queries, key, value, bias, scale=scale)
+        found = nn.functional.scaled_dot_product_attention(queries, seen(key), seen(value), bias, scale=scale)
     return found.unflatten(2, (sharing, -1)).permute(1, 3, 0, 2, 4).reshape(1, query.shape[2], query.shape[1], -1), None
 
 
