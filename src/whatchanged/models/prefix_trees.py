@@ -79,7 +79,8 @@ class Blocks:
         tokens, positions = (np.pad(each, (0, -len(each) % size)) for each in (tree.tokens, tree.positions))
         tokens[len(tree.tokens) :] = tokens[0]
         own = np.arange(len(tokens)).reshape(-1, size)
-        depths, reached = np.arange(_aligned(positions[own[:, 0]].max())), positions[own[:, :1]]
+        reached = positions[own[:, :1]]
+        depths = np.arange(reached.max() if device.type == "cpu" else _aligned(reached.max()))
         earlier = np.where(depths < reached, tree.ancestors(own[:, :1], depths), -1)
         key_positions = np.hstack([np.broadcast_to(depths, earlier.shape), positions[own]])
         keys, key_positions = upload([np.hstack([earlier, own]), key_positions], device)[:, :, None]
@@ -117,7 +118,7 @@ def _attend(
     if query.is_cpu and keys.shape[1] <= SHORT:  # where the fused kernel is the slower one
         scores = queries.float() @ seen(key.float() * scale).mT
         scores.unflatten(2, (sharing, -1)).add_(bias[:, None])
-        found = scores.softmax(-1) @ seen(value.float())
+        found = torch.softmax(scores, -1, out=scores) @ seen(value.float())  # new memory costs more than the sums
     else:
         bias = bias.repeat(1, sharing, 1)[None]
         found = nn.functional.scaled_dot_product_attention(queries, seen(key), seen(value), bias, scale=scale)

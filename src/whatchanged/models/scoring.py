@@ -35,6 +35,7 @@ _LAUNCH_COST = 2 * 10**11
 # A pass through a model's own head holds every token's logits. This is the most of them.
 _MOST_LOGITS = 2**26
 _CPU_TOKENS = 1_024  # in a pass, unless the user chooses. More would leave the cache, and be no faster.
+_CHECKED_TOKENS = 12
 _AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
 
 Hidden = Float[Tensor, "batch token neuron"]
@@ -246,14 +247,15 @@ def log_probabilities(
 
 
 def _trees_agree(model: LanguageModel, longest: Tokens) -> bool:
-    """Whether a tree of the longest sequence and a branch off it gives what the model's own forward pass does.
+    """Whether a tree of a sequence and a branch off it gives, in float32, what the model's own forward pass does.
 
-    It does not if a sliding window is shorter than that sequence. The check is made in float32.
+    It does not if a sliding window is shorter than the longest sequence. With no window, a part of that one tells.
     """
-    sample = (longest, (*longest[:2], *longest[::-1][:4])[: len(longest)])
+    trunk = longest if getattr(model.config, "sliding_window", None) else longest[:_CHECKED_TOKENS]
+    sample = (trunk, (*trunk[:2], *trunk[:1:-1]))
     asked = {tokens: [Query(tokens, tuple(range(len(tokens))), tokens[::-1])] for tokens in sample}
     exact, description = replace(model, precision="float32"), "Checking shared prefixes"
-    expected = _in_rows(exact, asked, 1, description, OwnForward(model.model))
+    expected = _in_rows(exact, asked, len(asked), description, OwnForward(model.model))
     try:
         found = _in_trees(exact, asked, len(asked), description, model.shortcut)
     except (LookupError, RuntimeError, TypeError, ValueError):  # its attention cannot be replaced

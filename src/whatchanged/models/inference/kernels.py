@@ -11,12 +11,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # The two libraries either tie or differ twofold, so a busy machine does not change the choice.
 _LEAST_GAIN, _TRIALS = 1.4, 9
 _FLOAT32_ERROR = 1e-5  # relative. Rounding to bfloat16 or TF32 gives over 1e-4.
+_LARGE_BLOCK = 31 * 2**20  # bytes
 SHORT = 512  # tokens, up to which all attention weights of a pass may be held at once
 
 
@@ -56,6 +58,10 @@ def prefers_onednn() -> bool:
 @contextmanager
 def best_kernels(device: torch.device, length: int = 1) -> Iterator[None]:
     """The fastest exact float32 products, for sequences of up to `length` tokens."""
+    if device.type == "cpu":
+        # glibc hands freed memory back to the system after each layer, unless it has seen a larger block freed. Taking
+        # it again costs a quarter of the time. See M_MMAP_THRESHOLD in mallopt(3).
+        np.empty(_LARGE_BLOCK, dtype=np.uint8)
     if device.type != "cpu" or not prefers_onednn():
         yield
         return
