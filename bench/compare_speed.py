@@ -34,7 +34,7 @@ def write_adapter(model: str, folder: Path) -> int:
     import torch
     from transformers import AutoModelForCausalLM
 
-    base = AutoModelForCausalLM.from_pretrained(model)
+    base = AutoModelForCausalLM.from_pretrained(model, use_kernels=False)
     size = sum(weight.nbytes for weight in base.parameters())
     torch.manual_seed(0)
     adapted = peft.get_peft_model(base, peft.LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))

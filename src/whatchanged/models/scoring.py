@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from whatchanged.models.outline import ModelOutline
 
 # The vocabulary is taken a slice at a time, so that the logits stay in the cache and its weights are read once.
-_CPU_SLICE, _GPU_SLICE = 512, 4_096
+# For few rows a GPU takes wider ones, or it would wait for its launches.
+_CPU_SLICE, _GPU_SLICES, _FEW_ROWS = 512, (32_768, 4_096), 4_096
 # A GPU does about this many multiplications in the time that it takes to launch a pass.
 _LAUNCH_COST = 2 * 10**11
 # A pass through a model's own head holds every token's logits. This is the most of them.
@@ -197,7 +198,7 @@ def target_log_probabilities(
     if isinstance(head, OwnForward):
         return hidden[needed].log_softmax(-1)[read, wanted]
     project = head.projector(head.features(hidden[needed]), in_halves=in_halves)
-    width = _CPU_SLICE if hidden.is_cpu else _GPU_SLICE
+    width = _CPU_SLICE if hidden.is_cpu else _GPU_SLICES[len(needed) > _FEW_ROWS]
     found, peaks, sums = hidden.new_zeros(len(rows)), [], []
     for start in range(0, len(head.projection.weight), width):
         logits = project(slice(start, start + width)).to(hidden.device)
