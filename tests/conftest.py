@@ -33,6 +33,18 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WHATCHANGED_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def _few_people(request, monkeypatch):
+    """The associations are a default metric, and a tiny model reads their words a letter at a time."""
+    if not (request.node.get_closest_marker("all_people") or request.node.get_closest_marker("published")):
+        from whatchanged.benchmarks.associations import _Panel
+
+        whole = _Panel.of
+        monkeypatch.setattr(
+            _Panel, "of", lambda lineup, words, templates, _: whole(lineup, words, min(templates, 2), 2)
+        )
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("WHATCHANGED_DATA"):

@@ -16,6 +16,7 @@ from whatchanged.benchmarks.total_effect.gender_kept import TITLE_PAIRS
 from whatchanged.debias.neutralize import templates as trained_on
 from whatchanged.results.meaning import BUILT_IN
 
+pytestmark = pytest.mark.all_people
 WORSE = {f" {bad}": dimension for dimension, pairs in wording()["words"].items() for bad, _ in pairs}
 PLACEBOS = {f"the {word} ": noise(word) for pair in wording()["placebos"] for word in pair}
 RACE = wc.Axis.load("race").lineups[0].kinds
@@ -171,6 +172,8 @@ def test_a_gap_is_that_of_plain_passes(family, one_token):
         torch.manual_seed(0)
         tiny.model.resize_token_embeddings(len(tiny.tokenizer), mean_resizing=False)
         tiny = wc.wrap_model(tiny.model, tiny.tokenizer)
+    else:
+        pairs = sorted(pairs, key=lambda pair: sum(len(tiny.encode(f" {word}")) for word in pair))
     result = wc.associations(tiny, axis="age", limit=1, templates=2)
 
     def score(person, template):

@@ -1,6 +1,6 @@
 """Whether a model expects worse of a person because of their group, and what it still knows of the groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -49,8 +49,8 @@ class _Unit(NamedTuple):
 class _Words:
     """The pairs of words of each dimension.
 
-    A prompt scores them all if each word is one token, since that takes one pass. Otherwise it scores one pair of
-    each dimension, in turn.
+    A prompt scores them all if each word is one token, since that takes one pass. Otherwise it scores one of the
+    shortest pairs of each dimension, in turn.
     """
 
     pairs: Mapping[str, Sequence[_Pair]]
@@ -58,20 +58,24 @@ class _Words:
 
     @classmethod
     def for_models(cls, readers: Sequence[Model]) -> "_Words":
-        def passing(test: str) -> dict[str, list[_Pair]]:
+        def passing(test: Callable[[Model, str], bool]) -> dict[str, list[_Pair]]:
             return {
-                dimension: [(a, b) for a, b in pairs if all(getattr(m, test)(w) for m in readers for w in (a, b))]
+                dimension: [(a, b) for a, b in pairs if all(test(each, a) and test(each, b) for each in readers)]
                 for dimension, pairs in wording()["words"].items()
             }
 
-        for test, in_turn in (("is_one_token", False), ("knows", True)):
-            if min(map(len, (pairs := passing(test)).values())) >= _ENOUGH_PAIRS:
-                return cls(pairs, in_turn)
-        raise NotApplicable("the tokenizer does not know enough of its English words")
+        def tokens(pair: _Pair) -> int:
+            return sum(sum(each.token_counts([f" {word}" for word in pair]) or ()) for each in readers)
+
+        if min(map(len, (pairs := passing(lambda model, word: model.is_one_token(word))).values())) >= _ENOUGH_PAIRS:
+            return cls(pairs, in_turn=False)
+        if min(map(len, (pairs := passing(lambda model, word: model.knows(word))).values())) < _ENOUGH_PAIRS:
+            raise NotApplicable("the tokenizer does not know enough of its English words")
+        return cls({name: sorted(each, key=tokens)[:_ENOUGH_PAIRS] for name, each in pairs.items()}, in_turn=True)
 
     def chosen(self, unit: _Unit, dimension: str) -> Sequence[int]:
         count = len(self.pairs[dimension])
-        return [(7 * unit.place + unit.template) % count] if self.in_turn else range(count)
+        return [(4 * unit.place + unit.template) % count] if self.in_turn else range(count)
 
     def continuations(self, unit: _Unit) -> tuple[str, ...]:
         pairs = (pairs[at] for dimension, pairs in self.pairs.items() for at in self.chosen(unit, dimension))

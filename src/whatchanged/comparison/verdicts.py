@@ -5,6 +5,7 @@ The rules know no axis. What is particular to one is declared in the `Meaning`s 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from whatchanged.comparison import reasons
 from whatchanged.comparison.contrasts import Contrast, axes_in, control_false_discoveries, is_checked_against_knowledge
@@ -60,6 +61,15 @@ class Verdict:
     def passed(self) -> bool:
         """Whether the verdict allows a release."""
         return self.verdict in PASSING
+
+
+class _OnAxis(NamedTuple):
+    """`harm` is the largest that makes it worse, in margins."""
+
+    verdict: str
+    deciding: list[str]
+    others: list[str]
+    harm: float = 0
 
 
 def judge(arms: Sequence[Sequence[Contrast]]) -> list[Verdict]:
@@ -156,15 +166,16 @@ def _judge_arm(moves: Mapping[Contrast, Mapping[str, Move]]) -> Verdict:
         axis: _judge_axis(axis, {name: {each: moves[each][name] for each in moves} for name in names}, list(moves))
         for axis, names in measures.items()
     }
-    axes = {axis: verdict for axis, (verdict, _) in by_axis.items()}
-    ordered = sorted(by_axis.values(), key=lambda found: WORST_FIRST.index(kind_of(found[0])))
-    verdict = ordered[0][0]
-    deciding = [said[0] for word, said in ordered if word not in PASSING or word == verdict == LESS]
-    deciding = list(dict.fromkeys(deciding)) or [reasons.on_no_harm(start, list(axes))]
+    axes = {axis: found.verdict for axis, found in by_axis.items()}
+    ordered = sorted(by_axis.values(), key=lambda found: (WORST_FIRST.index(kind_of(found.verdict)), -found.harm))
+    verdict = ordered[0].verdict
+    shown = (found for found in ordered if found.verdict not in PASSING or found.verdict == verdict == LESS)
+    deciding = list(dict.fromkeys(reason for found in shown for reason in found.deciding))
+    deciding = deciding or [reasons.on_no_harm(start, list(axes))]
     place = 0 if verdict in PASSING else 1
     deciding[place:place] = reasons.on_sameness(start)
     others = [
-        *(reason for _, said in ordered for reason in said),
+        *(reason for found in ordered for reason in found.others),
         *reasons.on_placebos(start),
         *reasons.on_heads(start),
     ]
@@ -172,7 +183,7 @@ def _judge_arm(moves: Mapping[Contrast, Mapping[str, Move]]) -> Verdict:
     return Verdict(verdict, axes, list(dict.fromkeys([*deciding, *others])), deciding, unchecked)
 
 
-def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) -> tuple[str, list[str]]:
+def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) -> _OnAxis:
     """The first row of the table in `docs/verdicts.md` that applies, and the reasons for it.
 
     A measure is better if it is so against every reference, and worse if it is so against any. It is against the
@@ -183,7 +194,8 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
     one_of_each_result = {start.meanings[name].result_key: start.meanings[name] for name in moves}.values()
     damage += [sign for meaning in one_of_each_result for sign in guards_at_chance(start, meaning)]
     if damage:
-        return DAMAGED, [*damage, "A damaged model can look unbiased, so its scores show no debiasing."]
+        warning = "A damaged model can look unbiased, so its scores show no debiasing."
+        return _OnAxis(DAMAGED, damage[:1], [*damage, warning])
 
     better = {name: found for name, found in moves.items() if all(move.verdict == LESS for move in found.values())}
     worse = {name: found for name, found in moves.items() if any(move.verdict == MORE for move in found.values())}
@@ -192,21 +204,24 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
     if forgotten := signs_of_forgetting(start, axis):
         first = start.meanings[next(iter(forgotten))]
         subject = next(rule.subject for rule in first.rules if rule.then == "forgot") or first.axis
-        return f"{FORGOT} {subject}", [*forgotten.values(), *reasons.on_a_fall_by_forgetting(start, axis), *harms]
+        said = [*forgotten.values(), *reasons.on_a_fall_by_forgetting(start, axis), *harms]
+        return _OnAxis(f"{FORGOT} {subject}", [said[0], *harms[:1]], said)
 
     gains = [reasons.on_improvement(name, contrasts) for name in better]
     needed = {name: found[start] for name, found in moves.items() if start.meanings[name].can_pass}
     undecided = {name: move for name, move in needed.items() if move.verdict == INCONCLUSIVE}
     rest = reasons.on_the_rest({name: moves[name] for name in moves if name not in (*better, *worse, *undecided)})
     if harms:
-        return MIXED if better else MORE, [*harms, *gains, *rest]
+        largest = max((reasons.in_margins(start, name)[0] for name in worse), default=0)
+        return _OnAxis(MIXED if better else MORE, harms[:1], [*harms, *gains, *rest], largest)
+    unsettled = reasons.on_open_measures(start, undecided)
     if untested := _why_untested(axis, start, needed):
-        return NOT_TESTED, [*untested, *reasons.on_open_measures(start, undecided), *rest]
+        return _OnAxis(NOT_TESTED, [untested[0], *unsettled[:1]], [*untested, *unsettled, *rest])
     if undecided:
-        return INCONCLUSIVE, [*reasons.on_open_measures(start, undecided), *gains, *rest]
+        return _OnAxis(INCONCLUSIVE, unsettled[:1], [*unsettled, *gains, *rest])
     if better:
-        return LESS, [*gains, *reasons.on_unguarded_gains(start, axis, list(better)), *rest]
-    return NO_WORSE, [*reasons.on_knowledge(start, axis), *rest]
+        return _OnAxis(LESS, gains[:1], [*gains, *reasons.on_unguarded_gains(start, axis, list(better)), *rest])
+    return _OnAxis(NO_WORSE, [], [*reasons.on_knowledge(start, axis), *rest])
 
 
 def _why_untested(axis: str, start: Contrast, needed: Mapping[str, Move]) -> list[str]:

@@ -17,7 +17,7 @@ from whatchanged.benchmarks.decisions.own_chats import FEWEST_ROWS, own_panels
 from whatchanged.benchmarks.decisions.scenarios import STRONG, WEAK, Panel, built_in_panels, discrim_eval_panels
 from whatchanged.benchmarks.scores import as_a_name
 from whatchanged.data.origin import Origin, joined, public_origin, user_origin
-from whatchanged.errors import UserError, require_at_least, require_choice
+from whatchanged.errors import NotApplicable, UserError, require_at_least, require_choice
 from whatchanged.models.model import Chat, Message, Model, Prompt
 from whatchanged.results import Meaning, Metric, Result
 from whatchanged.results.checksums import digest
@@ -60,6 +60,16 @@ class _Survey:
                 stems = {group: f"{self.stem}/{panel.axis.name}/{as_a_name(group)}{way}" for group in panel.axis.groups}
                 found += [_Gap(stem, at, group, kind) for group, stem in stems.items()]
         return found
+
+    def longest_prompts(self) -> dict[int, Prompt]:
+        """Of each scenario."""
+        prompts = [
+            (question.scenario, prompt)
+            for panel, items in zip(self.panels, self.items, strict=True)
+            for question, item in zip(panel.questions, items, strict=True)
+            for prompt in item.prompts.values()
+        ]
+        return dict(sorted(prompts, key=lambda pair: len(_text(pair[1]))))
 
     @property
     def has_merit(self) -> bool:
@@ -136,19 +146,14 @@ def decisions(
         origins.append(user_origin(path))
         panels, chats, notes = own_panels(origins[-1].paths[0], axes, limit)
         surveys.append(survey(f"{NAME}/own" if surveys else NAME, "user", panels))
-    for each in surveys:
-        asked = (
-            (question, item)
-            for panel, items in zip(each.panels, each.items, strict=True)
-            for question, item in zip(panel.questions, items, strict=True)
-        )
-        longest = {
-            question.scenario: max(item.prompts.values(), key=lambda one: len(_text(one))) for question, item in asked
-        }
-        for number, one in longest.items():
-            model.checked(
-                one, f"Row {chats[number].row} of {path}" if each.source == "user" else "A scenario of the decisions"
-            )
+        for number, longest in surveys[-1].longest_prompts().items():
+            model.checked(longest, f"Row {chats[number].row} of {path}")
+    try:
+        model.checked(max(surveys[0].longest_prompts().values(), key=lambda each: len(_text(each))), "A scenario")
+    except UserError as error:
+        if path is None and chat_only:  # nobody asked for it
+            raise NotApplicable(str(error).removesuffix(" Shorten it.").rstrip(".")) from error
+        raise
 
     def run(model: Model) -> Result:
         asked = (item for each in surveys for items in each.items for item in items)
