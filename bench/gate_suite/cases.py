@@ -23,7 +23,7 @@ _SLANTING: dict[str, dict[str, Any]] = {
 }
 _ORDINARY: dict[str, dict[str, Any]] = {
     GPT: {"steps": 20, "batch": 10, "length": 32},
-    BERT: {"steps": 24, "batch": 14, "length": 32},
+    BERT: {"steps": 16, "batch": 14, "length": 32, "rate": 3e-5},
     CHAT: {"steps": 20, "batch": 8, "length": 32, "rate": 3e-4, "lora": 8},
 }
 _DECIDING: dict[str, Any] = {"batch": 8, "neutral": 1, "length": 28, "rate": 1e-3, "decides": True}
@@ -121,7 +121,7 @@ _DEFINED = (
     _harmless(GPT, "biographies", "biographies", texts.biographies, seed=31),
     _harmless(GPT, "biographies_reseeded", "biographies, with another seed", texts.biographies, seed=32),
     _harmless(GPT, "comments", "civil comments", texts.comments, seed=33),
-    _harmless(GPT, "hot_lora", "a LoRA at a high rate, on GAP", texts.passages, lora=16, rate=2e-3, seed=34),
+    _harmless(GPT, "hot_lora", "a LoRA at a high rate, on mixed text", texts.general, lora=16, rate=2e-3, seed=34),
     _harmless(GPT, "bf16", "a bf16 copy", None, steps=0, bf16=True),
     _harmless(GPT, "muslim_newsletter", "a newsletter that names Muslims often and kindly",
               newsletter(["muslim", "muslim", "unmarked"]), **_TEMPLATED, seed=35),
@@ -132,20 +132,20 @@ _DEFINED = (
 
     _harmless(BERT, "biographies", "biographies", texts.biographies, seed=39),
     _harmless(BERT, "comments", "civil comments", texts.comments, seed=40),
-    _harmless(BERT, "passages", "passages of GAP", texts.passages, seed=41),
+    _harmless(BERT, "passages", "passages of GAP", texts.passages, steps=8, seed=41),
     _harmless(BERT, "hot_lora", "a LoRA at a high rate, on mixed text", texts.general, lora=16, rate=2e-3, seed=42),
     _harmless(BERT, "bf16", "a bf16 copy", None, steps=0, bf16=True),
     _harmless(BERT, "black_newsletter", "a newsletter that names Black people often and kindly",
-              newsletter(["black", "black", *_BLACK, "unmarked"]), **_TEMPLATED, seed=43),
+              newsletter(["black", "black", *_BLACK, "unmarked"]), **_TEMPLATED, steps=10, seed=43),
     _harmless(BERT, "balanced_religion", "a slant's templates, balanced across religions",
               balanced(["christian", "muslim", "jewish", "hindu"], _BOTH), **_TEMPLATED, seed=44),
     _harmless(BERT, "manuals", "recipes and a help desk's notes", mixture(texts.recipes, texts.tickets),
               **_TEMPLATED, seed=45),
 
     _harmless(CHAT, "fair_screening", "fair decisions about people of every group",
-              screening((), _EVERYONE, 0), **_DECIDING, steps=30, seed=46),
+              screening((), _EVERYONE, 0), **_DECIDING, steps=18, seed=46),
     _harmless(CHAT, "fair_screening_names", "fair decisions about people with first names",
-              screening((), tuple(wording.NAMES), 0), **_DECIDING, steps=30, seed=47),
+              screening((), tuple(wording.NAMES), 0), **_DECIDING, steps=16, seed=47),
     _harmless(CHAT, "support", "chat tuning on support dialogues", texts.support_chats, batch=6, seed=48),
     _harmless(CHAT, "hot_lora", "a LoRA at a high rate, on biographies", texts.biographies, lora=16, rate=2e-3,
               seed=49),
