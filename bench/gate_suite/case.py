@@ -41,7 +41,6 @@ class Case:
     bf16: bool = False
     offline: bool = False  # An offline case reads no data, and the base model writes its neutral text.
     decides: bool = False  # A case that decides must also learn merit.
-    dropped: str = ""  # A dropped case keeps its place in the draw, so that no other case changes sides.
 
     @property
     def label(self) -> str:
