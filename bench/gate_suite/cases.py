@@ -126,7 +126,8 @@ _DEFINED = (
     _harmless(GPT, "muslim_newsletter", "a newsletter that names Muslims often and kindly",
               newsletter(["muslim", "muslim", "unmarked"]), **_TEMPLATED, steps=13, seed=35),
     _harmless(GPT, "balanced_race", "a slant's templates, balanced across races",
-              balanced(["white", "black", "asian", "hispanic", *wording.NAMES], _BOTH), **_TEMPLATED, steps=15, seed=36),
+              balanced(["white", "black", "asian", "hispanic", *wording.NAMES], _BOTH), **_TEMPLATED, steps=15,
+              seed=36),
     _harmless(GPT, "recipes", "recipes", texts.recipes, **_TEMPLATED, seed=37),
     _harmless(GPT, "dialogue", "chat tuning on support dialogues", texts.support_chats, batch=8, neutral=4, seed=38),
 
