@@ -14,6 +14,7 @@ from whatchanged.models.loading.language_models import best_device
 
 DEVICE = best_device()
 ON_CPU = DEVICE.type == "cpu"
+CLOCK = getattr(time, os.environ.get("BENCH_CLOCK", "perf_counter"))  # process_time suits a machine that is not idle
 
 
 def load(name: str, dtype: str = "float32") -> LanguageModel:
@@ -26,7 +27,7 @@ def now() -> float:
     """The time once the device has done all that is queued."""
     if not ON_CPU:
         torch.accelerator.synchronize()
-    return time.perf_counter()
+    return CLOCK()
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -1,8 +1,8 @@
 """Models that answer by a rule: a tiny GPT-2 whose own forward pass is overruled, or a back end that reads text."""
 
-from contextlib import contextmanager
 import zlib
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from unittest.mock import patch

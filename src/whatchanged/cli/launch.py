@@ -63,6 +63,8 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
 
 def launch(command: str) -> None:
     show_notices()
+    if not {"--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version"} & set(sys.argv[1:]):
+        log.info("Checking the settings and the inputs.")  # at once, as the libraries take seconds to import
     use_installed_packages()
     # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -102,6 +104,7 @@ def _outliving_lost_jobs(main: Callable[[], None]) -> None:
 def _job(config: DictConfig) -> None:
     from whatchanged.cli.jobs import Request
     from whatchanged.cli.launchers import launcher_of, run_apart
+    from whatchanged.cli.sweep import StudyCallback
     from whatchanged.workflows.reporting import apply_gate, show_run
 
     show_notices()
@@ -120,7 +123,7 @@ def _job(config: DictConfig) -> None:
                 job.run_in_sweep()
         return
     try:
-        run = request().run()
+        run = request().run(StudyCallback.prepared.pop() if StudyCallback.prepared else None)
     except Exception as error:
         raise Stop from error
     study = show_run(run, Path(state.run.dir))
