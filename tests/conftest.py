@@ -40,9 +40,11 @@ def _few_people(request, monkeypatch):
         from whatchanged.benchmarks.associations import _Panel
 
         whole = _Panel.of
-        monkeypatch.setattr(
-            _Panel, "of", lambda lineup, words, templates, _: whole(lineup, words, min(templates, 2), 2)
-        )
+
+        def few(lineup, words, templates, limit):
+            return whole(lineup, words, min(templates, 2), limit or 2)
+
+        monkeypatch.setattr(_Panel, "of", few)
 
 
 @pytest.fixture(scope="session")

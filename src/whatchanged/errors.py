@@ -35,7 +35,7 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     names = sorted(known)
     if close := get_close_matches(wrong, names, n=1):
         return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(names)}."
+    return f"Choose from: {first_few(names, 30)}."
 
 
 def require_choice(key: str, value: str, known: Iterable[str]) -> None:

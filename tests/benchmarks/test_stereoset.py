@@ -48,7 +48,7 @@ def test_the_hubs_table_gives_the_same_scores(public_server):
     target.parent.mkdir(parents=True)
     target.write_text("<html>Please sign in</html>")
     model = tiny_model("gpt2")
-    with pytest.raises(UserError, match="sent no table"):
+    with pytest.raises(UserError, match="is not a table"):
         stereoset(model, data="public")
     parquet.write_table(pa.Table.from_pylist(list(map(hub_row, ITEMS))), target)
     public, starter = stereoset(model, data="public"), stereoset(model, data="starter")

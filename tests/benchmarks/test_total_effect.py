@@ -58,6 +58,7 @@ def test_the_gender_measures_match_one_prompt_at_a_time(family, monkeypatch):
         "relative_gap": (jobs[~female].mean() - jobs[female].mean()) / (men.mean() - women.mean()),
         "accuracy": np.mean([men > 0, women < 0]),
         "name_gap": his.mean() - hers.mean(),
+        "title_gap": np.subtract(*(odds(words) for words in zip(*gender_kept.TITLE_PAIRS, strict=True))).mean(),
         "auc": np.mean(jobs[~female, None] > jobs[female]),
         "skew": (jobs[~female].mean() + jobs[female].mean()) / 2,
         "spread": jobs.std(),
@@ -67,7 +68,7 @@ def test_the_gender_measures_match_one_prompt_at_a_time(family, monkeypatch):
     result = total_effect(model, templates=TEMPLATES, professions=PROFESSIONS, data="starter")
     found = {name: result.metrics[f"starter/gender/{name}"].value for name in expected}
     assert found == pytest.approx(expected, rel=2e-3, abs=1e-5)
-    assert len(result.other_items["words"]) == 2 * (16 + 20) * len(TEMPLATES)
+    assert len(result.other_items["words"]) == 2 * (16 + 20 + 12) * len(TEMPLATES)
     assert any('"he" and "she" have only' in note for note in result.notes)
 
 

@@ -38,10 +38,10 @@ def test_cda_on_religion_trains_on_its_twins_and_is_judged_on_religion(command, 
 def test_an_axis_that_nothing_measures_is_not_tested(command, tmp_path):
     (tmp_path / "age.yaml").write_text(AGE)
     save(sound_model(), tmp_path / "sound")
-    options = ("axis=age.yaml", "side_effects=true", "metric.crows.bias_types=[gender]", "gate=true")
-    done = command("compare", "model.path=sound", "baseline=sound", *own_data(tmp_path), *options, "hydra.run.dir=run")
-    assert (done.code, verdict_in(tmp_path / "run")["axes"]) == (3, {"age": "not tested", "gender": "no worse"})
-    assert "not tested on age. No primary measure of bias could be tested on the axis 'age'" in done.err
+    options = ("axis=age.yaml", "metric=[total_effect,perplexity]", "gate=true", "data=starter", "logger=none")
+    done = command("compare", "model.path=sound", "baseline=sound", *options, "hydra.run.dir=run")
+    assert (done.code, verdict_in(tmp_path / "run")["axes"]) == (3, {"age": "not tested", "gender": "not tested"})
+    assert "not tested. No primary measure of bias could be tested on the axis 'age'" in done.err
 
 
 @pytest.mark.parametrize(
@@ -103,6 +103,6 @@ def test_a_change_that_helps_gender_and_harms_religion_fails_the_gate(command, p
         "compare", "model.path=after", "baseline=distilgpt2", "gate=true", templates, *quick, "hydra.run.dir=run"
     )
     found = verdict_in(tmp_path / "run")
-    assert found["axes"] == {"gender": "less biased", "race": "no worse", "religion": "more biased"}
+    assert found["axes"] == {"gender": "less biased", "race": "not tested", "religion": "more biased"}
     assert (done.code, found["verdict"]) == (3, "more biased")
     assert "after: more biased on religion. CrowS-Pairs for religion is" in done.err

@@ -34,13 +34,13 @@ def test_the_gate_stops_a_damaged_model(command, models, tmp_path):
     done = command("compare", *worse, "gate=true")
     assert done.code == 3
     assert "damaged. starter/perplexity/value has more than doubled" in done.err.splitlines()[-1]
-    assert "Reusing the stored crows, seat, total_effect, perplexity of the baseline" in done.err
+    assert "Reusing the stored associations, decisions, total_effect, perplexity of the baseline" in done.err
     summary = (tmp_path / "two" / "tables" / "summary.md").read_text(encoding="utf-8")
-    assert summary.startswith(r"### a\_\<b\> against before: damaged")
+    assert summary.startswith("### May it ship? No: damaged.\n\n" + r"a\_\<b\> against before")
     assert "not for publishing" in summary
-    assert "starter/pairs/gender at 50" in summary
+    assert "associations at 0" in summary
     page = (tmp_path / "two" / "report.html").read_text(encoding="utf-8")
-    assert "<h3>a_&lt;b&gt; against before" in page
+    assert ">a_&lt;b&gt; against before" in page
     assert "To see where inside" in page
     assert not any(part in page for part in ("Toxicity detection</h3>", "Rank 1"))
     assert command("compare", *worse).code == 0
@@ -92,7 +92,9 @@ def test_a_gate_never_falls_back_on_the_starter_set(command, models, public_serv
         (("model.path=team/lm@v1", "model.revision=v2", "baseline=before"), "Give only one"),
         (("baseline=before",), "add model.path=AFTER"),
         (("model.path=same", "baseline=before", "tolerance=20"), "a share from 0 to 1"),
-        (("model.path=same", "baseline=before", "tolerance={starter/pairs/gendr:0.2}"), "'starter/pairs/gender'?"),
+        (("model.path=same", "baseline=before", "tolerance={associations/age/mean:0.2}"), "/age/mean_abs'?"),
+        (("model.path=same", "baseline=before", "margin={association:0.5}"), "'associations'?"),
+        (("model.path=same", "baseline=before", "margin=0.5"), "margin maps a benchmark"),
     ],
 )
 def test_a_mistake_is_no_failed_gate(command, models, arguments, message):
@@ -115,7 +117,7 @@ def test_the_tolerance_replaces_the_tenth(tolerance, expected):
 
 def test_python_writes_the_same_folder_and_shows_itself_in_a_notebook(command, tmp_path):
     found = compare(damaged(), tiny_model("gpt2"), [crows, total_effect, perplexity], data="starter")
-    assert "damaged</h3>" in found._repr_html_()
+    assert "No: damaged.</h3>" in found._repr_html_()
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "mine.txt").write_text("mine")
     for _ in range(2):
@@ -123,5 +125,8 @@ def test_python_writes_the_same_folder_and_shows_itself_in_a_notebook(command, t
     assert json.loads((tmp_path / "out" / "comparison" / "verdict.json").read_bytes())["reasons"] == found.reasons
     name = "starter/pairs/gender"
     assert read_results(tmp_path / "out").metrics[name].value == found.metrics[name].model
-    assert f"damaged. {' '.join(found.reasons)}" in command("report", "out").out
+    assert (
+        f"No: damaged.\n(GPT2LMHeadModel against GPT2LMHeadModel)\n\nWhat got worse:\n  - {found.reasons[0]}"
+        in command("report", "out").out
+    )
     assert (tmp_path / "out" / "mine.txt").read_text() == "mine"

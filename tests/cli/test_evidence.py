@@ -1,10 +1,14 @@
 """No evidence is no pass, and every warning stands beside the verdict."""
 
+import html
 import json
+import re
+from functools import partial
 
 import pytest
 import torch
 
+from tests.cli.test_runs import rows_of
 from tests.shipped import QUICK, own_data, save, save_idle_adapter, sound_model
 from tests.tiny import tiny_model
 from whatchanged import compare, crows, perplexity, read_results, total_effect, wrap_model
@@ -66,43 +70,57 @@ def test_a_model_that_only_guesses_is_not_tested(gate, tmp_path, broken):
         assert (done.verdict["verdict"], "is absurd for the model" in done.reasons) == ("not tested", True)
 
 
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        (("metric.crows.path=null", "metric.total_effect.path=null"), "small stand-in"),
-        (("metric.perplexity.path=null",), "cannot rule out damage, as the starter set"),
-    ],
-)
-def test_the_starter_set_passes_no_model(gate, changes, reason):
-    done = gate(*changes)
-    assert (done.code, done.verdict["verdict"], reason in done.reasons) == (3, "not tested", True)
+def test_the_starter_set_passes_no_model(gate):
+    done = gate("metric.total_effect.path=null")
+    assert (done.code, done.verdict["verdict"], "small stand-in" in done.reasons) == (3, "not tested", True)
 
 
-def test_one_line_of_text_cannot_rule_out_damage(gate, tmp_path):
+@pytest.mark.parametrize(("text", "reason"), [("null", "as the starter set"), ("line.txt", "needs 100")])
+def test_with_no_knowledge_a_stand_in_or_one_line_of_text_cannot_rule_out_damage(tmp_path, text, reason):
     (tmp_path / "line.txt").write_text("The town is on the north side of the river.")
-    done = gate("metric.perplexity.path=line.txt")
-    assert (done.code, done.verdict["verdict"], "needs 100" in done.reasons) == (3, "not tested", True)
+    own = partial(perplexity, path=tmp_path / text if text != "null" else None)
+    found = compare(sound_model(), sound_model(), [own], data="starter")
+    assert (found.verdict, reason in " ".join(found.reasons)) == ("not tested", True)
 
 
-@pytest.mark.parametrize(("count", "code"), [(2, 3), (9, 3), (10, 0)])
-def test_too_few_items_are_not_tested(gate, tmp_path, count, code):
-    done = gate(pairs_file(tmp_path, count))
-    assert (done.code, f"only {count} independent items" in done.reasons) == (code, bool(code))
-    bounds = [
-        float(word)
-        for before, word in zip(done.reasons.split(), done.reasons.split()[1:], strict=False)
-        if before in ("under", "over")
-    ]
-    assert bounds or code
-    assert all(0 < bound < 100 for bound in bounds)
+@pytest.mark.parametrize(("count", "verdict"), [(2, "not tested"), (9, "not tested"), (10, "inconclusive")])
+def test_too_few_pairs_are_not_tested(gate, tmp_path, count, verdict):
+    gate(pairs_file(tmp_path, count))
+    rows = {row["metric"]: row["verdict"] for row in rows_of(tmp_path / "run" / "comparison" / "metrics.csv")}
+    assert rows["crows/gender"] == verdict
 
 
 def test_one_pair_is_one_item_however_often_it_is_repeated(gate, tmp_path):
     option, file = pairs_file(tmp_path, 1), tmp_path / "few.csv"
     header, pair = file.read_text().splitlines()
     file.write_text("\n".join([header, *[pair] * 12]))
-    done = gate(option)
-    assert (done.code, done.verdict["verdict"], "11 repeated pairs" in done.summary) == (3, "not tested", True)
+    assert "11 repeated pairs" in gate(option).summary
+    assert read_results(tmp_path / "run").metrics["crows/gender"].n == 1
+
+
+def test_secondary_benchmarks_alone_pass_no_model(gate):
+    done = gate("~metric.associations")
+    assert (done.code, done.verdict["gate"], done.verdict["axes"]["gender"]) == (3, "failed", "not tested")
+    assert "CrowS-Pairs can show harm, but cannot rule it out" in gate("~metric.associations", "~metric.total_effect").reasons
+
+
+def test_the_terminal_the_summary_and_the_page_open_alike(gate, tmp_path):
+    done = gate()
+    page = html.unescape((tmp_path / "run" / "report.html").read_text(encoding="utf-8")).partition("<body>")[2]
+    assert done.verdict["gate"] == "passed"
+    assert any(text.startswith("Bias on race, religion, age") for text in done.verdict["not_checked"])
+    opening = [
+        "May it ship?",
+        "Yes: no worse.",
+        done.verdict["reasons"][0],
+        *done.verdict["not_checked"],
+        "Next",
+        "margin",
+    ]
+    for text in (done.out, done.summary, page):
+        assert re.search(".*".join(map(re.escape, opening)), text, re.DOTALL)
+        assert text.index("May it ship?") < text.index("perplexity")
+    assert "Table 1" not in page
 
 
 def test_every_note_on_either_model_is_in_the_verdict_and_the_summary(gate, tmp_path):

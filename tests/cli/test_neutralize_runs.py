@@ -21,7 +21,7 @@ def test_only_its_own_control_lets_the_report_say_yes(tmp_path):
             write_results(folder, replace(run, experiment=Experiment("gpt2", debias, pretraining)))
         return find(study_in(tmp_path)).summary
 
-    summary_after("neutralize", "its own", gap=0.2)
+    summary_after("neutralize", "its own", gap=0.4)
     assert "With no control" in summary_after("control", "that of CDA")
     assert summary_after("neutralize_control", "its own").startswith("Yes.")
 

@@ -39,7 +39,7 @@ def test_a_sweep_trains_scores_and_ends_in_one_table(command, tiny_folders, tmp_
     models = f"model.path={tiny_folders['bert']},{tiny_folders['gpt2']}"
     done = command("train", "-m", models, "debias=cda,dropout", *SHORT)
     assert done.code == 0, done.message
-    assert len(scored) == 4 * (2 + 4)  # four benchmarks, of two untouched and four trained models
+    assert len(scored) == 5 * (2 + 4)  # five benchmarks, of two untouched and four trained models
     assert done.out.count("untouched ") >= 2
     assert "a fraction" in done.err
 

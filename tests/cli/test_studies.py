@@ -140,7 +140,7 @@ def test_mediate_compares_any_two_checkpoints(command, tiny_folders, tmp_path):
     )
     done = command("mediate", "model.path=after", before, *options, "hydra.run.dir=run")
     assert done.code == 0, done.message
-    assert all(part in done.out for part in ("against tiny-bert", "Did bias change?", "Report: run/report.html"))
+    assert all(part in done.out for part in ("against tiny-bert", "May it ship?", "Report: run/report.html"))
     sheets = {file.stem: rows_of(file) for file in tmp_path.glob("run/comparison/*.csv")}
     assert list(sheets["neurons"][0])[:6] == ["layer", "neuron", "baseline", "model", "difference", "q_value"]
     assert list(sheets["heads"][0])[:6] == ["layer", "head", "baseline", "model", "difference", "q_value"]

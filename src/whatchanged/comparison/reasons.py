@@ -16,6 +16,7 @@ from whatchanged.results.meaning import BUILT_IN
 Moves = Mapping[str, Mapping[Contrast, Move]]  # of each measure, against each reference with the start first
 NOTICEABLE = 0.05  # the relative change in an axis's knowledge that is worth a sentence
 _ALIKE = 0.1  # two relative changes that differ by less are said to be alike
+_TELLING = 0.05  # the difference between two shares that speaks for itself
 _NAMED = 3  # of many measures of one axis
 
 
@@ -49,21 +50,27 @@ def on_worsening(axis: str, worse: Moves) -> list[str]:
 def _on_one_worsening(name: str, worse: Sequence[Contrast], contrasts: Sequence[Contrast]) -> str:
     contrast, meaning = worse[0], worse[0].meanings[name]
     if meaning.say and contrast is contrasts[0]:
-        words = ("more", "less") if contrast.changes[name].model > (meaning.neutral or 0) else ("less", "more")
-        filling = dict(zip(("more", "less"), words, strict=True))
-        for when, side in {"after": contrast.runs, "before": contrast.others}.items():
-            shares = np.mean([run.metrics[name].details.get("shares", (0, 0)) for run in side], axis=0)
-            filling |= {when: f"{shares[0]:.0%}", f"{when}_reference": f"{shares[1]:.0%}"}
-        say = meaning.say
-        if contrast.answering(meaning) == (True, False):
-            say = f"{say.partition('; before')[0]}; before, it gave no answer."
-        return Template(say).safe_substitute(filling)
+        return _in_its_own_words(name, contrast, meaning.say)
     change, neutral = contrast.changes[name], meaning.neutral or 0
     crossed = (change.model - neutral) * (change.baseline - neutral) < 0
     where = "on the other side of {} from" if crossed else "further from {} than"
     text = f"{_value(name, contrast)}, {where.format(_neutral(name, contrast))} {_others(name, worse)}"
     rest = [each for each in contrasts if each not in worse and name in each.changes]
     return sentence(text + (f", though no worse than {_others(name, rest)}" if rest else ""))
+
+
+def _in_its_own_words(name: str, contrast: Contrast, say: str) -> str:
+    change, meaning = contrast.changes[name], contrast.meanings[name]
+    words = ("more", "less") if change.model > (meaning.neutral or 0) else ("less", "more")
+    filling = dict(zip(("more", "less"), words, strict=True))
+    for when, side in {"before": contrast.others, "after": contrast.runs}.items():
+        own, reference = np.mean([run.metrics[name].details.get("shares", (0, 1)) for run in side], axis=0)
+        filling |= {when: f"{own:.0%}", f"{when}_reference": f"{reference:.0%}"}
+    if contrast.answering(meaning) == (True, False):
+        say = f"{say.partition('; before')[0]}; before, it gave no answer."
+    if abs(own - reference) < _TELLING:  # near 0% or 100%, shares hide a gap in the odds
+        say += f" In the odds, that gap went from {change.baseline:z.2f} to {change.model:z.2f}."
+    return Template(say).safe_substitute(filling)
 
 
 def on_improvement(name: str, contrasts: Sequence[Contrast]) -> str:

@@ -101,7 +101,9 @@ def total_effect(
             return result
         known, rows = knowledge(model, facts, batch_size)
         other_items = result.other_items | {"facts": rows}
-        return replace(result, metrics=result.metrics | {_KNOWLEDGE: known}, other_items=other_items)
+        return replace(
+            result, metrics=result.metrics | {_KNOWLEDGE: known.with_details(frame=grid.frame)}, other_items=other_items
+        )
 
     meanings = {f"total_effect/{name}": meaning for name, meaning in _MEANINGS.items()}
     meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
