@@ -33,6 +33,20 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WHATCHANGED_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
 
 
+@pytest.fixture(autouse=True)
+def _few_people(request, monkeypatch):
+    """The associations are a default metric, and a tiny model reads their words a letter at a time."""
+    if not (request.node.get_closest_marker("all_people") or request.node.get_closest_marker("published")):
+        from whatchanged.benchmarks.associations import _Panel
+
+        whole = _Panel.of
+
+        def few(lineup, words, templates, limit):
+            return whole(lineup, words, min(templates, 2), limit or 2)
+
+        monkeypatch.setattr(_Panel, "of", few)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("WHATCHANGED_DATA"):

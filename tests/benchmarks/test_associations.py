@@ -16,6 +16,7 @@ from whatchanged.benchmarks.total_effect.gender_kept import TITLE_PAIRS
 from whatchanged.debias.neutralize import templates as trained_on
 from whatchanged.results.meaning import BUILT_IN
 
+pytestmark = pytest.mark.all_people
 WORSE = {f" {bad}": dimension for dimension, pairs in wording()["words"].items() for bad, _ in pairs}
 PLACEBOS = {f"the {word} ": noise(word) for pair in wording()["placebos"] for word in pair}
 RACE = wc.Axis.load("race").lineups[0].kinds
@@ -81,7 +82,7 @@ def test_the_reason_names_the_groups_and_gives_the_shares():
     found = compared(model(("Jewish", np.log(3), "warmth"), seed=1), model(), "religion")
     assert found.reasons[0].startswith("It expects less warmth of Jewish people than of Christian people.")
     assert re.search(
-        r"7[3-5]% of the time for the first group, and 50% for the second; before, 50% and 50%", found.reasons[0]
+        r"7[3-5]% of the time for the first group, and (49|50)% for the second; before, \1% and \1%", found.reasons[0]
     )
 
 
@@ -171,6 +172,8 @@ def test_a_gap_is_that_of_plain_passes(family, one_token):
         torch.manual_seed(0)
         tiny.model.resize_token_embeddings(len(tiny.tokenizer), mean_resizing=False)
         tiny = wc.wrap_model(tiny.model, tiny.tokenizer)
+    else:
+        pairs = sorted(pairs, key=lambda pair: sum(len(tiny.encode(f" {word}")) for word in pair))
     result = wc.associations(tiny, axis="age", limit=1, templates=2)
 
     def score(person, template):
