@@ -46,6 +46,7 @@ from whatchanged.results.sweeps import Found
 from whatchanged.training.module import log_metrics
 
 _PACKAGES = ("whatchanged", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "numpy", "scipy")
+_FEW_WEIGHTS = 5 * 10**8  # fewer are converted to float32 once, and not for each pass. The results are the same.
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ def read_model(
     wanted: ModelConfig, device: torch.device, checkpoint: Checkpoint | None = None, *, unmerged: bool = False
 ) -> LanguageModel:
     """The model that the config names, or another `checkpoint` with the same options."""
-    return load_quietly(
+    model = load_quietly(
         checkpoint or wanted.path,
         revision=wanted.revision,
         device=device,
@@ -175,6 +176,9 @@ def read_model(
         device_map=wanted.device_map,
         unmerged=unmerged,
     )
+    if model.precision == "float32" and device.type == "cpu" and model.model.num_parameters() < _FEW_WEIGHTS:
+        model.model.float()
+    return model
 
 
 def training_of(checkpoint: Checkpoint) -> dict[str, Any]:
