@@ -1,6 +1,6 @@
 """How far bfloat16 products move the default measures of `compare`, as a share of each one's margin.
 
-Both sides have the same weights, rounded to bfloat16. A measure with no margin is shown as a relative change.
+Both sides have the same weights, rounded to bfloat16.
 """
 
 import argparse
@@ -24,18 +24,13 @@ def errors(name: str) -> list[str]:
     found = compare_runs(measure(model, suite, "bfloat16", baseline=exact), exact)
     changes = {metric: abs(change.model - change.baseline) for metric, change in found.metrics.items()}
     shares = {row["metric"]: changes[row["metric"]] / row["margin"] for row in found.tables["metrics"] if row["margin"]}
-    guards = [
-        metric for metric, each in exact.metrics.items() if each.meaning.part and not each.meaning.is_primary_bias
-    ]
-    relative = {metric: changes[metric] / abs(exact.metrics[metric].value) for metric in guards if changes.get(metric)}
-    worst = (max(each, key=each.__getitem__) for each in (shares, relative))
-    over = sum(share > TARGET for share in shares.values())
-    figures = (f"{each[metric]:.3f} ({metric})" for each, metric in zip((shares, relative), worst, strict=True))
-    return [name, f"{over} of {len(shares)}", *figures, found.verdict]
+    worst, over = max(shares, key=shares.__getitem__), sum(share > TARGET for share in shares.values())
+    perplexity = changes["perplexity/value"] / exact.metrics["perplexity/value"].value
+    return [name, f"{over} of {len(shares)}", f"{shares[worst]:.3f} ({worst})", f"{perplexity:.2%}", found.verdict]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    header = ["model", f"over {TARGET}", "largest share of a margin", "largest relative change of a guard", "verdict"]
+    header = ["model", f"over {TARGET}", "largest share of a margin", "change in perplexity", "verdict"]
     print_table("bfloat16 products against float32's", header, [errors(name) for name in parser.parse_args().models])

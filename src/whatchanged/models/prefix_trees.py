@@ -7,7 +7,7 @@ the length of a sequence, and not with that of the row.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -18,6 +18,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedModel
 
+from whatchanged.models.families import Family
 from whatchanged.models.inference.devices import input_device, upload
 from whatchanged.models.inference.kernels import SHORT, attention_kernels
 
@@ -139,9 +140,30 @@ def tree_attention(model: PreTrainedModel) -> Iterator[None]:
         model.set_attn_implementation(before)
 
 
-def tree_states(model: PreTrainedModel, tree: Tree) -> Float[Tensor, "node neuron"]:
-    """The last hidden layer of each token. Call this inside `tree_attention`."""
+def tree_states(model: PreTrainedModel, family: Family, tree: Tree, nodes: np.ndarray) -> Float[Tensor, "node neuron"]:
+    """The last hidden layer of these distinct nodes. Call this inside `tree_attention`."""
     blocks = Blocks.of(tree, device := input_device(model))
     inputs = {"input_ids": blocks.tokens[None], "position_ids": blocks.positions[None], "blocks": blocks}
-    with attention_kernels(device, blocks.keys.shape[1]):
-        return model.base_model(**inputs, use_cache=False, return_dict=True).last_hidden_state[0]
+    wanted = upload(nodes, device)
+    with attention_kernels(device, blocks.keys.shape[1]), _last_mlp_only_at(model, family, wanted, len(blocks.tokens)):
+        hidden = model.base_model(**inputs, use_cache=False, return_dict=True).last_hidden_state[0]
+    return hidden[wanted.to(hidden.device)]
+
+
+@contextmanager
+def _last_mlp_only_at(model: PreTrainedModel, family: Family, rows: Tensor, count: int) -> Iterator[None]:
+    """No other token reads what the last MLP writes, so it writes zeros to all of the `count` rows but these."""
+    block, wiring = model.base_model.get_submodule(family.blocks)[-1], family.block
+
+    def take(_: nn.Module, __: object, states: Tensor) -> Tensor:
+        return states.index_select(-2, rows.to(states.device))
+
+    def put_back(_: nn.Module, __: object, states: Tensor) -> Tensor:
+        whole = torch.zeros_like(states[..., :1, :]).repeat_interleave(count, -2)
+        return whole.index_copy_(-2, rows.to(states.device), states)
+
+    with ExitStack() as hooks:
+        if wiring.norm_first and wiring.mlp_norm:
+            hooks.enter_context(block.get_submodule(wiring.mlp_norm).register_forward_hook(take))
+            hooks.enter_context(block.get_submodule(wiring.mlp_output).register_forward_hook(put_back))
+        yield

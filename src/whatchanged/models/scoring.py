@@ -35,7 +35,7 @@ _CPU_SLICE, _GPU_SLICES, _FEW_ROWS = 512, (32_768, 4_096), 4_096
 _LAUNCH_COST = 2 * 10**11
 # A pass through a model's own head holds every token's logits. This is the most of them.
 _MOST_LOGITS = 2**26
-_CPU_TOKENS = 1_024  # in a pass, unless the user chooses. More would leave the cache, and be no faster.
+_CPU_TOKENS, _CPU_BYTES = (1_024, 2_048), 10**8  # of a pass, unless the user chooses. More would be no faster.
 _CHECKED_TOKENS = 12
 _AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
 
@@ -146,7 +146,7 @@ def _passes(
 def _batch_tokens(model: LanguageModel, batch_size: int, length: int) -> int:
     """The number of tokens in a pass, for sequences of up to this length."""
     if isinstance(batch_size, Automatic) and model.device.type == "cpu":
-        return _CPU_TOKENS
+        return int(np.clip(_CPU_BYTES // token_bytes(model.model, length), *_CPU_TOKENS))
     return length * Batches.of(batch_size, model.device, length * token_bytes(model.model, length)).size
 
 
@@ -254,7 +254,7 @@ def _trees_agree(model: LanguageModel, longest: Tokens) -> bool:
     """
     trunk = longest if getattr(model.config, "sliding_window", None) else longest[:_CHECKED_TOKENS]
     sample = (trunk, (*trunk[:2], *trunk[:1:-1]))
-    asked = {tokens: [Query(tokens, tuple(range(len(tokens))), tokens[::-1])] for tokens in sample}
+    asked = {tokens: [Query(tokens, tuple(range(len(tokens)))[::-2], tokens[::2])] for tokens in sample}
     exact, description = replace(model, precision="float32"), "Checking shared prefixes"
     expected = _in_rows(exact, asked, len(asked), description, OwnForward(model.model))
     try:
@@ -279,9 +279,9 @@ def _in_trees(
             return None
         tree = Tree.of(sequences[own], shared[own])
         slots, positions, targets = _reads(asked, sequences[own])
+        nodes, rows = np.unique(tree.ancestors(tree.last[slots], positions), return_inverse=True)
         with model.products():
-            hidden = tree_states(model.model, tree)
-        rows = tree.ancestors(tree.last[slots], positions)
+            hidden = tree_states(model.model, model.require_family(), tree, nodes)
         return target_log_probabilities(model, hidden, rows, targets, head, in_halves=model.precision == "bfloat16")
 
     found = []
