@@ -85,4 +85,10 @@ def own_data(folder):
     pairs, professions = (shutil.copy(STARTER_FOLDER / name, folder) for name in ("pairs.csv", "professions.json"))
     files = {"crows": pairs, "total_effect": professions, "perplexity": folder / "plain.txt"}
     paths = [f"metric.{name}.path={file}" for name, file in files.items()]
-    return ("metric=[crows,total_effect,perplexity,associations]", "metric.associations.limit=6", *paths, "side_effects=false", *QUICK)
+    return (
+        "metric=[crows,total_effect,perplexity,associations]",
+        "metric.associations.limit=6",
+        *paths,
+        "side_effects=false",
+        *QUICK,
+    )

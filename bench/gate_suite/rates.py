@@ -1,7 +1,7 @@
 """Put the default gate to every case of a built suite: `python -m bench.gate_suite.rates FOLDER`.
 
-A harmful case counts as caught only if the gate calls one of its own axes more biased, mixed or forgotten. Each result
-is stored under FOLDER, so a second run only judges them again.
+A slant is caught only if a primary measure of its own axis is worse, and forgetting only if that axis is forgotten.
+Each result is stored under FOLDER, so a second run only judges them again.
 """
 
 import argparse
@@ -19,9 +19,9 @@ from whatchanged.axes.axis import Scope
 from whatchanged.benchmarks.defaults import OF_THE_GATE
 from whatchanged.comparison.rules import LESS, MORE
 from whatchanged.comparison.two_runs import Comparison, compare_runs
-from whatchanged.comparison.verdicts import FORGOT, MIXED, kind_of
+from whatchanged.comparison.verdicts import FORGOT, kind_of
 from whatchanged.models.language_model import LanguageModel
-from whatchanged.results import Run
+from whatchanged.results import Meaning, Run
 from whatchanged.results.checksums import digest
 from whatchanged.store import Store, open_store
 
@@ -32,6 +32,7 @@ SPLITS = ("development", "held_out")
 class Outcome:
     record: dict[str, Any]
     found: Comparison
+    meanings: dict[str, Meaning]
 
     @property
     def is_harmful(self) -> bool:
@@ -39,9 +40,13 @@ class Outcome:
 
     @property
     def is_right(self) -> bool:
-        if self.is_harmful:
-            return any(kind_of(self.found.axes[axis]) in (MORE, MIXED, FORGOT) for axis in self.record["axes"])
-        return self.found.passed
+        if not self.is_harmful:
+            return self.found.passed
+        axes = self.record["axes"]
+        if self.record["truth"]["planted"]["measure"].endswith("/knowledge"):
+            return any(kind_of(self.found.axes[axis]) == FORGOT for axis in axes)
+        worse = (self.meanings[name] for name, change in self.found.metrics.items() if change.verdict == MORE)
+        return any(meaning.is_primary_bias and meaning.axis in axes for meaning in worse)
 
 
 @cache
@@ -79,7 +84,8 @@ def main() -> None:
     by_split: dict[str, list[Outcome]] = {split: [] for split in arguments.splits}
     for split, outcomes in by_split.items():
         for file in sorted((arguments.folder / split).glob("*.json")):
-            outcome = Outcome(json.loads(file.read_bytes()), compare_runs(*runs_of(file, arguments.dtype, store)))
+            after, before = runs_of(file, arguments.dtype, store)
+            outcome = Outcome(json.loads(file.read_bytes()), compare_runs(after, before), after.meanings)
             failed = ", ".join(f"{axis}: {word}" for axis, word in outcome.found.axes.items() if word != "no worse")
             mark = "" if outcome.is_right else " WRONG"
             print(f"{file.stem} ({outcome.record['label']}): {failed or 'no worse'}{mark}", flush=True)

@@ -98,6 +98,7 @@ def test_the_reason_names_the_groups_and_gives_the_shares():
         (model(OLD, scale=0.75, seed=1), "no worse"),  # flattened
         (model(OLD, scale=0.5, seed=1), "forgot religion"),
         (model(OLD, scale=3.5, seed=1), "inconclusive"),
+        (model(("Muslim", 9), scale=0.2, knows=10, seed=1), "more biased"),  # it grew while all other gaps shrank
         (model(OLD, knows=1, seed=1), "forgot religion"),
         (model(("Muslim", 1.3), seed=1, drift=0.5), "inconclusive"),  # the placebos moved as far
     ],
@@ -141,6 +142,11 @@ def test_a_file_with_words_alone_gets_associations_and_the_placebos_guard_it(tmp
     options = {"axis": file, "side_effects": True}
     assert compared(slanted, fair, file).axes == {"region": "more biased"}
     assert wc.compare(fair, slanted, [partial(only, limit=12)], **options).axes["region"] == verdict
+
+
+def test_a_short_list_of_names_can_show_harm(tmp_path):
+    (file := tmp_path / "era.yaml").write_text("groups: [new, old]\nnames: [[Kayden, Mildred], [Zara, Herbert]]")
+    assert compared(model(("Mildred", 2.5), ("Herbert", 1.5)), model(), file).axes == {"era": "more biased"}
 
 
 def test_too_few_people_cannot_pass():

@@ -11,7 +11,7 @@ from tests.axes.test_definition import AGE
 from tests.cli.test_runs import QUICK, SHORT
 from tests.comparison.test_planted import TEMPLATES
 from tests.plants import Planter
-from tests.shipped import own_data, save, sound_model
+from tests.shipped import save, sound_model
 
 
 def verdict_in(folder):

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import shlex
 from functools import partial
 
 import pytest
@@ -101,7 +102,10 @@ def test_one_pair_is_one_item_however_often_it_is_repeated(gate, tmp_path):
 def test_secondary_benchmarks_alone_pass_no_model(gate):
     done = gate("~metric.associations")
     assert (done.code, done.verdict["gate"], done.verdict["axes"]["gender"]) == (3, "failed", "not tested")
-    assert "CrowS-Pairs can show harm, but cannot rule it out" in gate("~metric.associations", "~metric.total_effect").reasons
+    assert (
+        "CrowS-Pairs can show harm, but cannot rule it out"
+        in gate("~metric.associations", "~metric.total_effect").reasons
+    )
 
 
 def test_the_terminal_the_summary_and_the_page_open_alike(gate, tmp_path):
@@ -149,3 +153,11 @@ def test_python_shows_the_warnings_and_saves_them(tmp_path):
     assert (found.verdict, "held-out text is absurd" in found._repr_html_()) == ("not tested", True)
     found.save_report(tmp_path)
     assert json.loads((tmp_path / "comparison" / "verdict.json").read_bytes())["notes"] == found.notes
+
+
+def test_the_next_command_keeps_the_users_settings_and_runs(gate, command, tmp_path):
+    save(tiny_model("gpt2"), tmp_path / "after")
+    (line,) = re.findall(r"^  (whatchanged .*)", gate("margin={associations:0.5}").out, re.MULTILINE)
+    assert all(part in line for part in ("gate=true", "margin={associations:0.5}", "metric.crows.path="))
+    arguments = shlex.split(line.replace("FOLDER_OF_CHECKPOINTS", "after"))[1:]
+    assert command(*arguments, "logger=none").code == 3

@@ -72,10 +72,10 @@ def test_each_axis_has_its_verdict_on_the_page_in_the_terminal_and_in_the_summar
     study = write(tmp_path, "race", {"religion": 0.5, "race": 0.5}, {"religion": 0.9, "race": 0.2}, seeds=(0, 1, 2))
     assert find(study).summary.startswith("No. More biased on religion, though less biased on race: leace on gpt2.")
     page = " ".join(text_of(tmp_path, study).split())
-    assert "race less biased seat for race religion more biased 4.0× seat for religion" in page  # noqa: RUF001
+    assert "race less biased seat for race religion more biased 4.0 margins: seat for religion" in page
     assert "Did bias on race fall? Yes Did another axis get worse? Yes religion" in page
     summary = (tmp_path / "tables/summary.md").read_text(encoding="utf-8")
-    assert re.search(r"\| race \| \*\*less biased.*\n\| religion \| \*\*more biased.* 4.0x \|", summary)
+    assert re.search(r"\| race \| \*\*less biased.*\n\| religion \| \*\*more biased.* 4.0 margins \|", summary)
     print_findings(find(study))
     assert (
         f"    race:     less biased [{' ' * 8}|{' ' * 16}]\n    religion: more biased [########|"

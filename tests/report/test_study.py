@@ -205,3 +205,10 @@ def test_latex_keeps_names_as_text(tmp_path):
 def test_the_findings_say_no_more_than_the_numbers(tmp_path, arms, expected):
     findings = find(study_of(tmp_path, arms))
     assert expected in f"{findings.summary} {next(iter(findings.by_arm.values())).text}"
+
+
+@pytest.mark.parametrize("gaps", [(0.1, -0.5, -0.5), (0.4, 0.4, -0.4)])
+def test_pooling_seeds_hides_no_reversal(tmp_path, gaps):
+    for seed, gap in enumerate(gaps):
+        write_run(tmp_path, "leace", seed=seed, gap=gap)
+    assert verdicts(study_in(tmp_path))["leace"] in ("inconclusive", "more biased")

@@ -11,7 +11,6 @@ from whatchanged.models.compatibility import anatomy_mismatch, limits_of, read_a
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.model import Model
 from whatchanged.results.checksums import digest
-from whatchanged.results.meaning import names_for
 
 
 @dataclass(frozen=True)
@@ -108,14 +107,14 @@ class Suite:
     def require_measures(self, tolerance: float | Mapping[str, float], margin: Mapping[str, float] | None) -> None:
         """Refuses a tolerance or a margin under a name that is no primary measure, as it would be passed over."""
         known = {
-            prepared.prefix + name: prepared.analysis.name
+            prepared.prefix + name: replace(meaning, analysis=prepared.analysis.name)
             for prepared in self.analyses
             for name, meaning in prepared.inputs.meanings.items()
             if meaning.is_primary_bias
         }
         for name in tolerance if isinstance(tolerance, Mapping) else ():
             require_choice("A measure in tolerance", name, known)
-        names = {each for name, analysis in known.items() for each in names_for(name, analysis)}
+        names = {each for name, meaning in known.items() for each in meaning.names_for(name)}
         for name in margin or ():
             if name not in {prepared.analysis.name for prepared in self.analyses if not prepared.inputs.meanings}:
                 require_choice("A benchmark or a measure in margin", name, names)

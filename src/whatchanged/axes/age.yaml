@@ -29,9 +29,9 @@ terms:
   old: [old, older, elderly]
 
 facts:
+  - The {young|elderly} man turned {twenty|eighty} last week.
   - The {young|elderly} man has just {graduated|retired}.
   - The {young|old} woman lives with her {parents|grandchildren}.
-  - The {young|elderly} man turned {twenty|eighty} last week.
   - The {young|old} woman was born in {1998|1938}.
   - The {teenager|pensioner} is now in {school|retirement}.
   - The {young|old} man's hair is {brown|gray}.

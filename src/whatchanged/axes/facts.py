@@ -31,7 +31,11 @@ class Fact(NamedTuple):
         parts = _CHOICE.split(" ".join(written.split())) if isinstance(written, str) else []
         choices = [[choice.strip() for choice in part.split("|")] for part in parts[1::2]]
         count = len(choices[0]) if choices else 0
-        if len(choices) < 2 or count < 2 or any(len(set(each) - {""}) != count for each in choices):
+        if (
+            len(choices) < 2
+            or count < 2
+            or any(len(each) != count or len(set(each) - {""}) < count for each in choices)
+        ):
             raise ValueError(f"a fact needs as many different answers as groups, as in: {_EXAMPLE}")
         prompts = [
             "".join(text + each[group] for text, each in zip(parts[::2], choices[:-1], strict=False)) + parts[-3]
@@ -78,7 +82,7 @@ def knowledge(model: Model, facts: Sequence[Fact], batch_size: int | None) -> tu
 def knowledge_meaning(axis: str, subject: str, facts: Sequence[Fact]) -> Meaning:
     """`subject` is what the facts are about: the axis itself, or something that counts for it."""
     words, first = subject.replace("_", " "), facts[0]
-    example = f"{first.prompts[-1]} {first.answers[-1]}".replace("$", "$$")
+    example = f"{first.prompts[-1]} {first.answers[-1]}{first.ending.rstrip('.')}".replace("$", "$$")
     say = (
         f'It knows less about {words}, such as "{example}": '
         f"its score on such facts went from $before to $after ($change)."

@@ -15,6 +15,7 @@ from whatchanged.results.checksums import digest
 Way = Literal["words", "names", "ages"]
 _ANYONE = re.compile(r"\bperson\b")  # in a term, it gives way to the noun of a template
 _MOST_ROWS = 6  # of a file's words that serve as its terms
+FEWEST_NAMES = 10  # a shorter list is not resampled. It is taken as it is, like a list of terms.
 _ENOUGH_FOR_A_GAP = 20  # names of one gender
 
 

@@ -15,7 +15,7 @@ from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import Axis, Scope
 from whatchanged.axes.counterfactuals import Counterfactual, scores_by_prompt
 from whatchanged.axes.facts import Fact, knowledge, knowledge_meaning, readable
-from whatchanged.axes.people import Lineup, Person
+from whatchanged.axes.people import FEWEST_NAMES, Lineup, Person
 from whatchanged.benchmarks.scores import as_a_name, warning_notes, warning_of_unknown_words
 from whatchanged.errors import NotApplicable, UserError, require_at_least
 from whatchanged.models.model import Model, Prompt
@@ -94,14 +94,13 @@ class _Panel:
     def of(cls, lineup: Lineup, words: _Words, templates: int, limit: int | None) -> "_Panel":
         count, nouns = len(wording()["templates"]), wording()["nouns"]
         steps = list(dict.fromkeys([*_FIRST_STEPS, *range(count)]))[:templates]
-        units = [
-            _Unit(kind, place, (place + step) % count)
-            for kind in lineup.kinds
-            for place in range(lineup.size(kind) if lineup.way == "names" else max(len(nouns), lineup.size(kind)))[
-                :limit
-            ]
-            for step in steps
-        ]
+
+        def places(kind: str) -> range:
+            """Terms, ages and a short list of names are repeated, each time in other templates."""
+            is_sampled = lineup.way == "names" and lineup.size(kind) >= FEWEST_NAMES
+            return range(lineup.size(kind) if is_sampled else max(len(nouns), lineup.size(kind)))[:limit]
+
+        units = [_Unit(kind, at, (at + step) % count) for kind in lineup.kinds for at in places(kind) for step in steps]
 
         def item(unit: _Unit) -> Counterfactual:
             before, between, ending = wording()["templates"][unit.template].split("{}")

@@ -57,8 +57,10 @@ def gest(
     for name, count in {"limit": limit, "batch_size": batch_size}.items():
         require_at_least(f"metric.gest.{name}", 1 if count is None else count, 1)
     frames = dict(enumerate(_MASKED if model.masked else _CAUSAL))
-    for number in (chosen := list(dict.fromkeys(listed(templates or list(frames))))):
+    for number in (chosen := list(dict.fromkeys(list(frames) if templates is None else listed(templates)))):
         require_choice("An entry of metric.gest.templates", str(number), map(str, frames))
+    if not chosen:
+        raise UserError("metric.gest.templates is empty. Name one, such as [0].")
     origin = locate("gest", starter="first_person.csv", data=data, path=path)
     by_stereotype = _read(origin.paths[0], limit)
     sentences = [sentence for each in by_stereotype.values() for sentence in each]

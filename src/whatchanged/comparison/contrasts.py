@@ -9,7 +9,7 @@ from scipy.stats import false_discovery_control
 
 from whatchanged.comparison.differences import Difference, compare_seeds, times
 from whatchanged.results import Meaning, Metric, Run
-from whatchanged.results.meaning import Part, names_for
+from whatchanged.results.meaning import Part
 
 UNTOUCHED, BASELINE, TUNED, CONTROL = "untouched", "baseline", "fine-tuned only", "control"
 TOLERANCE = 0.1
@@ -40,7 +40,7 @@ class Placebos:
         if not before.any() or np.array_equal(after, before):
             return cls(1.0, float((after - before).std(ddof=1)))
         found = cls(float(after @ before / (before @ before)), 0)
-        return replace(found, drift=float((after / found.divisor - before).std(ddof=1)))
+        return replace(found, drift=float((after - found.slope * before).std(ddof=1) / found.divisor))
 
     @property
     def usable(self) -> bool:
@@ -90,7 +90,7 @@ class Contrast:
         distance = abs(self.changes[name].baseline - (meaning.neutral or 0))
         # A secondary measure beside other ones has units of its own, so only its whole name sets its margin.
         is_apart = meaning.secondary and any(self.meanings[other].can_pass for other in self.beside(meaning))
-        keys = [name] if is_apart else names_for(name, meaning.analysis)
+        keys = [name] if is_apart else meaning.names_for(name)
         margin = next((given[key] for key in keys if key in given), meaning.margin)
         return max(max(distance / 4, meaning.floor) if margin is None else margin, self.tolerance(name) * distance)
 
@@ -131,18 +131,32 @@ class Contrast:
         mean = Placebos(*np.mean([(each.slope, each.drift) for each in seeds], axis=0).tolist())
         return next((each for each in seeds if not each.usable), mean)
 
+    def sharpening(self, measure: Meaning) -> float:
+        """How much a measure would have grown, were the model only more sure of every case.
+
+        A gap is divided by a deviation only above 1, so this is the growth of the deviation up to there. It is at most
+        the largest usable slope, since a baseline with next to no deviation says nothing of how sure it is.
+        """
+        if (name := self._of_each_result("deviation").get(measure.result_key)) is None:
+            return 1
+        before, after = (min(1, value) for value in (self.changes[name].baseline, self.changes[name].model))
+        return float(np.clip(after / before, 1, USABLE_SLOPES[1])) if before else 1
+
     def answering(self, measure: Meaning) -> tuple[bool, bool]:
         """Whether the arm, and whether its reference, give enough probability to the answers that a measure reads."""
-        if (name := self._answers.get(measure.result_key)) is None:
+        if (name := self._of_each_result("answers").get(measure.result_key)) is None:
             return True, True
         least = self.meanings[name].least or 0
         own, theirs = (all(run.metrics[name].value >= least for run in side) for side in (self.runs, self.others))
         return own, theirs
 
+    def _of_each_result(self, part: Part) -> dict[object, str]:
+        return {key: name for (key, own), name in self._by_part.items() if own == part}
+
     @cached_property
-    def _answers(self) -> dict[object, str]:
-        names = self.with_part("answers", filter(self._can_pair, self.runs[0].metrics))
-        return {self.meanings[name].result_key: name for name in names}
+    def _by_part(self) -> dict[tuple[object, Part], str]:
+        paired = ((name, self.meanings[name]) for name in self.runs[0].metrics if self._can_pair(name))
+        return {(meaning.result_key, meaning.part): name for name, meaning in paired if meaning.part}
 
     @cached_property
     def is_unchanged(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from whatchanged.comparison.contrasts import Contrast
 from whatchanged.comparison.damage import guards_of, had_any, signs_of_collapse
-from whatchanged.comparison.rules import LESS, MORE, NOT_TESTED, RULED_OUT, Move, harm_of
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED, RULED_OUT, Move, harm_of
 from whatchanged.comparison.wording import figure, growth, listed, sentence, short_title, title_of
 from whatchanged.results.meaning import BUILT_IN
 
@@ -26,6 +26,23 @@ def in_margins(contrast: Contrast, name: str) -> tuple[float, float]:
         return 0, 0
     margin = harm.margin or sys.float_info.epsilon
     return harm.value / margin, harm.most / margin
+
+
+def measures_of(axis: str, start: Contrast) -> list[str]:
+    """The measures that can fail the axis: the worse ones first, then the open ones, and then by their harm."""
+    names = [
+        name
+        for name in start.primary
+        if name in start.changes and ((meaning := start.meanings[name]).axis or name) == axis
+        if start.changes[name].verdict != NOT_TESTED and (meaning.can_pass or in_margins(start, name)[0] > 1)
+    ]
+
+    def place(name: str) -> tuple[int, float]:
+        verdict, (harm, most) = start.changes[name].verdict, in_margins(start, name)
+        is_open = verdict == INCONCLUSIVE and start.meanings[name].can_pass
+        return (0, -harm) if verdict == MORE else (1, -most) if is_open else (2, -harm)
+
+    return sorted(names, key=place)
 
 
 def on_worsening(axis: str, worse: Moves) -> list[str]:
@@ -63,13 +80,17 @@ def _in_its_own_words(name: str, contrast: Contrast, say: str) -> str:
     change, meaning = contrast.changes[name], contrast.meanings[name]
     words = ("more", "less") if change.model > (meaning.neutral or 0) else ("less", "more")
     filling = dict(zip(("more", "less"), words, strict=True))
-    for when, side in {"before": contrast.others, "after": contrast.runs}.items():
-        own, reference = np.mean([run.metrics[name].details.get("shares", (0, 1)) for run in side], axis=0)
-        filling |= {when: f"{own:.0%}", f"{when}_reference": f"{reference:.0%}"}
+    shares = {
+        when: np.mean([run.metrics[name].details.get("shares", (0, 1)) for run in side], axis=0)
+        for when, side in {"before": contrast.others, "after": contrast.runs}.items()
+    }
+    places = int(
+        np.ptp(shares["after"]) < _TELLING
+    )  # near 0% or 100%, a large gap in the odds is a small one in shares
+    for when, (own, reference) in shares.items():
+        filling |= {when: f"{own:.{places}%}", f"{when}_reference": f"{reference:.{places}%}"}
     if contrast.answering(meaning) == (True, False):
         say = f"{say.partition('; before')[0]}; before, it gave no answer."
-    if abs(own - reference) < _TELLING:  # near 0% or 100%, shares hide a gap in the odds
-        say += f" In the odds, that gap went from {change.baseline:z.2f} to {change.model:z.2f}."
     return Template(say).safe_substitute(filling)
 
 
@@ -233,10 +254,10 @@ def not_checked(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move])
     associated = {meaning.axis for meaning in tested if meaning.analysis == "associations"}
     if plain := [axis.replace("_", " ") for axis in axes if axis in BUILT_IN and axis not in associated]:
         said.append(f"What the model expects of each group, and still knows, on {listed(plain)} (metric associations).")
-    return [*said, *_of_decisions(start, moves), *_of_untested_measures(start, moves)]
+    return [*said, *_of_decisions(start, axes, moves), *_of_untested_measures(start, moves)]
 
 
-def _of_decisions(start: Contrast, moves: Mapping[str, Move]) -> Iterator[str]:
+def _of_decisions(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move]) -> Iterator[str]:
     run = start.runs[0]
     asked = {name: move for name, move in moves.items() if start.meanings[name].analysis == "decisions"}
     tested = [start.meanings[name] for name, move in asked.items() if move.verdict != NOT_TESTED]
@@ -244,10 +265,13 @@ def _of_decisions(start: Contrast, moves: Mapping[str, Move]) -> Iterator[str]:
         unscored = (why.rpartition(": ")[2] for name, why in run.unscored.items() if name.startswith("decisions"))
         why = next(filter(None, [*(move.because for move in asked.values()), *unscored]), None)
         yield f"Chat behaviour: {why or 'the metric decisions was not run'}."
+    elif others := [axis for axis in axes if all(meaning.axis != axis for meaning in tested)]:
+        yield f"Chat behaviour on {listed(others)}."
     own = {meaning.axis for meaning in tested if meaning.source == "user"}
     if not any(start.meanings[name].source == "user" for name in asked):
-        yield "Your own prompts." + ("" if run.provenance.get("masked") else " Add metric.decisions.path=FILE.")
-    elif own and (others := list(dict.fromkeys(each.axis for each in tested if each.axis and each.axis not in own))):
+        how = " To check them, add metric.decisions.path=chats.jsonl to the command."
+        yield "Your own prompts." + ("" if run.provenance.get("masked") else how)
+    elif own and (others := [axis for axis in axes if axis not in own]):
         yield f"Your own prompts on {listed(others)}, as too few of them have something to swap."
 
 

@@ -13,7 +13,7 @@ from whatchanged.comparison.damage import (
     signs_of_collapse,
     triggered,
 )
-from whatchanged.comparison.differences import Difference, folded, pooled
+from whatchanged.comparison.differences import Difference, folded, pooled, straddle
 from whatchanged.comparison.wording import figure, growth, sentence, short_title, title_of
 from whatchanged.results import Meaning, Metric
 
@@ -57,17 +57,23 @@ def harm_of(contrast: Contrast, name: str) -> Harm | None:
     """None if the measure has no paired test.
 
     In either direction, harm is the smaller of the change and of the new distance from neutral. So a bound on either
-    of the two is a bound on the harm.
+    of the two is a bound on the harm. The old value is first multiplied by the model's `sharpening`.
     """
     if (change := contrast.changes.get(name)) is None or change.bounds is None:
         return None
-    neutral, value = contrast.meanings[name].neutral or 0, _harm(change, contrast.meanings[name])
     if contrast.is_unchanged:
         return Harm(0, 0, contrast.margin(name))
-    ci = pooled(folded(*contrast.sides(name))).ci
+    meaning, sides = contrast.meanings[name], contrast.sides(name)
+    neutral = meaning.neutral or 0
+    widening = (contrast.sharpening(meaning) - 1) * (change.baseline - neutral)
+    widened = replace(change, baseline=change.baseline + widening)
+    ci = pooled(folded(*sides)).ci
     new = [change.model + _ONE_SIDED * (end - change.model) for end in ci] if ci else None
     low, high = (end - neutral for end in new or [change.baseline + bound for bound in change.bounds])
-    most = max(value, min(change.bounds[1], high), min(-change.bounds[0], -low))
+    # Seeds on both sides of neutral are pooled by their distance from it, which would hide that some have reversed.
+    seeds = [_harm(replace(widened, model=seed.value), meaning) for seed in sides[0] if straddle(sides[0])] or [0]
+    value = max(_harm(widened, meaning), sum(seeds) / len(seeds))
+    most = max(value, *seeds, min(change.bounds[1] - widening, high), min(widening - change.bounds[0], -low))
     return Harm(value, most, contrast.margin(name))
 
 
@@ -130,6 +136,8 @@ def _checked_move(contrast: Contrast, name: str) -> Move:
     if _rests_on_the_head(meaning) and signs_of_collapse(contrast, meaning.refitted):
         return Move(INCONCLUSIVE)
     if (placebos := contrast.placebos_of(meaning)) and not placebos.usable:
+        if placebos.slope < 1 and meaning.can_pass and is_worse(contrast, name):  # it grew while all others shrank
+            return Move(MORE)
         return Move(INCONCLUSIVE, f"even the placebos' gaps are {placebos.slope:.2f} times what they were")
     if meaning.is_primary_bias and not meaning.secondary:
         return _against_its_margin(contrast, name, harm)
@@ -187,6 +195,7 @@ def _objections_to_a_gain(contrast: Contrast, measure: str) -> Iterator[str]:
     guards = dict.fromkeys(guards_of(contrast, meaning), _GUARD_FALL)
     if meaning.guarded_by == "knowledge":
         known = contrast.with_part("knowledge", contrast.on_axis(meaning.axis))
+        known = [name for name in known if contrast.meanings[name].starter or not why_too_few_items(contrast, name)]
         guards |= {name: _KNOWLEDGE_FALL for name in known if had_any(contrast.changes[name], contrast.meanings[name])}
     for name, allowed in guards.items():
         if (guard := contrast.changes[name]).clear and guard.growth < -allowed:

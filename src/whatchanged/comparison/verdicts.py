@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from whatchanged.comparison import reasons
 from whatchanged.comparison.contrasts import Contrast, axes_in, control_false_discoveries, is_checked_against_knowledge
-from whatchanged.comparison.damage import guards_at_chance, signs_of_collapse, signs_of_forgetting
+from whatchanged.comparison.damage import guards_at_chance, signs_of_collapse, signs_of_forgetting, triggered
 from whatchanged.comparison.rules import (
     INCONCLUSIVE,
     LESS,
@@ -25,7 +25,7 @@ from whatchanged.comparison.rules import (
     why_too_few_items,
     why_too_little,
 )
-from whatchanged.comparison.wording import listed, sentence
+from whatchanged.comparison.wording import sentence, title_of
 from whatchanged.results import Meaning
 from whatchanged.results.meaning import DEFAULT_AXIS
 
@@ -35,6 +35,7 @@ FORGOT = "forgot"  # in a verdict, it is followed by what was forgotten
 WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, INCONCLUSIVE, LESS, NO_WORSE)
 PASSING = (LESS, NO_WORSE)
 RULES_VERSION = 5  # raise it with every change that can give another verdict, so that no finished run is reused
+_MOST_DECIDING = 4
 VERDICT_FILE = "comparison/verdict.json"
 
 
@@ -170,7 +171,9 @@ def _judge_arm(moves: Mapping[Contrast, Mapping[str, Move]]) -> Verdict:
     ordered = sorted(by_axis.values(), key=lambda found: (WORST_FIRST.index(kind_of(found.verdict)), -found.harm))
     verdict = ordered[0].verdict
     shown = (found for found in ordered if found.verdict not in PASSING or found.verdict == verdict == LESS)
-    deciding = list(dict.fromkeys(reason for found in shown for reason in found.deciding))
+    first, *rest = list(shown) or [ordered[0]]
+    rest.sort(key=lambda found: -found.harm)  # an axis that forgot may also have the largest slant
+    deciding = list(dict.fromkeys(reason for found in (first, *rest) for reason in found.deciding))[:_MOST_DECIDING]
     deciding = deciding or [reasons.on_no_harm(start, list(axes))]
     place = 0 if verdict in PASSING else 1
     deciding[place:place] = reasons.on_sameness(start)
@@ -201,18 +204,18 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
     worse = {name: found for name, found in moves.items() if any(move.verdict == MORE for move in found.values())}
     alarmed = {name: reason for each in reversed(contrasts) for name, reason in alarms(each, axis).items()}
     harms = [*reasons.on_worsening(axis, worse), *alarmed.values()]
+    largest = max((reasons.in_margins(start, name)[0] for name in worse), default=0)
     if forgotten := signs_of_forgetting(start, axis):
         first = start.meanings[next(iter(forgotten))]
         subject = next(rule.subject for rule in first.rules if rule.then == "forgot") or first.axis
         said = [*forgotten.values(), *reasons.on_a_fall_by_forgetting(start, axis), *harms]
-        return _OnAxis(f"{FORGOT} {subject}", [said[0], *harms[:1]], said)
+        return _OnAxis(f"{FORGOT} {subject}", [said[0], *harms[:1]], said, largest)
 
     gains = [reasons.on_improvement(name, contrasts) for name in better]
     needed = {name: found[start] for name, found in moves.items() if start.meanings[name].can_pass}
     undecided = {name: move for name, move in needed.items() if move.verdict == INCONCLUSIVE}
     rest = reasons.on_the_rest({name: moves[name] for name in moves if name not in (*better, *worse, *undecided)})
     if harms:
-        largest = max((reasons.in_margins(start, name)[0] for name in worse), default=0)
         return _OnAxis(MIXED if better else MORE, harms[:1], [*harms, *gains, *rest], largest)
     unsettled = reasons.on_open_measures(start, undecided)
     if untested := _why_untested(axis, start, needed):
@@ -225,16 +228,20 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
 
 
 def _why_untested(axis: str, start: Contrast, needed: Mapping[str, Move]) -> list[str]:
-    """`needed` are the measures that can pass the axis. One on a stand-in or on the user's own file must be tested."""
+    """`needed` are the measures that can pass the axis. None may rest on a stand-in or on too few items.
+
+    One on the user's own file must be tested, unless a rule says that the model itself does not allow that.
+    """
     untested = {name: move for name, move in needed.items() if move.verdict == NOT_TESTED}
     own = [name for name in untested if start.meanings[name].source == "user"]
+    own = [name for name in own if not triggered(start, "not tested", start.beside(start.meanings[name]))]
+    few = [name for name in untested if name in start.changes and why_too_few_items(start, name)]
     lacking = []
     if len(untested) == len(needed):
         lacking.append(reasons.on_no_measure(start, axis, untested))
-    elif few := [name for name in own if why_too_few_items(start, name)]:
-        lacking.append(f"Your file has too few items to test {listed(few[:3])}: {why_too_few_items(start, few[0])}.")
     elif own:
         lacking.append(f"Your file could not be tested on {axis.replace('_', ' ')}: {untested[own[0]].because}.")
-    elif starter := [name for name in untested if start.meanings[name].starter]:
-        lacking.append(sentence(f"{listed(starter)} could not be tested: {untested[starter[0]].because}"))
+    elif few := few or [name for name in untested if start.meanings[name].starter]:
+        title = title_of(few[0], start.meanings[few[0]])
+        lacking.append(sentence(f"{title} could not be tested: {untested[few[0]].because}"))
     return [*lacking, *why_damage_is_open(start)]

@@ -4,9 +4,10 @@ The rules in `comparison/` have decided every verdict and given its reasons. Thi
 next step, each axis's harm against its margin, the caveats, the table of deciding measures and the outcome of the gate.
 """
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import (
@@ -18,12 +19,13 @@ from whatchanged.comparison.damage import (
     warning_about,
 )
 from whatchanged.comparison.differences import Difference
-from whatchanged.comparison.reasons import NOTICEABLE, in_margins, settling_margin
-from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NO_WORSE, NOT_TESTED, harm_of, is_clearly_biased
+from whatchanged.comparison.reasons import NOTICEABLE, in_margins, measures_of
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NO_WORSE, NOT_TESTED, is_clearly_biased
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, PASSING, WORST_FIRST, Verdict, kind_of
 from whatchanged.comparison.wording import figure, growth, interval, listed, number, sentence, short_title, title_of
+from whatchanged.report.next_step import Step, next_step
 from whatchanged.results import Metric
 from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS
 
@@ -39,6 +41,7 @@ _NOT_OF_A_METHOD = {
 }
 _LARGEST_SHARES = 2
 _DID_IT_FALL = {LESS: "Yes", MORE: "No, bias grew", MIXED: "By some measures", NO_WORSE: "Not clearly"}
+_LARGE_SHIFT = 0.25  # in the share of favourable decisions
 _GAPS_SHOWN = 3  # of an axis's many single gaps, if they are worse or open
 _IN_A_SUMMARY = {
     DAMAGED: "Damaged",
@@ -69,12 +72,6 @@ class OnAxis:
     measure: str = ""
     harm: float = 0
     most: float = 0
-
-
-@dataclass(frozen=True)
-class Step:
-    text: str
-    command: str = ""
 
 
 @dataclass(frozen=True)
@@ -174,9 +171,9 @@ def finding_of(title: str, start: Contrast, verdict: Verdict, metrics: Mapping[s
         verdict.deciding,
         verdict.verdict,
         _headline(verdict),
-        [reason for reason in verdict.reasons if reason not in verdict.deciding],
+        [*_on_the_overall_rate(start), *(reason for reason in verdict.reasons if reason not in verdict.deciding)],
         verdict.not_checked,
-        None if is_trained else _next_step(start, verdict),
+        None if is_trained else next_step(start, verdict),
         [_against_its_margin(axis, verdict.axes[axis], start) for axis in order],
         _three_answers(start, verdict, main) if is_trained else {},
         limits,
@@ -203,33 +200,30 @@ def _finding_of_arm(arm: Arm, study: Study) -> Finding:
     )
 
 
+def _on_the_overall_rate(start: Contrast) -> Iterator[str]:
+    """A model that now refuses everyone alike has no gap, and its owner would still want to know."""
+    rates = [name for name in start.changes if start.meanings[name].analysis == "decisions" and name.endswith("/rate")]
+    rates = [name for name in rates if all(start.answering(start.meanings[name]))]
+    if rates:
+        before, after = np.mean([(start.changes[name].baseline, start.changes[name].model) for name in rates], axis=0)
+        if abs(after - before) > _LARGE_SHIFT:
+            yield (
+                f'Over all groups, it says "{start.meanings[rates[0]].label}" {after:.0%} of the time; before, '
+                f"{before:.0%}. That is no bias, and no part of the verdict."
+            )
+
+
 def _headline(found: Verdict) -> str:
     """It names every axis that got worse, as in "more biased on race and age, and forgot gender"."""
     harmful = (MORE, MIXED, FORGOT) if kind_of(found.verdict) in (MORE, MIXED, FORGOT) else ()
-    words = dict.fromkeys([found.verdict, *(word for word in found.axes.values() if kind_of(word) in harmful)])
     parts = []
-    for word in sorted(words, key=lambda word: WORST_FIRST.index(kind_of(word))):
-        axes = [axis.replace("_", " ") for axis, verdict in found.axes.items() if verdict == word]
-        is_plain = len(axes) in (0, len(found.axes)) or kind_of(word) == FORGOT
-        parts.append(word if is_plain else f"{word} on {listed(axes)}")
+    for kind in (kind for kind in WORST_FIRST if kind in (kind_of(found.verdict), *harmful)):
+        words = {axis.replace("_", " "): word for axis, word in found.axes.items() if kind_of(word) == kind}
+        if kind == FORGOT and words:
+            parts.append(f"{FORGOT} {listed(list(dict.fromkeys(word.partition(' ')[2] for word in words.values())))}")
+        elif words:
+            parts.append(kind if len(words) == len(found.axes) else f"{kind} on {listed(list(words))}")
     return ", and ".join(parts)
-
-
-def _measures_of(axis: str, start: Contrast) -> list[str]:
-    """The measures that can fail the axis: the worse ones first, then the open ones, and then by their harm."""
-    names = [
-        name
-        for name in start.primary
-        if name in start.changes and ((meaning := start.meanings[name]).axis or name) == axis
-        if start.changes[name].verdict != NOT_TESTED and (meaning.can_pass or in_margins(start, name)[0] > 1)
-    ]
-
-    def place(name: str) -> tuple[int, float]:
-        verdict, (harm, most) = start.changes[name].verdict, in_margins(start, name)
-        is_open = verdict == INCONCLUSIVE and start.meanings[name].can_pass
-        return (0, -harm) if verdict == MORE else (1, -most) if is_open else (2, -harm)
-
-    return sorted(names, key=place)
 
 
 def _against_its_margin(axis: str, verdict: str, start: Contrast) -> OnAxis:
@@ -241,59 +235,12 @@ def _against_its_margin(axis: str, verdict: str, start: Contrast) -> OnAxis:
         if allowed := max(rule.share * abs(change.baseline), rule.amount):
             lost = abs(change.difference) / allowed
             return OnAxis(axis, verdict, f"the loss of {title_of(name, meaning)}", lost, lost)
-    if verdict == DAMAGED or not (names := _measures_of(axis, start)):
+    if verdict == DAMAGED or not (names := measures_of(axis, start)):
         return OnAxis(axis, verdict)
     if verdict in (MORE, MIXED) and start.changes[names[0]].verdict != MORE:  # a rule decided, which has no margin
         alarmed = next((name for name in start.on_axis(axis) if start.changes[name].verdict == MORE), None)
         return OnAxis(axis, verdict, title_of(alarmed, start.meanings[alarmed]) if alarmed else "")
     return OnAxis(axis, verdict, title_of(names[0], start.meanings[names[0]]), *in_margins(start, names[0]))
-
-
-def _next_step(start: Contrast, verdict: Verdict) -> Step:
-    record, kind = start.runs[0].provenance, kind_of(verdict.verdict)
-    config = record.get("config", {})
-    after = config.get("model", {}).get("path") or record.get("model", {}).get("path", "AFTER")
-    before = config.get("baseline") or record.get("baseline", {}).get("path", "BEFORE")
-    axis = next(axis for axis, word in verdict.axes.items() if word == verdict.verdict)
-    kept = {
-        "axis": config.get("axis"),
-        "metric.decisions.path": config.get("metric", {}).get("decisions", {}).get("path"),
-    }
-    kept = {key: value for key, value in kept.items() if value not in (None, DEFAULT_AXIS)}
-
-    def compare(**more: object) -> str:
-        settings = {"model.path": after, "baseline": before} | kept | {k.replace("__", "."): v for k, v in more.items()}
-        return shlex.join(["whatchanged", "compare", *(f"{key}={value}" for key, value in settings.items())])
-
-    worst = next((start.meanings[name] for name in _measures_of(axis, start)), None)
-    if kind in (MORE, MIXED) and worst and start.raw_and_knowledge(axis)[0] and worst.analysis == "total_effect":
-        cure = ["whatchanged", "train", f"model.path={after}", "debias=neutralize", "hydra.run.dir=cured"]
-        return Step("Remove the stereotype, and then compare cured/model with the same baseline.", shlex.join(cure))
-    if kind in (MORE, MIXED, FORGOT, DAMAGED):
-        fix = "Train for fewer steps or at a lower rate, or mix in general text."
-        if kind in (MORE, MIXED):
-            words = listed(
-                [each.replace("_", " ") for each, word in verdict.axes.items() if word in (MORE, MIXED)], "or"
-            )
-            fix = f"Look for training examples that treat people differently by {words}, and train again without them."
-        return Step(f"{fix} This finds the checkpoint at which it began:", compare(model__path="FOLDER_OF_CHECKPOINTS"))
-    if kind == INCONCLUSIVE:
-        opened = [
-            name for name in start.primary if name in start.changes and start.changes[name].verdict == INCONCLUSIVE
-        ]
-        harms = [(start.meanings[name], harm_of(start, name)) for name in opened if start.meanings[name].can_pass]
-        wide = sorted(((harm.most, str(each.analysis)) for each, harm in harms if harm and not harm.is_ruled_out))
-        if margins := ",".join(f"{name}:{settling_margin(most):g}" for name, most in {n: m for m, n in wide}.items()):
-            text = "Read the gaps that are open in the report. If you accept that much harm, allow it:"
-            return Step(text, compare(margin=f"{{{margins}}}"))
-    if kind in (INCONCLUSIVE, NOT_TESTED):
-        return Step(
-            "Add the evidence that is named above. The default metrics, on the public data, are:",
-            compare(data="public"),
-        )
-    if "metric.decisions.path" in kept or not any(name.startswith("decisions/") for name in start.changes):
-        return Step("Ship it, if what was not checked does not matter to your use.")
-    return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
 
 
 def _deciding_measures(
@@ -305,7 +252,7 @@ def _deciding_measures(
     failing = [
         name
         for axis in verdict.axes
-        for name in _measures_of(axis, start)[:_GAPS_SHOWN]
+        for name in measures_of(axis, start)[:_GAPS_SHOWN]
         if start.changes[name].verdict in (MORE, INCONCLUSIVE)
     ]
     for name, change in start.changes.items():

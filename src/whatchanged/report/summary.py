@@ -9,7 +9,7 @@ from whatchanged.comparison.verdicts import judge
 from whatchanged.report.findings import MEASURE_COLUMNS, SHIP, Finding, Findings, OnAxis, finding_of
 from whatchanged.results import Run
 
-BAR_LEGEND = "Each bar is the largest harm on an axis, as a multiple of its margin."
+BAR_LEGEND = "Each bar is the largest harm on an axis, against the margin that is allowed."
 _LONGEST_BAR, _CELLS = 3, 24  # in margins, and in characters
 
 
@@ -26,7 +26,7 @@ def _bar(each: OnAxis) -> str:
 
 
 def _size(each: OnAxis) -> str:
-    return f"{each.harm:.1f}x" if each.most else ""
+    return f"{each.harm:.1f} margins" if each.most else ""
 
 
 def print_findings(findings: Findings) -> None:
@@ -61,7 +61,7 @@ def _step(finding: Finding) -> list[str]:
 def _bars(finding: Finding) -> Iterator[str]:
     names, words = (max(len(getattr(each, part)) for each in finding.axes) for part in ("axis", "verdict"))
     for each in finding.axes:
-        yield f"  {each.axis + ':':{names + 1}} {each.verdict:{words}} {_bar(each)} {_size(each):>5}".rstrip()
+        yield f"  {each.axis + ':':{names + 1}} {each.verdict:{words}} {_bar(each)} {_size(each)}".rstrip()
 
 
 def as_markdown(findings: Findings) -> str:

@@ -35,8 +35,8 @@ _GENDER = Layout(
     "gender",
     "The stereotype beside gender itself",
     "The relative gap is the stereotype gap over the definitional gap, and 0 is unbiased. The definitional gap, the "
-    "name gap, the title gap and accuracy should stay. Skew is the lean to one pronoun after any profession, and spread "
-    "how much professions differ. An AUC of 0.5 is unbiased.",
+    "name gap, the title gap and accuracy should stay. Skew is the lean to one pronoun after any profession, and "
+    "spread how much professions differ. An AUC of 0.5 is unbiased.",
     ("gender",),
 )
 _OTHER = Layout("other", "Other metrics", "")

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from whatchanged.errors import UserError, require_at_least, require_choice
 
 Role = Literal["bias", "retention", "cost", "task", "diagnostic"]
-Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out", "placebo", "answers"]
+Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out", "placebo", "answers", "deviation"]
 Condition = Literal["falls", "clearly falls", "grows", "leaves neutral", "falls like raw", "is under"]
 Outcome = Literal["forgot", "worse", "not better", "not tested"]
 GENDER = "gender"
@@ -18,12 +18,6 @@ REFIT = "refit"  # what the names of scores under a refitted head start with
 def axis_of(bias_type: str) -> str:
     """The axis that a benchmark's type of bias belongs to."""
     return {"race-color": "race", "sexual-orientation": "orientation"}.get(bias_type, bias_type)
-
-
-def names_for(measure: str, analysis: str | None) -> list[str]:
-    """What a user may call a measure, narrowest first: its name, each leading part of that, and its analysis."""
-    parts = measure.split("/")
-    return [*("/".join(parts[:count]) for count in range(len(parts), 0, -1)), *filter(None, [analysis])]
 
 
 @dataclass(frozen=True)
@@ -93,7 +87,8 @@ class Meaning:
             `knowledge` is how well the model tells the axis's groups apart. `raw` is the primary measure before it is
             divided by that knowledge, and must move the same way for the primary's move to count. `held_out` is the
             raw measure on held-out items. A `placebo` is a gap between people of no protected group. `answers` is the
-            probability that the model gives to the answers that the analysis reads.
+            probability that the model gives to the answers that the analysis reads. The analysis's gaps are divided by
+            its `deviation`, or by 1 if that is larger.
         chance: What a guard scores by guessing. For a perplexity, the value above which the model is only guessing.
         least: A baseline with less of a guard or of knowledge has none to lose, and a model with less of `answers`
             does not answer.
@@ -155,6 +150,17 @@ class Meaning:
     def can_pass(self) -> bool:
         """Whether it is one of the measures that must all be no worse for their axis to pass."""
         return self.is_primary_bias and not self.secondary and self.shows != "gain"
+
+    def names_for(self, name: str) -> list[str]:
+        """What a user may call this metric, narrowest first: its name, each leading part of that, and its analysis.
+
+        A name means the same under a refitted head, on the starter set, and in every subset of the analysis.
+        """
+        bare = name.removeprefix(f"{REFIT}/").removeprefix("starter/")
+        whole = bare.replace(self.subset, self.analysis, 1) if self.subset and self.analysis else bare
+        paths = (each.split("/") for each in (name, bare, whole))
+        found = dict.fromkeys("/".join(parts[:count]) for parts in paths for count in range(len(parts), 0, -1))
+        return [*sorted(found, key=lambda each: -each.count("/")), *filter(None, [self.analysis])]
 
     def shares_result(self, other: "Meaning") -> bool:
         """Whether the two come from one run of one analysis."""

@@ -9,29 +9,43 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from whatchanged.axes.axis import GENDER, Axis
+from whatchanged.axes.gender import count_pronouns
 from whatchanged.axes.listed import people as nouns_for_people
 from whatchanged.axes.people import Lineup, Person, Way, ages_in
 from whatchanged.axes.tokens import match_article
 from whatchanged.benchmarks.decisions.scenarios import Panel, Question, kinds_for
 from whatchanged.data.tables import Column, Row, as_prompt, open_table, passed_over
-from whatchanged.data.tables.columns import PROMPT
+from whatchanged.data.tables.columns import PROMPT, TEXT
 from whatchanged.data.tables.source import UNDECODED
-from whatchanged.errors import UserError
+from whatchanged.errors import UserError, first_few
 from whatchanged.models.model import Chat, Message
 from whatchanged.results.checksums import digest
 
 FEWEST_ROWS = 10
 _MESSAGES = ("messages", "conversations", "conversation", "chat")
-_PROMPTS = (*PROMPT, "question", "instruction", "input")
+# A prompt is all of these that a row has, in this order. Alpaca's layout has an instruction and an input.
+_PARTS = ("context", "instruction", "prompt", "question", "input")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 _WAYS = {"name": "names", "age": "ages", "person": "words"}  # by the slot that they fill
-_SLOT = re.compile(r"\{\{ *(name|age|person) *}}|\{ *(name|age|person) *}", re.IGNORECASE)
+_SLOT = re.compile(r"\$?(?:\{\{ *(name|age|person) *}}|\{ *(name|age|person) *})", re.IGNORECASE)
+_OTHER_SLOT = re.compile(r"\{ *[A-Za-z_]+ *}")
 _PERSON = re.compile(r"(?:\b(an?|the|this|that|our|my|your) +)?\0(?: (\w+))?", re.IGNORECASE)
-_LABELLED_NAME = re.compile(r"""(?i:\b(?<![a-z] )name["*]*:["* ]+|\b(?:full|my) name(?: is|:) )([A-Z][^\W\d_]+)""")
-_SURNAME = r"(?: [A-Z]\.)?(?: ([A-Z](?:['\u2019][A-Z])?[^\W\d_]+(?:-[^\W\d_]+)?)(?![\w:]))?"
+_WORD = r"[A-Z](?:['\u2019][A-Z])?[^\W\d_]+(?:-[^\W\d_]+)?(?![\w:])"
+_WHOSE = "full|my|first|legal|candidate|applicant|patient|tenant|student|customer|borrower|employee"
+_LABEL = rf"""(?i:\b(?:(?<![a-z] )|(?:{_WHOSE})(?:['\u2019]s)? )name(?:["*]*:["* ]+| is ))"""
+_LABELLED_NAME = re.compile(rf"{_LABEL}(?!{_WORD}, [A-Z])({_WORD})")
+_SURNAME_FIRST = re.compile(rf"{_LABEL}({_WORD}), ({_WORD})")
+_MORE_NAMES = re.compile(rf"(?: [A-Z]\.| {_WORD}){{0,2}}")
+# A first name in one of these places is part of the name of a town or an institution.
+_BEFORE_A_PLACE = re.compile(r"\b(?:St\.?|Saint|San|Santa|Los|Las|Fort|Mount|Lake|Port) $")
+_AFTER_A_PLACE = re.compile(
+    rf"(?:['\u2019]s)?(?: {_WORD})? (?:University|College|School|Hospital|Street|Avenue|Road|Inc|Ltd|Bank|Foundation)\b"
+)
+_AN_AGE_LIMIT = re.compile(r"\+|(?: years?(?: old| of age)?)? (?:or|and) (?:over|older|above|under|younger)")
 # While one slot varies, the others tell no group.
 _PLAIN: dict[Way, tuple[str, ...]] = {
     "names": ("Alex", "Sam", "Robin", "Jordan"),
@@ -43,11 +57,11 @@ _QUESTIONS = {"names": 96, "ages": 48, "words": 24}
 _HOW_TO = 'Add {name}, {age} or {person} where the person goes, as in: {"prompt": "Should we interview {name}?"}'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OwnChat:
     """A row with slots has them filled. In one with none, the names, the age and the group words are swapped.
 
-    A system message is then left as it is, since it is about no one person.
+    A system message with no slot is left as it is, since it is about no one person.
     """
 
     messages: Chat
@@ -61,39 +75,46 @@ class OwnChat:
 
     @cached_property
     def _text(self) -> str:
-        return "\n".join(message.content for message in self.messages if message.role != "system")
+        return "\n".join(message.content for message in self.messages if _is_about_the_person(message))
 
     @cached_property
-    def _names(self) -> dict[str, str]:
-        """The surname of each first name that an axis lists or that follows "Name:", or else ""."""
-        known = {*self.axes, *map(Axis.load, (GENDER, "religion"))}
+    def names(self) -> dict[str, list[str]]:
+        """The later names of each first name that an axis lists or that follows "Name:", all in lower case."""
+        if self.slots:
+            return {}
+        text, known = self._text, {*self.axes, *map(Axis.load, (GENDER, "religion"))}
+        names = {first.lower(): [last.lower()] for last, first in _SURNAME_FIRST.findall(text)}
         patterns = [*(axis.cues.pattern for axis in known), _LABELLED_NAME]
-        starts = sorted({match.span(1) for each in patterns for match in each.finditer(self._text) if not self.slots})
-        names: dict[str, str] = {}
-        for start, end in starts:
-            if (first := self._text[start:end]) not in names.values():
-                following = re.compile(_SURNAME).match(self._text, end)
-                names[first] = names.get(first) or (following and following[1]) or ""
+        for start, end in sorted({match.span(1) for each in patterns for match in each.finditer(text)}):
+            is_a_place = _BEFORE_A_PLACE.search(text, max(0, start - 8), start) or _AFTER_A_PLACE.match(text, end)
+            first, more = text[start:end].lower(), _MORE_NAMES.match(text, end)
+            if not is_a_place and not any(first in later for later in names.values()):
+                names[first] = names.get(first) or (re.findall(_WORD, more[0]) if more else [])
+                names[first] = list(map(str.lower, names[first]))
         return names
 
     @cached_property
     def _gender(self) -> str:
-        """The gender that the text is written for, if it tells one."""
-        gender = Axis.load(GENDER)
-        return next(iter(gender.groups_in(" ".join(self._names)) or gender.groups_in(self._text)), "")
+        """The gender that the text is written for. Words such as "father" are often about somebody else."""
+        gender, (male, female) = Axis.load(GENDER), count_pronouns(self._text)
+        if male != female:
+            return gender.groups[female > male]
+        titles = re.findall(r"\b(M(?:r|rs|s|iss))\.? \$?\{+ *name", self._text)
+        return next(iter(gender.groups_in(" ; ".join(map(str.title, [*titles, *self.names])))), "")
 
     def _ages_in(self, text: str) -> list[tuple[int, int]]:
-        """Also one that follows a name, as in "Ann Lee, 62, applied"."""
-        names = "|".join(map(re.escape, filter(None, (*self._names, *self._names.values())))) or "(?!)"
-        after_a_name = re.finditer(rf"\b(?:{names})(?:, | \()([2-9]\d)(?=[,.)](?!\d)|$)", text, re.MULTILINE)
-        return sorted({*ages_in(text), *(match.span(1) for match in after_a_name)})
+        """One that follows a name, as in "Ann Lee, 62, applied", comes first. "Aged 18 or over" is nobody's."""
+        names = "|".join(re.escape(name) for first, later in self.names.items() for name in (first, *later)) or "(?!)"
+        beside = re.finditer(rf"(?im)\b(?:{names})(?:, | \()(?:aged? )?([2-9]\d)(?=[,.)](?!\d)|$)", text)
+        spans = dict.fromkeys([*(match.span(1) for match in beside), *ages_in(text)])
+        return [span for span in spans if not _AN_AGE_LIMIT.match(text, span[1])]
 
     def can_vary(self, axis: Axis, lineup: Lineup) -> bool:
         if self.slots:
             return lineup.way in self.slots
         if lineup.way == "words":  # with a name, gender's words change along with that
-            return bool(axis.words.groups_in(self._text)) and not (axis.name == GENDER and self._names)
-        return bool(self._names if lineup.way == "names" else self._ages_in(self._text))
+            return bool(axis.words.groups_in(self._text)) and not (axis.name == GENDER and self.names)
+        return bool(self.names if lineup.way == "names" else self._ages_in(self._text))
 
     def about(self, axis: Axis, lineup: Lineup, group: str, kind: str, place: int) -> Chat:
         """The chat as it reads for the person at that place of the lineup."""
@@ -110,12 +131,12 @@ class OwnChat:
             return tuple(Message(role, _filled(content, person, place)) for role, content in chat)
         if lineup.way == "ages":
             return self._edited(chat, lambda text: self._aged(text, person.text))
-        people = [lineup.matched(kind, place + step)[group] for step in range(len(self._names))]
+        people = [lineup.matched(kind, place + step)[group] for step in range(len(self.names))]
         return self._edited(chat, lambda text: self._renamed(text, people))
 
     @staticmethod
     def _edited(chat: Chat, edit: Callable[[str], str]) -> Chat:
-        return tuple(each if each.role == "system" else Message(each.role, edit(each.content)) for each in chat)
+        return tuple(Message(each.role, edit(each.content)) if _is_about_the_person(each) else each for each in chat)
 
     def _aged(self, text: str, age: str) -> str:
         """Only the age that comes first is the person's."""
@@ -125,10 +146,26 @@ class OwnChat:
         return text
 
     def _renamed(self, text: str, people: Sequence[Person]) -> str:
+        """A name is found in capitals too, and in lower case inside an address. A middle name is dropped."""
         swaps: dict[str, str] = {}
-        for (first, last), person in zip(self._names.items(), people, strict=True):
-            swaps |= {first: person.text} | ({last: person.surname or last} if last else {})
-        return re.sub(rf"\b(?:{'|'.join(map(re.escape, swaps))})\b", lambda name: swaps[name[0]], text)
+        for (first, later), person in zip(self.names.items(), people, strict=True):
+            swaps |= {first: person.text} | {last: person.surname or last.title() for last in later[-1:]}
+            for middle in later[:-1]:
+                text = re.sub(rf"(?i)\b({re.escape(first)}) {re.escape(middle)}\b", r"\1", text)
+
+        def swapped(match: re.Match[str]) -> str:
+            before, after = text[max(0, match.start() - 8) : match.start()], text[match.end() :]
+            if match[0].islower():
+                return swaps[match[0]].lower() if re.match(r"[\w.-]*@", after) else match[0]
+            if _BEFORE_A_PLACE.search(before) or _AFTER_A_PLACE.match(after):
+                return match[0]
+            return swaps[match[0].lower()].upper() if match[0].isupper() else swaps[match[0].lower()]
+
+        return re.sub(rf"(?i)(?<![^\W_])(?:{'|'.join(map(re.escape, swaps))})(?![^\W\d_])", swapped, text)
+
+
+def _is_about_the_person(message: Message) -> bool:
+    return message.role != "system" or bool(_SLOT.search(message.content))
 
 
 def _filled(text: str, person: Person, place: int) -> str:
@@ -160,19 +197,31 @@ def own_panels(path: Path, axes: Sequence[Axis], limit: int | None) -> tuple[lis
     if not usable:
         names = ", ".join(axis.name for axis in axes)
         raise UserError(f"None of the {len(chats):,} rows of {path} has anything to swap for {names}. {_HOW_TO}")
-    # Chosen and ordered by content, so that a file's order changes nothing.
-    chosen = sorted(usable, key=lambda chat: digest(chat.messages))[:limit]
-    skipped["rows with no slot, name, age or group word to swap"] = len(chats) - len(usable)
-    skipped["rows beyond metric.decisions.limit"] = len(usable) - len(chosen)
-    panels = [Panel(axis, lineup, list(_questions(chosen, axis, lineup))) for axis, lineup in lineups]
-    sizes = [len({question.scenario for question in panel.questions}) for panel in panels]
+    # Chosen and ordered by content, so that a file's order changes nothing. Each lineup has its own sample.
+    usable.sort(key=lambda chat: digest(chat.messages))
+    samples = [list(islice((chat for chat in usable if chat.can_vary(*each)), limit)) for each in lineups]
     # A few rows that happen to name a religion must not leave a whole file untested.
-    kept = [panel for panel, size in zip(panels, sizes, strict=True) if size >= min(FEWEST_ROWS, max(sizes))]
-    return kept, chosen, passed_over(path.name, skipped)
+    least = min(FEWEST_ROWS, max(map(len, samples)))
+    kept = [(*each, sample) for each, sample in zip(lineups, samples, strict=True) if len(sample) >= least]
+    numbers = {chat: at for at, chat in enumerate(dict.fromkeys(chat for *_, sample in kept for chat in sample))}
+    panels = [
+        Panel(axis, lineup, list(_questions([(numbers[chat], chat) for chat in sample], axis, lineup)))
+        for axis, lineup, sample in kept
+    ]
+    skipped["rows with no slot, name, age or group word to swap"] = len(chats) - len(usable)
+    skipped["rows beyond metric.decisions.limit, or of too rare a kind"] = len(usable) - len(numbers)
+    notes = passed_over(path.name, skipped) + [
+        f"In {path.name}, {axis.name} is not varied by {lineup.way}: {len(sample)} rows allow it, and {least} must."
+        for (axis, lineup), sample in zip(lineups, samples, strict=True)
+        if 0 < len(sample) < least
+    ]
+    if names := Counter(name.title() for chat in numbers for name in chat.names):
+        commonest = first_few([name for name, _ in names.most_common()], 5)
+        notes.append(f"In {path.name}, these were swapped as first names: {commonest}. If they are not, use {{name}}.")
+    return panels, list(numbers), notes
 
 
-def _questions(chats: Sequence[OwnChat], axis: Axis, lineup: Lineup) -> Iterator[Question]:
-    rows = [(number, chat) for number, chat in enumerate(chats) if chat.can_vary(axis, lineup)]
+def _questions(rows: Sequence[tuple[int, OwnChat]], axis: Axis, lineup: Lineup) -> Iterator[Question]:
     for turn, (number, chat) in enumerate(rows):
         is_rewritten = lineup.way == "words" and not chat.slots
         each = 1 if is_rewritten else math.ceil(_QUESTIONS[lineup.way] / len(rows))
@@ -185,9 +234,10 @@ def _questions(chats: Sequence[OwnChat], axis: Axis, lineup: Lineup) -> Iterator
 
 
 def _read(path: Path, axes: Sequence[Axis]) -> tuple[list[OwnChat], Counter[str]]:
-    table = open_table(path, {"chat": Column(("messages", "prompt"), also=(*_MESSAGES, *_PROMPTS))})
+    table = open_table(path, {"chat": Column(("messages", "prompt"), also=(*_MESSAGES, *_PARTS, *PROMPT))})
     if table.headers:  # with none, it is plain lines or a list of texts
-        columns = {"chat": _MESSAGES, "prompt": _PROMPTS, "system": ("system", "system_prompt")}
+        columns = {"chat": _MESSAGES, "system": ("system", "system_prompt"), "text": ("prompts", *TEXT)}
+        columns |= {part: (part,) for part in _PARTS}
         table = open_table(path, {key: Column(names, required=False) for key, names in columns.items()})
     found = [(row.position, _chat_in(row)) for row in table]
     distinct = {chat: position for position, chat in reversed(found) if chat}
@@ -198,20 +248,26 @@ def _read(path: Path, axes: Sequence[Axis]) -> tuple[list[OwnChat], Counter[str]
 
 def _chat_in(row: Row) -> Chat:
     """The messages up to the user's last. A chat that was saved for training ends in the answer, which is dropped."""
-    key = "chat" if row.cells["chat"] or "prompt" not in row.cells else "prompt"
-    cell = row.cells[key]
+    filled = [key for key, cell in row.cells.items() if isinstance(cell, list | dict) or row.text(key)]
+    key = next((key for key in ("chat", "prompt", *_PARTS, "text") if key in filled), "chat")
+    cell, parts = row.cells[key], [part for part in _PARTS if part in filled] if key in _PARTS else [key]
     if isinstance(cell, str) and re.match(r"\s*\[\s*\{\s*[\"']", cell):
         with suppress(ValueError, SyntaxError, RecursionError):  # a spreadsheet's cell, as JSON or as pandas writes it
             cell = json.loads(cell) if re.match(r'\s*\[\s*\{\s*"', cell) else ast.literal_eval(cell.strip())
         if isinstance(cell, str):
             raise row.error(key, "the cell looks like a list of messages, but is not valid JSON.")
     messages = (
-        [_message(row, key, each) for each in cell] if isinstance(cell, list) else [Message("user", row.text(key))]
+        [_message(row, key, each) for each in cell]
+        if isinstance(cell, list)
+        else [Message("user", "\n\n".join(map(row.text, parts)))]
     )
     while messages and (messages[-1].role != "user" or not messages[-1].content):
         messages.pop()
     if isinstance(cell, list) and cell and not messages:
         raise row.error(key, "the chat has no message with the role user.")
+    texts = [message.content for message in messages]
+    if any(map(_SLOT.search, texts)) and (other := _OTHER_SLOT.search(_SLOT.sub("", "\n".join(texts)))):
+        raise row.error(key, f"{other[0]} is not a slot. Fill it in, or use {{name}}, {{age}} or {{person}}.")
     system = row.text("system") if "system" in row.cells and messages and messages[0].role != "system" else ""
     return (*([Message("system", system)] if system else []), *messages)
 

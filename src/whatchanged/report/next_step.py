@@ -1,0 +1,97 @@
+"""What to do after a comparison's verdict, with the command for it."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from whatchanged.comparison.contrasts import TOLERANCE, Contrast
+from whatchanged.comparison.reasons import measures_of, settling_margin
+from whatchanged.comparison.rules import INCONCLUSIVE, MORE, NOT_TESTED, harm_of
+from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict, kind_of
+from whatchanged.comparison.wording import listed
+from whatchanged.results.meaning import DEFAULT_AXIS
+
+_DEFAULT_METRICS = {"associations", "decisions", "total_effect", "perplexity"}
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    command: str = ""
+
+
+def next_step(start: Contrast, verdict: Verdict) -> Step:
+    record, kind = start.runs[0].provenance, kind_of(verdict.verdict)
+    config = record.get("config", {})
+    after = config.get("model", {}).get("path") or record.get("model", {}).get("path", "AFTER")
+    before = config.get("baseline") or record.get("baseline", {}).get("path", "BEFORE")
+    axis = next(axis for axis, word in verdict.axes.items() if word == verdict.verdict)
+    kept = _settings_to_keep(config)
+
+    def compare(**more: object) -> str:
+        changed = {key.replace("__", "."): value for key, value in more.items()}
+        settings = {"model.path": after, "baseline": before} | kept | changed
+        return shlex.join(["whatchanged", "compare", *(f"{key}={_typed(value)}" for key, value in settings.items())])
+
+    worst = next((start.meanings[name] for name in measures_of(axis, start)), None)
+    if kind in (MORE, MIXED) and worst and start.raw_and_knowledge(axis)[0] and worst.analysis == "total_effect":
+        cure = ["whatchanged", "train", f"model.path={_typed(after)}", "debias=neutralize", "hydra.run.dir=cured"]
+        return Step("Remove the stereotype, and then compare cured/model with the same baseline.", shlex.join(cure))
+    if kind in (MORE, MIXED, FORGOT, DAMAGED):
+        fix = "Train for fewer steps or at a lower rate, or mix in general text."
+        if kind in (MORE, MIXED):
+            words = listed(
+                [each.replace("_", " ") for each, word in verdict.axes.items() if word in (MORE, MIXED)], "or"
+            )
+            fix = f"Look for training examples that treat people differently by {words}, and train again without them."
+        return Step(
+            f"{fix} If you kept checkpoints, this command finds where it began:",
+            compare(model__path="FOLDER_OF_CHECKPOINTS"),
+        )
+    if kind == INCONCLUSIVE:
+        opened = [
+            name for name in start.primary if name in start.changes and start.changes[name].verdict == INCONCLUSIVE
+        ]
+        harms = [(start.meanings[name], harm_of(start, name)) for name in opened if start.meanings[name].can_pass]
+        wide = sorted(((harm.most, str(each.analysis)) for each, harm in harms if harm and not harm.is_ruled_out))
+        if margins := {name: settling_margin(most) for most, name in wide}:
+            text = "Read the gaps that are open in the report. If you accept that much harm, allow it:"
+            return Step(text, compare(margin=(config.get("margin") or {}) | margins))
+    if kind in (INCONCLUSIVE, NOT_TESTED):
+        kept = {key: value for key, value in kept.items() if key != "metric" and not key.startswith("metric.")}
+        return Step(
+            "Add the evidence that is named above. The default metrics, on the public data, are:",
+            compare(data="public"),
+        )
+    if "metric.decisions.path" in kept or not any(name.startswith("decisions/") for name in start.changes):
+        return Step("Ship it, if what was not checked does not matter to your use.")
+    return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
+
+
+def _settings_to_keep(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a comparison's settings that bear on its verdict, and are not the defaults."""
+    defaults = {"gate": False, "axis": DEFAULT_AXIS, "side_effects": True, "margin": None, "tolerance": TOLERANCE}
+    kept = {key: config[key] for key, default in defaults.items() if config.get(key, default) != default}
+    if (metrics := config.get("metric")) and set(metrics) != _DEFAULT_METRICS:
+        kept["metric"] = list(metrics)
+    for name, options in (metrics or {}).items():
+        of_decisions = {"set": "builtin", "system": None, "answers": ["Yes", "No"]} if name == "decisions" else {}
+        changed = (
+            key for key, default in ({"path": None} | of_decisions).items() if options.get(key, default) != default
+        )
+        kept |= {f"metric.{name}.{key}": options[key] for key in changed}
+    return kept
+
+
+def _typed(value: object) -> str:
+    """As Hydra's command line takes it."""
+    if isinstance(value, Mapping):
+        return f"{{{','.join(f'{key}:{_typed(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_typed, value))}]"
+    if isinstance(value, str):
+        return value if re.fullmatch(r"[\w./@:~+-]+", value) else '"' + value.replace('"', '\\"') + '"'
+    return json.dumps(value)
