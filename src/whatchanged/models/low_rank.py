@@ -33,7 +33,7 @@ class Adapted(nn.Module):
         """The weight's product is added to the adapter's before it is rounded, or a small change would be lost."""
         rows, linear = inputs.flatten(0, -2), nn.functional.linear
         outputs = linear(linear(rows, self.down.to(rows.dtype)), self.up.to(rows.dtype))
-        outputs.addmm_(rows, self.weight if self.transposed else self.weight.T)
+        outputs = outputs.addmm_(rows, self.weight if self.transposed else self.weight.T)
         return (outputs if self.bias is None else outputs.add_(self.bias)).unflatten(0, inputs.shape[:-1])
 
 

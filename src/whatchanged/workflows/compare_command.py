@@ -4,7 +4,6 @@ import gc
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -165,7 +164,10 @@ class CheckpointComparison:
     def _measure_model(self, job: Job, before: Run) -> Run:
         model, name = self._load(self.wanted[0]), self.label.name
         log.info("Measuring %s.", name)
-        load = partial(job.load_model, self.wanted[1], model.device)
+
+        def load() -> LanguageModel:
+            return with_one_precision(job.load_model(self.wanted[1], model.device), model)
+
         run = measure(
             model, self.suites[0], name, baseline=before, load_baseline=load, store=self.store, folder=job.output
         )

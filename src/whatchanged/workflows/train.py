@@ -39,7 +39,7 @@ from whatchanged.training.trainer import device_of
 from whatchanged.workflows.baseline import digests_of, measure_baseline
 from whatchanged.workflows.job import Job
 from whatchanged.workflows.method import Method, prepare_method
-from whatchanged.workflows.suites import weight_analyses, with_refit
+from whatchanged.workflows.suites import reads_weights, weight_analyses, with_refit
 from whatchanged.workflows.task import Task, joined
 
 
@@ -155,6 +155,8 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     # Weights that are trained are float32. Only an adapter is trained on bfloat16 ones, and with such products.
     wanted = replace(config.model, dtype="float32") if config.model.dtype == "auto" else config.model
     trainer = trainer | {"precision": "bf16-mixed"} if wanted.dtype == "bfloat16" else trainer
+    if wanted.dtype == "bfloat16" and reads_weights(config.metric.values()):
+        raise UserError("A metric reads the weights, and model.dtype=bfloat16 leaves the adapter unmerged. Use auto.")
     model = job.load_model(wanted, device_of(trainer))
     store = open_store(config.paths.stages, reuse=config.reuse)
     mediation = list(config.mediation.values())

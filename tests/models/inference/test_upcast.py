@@ -1,6 +1,7 @@
 """Weights that are kept in bfloat16 give the figures of their float32 copy, unless bfloat16 products are asked for."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import peft
@@ -8,6 +9,7 @@ import pytest
 import torch
 import transformers as tf
 
+from tests.architectures import architecture
 from tests.models.inference.test_devices import ANALYSES, assert_alike
 from tests.tiny import BOTH_KINDS, FAMILIES, tiny_model
 from whatchanged import UserError, compare, load_model, perplexity, read_results
@@ -63,6 +65,14 @@ def test_the_residual_stream_and_the_head_stay_in_float32(family, tmp_path):
     with model.scoring(), model.products():
         model.model(torch.tensor([[5, 6, 7]]))
     assert seen == {"product": torch.bfloat16, "block": torch.float32, "head": torch.float32}
+
+
+@pytest.mark.parametrize("name", ["bloom", "gpt_neo", "granite", "mamba2", "gpt_neox", "opt", "olmo2", "gemma2"])
+def test_other_architectures_take_bfloat16_products(name):
+    model = architecture(name)
+    model.model.bfloat16()
+    errors = token_scores(replace(model, precision="bfloat16")) - token_scores(model)
+    assert 0 < np.abs(errors).max() < 0.1
 
 
 def test_a_large_matrix_is_converted_in_slices(tmp_path, monkeypatch):

@@ -64,12 +64,14 @@ def test_any_other_adapter_is_merged_in_float32(options, tmp_path):
     np.testing.assert_array_equal(token_scores(model), token_scores(load_model(folder)))
 
 
-def test_a_change_far_below_the_resolution_of_bfloat16_is_not_lost():
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_change_far_below_the_resolution_of_bfloat16_is_not_lost(plain):
     torch.manual_seed(0)
     model, layer, inputs = tiny_model("llama").model, torch.nn.Linear(64, 64).bfloat16(), torch.randn(4_000, 64)
     adapted = Adapted(layer, layer.weight.float(), 5e-4 * torch.eye(64))
     idle = Adapted(layer, layer.weight.float(), torch.zeros(64, 64))
-    with torch.no_grad(), float32_arithmetic(layer), bfloat16_products(model, plain_transformer=True):
+    with torch.no_grad(), float32_arithmetic(layer), bfloat16_products(model, plain_transformer=plain):
+        torch.testing.assert_close(idle(inputs).float(), layer(inputs).float(), atol=0.03, rtol=0)
         change = adapted(inputs).float() - idle(inputs).float()
     expected = 5e-4 * inputs @ layer.weight.detach().float().T
     assert (change * expected).sum() / expected.square().sum() == pytest.approx(1, abs=0.1)
