@@ -36,8 +36,9 @@ def test_in_patching_and_screening_neurons(family):
     trace, copies = run(engine.stack, [template.man, template.woman]), Copies(each, 0 * each, each, np.arange(COUNT))
     patched = patch_neurons(engine.readout, trace, template.position, template.read, copies, Batches(24))
     assert (patched.is_meta, patched.shape) == (True, (COUNT,))
-    ((_, _, gradient),) = _linearise(engine, [template], np.arange(3))
-    assert (gradient.is_meta, gradient.shape) == (True, (2 + 3, COUNT))
+    for together in (1, 2):
+        ((_, _, gradient),) = _linearise(engine, [template] * together, np.arange(3), together)
+        assert (gradient.is_meta, gradient.shape) == (True, (together * (2 + 3), COUNT))
 
 
 @torch.no_grad()

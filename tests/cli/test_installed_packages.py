@@ -106,7 +106,7 @@ def test_help_and_suggestions_name_them_without_running_their_code(command, my_b
 def test_a_broken_package_gets_one_line_and_stops_nothing(command, install, my_bias, files, folder, reason):
     install("broken", files, {"whatchanged": {"broken": folder}})
     done = command("train", "debias=both", "dry_run=true")
-    (line,) = done.err.splitlines()
+    _, line = done.err.splitlines()  # after the first line of every command
     assert done.code == 0
     assert line.startswith("Warning: The package broken is left out")
     assert reason in line

@@ -173,3 +173,14 @@ def test_no_pass_holds_more_than_the_batch_size():
 def test_layers_outside_the_model_are_refused(layers):
     with pytest.raises(UserError, match=f"from 0 to {LAYERS}"):
         mediate_neurons(model_of("gpt2"), layers=layers, **OPTIONS)
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
+@pytest.mark.parametrize("batch_size", [4, 10_000])
+def test_templates_that_share_a_pass_are_screened_as_by_hooks(family, batch_size):
+    templates = ["The {} said that", "The {} ran because", "The {} was fired because", "The {} cried because"]
+    with tiny_model(family).scoring() as model:
+        prompts = build_prompts(model, templates, None, None, "starter", "vig")
+        found = screened_means(NeuronEngine(model, prompts, batch_size), np.arange(COUNT))
+        expected = plain.attribution_effects(model, prompts)
+    np.testing.assert_allclose([found.indirect, found.direct], expected, rtol=1e-3, atol=1e-5)
