@@ -35,7 +35,7 @@ _CPU_SLICE, _GPU_SLICES, _FEW_ROWS = 512, (32_768, 4_096), 4_096
 _LAUNCH_COST = 2 * 10**11
 # A pass through a model's own head holds every token's logits. This is the most of them.
 _MOST_LOGITS = 2**26
-_CPU_TOKENS, _CPU_BYTES = (1_024, 2_048), 10**8  # of a pass, unless the user chooses. More would be no faster.
+_CPU_TOKENS, _CPU_BYTES = (640, 2_048), 10**8  # of a pass, unless the user chooses. More would be no faster.
 _CHECKED_TOKENS = 12
 _AGREEMENT = 1e-3  # in a log-probability, between a tree and the model's own pass
 
