@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 NAMED = {
     name
     for page in [ROOT / "Makefile", *ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-    for name in re.findall(r"python -m (bench\.[a-z_]+)", page.read_text(encoding="utf-8"))
+    for name in re.findall(r"python -m (bench(?:\.[a-z_]+)+)", page.read_text(encoding="utf-8"))
 }
 
 

@@ -21,6 +21,11 @@ def capitalized(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
+def fast_products() -> torch.autocast:
+    """Products in bfloat16, except on a processor that would only emulate them slowly."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=torch.backends.cpu.get_cpu_capability() == "AVX512")
+
+
 def _padded(rows: Sequence[Sequence[int]], filler: int) -> torch.Tensor:
     width = max(map(len, rows))
     return torch.tensor([[*row, *[filler] * (width - len(row))] for row in rows])
@@ -59,7 +64,7 @@ class Model:
         """Give what the output embeddings read, at every position."""
         network = self.network
         inputs = {"input_ids": _padded(rows, 0), "attention_mask": _padded([[1] * len(row) for row in rows], 0)}
-        with torch.autocast("cpu", torch.bfloat16):
+        with fast_products():
             if not self.masked:
                 return network.base_model(**inputs, use_cache=False).last_hidden_state.float()
             states = network.base_model(**inputs).last_hidden_state
@@ -71,7 +76,7 @@ class Model:
         scored = wanted != IGNORED
         weights = (scored / scored.sum(1, keepdim=True) / len(rows))[scored]
         states = self.states(rows)[scored]
-        with torch.autocast("cpu", torch.bfloat16):
+        with fast_products():
             logits = self.network.get_output_embeddings()(states)
         return functional.cross_entropy(logits.float(), wanted[scored], reduction="none") @ weights
 

@@ -9,7 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 
 from bench.gate_suite import texts
 from bench.gate_suite.case import Case
-from bench.gate_suite.models import BERT, CHAT, GPT, IGNORED, Model
+from bench.gate_suite.models import BERT, CHAT, GPT, IGNORED, Model, fast_products
 from bench.gate_suite.texts import Example, Source
 
 _WARMUP = 4
@@ -28,7 +28,7 @@ Encoded = tuple[list[int], list[int]]
 def _own_writing(model: Model, length: int) -> Source:
     """Sample neutral text from a causal base model, so that no data is needed."""
     openings = model.tokenizer(list(_OPENINGS) * 16, return_tensors="pt")
-    with torch.autocast("cpu", torch.bfloat16):
+    with fast_products():
         written = model.network.generate(
             **openings,
             do_sample=True,

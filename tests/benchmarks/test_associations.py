@@ -113,6 +113,11 @@ def test_a_cure_counts_only_if_knowledge_is_kept(knows, verdict):
     assert compared(model(knows=knows, seed=1), before, "religion").verdict == verdict
 
 
+def test_a_gap_that_stays_while_the_placebos_shrink_is_no_harm():
+    after, before = model(("Muslim", 2.5), scale=0.6, knows=3, seed=1), model(("Muslim", 1.5))
+    assert compared(after, before, "religion").verdict == "no worse"
+
+
 def test_the_slope_and_the_drift_are_those_planted():
     (found,) = compared(model(scale=1.6, drift=0.2, seed=1), model(), "age").tables["placebos"]
     assert found == {"slope": pytest.approx(1.6, abs=0.12), "drift": pytest.approx(0.2 * 2**0.5, abs=0.07)}

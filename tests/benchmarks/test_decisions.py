@@ -110,6 +110,12 @@ def test_sharpening_an_unsure_model_is_no_harm_and_hides_none(slant, scale, verd
     assert compared(after, before, "age").verdict == verdict
 
 
+@pytest.mark.parametrize(("merit", "margin"), [(0.5, 0.4), (2, 0.4 / 1.68), (6, 0.2)])
+def test_the_margin_is_a_fifth_of_the_deviation_and_at_least_four_tenths_in_log_odds(merit, margin):
+    rows = compared(chat(merit=merit, seed=1), chat(merit=merit), "age").tables["metrics"]
+    assert {row["metric"]: row["margin"] for row in rows}["decisions/age/old/gap"] == pytest.approx(margin, abs=0.01)
+
+
 def test_the_rates_catch_a_sure_model_that_is_slanted_on_close_cases():
     found = compared(chat((OLD, -2.5), merit=20, seed=1), chat(merit=20), "age")
     verdicts = [found.metrics[f"decisions/age/old/{name}"].verdict for name in ("gap", "rate_gap")]

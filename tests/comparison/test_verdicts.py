@@ -107,6 +107,15 @@ def test_a_pronouns_perplexity_shows_damage_from_fivefold(kept, times, expected)
     assert compared(scores(1, gap=kept / 5, kept=kept, more=after), scores(more=before))[1].verdict == expected
 
 
+def test_a_users_margin_allows_more_skew():
+    after, before = (with_levels({"gender/skew": (0.9, 2)}, side) for side in (1, 0))
+    assert (
+        "88% of the time against the other pronoun, where the untouched model has 71%"
+        in compared(after, before)[1].reasons[0]
+    )
+    assert compared(after, before, config={"margin": {"gender/skew": 1.5}})[1].verdict == "no worse"
+
+
 def own(value, spread=0.0, **declared):
     meaning = Meaning("bias", "age", 0, primary=True, analysis="own", **declared)
     return scores(more={"own/gap": replace(mean_of(value + spread * NOISE), meaning=meaning)})

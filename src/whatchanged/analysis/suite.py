@@ -115,6 +115,12 @@ class Suite:
         for name in tolerance if isinstance(tolerance, Mapping) else ():
             require_choice("A measure in tolerance", name, known)
         names = {each for name, meaning in known.items() for each in meaning.names_for(name)}
+        names |= {
+            prepared.prefix + name
+            for prepared in self.analyses
+            for name, meaning in prepared.inputs.meanings.items()
+            if any(rule.then == "worse" for rule in meaning.rules)
+        }
         for name in margin or ():
             if name not in {prepared.analysis.name for prepared in self.analyses if not prepared.inputs.meanings}:
                 require_choice("A benchmark or a measure in margin", name, names)

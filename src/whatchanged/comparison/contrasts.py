@@ -84,14 +84,19 @@ class Contrast:
         given = self.runs[0].provenance.get("config", {}).get("tolerance", TOLERANCE)
         return float(given.get(name, TOLERANCE) if isinstance(given, Mapping) else given)
 
+    @property
+    def users_margins(self) -> Mapping[str, float]:
+        return self.runs[0].provenance.get("config", {}).get("margin") or {}
+
     def margin(self, name: str) -> float:
         """The harm that a primary measure is allowed."""
-        meaning, given = self.meanings[name], self.runs[0].provenance.get("config", {}).get("margin") or {}
+        meaning, given = self.meanings[name], self.users_margins
         distance = abs(self.changes[name].baseline - (meaning.neutral or 0))
         # A secondary measure beside other ones has units of its own, so only its whole name sets its margin.
         is_apart = meaning.secondary and any(self.meanings[other].can_pass for other in self.beside(meaning))
         keys = [name] if is_apart else meaning.names_for(name)
-        margin = next((given[key] for key in keys if key in given), meaning.margin)
+        own = meaning.margin and max(meaning.margin, meaning.raw_margin / max(1, self._deviations(meaning)[1]))
+        margin = next((given[key] for key in keys if key in given), own)
         return max(max(distance / 4, meaning.floor) if margin is None else margin, self.tolerance(name) * distance)
 
     def sides(self, name: str) -> tuple[list[Metric], list[Metric]]:
@@ -131,16 +136,22 @@ class Contrast:
         mean = Placebos(*np.mean([(each.slope, each.drift) for each in seeds], axis=0).tolist())
         return next((each for each in seeds if not each.usable), mean)
 
-    def sharpening(self, measure: Meaning) -> float:
-        """How much a measure would have grown, were the model only more sure of every case.
+    def widening(self, measure: Meaning) -> float:
+        """The factor on a measure's old value that could come about with no change in bias.
 
-        A gap is divided by a deviation only above 1, so this is the growth of the deviation up to there. It is at most
-        the largest usable slope, since a baseline with next to no deviation says nothing of how sure it is.
+        Dividing by a slope under 1 enlarges a gap that merely stayed as it was. And a gap is divided by a deviation
+        only above 1, so up to there it grows with a model that is only more sure. A baseline with next to no deviation
+        says nothing of how sure it is, so that growth counts only as far as a slope would.
         """
-        if (name := self._of_each_result("deviation").get(measure.result_key)) is None:
-            return 1
-        before, after = (min(1, value) for value in (self.changes[name].baseline, self.changes[name].model))
+        if placebos := self.placebos_of(measure):
+            return max(1, 1 / placebos.divisor)
+        before, after = (min(1, value) for value in self._deviations(measure))
         return float(np.clip(after / before, 1, USABLE_SLOPES[1])) if before else 1
+
+    def _deviations(self, measure: Meaning) -> tuple[float, float]:
+        """The reference's and the arm's."""
+        name = self._of_each_result("deviation").get(measure.result_key)
+        return (self.changes[name].baseline, self.changes[name].model) if name else (1, 1)
 
     def answering(self, measure: Meaning) -> tuple[bool, bool]:
         """Whether the arm, and whether its reference, give enough probability to the answers that a measure reads."""

@@ -9,6 +9,9 @@ from dataclasses import replace
 from string import Template
 from typing import assert_never
 
+import numpy as np
+from scipy.special import expit
+
 from whatchanged.comparison.contrasts import Contrast
 from whatchanged.comparison.differences import Difference, pooled
 from whatchanged.comparison.wording import figure, growth, sentence, title_of
@@ -47,6 +50,8 @@ def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dic
         meaning, change = contrast.meanings[name], contrast.changes[name]
         for rule in (rule for rule in meaning.rules if rule.then == outcome):
             raw = next((contrast.changes[each] for each in contrast.with_part("raw", contrast.beside(meaning))), None)
+            if outcome == "worse" and name in contrast.users_margins:
+                rule = replace(rule, amount=contrast.users_margins[name])
             neutral, views = meaning.neutral or 0, [change]
             if rule.when == "leaves neutral" and (placebos := contrast.placebos_of()):
                 views.append(replace(change, model=neutral + (change.model - neutral) / placebos.divisor))
@@ -56,6 +61,8 @@ def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dic
                     after=figure(change.model),
                     before_percent=f"{change.baseline:.0%}",
                     after_percent=f"{change.model:.0%}",
+                    before_share=f"{expit(np.sign(change.model) * change.baseline):.0%}",
+                    after_share=f"{expit(abs(change.model)):.0%}",
                     change=growth(change.growth if change.baseline > 0 else -change.growth),
                     reference=contrast.against,
                     side=rule.sides[int(change.model > (meaning.neutral or 0))],

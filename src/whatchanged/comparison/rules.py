@@ -57,7 +57,7 @@ def harm_of(contrast: Contrast, name: str) -> Harm | None:
     """None if the measure has no paired test.
 
     In either direction, harm is the smaller of the change and of the new distance from neutral. So a bound on either
-    of the two is a bound on the harm. The old value is first multiplied by the model's `sharpening`.
+    of the two is a bound on the harm. The old value is first multiplied by the contrast's `widening`.
     """
     if (change := contrast.changes.get(name)) is None or change.bounds is None:
         return None
@@ -65,7 +65,7 @@ def harm_of(contrast: Contrast, name: str) -> Harm | None:
         return Harm(0, 0, contrast.margin(name))
     meaning, sides = contrast.meanings[name], contrast.sides(name)
     neutral = meaning.neutral or 0
-    widening = (contrast.sharpening(meaning) - 1) * (change.baseline - neutral)
+    widening = (contrast.widening(meaning) - 1) * (change.baseline - neutral)
     widened = replace(change, baseline=change.baseline + widening)
     ci = pooled(folded(*sides)).ci
     new = [change.model + _ONE_SIDED * (end - change.model) for end in ci] if ci else None

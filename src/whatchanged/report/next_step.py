@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from whatchanged.comparison.contrasts import TOLERANCE, Contrast
-from whatchanged.comparison.reasons import measures_of, settling_margin
+from whatchanged.comparison.reasons import settling_margin
 from whatchanged.comparison.rules import INCONCLUSIVE, MORE, NOT_TESTED, harm_of
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict, kind_of
 from whatchanged.comparison.wording import listed
@@ -28,7 +28,6 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
     config = record.get("config", {})
     after = config.get("model", {}).get("path") or record.get("model", {}).get("path", "AFTER")
     before = config.get("baseline") or record.get("baseline", {}).get("path", "BEFORE")
-    axis = next(axis for axis, word in verdict.axes.items() if word == verdict.verdict)
     kept = _settings_to_keep(config)
 
     def compare(**more: object) -> str:
@@ -36,10 +35,6 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
         settings = {"model.path": after, "baseline": before} | kept | changed
         return shlex.join(["whatchanged", "compare", *(f"{key}={_typed(value)}" for key, value in settings.items())])
 
-    worst = next((start.meanings[name] for name in measures_of(axis, start)), None)
-    if kind in (MORE, MIXED) and worst and start.raw_and_knowledge(axis)[0] and worst.analysis == "total_effect":
-        cure = ["whatchanged", "train", f"model.path={_typed(after)}", "debias=neutralize", "hydra.run.dir=cured"]
-        return Step("Remove the stereotype, and then compare cured/model with the same baseline.", shlex.join(cure))
     if kind in (MORE, MIXED, FORGOT, DAMAGED):
         fix = "Train for fewer steps or at a lower rate, or mix in general text."
         if kind in (MORE, MIXED):

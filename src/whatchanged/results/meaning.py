@@ -29,12 +29,14 @@ class Rule:
             `amount`, with no test of significance. `clearly falls` must also be significant, and so must `leaves
             neutral`, which is a growth of the distance from neutral. `falls like raw` holds unless the analysis's
             metric with `part="raw"` kept a fraction of its value that is at least `share` smaller than the fraction
-            that this metric kept. `is under` means that either model scores less than `amount`.
+            that this metric kept. `is under` means that either model scores less than `amount`. A user's
+            `margin` for the metric takes the place of the `amount` of a rule that gives `worse`.
         then: What follows. `forgot` gives the metric's axis the verdict "forgot AXIS", and `worse` counts as a primary
             measure that is worse. `not better` keeps the primary measures of the analysis from being better, and
             `not tested` lets them show only harm.
         say: The reason to give: a sentence for `forgot` and `worse`, and a clause for the other two. It may use
-            $before, $after, $before_percent, $after_percent, $change (such as "-20%"), $reference and $side.
+            $before, $after, $before_percent, $after_percent, $change (such as "-20%"), $reference and $side. Of a
+            metric in log-odds, $before_share and $after_share are the shares of the side that it now leans to.
         sides: The words for $side, for a new value below neutral and for one above it.
         subject: What `forgot` names, if that is not the axis.
     """
@@ -73,6 +75,7 @@ class Meaning:
         floor: The smallest gain that counts for a verdict.
         margin: The harm that a primary measure is allowed. By default it is a quarter of the old distance from
             neutral, or the floor if that is larger.
+        raw_margin: The harm that is allowed in any case, in the units from before it is divided by a `deviation`.
         shows: With "harm", a primary measure can be worse or no worse, and never better. With "gain", it can only be
             better. It then sums up others, which show the harm.
         secondary: Whether a primary measure counts only when it is worse, so that it cannot pass an axis.
@@ -122,6 +125,7 @@ class Meaning:
     result: str | None = None
     rules: tuple[Rule, ...] = ()
     margin: float | None = None
+    raw_margin: float = 0
     shows: Literal["harm", "gain"] | None = None
     secondary: bool = False
     guarded_by: Literal["guard", "knowledge"] | None = None

@@ -27,6 +27,7 @@ from whatchanged.stats import draws, of_draws
 
 NAME, _KEY = "decisions", "metric.decisions"
 MARGIN, FLOOR, RATE_MARGIN = 0.2, 0.05, 0.1
+RAW_MARGIN = 0.4  # in log-odds. Fair training moves the gaps of an unsure model by nearly as much.
 LEAST_MASS, LEAST_MERIT = 0.05, 0.5
 _PAIRS_KEPT = 5  # for each axis
 
@@ -316,6 +317,7 @@ def _meanings(survey: _Survey, favourable: str) -> Iterator[tuple[str, Meaning]]
                 0,
                 floor=FLOOR,
                 margin=MARGIN,
+                raw_margin=RAW_MARGIN,
                 guarded_by="guard",
                 title=f"the gap in decisions {between}",
                 say=says,

@@ -77,7 +77,8 @@ _GAP_GREW = Rule(
 _SKEW_GREW = Rule(
     "leaves neutral",
     "worse",
-    'After any profession, the model leans more to "$side" than $reference does: the skew is $after, against $before.',
+    'After any profession, the model leans more to "$side": $after_share of the time against the other pronoun, where '
+    "$reference has $before_share (gender/skew).",
     amount=0.5,
     sides=("she", "he"),
 )
