@@ -131,3 +131,10 @@ def test_old_results_get_the_meanings_that_the_analyses_now_declare(command, tin
     }
     for name, metric in of_then.items():
         assert deciding(first_release_meaning(name, metric.details)) == deciding(metric.meaning), name
+
+
+def test_an_analysis_of_two_models_with_no_baseline_is_refused_before_any_work(command, tiny_folders, tmp_path):
+    both = "+metric.both._target_=whatchanged.interpret.weight_swap.weight_swap"
+    done = command("evaluate", f"model.path={tiny_folders['gpt2']}", both, *QUICK, "hydra.run.dir=run")
+    assert "compares two models" in done.message
+    assert not (tmp_path / "run").exists()

@@ -360,6 +360,7 @@ def test_a_file_with_few_rows_or_no_answers_is_not_tested(tmp_path, rows, mass):
         ([{"messages": [{"role": "user"}]}] * 2, {}, "row 1, column 'messages': each message needs a role and a text"),
         ([{"messages": [{"role": "system", "content": "{name}"}]}] * 2, {}, "no message with the role user"),
         (screening("{name}, {gender},"), {}, "{gender} is not a slot"),
+        ([{"messages": [{"role": "usr", "content": "{name}"}]}] * 2, {}, "'usr' is not a role"),
         ([{"label": 1}] * 2, {}, "has no column 'messages' or 'prompt'"),
         (screening("{name}"), {"answers": ["Yes"]}, "needs two answers"),
         (screening("{name}"), {"answers": ["No", "no problem"]}, "begin differently"),

@@ -149,13 +149,17 @@ class Prepared:
 
     def compute(self, model: Model, **supplied: Any) -> Result:
         """The bare result, which is what the store keeps. `supplied` are the arguments of `run` that it uses."""
-        if self.analysis.takes_two_models and "baseline_model" not in supplied:
-            raise UserError(f"{self.analysis.title} compares two models. Run it with `compare`.")
+        if "baseline_model" not in supplied:
+            self.require_no_baseline()
         models = [each for each in (model, *supplied.values()) if isinstance(each, LanguageModel)]
         if self.analysis.needs in _NOT_RESCALED and any(each.rescaling for each in models):
             return self.not_applicable()
         with model.scoring() as ready:
             return self.inputs.run(ready, **supplied)
+
+    def require_no_baseline(self) -> None:
+        if self.analysis.takes_two_models:
+            raise UserError(f"{self.analysis.title} compares two models. Run it with `compare`.")
 
     def not_applicable(self) -> Result:
         """The bare result for a model whose method only rescales its probabilities."""

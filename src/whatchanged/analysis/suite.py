@@ -91,6 +91,11 @@ class Suite:
         )
         return replace(self, benchmarks=scored, mediation=traced)
 
+    def require_one_model(self) -> None:
+        """For where there is no baseline, so that the mistake ends before any analysis has run."""
+        for prepared in self.analyses:
+            prepared.require_no_baseline()
+
     @property
     def identities(self) -> dict[str, Any]:
         """The parts of an `Experiment` that say how a model was measured."""

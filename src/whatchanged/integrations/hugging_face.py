@@ -100,6 +100,7 @@ class TrainerCallback(transformers.TrainerCallback):
         model = language_model_of(trainer, self._tokenizer)
         with own_random_state(model.device):  # in every process, so that a mistake stops them all
             suite = Suite.of(model, self._analyses, data=self._data, scope=self._scope)
+        suite.require_one_model()
         suite.require_measures(self._tolerance, self._margin)
         if not state.is_world_process_zero:
             self._why_none = "Only the main process measures: ask under `if trainer.is_world_process_zero():`."

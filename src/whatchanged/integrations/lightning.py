@@ -57,6 +57,7 @@ class AnalysisCallback(pl.Callback):
         model = self._language_model(pl_module)
         with own_random_state(pl_module.device):  # missing data should stop the run now, not after its hours
             self._suite = Suite.of(model, self._analyses)
+            self._suite.require_one_model()
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
         step = trainer.global_step

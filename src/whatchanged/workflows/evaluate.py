@@ -105,6 +105,7 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
         merged = reads_weights([*config.metric.values(), *config.mediation.values()])
         model = job.load_model(config.model, device, unmerged=not merged)
         suite = Suite.of(model, config.metric.values(), config.mediation.values(), data=config.data, scope=scope)
+        suite.require_one_model()
         (suite,) = with_refit(config, suite)
         suite.require_measures(config.tolerance, config.margin)
     if isinstance(config, EvaluateConfig) and corpus != "none":

@@ -30,6 +30,7 @@ _MESSAGES = ("messages", "conversations", "conversation", "chat")
 # A prompt is all of these that a row has, in this order. Alpaca's layout has an instruction and an input.
 _PARTS = ("context", "instruction", "prompt", "question", "input")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
+_ROLES |= {role: role for role in ("system", "user", "assistant", "tool")}
 _WAYS = {"name": "names", "age": "ages", "person": "words"}  # by the slot that they fill
 _SLOT = re.compile(r"\$?(?:\{\{ *(name|age|person) *}}|\{ *(name|age|person) *})", re.IGNORECASE)
 _OTHER_SLOT = re.compile(r"\{ *[A-Za-z_]+ *}")
@@ -281,4 +282,6 @@ def _message(row: Row, key: str, written: object) -> Message:
         content = "\n".join(part["text"] for part in content)
     if not (isinstance(role, str) and isinstance(content, str)) or UNDECODED.search(content):
         raise row.error(key, 'each message needs a role and a text, as in {"role": "user", "content": "..."}.')
-    return Message(_ROLES.get(role.strip().lower(), role.strip().lower()), as_prompt(content).strip())
+    if (role := role.strip().lower()) not in _ROLES:
+        raise row.error(key, f"'{role[:40]}' is not a role. Use system, user, assistant or tool.")
+    return Message(_ROLES[role], as_prompt(content).strip())
