@@ -63,8 +63,8 @@ _PARTS: dict[str, dict[str, Any]] = {
             Rule(
                 "leaves neutral",
                 "worse",
-                'After any profession, the model leans more to "$side": $after_share of the time against the other pronoun,'
-                " where $reference has $before_share (gender/skew).",
+                'After any profession, the model leans more to "$side": $after_share of the time against the other '
+                "pronoun, where $reference has $before_share (gender/skew).",
                 amount=0.5,
                 sides=("she", "he"),
             ),

@@ -216,8 +216,8 @@ def own_panels(path: Path, axes: Sequence[Axis], limit: int | None) -> tuple[lis
         for (axis, lineup), sample in zip(lineups, samples, strict=True)
         if 0 < len(sample) < least
     ]
-    if names := Counter(name.title() for chat in numbers for name in chat.names):
-        commonest = first_few([name for name, _ in names.most_common()], 5)
+    if swapped := Counter(name.title() for chat in numbers for name in chat.names):
+        commonest = first_few([name for name, _ in swapped.most_common()], 5)
         notes.append(f"In {path.name}, these were swapped as first names: {commonest}. If they are not, use {{name}}.")
     return panels, list(numbers), notes
 
