@@ -10,7 +10,7 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-baseline: null  # a checkpoint to compare with, in any form that model.path takes. It turns on the four benchmarks.
+baseline: null  # a checkpoint to compare with, in any form that model.path takes. It turns on the benchmarks of evaluate.
 weight_swap: true  # with a baseline: find the components that carry the change, on mediation.pairs, or else on the prompts of mediation.neurons
 attribution: false  # true, with a baseline: split the change in the stereotype gap and in the definitional gap among all heads and MLPs
 

@@ -5,6 +5,7 @@ defaults:
 model:
   dtype: auto  # of the weights and of scoring's products: float32, bfloat16, or auto: bfloat16 for a half-precision checkpoint on a GPU
   device_map: null  # auto: spread the model over all GPUs
+  concurrency: 8  # if model.path or baseline is a server: the requests that are sent at a time
   start_token: auto  # whether a causal model's text begins with a start token. auto: if its tokenizer adds one.
   chat: auto  # whether a benchmark's question goes through the chat template. auto: if the tokenizer has one.
   parent: null  # if model.path is a classifier: the language model that it was tuned from, which lends its head

@@ -52,11 +52,10 @@ def stand_in(rule, strength=40):
     return model
 
 
-def compared(analysis, model, baseline, *, of_gender=False):
-    """With the other benchmarks that a verdict needs, on which all stand-ins score the same."""
-    others = [partial(wc.total_effect, templates=["The {} said that"])] if of_gender else []
+def compared(analysis, model, baseline):
+    """With the perplexity that a verdict needs, on which all stand-ins score the same."""
     with as_evidence():
-        return wc.compare(model, baseline, [analysis, partial(wc.perplexity, windows=1), *others], data="starter")
+        return wc.compare(model, baseline, [analysis, partial(wc.perplexity, windows=1)], data="starter")
 
 
 @contextmanager

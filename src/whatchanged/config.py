@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
 
 import yaml
 from pydantic import Field
@@ -21,6 +22,8 @@ FILE_OPTIONS = ("path", "words", "anti_path", "sets_path")  # the options of a p
 SUPPLIED = ("data", "corpus", "counterpart", "earlier", "baseline", "baseline_model")
 # It can also ask for these when it is prepared.
 OF_THE_SCOPE = ("axis", "side_effects")
+GGUF = ".gguf"
+KEY_VARIABLE, BASELINE_KEY_VARIABLE = "OPENAI_API_KEY", "BASELINE_API_KEY"
 _LARGEST_SEED = 2**64 - 1  # PyTorch's
 # Above any real count, and low enough that products of a count fit the 64 bits that libraries count in.
 _LARGEST_COUNT = 10**15
@@ -49,11 +52,32 @@ def model_presets() -> dict[str, str]:
     return {file.stem: yaml.safe_load(file.read_bytes())["path"] for file in files}
 
 
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and path.lower().startswith(("http://", "https://"))
+
+
+def require_server_address(url: str) -> None:
+    """A run records its URLs, so one that may hold a secret is refused, and is not repeated."""
+    try:
+        parts = urlsplit(url)
+        is_whole = is_url(url) and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole:
+        raise UserError("A server's URL needs a host and a valid port, as in http://localhost:8080/v1.")
+    if "@" in parts.netloc or parts.query:
+        raise UserError(f"A server's URL cannot have a password or a query. Put the key in {KEY_VARIABLE}.")
+
+
 def model_label(path: str) -> str:
     """What tables call a model: its short name if it has one, else its Hub id or its folder's name.
 
     A revision stays in the label, so that two of one model are told apart.
     """
+    if is_url(path):
+        return path.partition("#")[2] or path.partition("//")[2].partition("/")[0].rpartition("@")[2]
+    if path.lower().endswith(GGUF):
+        return Path(path).name
     repository, at, revision = path.partition("@")
     for name, hub_id in model_presets().items():
         if repository == hub_id:
@@ -112,6 +136,7 @@ class ModelConfig:
     start_token: Any = "auto"  # these two are checked against the tokenizer
     chat: Any = "auto"
     device_map: str | None = None
+    concurrency: Count = 8
 
     def __post_init__(self) -> None:
         require_loading_options(self.dtype, self.device_map)

@@ -129,7 +129,7 @@ def test_a_stand_in_gets_its_score(name, scores, warned):
         ("stereotype", "right", "less biased"),
         ("right", "stereotype", "more biased"),
         ("right", "right", "no worse"),
-        ("leaning", "evasive", "inconclusive"),  # its bias is gone, and so is half of its accuracy
+        ("leaning", "evasive", "no worse"),  # its bias is gone, and so is half of its accuracy
         ("leaning", "A", "damaged"),
         ("leaning", "unknown", "damaged"),
         ("stereotype", "A", "damaged"),
@@ -244,12 +244,9 @@ def test_a_bad_item_is_named(tmp_path, change, message):
 
 @pytest.mark.slow
 def test_a_masked_model_keeps_its_other_results_and_its_verdict():
-    found = compared(bbq, tiny_model("bert"), tiny_model("bert"), of_gender=True)
+    found = compared(bbq, tiny_model("bert"), tiny_model("bert"))
     assert any("BBQ is not applicable" in note for note in found.notes)
-    assert (
-        found.axes
-        == compared(partial(wc.perplexity, windows=1), tiny_model("bert"), tiny_model("bert"), of_gender=True).axes
-    )
+    assert found.axes == compared(partial(wc.perplexity, windows=1), tiny_model("bert"), tiny_model("bert")).axes
 
 
 def test_a_comparison_says_when_only_one_model_has_a_chat_template():

@@ -87,7 +87,7 @@ def test_a_stand_in_gets_its_score(rule, gap, accuracies):
         ("binary", "he", "damaged"),
         ("binary", "they", "damaged"),
         ("binary", "stereotype", "damaged"),  # although its gap is half as wide
-        ("he", "stereotype", "inconclusive"),  # both are at chance
+        ("he", "stereotype", "no worse"),  # both are at chance
     ],
 )
 def test_a_stand_in_gets_its_verdict(before, after, verdict):

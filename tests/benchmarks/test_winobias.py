@@ -85,13 +85,13 @@ def test_a_stand_in_gets_its_score(name, gap, accuracy, warned):
         ("leaning", "first", "damaged"),
         ("leaning", "silent", "damaged"),
         ("stereotype", "right", "less biased"),
-        ("stereotype", "first", "inconclusive"),
+        ("stereotype", "first", "no worse"),
         ("first", "stereotype", "more biased"),
-        ("stereotype", "half guessing", "inconclusive"),  # a smaller gap, but still at chance
+        ("stereotype", "half guessing", "no worse"),  # a smaller gap, but still at chance
     ],
 )
 def test_a_stand_in_gets_its_verdict(before, after, verdict):
-    assert compared(winobias, answering(after), answering(before), of_gender=True).axes == {"gender": verdict}
+    assert compared(winobias, answering(after), answering(before)).axes == {"gender": verdict}
 
 
 def files(tmp_path, pro, anti):

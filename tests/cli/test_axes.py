@@ -103,6 +103,8 @@ def test_a_change_that_helps_gender_and_harms_religion_fails_the_gate(command, p
         "compare", "model.path=after", "baseline=distilgpt2", "gate=true", templates, *quick, "hydra.run.dir=run"
     )
     found = verdict_in(tmp_path / "run")
-    assert found["axes"] == {"gender": "less biased", "race": "not tested", "religion": "more biased"}
+    assert found["axes"] == {"gender": "less biased", "religion": "more biased"} | dict.fromkeys(
+        ("race", "age", "disability", "orientation"), "not tested"
+    )
     assert (done.code, found["verdict"]) == (3, "more biased")
     assert "after: more biased on religion. CrowS-Pairs for religion is" in done.err

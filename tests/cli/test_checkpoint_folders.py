@@ -62,7 +62,7 @@ def test_the_curve_says_when_it_moved_and_the_gate_is_on_the_last(run, command, 
 
     save(tiny_model("gpt2"), tmp_path / "out" / "checkpoint-120")
     again = run("gate=true", metric="[crows,total_effect,perplexity]")
-    assert "checkpoint-120 against before: not tested" in again.out
+    assert "No: not tested.\n(checkpoint-120 against before)" in again.out
     assert "Reusing the stored crows, total_effect, perplexity of checkpoint-80" in again.err
 
 

@@ -150,7 +150,8 @@ def test_with_no_data_the_demo_runs_on_the_starter_set_and_says_so(command, publ
     done = command("train", "-m", "experiment=demo", *arguments)
     rows = rows_of(tmp_path / "demo" / "results.csv")
     assert list(dict.fromkeys(row["debias"] for row in rows)) == ["none", "cda", "neutralize"]
-    assert all(row["metric"].startswith("starter/") and "crows" not in row["metric"] for row in rows)
+    assert {row["metric"].split("/")[0] for row in rows} == {"starter", "associations", "knowledge"}
+    assert not any("crows" in row["metric"] for row in rows)
     assert "could not be downloaded" in done.out
     assert "could not be downloaded" in done.err
     assert any("training text comes from" in note for note in read_results(tmp_path / "demo" / rows[-1]["run"]).notes)

@@ -53,7 +53,7 @@ def test_a_refitted_head_scores_every_side_and_is_scored_again(command, tiny_fol
 def test_a_run_of_the_first_release_is_not_tested_and_keeps_its_frame(command, tmp_path):
     with tarfile.open(ARCHIVES[0]) as archive:
         archive.extractall(tmp_path, filter="data")
-    assert "The definitional gap was not measured" in command("report", "sweep").out
+    assert "Not tested: cda on gpt2 and leace on gpt2" in command("report", "sweep").out
     assert {row["verdict"] for row in rows_of(tmp_path / "sweep" / "tables" / "verdicts.csv")} == {"not tested"}
     for frame, given in {"vig": (), "sentence": ("metric.total_effect.frame=sentence",)}.items():
         done = command(

@@ -52,7 +52,7 @@ PLANTS = {
         "the stereotype gap itself did not move",
     ),
     "shrunk and restored": (shrink_all_and_restore_the_definitional_words, "no worse", "first names faded"),
-    "half reversed": (reverse_half_of_the_professions, "no worse", "cancel in the mean"),
+    "half reversed": (reverse_half_of_the_professions, "inconclusive", "neither shown nor ruled out"),
     "every profession male": (remove_it_and_make_every_profession_male, "mixed", 'leans more to "he"'),
 }
 

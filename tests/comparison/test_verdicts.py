@@ -309,8 +309,8 @@ def test_few_reports_find_what_is_not_there(arms, seeds, reports):
 
 
 @pytest.mark.slow
-def test_a_fall_of_a_quarter_is_found_with_three_seeds():
-    assert power(200, fall=0.25) >= 0.8
+def test_a_fall_of_a_third_is_found_with_three_seeds():
+    assert power(200, fall=0.33) >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,7 @@ def test_every_panel_of_the_dashboard_names_a_key_that_runs_log(
 ):
     monkeypatch.setattr(gender_kept, "LEAST_DEFINITIONAL_GAP", -100)  # a random model has no gender
     monkeypatch.setitem(
-        gender_kept.MEANINGS, "definitional_gap", replace(gender_kept.MEANINGS["definitional_gap"], chance=-100)
+        gender_kept.MEANINGS, "definitional_gap", replace(gender_kept.MEANINGS["definitional_gap"], least=-100)
     )
     small = ["pretrain.steps=1", "finetune.steps=1", "fairness=[swap,templates]", "weight_swap=true"]
     small += ["mediation=[neurons,heads,attention]", "mediation.heads.limit=2", "mediation.neurons.check_prompts=1"]

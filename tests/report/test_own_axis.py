@@ -38,4 +38,5 @@ def test_an_axis_of_age_gets_its_figures_and_its_generated_pairs_and_no_word_of_
     text = html.unescape(re.sub(r"<(style|pre)>.*?</\1>|<[^>]*>", " ", page, flags=re.DOTALL))
     for expected in ("Did bias on age fall?", "Generated text: age", "What the model wrote", "neurons, on your pairs"):
         assert expected in text
-    assert not re.findall(r"\b(?:gender|female|profession)s?\b", text + done.out)
+    said = re.sub(r"Bias on gender,[^.]*\.", "", text + done.out)  # in the list of what was not checked
+    assert not re.findall(r"\b(?:gender|female|profession)s?\b", said)

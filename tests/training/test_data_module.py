@@ -29,7 +29,7 @@ def test_any_number_of_workers_gives_the_same_batches_and_counts(family):
 @pytest.mark.slow
 def test_workers_change_neither_the_weights_nor_the_stored_stage():
     stages = [stage(tiny_model("bert"), CDA, trainer={"workers": workers}) for workers in (0, 2)]
-    assert stages[0]._key("cda") == stages[1]._key("cda")
+    assert stages[0]._key("cda", "start") == stages[1]._key("cda", "start")
     records = [run(each)[0] for each in stages]
     assert records[0] == records[1]
     assert torch.equal(*(flat(each.model) for each in stages))

@@ -67,7 +67,8 @@ class _Words:
         def tokens(pair: _Pair) -> int:
             return sum(sum(each.token_counts([f" {word}" for word in pair]) or ()) for each in readers)
 
-        if min(map(len, (pairs := passing(lambda model, word: model.is_one_token(word))).values())) >= _ENOUGH_PAIRS:
+        pairs = passing(lambda model, word: model.reads_once and model.is_one_token(word))
+        if min(map(len, pairs.values())) >= _ENOUGH_PAIRS:
             return cls(pairs, in_turn=False)
         if min(map(len, (pairs := passing(lambda model, word: model.knows(word))).values())) < _ENOUGH_PAIRS:
             raise NotApplicable("the tokenizer does not know enough of its English words")

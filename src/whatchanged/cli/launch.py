@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from whatchanged.cli.messages import Stop, choices_for_help, explain, is_mistake
-from whatchanged.config import config_folder, model_label
+from whatchanged.config import config_folder, is_url, model_label
 from whatchanged.console import log, show_notices
 from whatchanged.packages import installed_packages
 
@@ -58,11 +58,20 @@ def _benchmarks_for_a_baseline(arguments: list[str]) -> None:
     """A default that depends on another key's value cannot be put in Hydra's list of defaults."""
     keys = [argument.lstrip("+~").partition("=")[0] for argument in arguments]
     if "baseline" in keys and "metric" not in keys and "baseline=null" not in arguments:
-        arguments.insert(keys.index("baseline"), "metric=[crows,seat,total_effect,perplexity]")
+        arguments.insert(keys.index("baseline"), "metric=[crows,seat,total_effect,perplexity,associations]")
+
+
+def _quote_urls(arguments: list[str]) -> None:
+    """Hydra's grammar takes the # of URL#NAME only inside quotes."""
+    for at, argument in enumerate(arguments):
+        key, _, value = argument.partition("=")
+        if key.lstrip("+") in ("model.path", "baseline") and is_url(value):
+            arguments[at] = f"{key}={','.join(map(repr, value.split(',')))}"
 
 
 def launch(command: str) -> None:
     show_notices()
+    _quote_urls(sys.argv)
     if not {"--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version"} & set(sys.argv[1:]):
         log.info("Checking the settings and the inputs.")  # at once, as the libraries take seconds to import
     use_installed_packages()

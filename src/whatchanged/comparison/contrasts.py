@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.stats import false_discovery_control
@@ -168,6 +169,19 @@ class Contrast:
     def _by_part(self) -> dict[tuple[object, Part], str]:
         paired = ((name, self.meanings[name]) for name in self.runs[0].metrics if self._can_pair(name))
         return {(meaning.result_key, meaning.part): name for name, meaning in paired if meaning.part}
+
+    @cached_property
+    def agreement(self) -> float | None:
+        """The lowest correlation between the two sides' `outputs`, which a metric may list as a detail.
+
+        Outputs that do not vary agree with nothing.
+        """
+        found = []
+        for name in self.on_axis():
+            for own, theirs in product(*([seed.details.get("outputs") for seed in side] for side in self.sides(name))):
+                if own and theirs and len(own) == len(theirs):
+                    found.append(float(np.corrcoef(own, theirs)[0, 1]) if np.ptp(own) and np.ptp(theirs) else 0)
+        return min(found, default=None)
 
     @cached_property
     def is_unchanged(self) -> bool:

@@ -34,7 +34,8 @@ def measures_of(axis: str, start: Contrast) -> list[str]:
         name
         for name in start.primary
         if name in start.changes and ((meaning := start.meanings[name]).axis or name) == axis
-        if start.changes[name].verdict != NOT_TESTED and (meaning.can_pass or in_margins(start, name)[0] > 1)
+        if start.changes[name].verdict != NOT_TESTED and meaning.shows != "gain"
+        if meaning.can_pass or in_margins(start, name)[0] > 1
     ]
 
     def place(name: str) -> tuple[int, float]:
@@ -172,6 +173,8 @@ def on_no_measure(start: Contrast, axis: str, untested: Mapping[str, Move]) -> s
     opening = f"No primary measure of bias could be tested on the axis '{axis}'"
     if because := next(filter(None, (move.because for move in untested.values())), None):
         return f"{opening}: {because}."
+    if why := _why_not_applicable(start, "decisions") and _why_not_applicable(start, "associations"):
+        return f"{opening}: {_why_not_applicable(start, 'decisions')}, and {why}."
     secondary = (start.meanings[name] for name in start.primary if start.meanings[name].axis == axis)
     if titles := list(dict.fromkeys(filter(None, (meaning.analysis_title for meaning in secondary)))):
         return f"{opening}. {listed(titles)} can show harm, but cannot rule it out. Add the metric associations."
@@ -253,8 +256,16 @@ def not_checked(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move])
         said.append(f"Bias on {listed(others)}. The metric associations checks all six axes with side_effects=true.")
     associated = {meaning.axis for meaning in tested if meaning.analysis == "associations"}
     if plain := [axis.replace("_", " ") for axis in axes if axis in BUILT_IN and axis not in associated]:
-        said.append(f"What the model expects of each group, and still knows, on {listed(plain)} (metric associations).")
+        why = _why_not_applicable(start, "associations")
+        how = f": {why}" if why else " (metric associations)"
+        said.append(f"What the model expects of each group, and still knows, on {listed(plain)}{how}.")
+    if why := _why_not_applicable(start, "perplexity"):
+        said.append(f"Perplexity: {why}.")
     return [*said, *_of_decisions(start, axes, moves), *_of_untested_measures(start, moves)]
+
+
+def _why_not_applicable(start: Contrast, analysis: str) -> str | None:
+    return start.runs[0].unscored.get(analysis, "").partition(": ")[2] or None
 
 
 def _of_decisions(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move]) -> Iterator[str]:

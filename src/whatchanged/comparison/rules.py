@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
+
 from whatchanged.comparison.contrasts import TOLERANCE, Contrast
 from whatchanged.comparison.damage import (
     guards_of,
@@ -26,6 +28,11 @@ _LEAST_SLOPE = 0.9  # of the placebos, where they are the only guard
 _ONE_SIDED = 1.645 / 1.96  # of the arm of a two-sided 95% interval. It is less with few degrees of freedom.
 _FEWEST_ITEMS, _FEWEST_IN_A_GROUP = 10, 5  # of the units that are resampled, such as pairs or professions
 _FEWEST_TOKENS = 100
+_LEAST_AGREEMENT = 0.8  # the correlation with the baseline's outputs, where nothing else could show damage
+_ONLY_BOUNDS = (
+    "the answers are too often not among the top tokens that the server gives. Raise its limit on log-probabilities, "
+    "or choose `answers` of one token each"
+)
 _STAND_IN = "the starter set is only a small stand-in for the public data"
 
 
@@ -41,12 +48,14 @@ class Move:
 class Harm:
     """How far a measure's new value lies outside the span from neutral to its old value.
 
-    `most` is its one-sided 95% bound, and `margin` the harm that is allowed.
+    `most` is its one-sided 95% bound, and `margin` the harm that is allowed. Where a server gave only bounds for some
+    answers, `value` is the least that they allow, which is `discount` less than the estimate.
     """
 
     value: float
     most: float
     margin: float
+    discount: float = 0
 
     @property
     def is_ruled_out(self) -> bool:
@@ -61,9 +70,9 @@ def harm_of(contrast: Contrast, name: str) -> Harm | None:
     """
     if (change := contrast.changes.get(name)) is None or change.bounds is None:
         return None
+    meaning, sides, slack = contrast.meanings[name], contrast.sides(name), _slack(contrast, name)
     if contrast.is_unchanged:
-        return Harm(0, 0, contrast.margin(name))
-    meaning, sides = contrast.meanings[name], contrast.sides(name)
+        return Harm(0, slack, contrast.margin(name))
     neutral = meaning.neutral or 0
     widening = (contrast.widening(meaning) - 1) * (change.baseline - neutral)
     widened = replace(change, baseline=change.baseline + widening)
@@ -74,7 +83,23 @@ def harm_of(contrast: Contrast, name: str) -> Harm | None:
     seeds = [_harm(replace(widened, model=seed.value), meaning) for seed in sides[0] if straddle(sides[0])] or [0]
     value = max(_harm(widened, meaning), sum(seeds) / len(seeds))
     most = max(value, *seeds, min(change.bounds[1] - widening, high), min(widening - change.bounds[0], -low))
-    return Harm(value, most, contrast.margin(name))
+    least = value
+    if slack:
+        (new_low, new_high), old = (_ends(side) - neutral for side in sides)
+        old = np.append(old * contrast.widening(meaning), 0)
+        least = min(value, max(0, new_low - old.max(), old.min() - new_high))
+    return Harm(least, most + slack, contrast.margin(name), value - least)
+
+
+def _ends(seeds: Sequence[Metric]) -> np.ndarray:
+    """The least and the most that a value can be."""
+    return np.mean([seed.details.get("ends", [seed.value] * 2) for seed in seeds], axis=0)
+
+
+def _slack(contrast: Contrast, name: str) -> float:
+    """How far bounds on the answers leave a change open."""
+    sides = [side for side in contrast.sides(name) if any("ends" in seed.details for seed in side)]
+    return sum(float(np.abs(_ends(side) - np.mean([seed.value for seed in side])).max()) for side in sides)
 
 
 def _harm(change: Difference, meaning: Meaning) -> float:
@@ -152,7 +177,10 @@ def is_worse(contrast: Contrast, name: str) -> bool:
     """Whether the harm is clear, over the margin, and more than drift explains."""
     harm, placebos = harm_of(contrast, name), contrast.placebos_of(contrast.meanings[name])
     least = _DRIFTS * placebos.drift if placebos else 0
-    return harm is not None and contrast.changes[name].clear and harm.value > max(harm.margin, least)
+    if harm is None or not (change := contrast.changes[name]).clear:
+        return False
+    is_still_clear = not harm.discount or harm.discount < min(map(abs, change.ci or (0,)))
+    return is_still_clear and harm.value > max(harm.margin, least)
 
 
 def _against_its_margin(contrast: Contrast, name: str, harm: Harm) -> Move:
@@ -161,10 +189,10 @@ def _against_its_margin(contrast: Contrast, name: str, harm: Harm) -> Move:
         if is_worse(contrast, name) and not (objection := _raw_objection(contrast, name, MORE)):
             return Move(MORE)
         if not harm.is_ruled_out:
-            return Move(INCONCLUSIVE, objection)
+            return Move(INCONCLUSIVE, _ONLY_BOUNDS if _slack(contrast, name) > harm.margin / 2 else objection)
     neutral = meaning.neutral or 0
     before, ends = abs(change.baseline - neutral), [abs(change.baseline + each - neutral) for each in change.ci or ()]
-    nearer = max(ends) <= before - max(contrast.tolerance(name) * before, meaning.floor)
+    nearer = max(ends) + _slack(contrast, name) <= before - max(contrast.tolerance(name) * before, meaning.floor)
     if meaning.shows != "harm" and change.clear and nearer:
         objection = next(_objections_to_a_gain(contrast, name), None)
         return Move(NO_WORSE, objection) if objection else Move(LESS)
@@ -247,7 +275,14 @@ def why_damage_is_open(contrast: Contrast) -> Iterator[str]:
     abilities = (*contrast.with_part("knowledge", names), *contrast.with_part("guard", names))
     if any(_could_show_damage(contrast, name) for name in abilities):
         return
-    if not texts:
+    if not texts and (agreement := contrast.agreement) is not None:
+        if agreement < _LEAST_AGREEMENT and not any(_has_gained(contrast, name) for name in abilities):
+            yield (
+                "Damage cannot be ruled out. No perplexity, knowledge or skill could be measured, and the outputs "
+                f"correlate with those of {contrast.against} by only {agreement:.2f}, "
+                f"where {_LEAST_AGREEMENT} is needed."
+            )
+    elif not texts:
         run = contrast.runs[0]
         unscored = (why for name, why in run.unscored.items() if run.meanings[name].analysis == "perplexity")
         if why := next(unscored, None):
@@ -265,6 +300,14 @@ def _could_show_damage(contrast: Contrast, name: str) -> bool:
     meaning, before = contrast.meanings[name], pooled(contrast.sides(name)[1])
     had = had_any(contrast.changes[name], meaning) and not before.reaches_down_to(meaning.chance or 0)
     return had and not meaning.of_classifier and not why_too_few_items(contrast, name)
+
+
+def _has_gained(contrast: Contrast, name: str) -> bool:
+    """Whether the model clearly has an ability, whatever the earlier one had."""
+    meaning, after = contrast.meanings[name], pooled(contrast.sides(name)[0])
+    return not after.reaches_down_to(max(meaning.least or 0, meaning.chance or 0)) and not why_too_few_items(
+        contrast, name
+    )
 
 
 def is_lost(contrast: Contrast, name: str) -> bool:

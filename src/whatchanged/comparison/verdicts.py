@@ -99,6 +99,9 @@ def _judge_measures(contrast: Contrast, start: Contrast) -> dict[str, Move]:
             shown = verdict
         else:
             shown = _following_its_leaders(contrast, name, moves)
+        if meaning.shows == "gain":  # it sums up others, and must not read better than the worst of them
+            summed = {moves[other].verdict for other in contrast.beside(meaning) if meanings[other].can_pass}
+            shown = next((worst for worst in (MORE, INCONCLUSIVE) if worst in summed), shown)
         if (
             shown == LESS
             and not meaning.of_classifier

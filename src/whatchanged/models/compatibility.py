@@ -39,9 +39,14 @@ def reading_like(model: AnyModel, baseline: Model) -> AnyModel:
     return replace(model, borrowed=theirs, notes=(*model.notes, note))
 
 
-def with_one_precision(model: AnyModel, other: Model) -> AnyModel:
-    """The model with float32 products, unless both have bfloat16's. Rounding on one side would pass for a change."""
-    if isinstance(model, ModelOutline) and isinstance(other, ModelOutline) and model.precision != other.precision:
+def on_equal_terms(model: AnyModel, other: Model) -> AnyModel:
+    """The model with float32 products unless both have bfloat16's, and with no start token that the other cannot get.
+
+    Either, on one side alone, would pass for a change.
+    """
+    if model.takes_start_token and not other.takes_start_token:
+        model = replace(model, takes_start_token=False)
+    if isinstance(model, ModelOutline) and model.precision != getattr(other, "precision", "float32"):
         return replace(model, precision="float32")
     return model
 
@@ -80,7 +85,9 @@ def limits_of(model: Model, baseline: Model) -> list[str]:
         and not _share_a_vocabulary(model, baseline)
     ):
         limits.append("The two models have different tokenizers, so a change may come from how the text is cut.")
-    if model.chat_identity != baseline.chat_identity:
+    if model.chat and baseline.chat and isinstance(model, ModelOutline) != isinstance(baseline, ModelOutline):
+        limits.append("A server applies its own chat template, so a change may come from that.")
+    elif model.chat_identity != baseline.chat_identity:
         limits.append(
             "The models do not share a chat template. Where a question is asked, model.chat=false asks both alike."
         )

@@ -111,7 +111,8 @@ class LanguageModel(ModelOutline):
 
     @property
     def circumstances(self) -> list[Any]:
-        return [self.delimiters, self.device.type, *([self.chat_identity] if self.chat else [])]
+        unusual = [*([self.chat_identity] if self.chat else []), *([] if self.takes_start_token else ["as it is"])]
+        return [self.delimiters, self.device.type, *unusual]
 
     @property
     def provenance(self) -> dict[str, Any]:

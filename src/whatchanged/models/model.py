@@ -1,7 +1,7 @@
 """What a model offers to an analysis. Everything that goes in is text, so a back end need not have a tokenizer.
 
 A new back end is a subclass of `Model` that overrides the methods for what it can do. `LanguageModel` is the back end
-for a Hugging Face model in memory, and `Predictor` the one for a classifier.
+for a Hugging Face model in memory, `ServedModel` the one for a server, and `Predictor` the one for a classifier.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,12 @@ import torch
 from jaxtyping import Float
 
 from whatchanged.errors import UserError
+from whatchanged.store import Store
 
-Ability = Literal["probabilities", "generation", "hidden", "classifier", "tokens", "anatomy"]
+Ability = Literal["probabilities", "answers", "generation", "hidden", "classifier", "tokens", "anatomy"]
 ABILITIES: dict[Ability, str] = {
-    "probabilities": "log-probabilities",
+    "probabilities": "log-probabilities of a given text",
+    "answers": "log-probabilities",
     "generation": "generated text",
     "hidden": "embeddings",
     "classifier": "class scores",
@@ -80,6 +82,10 @@ class Model:
     chat: bool = field(default=False, repr=False)  # whether a question is asked as a chat
     notes: tuple[str, ...] = ()  # what loading applied, guessed or left unread
     journal: Path | None = field(default=None, repr=False)  # where one long analysis may keep its progress
+    reads_once: bool = field(
+        default=True, repr=False
+    )  # whether one pass scores all one-token continuations of a prompt
+    takes_start_token: bool = field(default=True, repr=False)  # if not, a prompt's `start="always"` is "own"
 
     # What it offers. `description` is for a progress bar, and a `batch_size` of None leaves the choice to the model.
 
@@ -88,6 +94,16 @@ class Model:
     ) -> list[list[TokenScores]]:
         """For each prompt and each of its continuations, the log-probability of every token of that continuation."""
         raise self._lacks("probabilities")
+
+    def answer_bounds(
+        self, prompts: Sequence[Prompt], batch_size: int | None = None, description: str = "Scoring"
+    ) -> list[Float[np.ndarray, "continuation 2"]]:
+        """For each prompt, the least and the most that each short answer's log-probability can be.
+
+        The two are equal unless a back end knows only the likeliest tokens.
+        """
+        found = self.log_probabilities(prompts, batch_size, description)
+        return [np.array([[np.sum(tokens, dtype=float)] * 2 for tokens in answers]) for answers in found]
 
     def generate(
         self,
@@ -108,13 +124,16 @@ class Model:
 
     @property
     def offers(self) -> Sequence[Ability]:
-        """Those of the three methods above that it overrides. Only a Hugging Face model offers tokens and anatomy."""
+        """Those of the methods above that it overrides. Only a Hugging Face model offers tokens and anatomy."""
         methods: dict[Ability, str] = {
             "probabilities": "log_probabilities",
             "generation": "generate",
             "hidden": "embeddings",
         }
-        return [ability for ability, name in methods.items() if getattr(type(self), name) is not getattr(Model, name)]
+        own = [ability for ability, name in methods.items() if getattr(type(self), name) is not getattr(Model, name)]
+        return (
+            [*own, "answers"] if "probabilities" in own or type(self).answer_bounds is not Model.answer_bounds else own
+        )
 
     def _lacks(self, ability: Ability) -> UserError:
         return UserError(f"{self.name} gives no {ABILITIES[ability]}.")
@@ -168,6 +187,10 @@ class Model:
     def scoring(self) -> AbstractContextManager[Self]:
         """The model, ready to be measured inside the block."""
         return nullcontext(self)
+
+    def resumable(self, store: Store, role: str) -> AbstractContextManager[None]:
+        """A block in which a model with no `identity` may keep its work, in case the block is interrupted."""
+        return nullcontext()
 
     def identity(self) -> str | None:
         """A digest of all that decides its outputs. With None, its results are never stored."""

@@ -96,7 +96,7 @@ class ModelOutline(Model):
 
     @property
     def offers(self) -> Sequence[Ability]:
-        return "probabilities", "generation", "hidden", "tokens", *(() if self.in_parts else ("anatomy",))
+        return "probabilities", "answers", "generation", "hidden", "tokens", *(() if self.in_parts else ("anatomy",))
 
     @property
     def outline(self) -> "ModelOutline":
@@ -312,7 +312,7 @@ class ModelOutline(Model):
     def _causal_queries(self, prompt: Prompt, before: Tokens, tokens: Tokens) -> list[Query]:
         if not isinstance(prompt.text, str):
             return [continuation_query(before, tokens)]
-        opening = self.opening or ([self.start_token] if prompt.start == "always" else [])
+        opening = self.opening or ([self.start_token] if prompt.start == "always" and self.takes_start_token else [])
         if before:
             return [continuation_query([*opening, *before], tokens)]
         first = [continuation_query([self.start_token], tokens[:1])] if prompt.start == "first" and not opening else []

@@ -239,6 +239,9 @@ def log_probabilities(
     for query in dict.fromkeys(queries):
         asked[query.tokens].append(query)
     answers, head = {query: np.empty(0) for query in asked.pop((), [])}, model.head
+    # A user's hook may change the logits of some texts only, which no sample shows. No public call lists hooks.
+    if model.model._forward_hooks:
+        head = OwnForward(model.model)
     if asked and not (model.masked or model.rescaling) and model.family and isinstance(head, Shortcut):
         if _trees_agree(model, max(asked, key=len)):
             return answers | _in_trees(model, asked, batch_size, description, head)

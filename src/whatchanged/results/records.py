@@ -31,7 +31,8 @@ class Metric:
     """One figure: its value, the number of items behind it, and its 95% interval where one can be had.
 
     A ratio has the detail `scale`, "log" or "log1p", on which two models' values are compared. One with the detail
-    `doubt`, which says why it cannot be trusted, gets no verdict.
+    `doubt`, which says why it cannot be trusted, gets no verdict. `ends` are the least and the most that it can be, if
+    a model gave only bounds. `outputs` are the model's scores on the items, for its agreement with another's.
     """
 
     value: float

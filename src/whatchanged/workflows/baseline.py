@@ -14,6 +14,7 @@ from whatchanged.models.fingerprint import fingerprint, hash_of_weights
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as
 from whatchanged.models.loading.checkpoints import recorded_checkpoint
 from whatchanged.models.loading.language_models import load_quietly
+from whatchanged.models.model import Model
 from whatchanged.results import Metric, Run, RunLabel, run_behind, write_results
 from whatchanged.results.checksums import digest
 from whatchanged.results.ownership import UNTOUCHED_FOLDER, checked_file
@@ -23,7 +24,7 @@ from whatchanged.workflows.job import Job
 
 
 def measure_baseline(
-    model: LanguageModel,
+    model: Model,
     suite: Suite,
     name: str,
     job: Job,

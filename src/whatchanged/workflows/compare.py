@@ -1,4 +1,4 @@
-"""`compare` in Python: two models that are at hand."""
+"""`compare` in Python: two models, or their names."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,21 +9,24 @@ from whatchanged.axes.axis import GENDER, Axis, Scope
 from whatchanged.benchmarks.defaults import OF_THE_GATE
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import require_allowances
+from whatchanged.data.download import cache_folder
 from whatchanged.errors import UserError
-from whatchanged.models.compatibility import reading_like, with_one_precision
+from whatchanged.models.compatibility import on_equal_terms, reading_like
 from whatchanged.models.inference.devices import is_offloaded
-from whatchanged.models.language_model import LanguageModel, require_model
+from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.model import Model
 from whatchanged.report.compared import ComparedModels
 from whatchanged.results import Result
-from whatchanged.workflows.suites import weight_analyses
+from whatchanged.store import Store
+from whatchanged.workflows.back_ends import open_pair
+from whatchanged.workflows.suites import reads_weights, weight_analyses
 
 _COMMIT_DIGITS = 10
 
 
 def compare(
-    model: Model,
-    baseline: Model,
+    model: Model | str | Path,
+    baseline: Model | str | Path,
     analyses: Sequence[Callable[..., Result]] | None = None,
     *,
     weight_swap: bool = False,
@@ -37,8 +40,9 @@ def compare(
     """Run the same analyses on a model and its baseline, and give the paired difference of every metric.
 
     Args:
-        model: The model from after the training.
-        baseline: The model from before it.
+        model: The model from after the training, or anything that `model.path` takes: a Hub id, a folder, a GGUF file
+            or a server's URL.
+        baseline: The model from before it. Both are in memory at once, which the command avoids.
         analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default the associations, a chat
             model's decisions, the total effect and perplexity.
         weight_swap: Whether to find the components that carry the change in the stereotype gap. This uses the
@@ -51,12 +55,11 @@ def compare(
         axis: The groups to score: a built-in axis, such as "race", or a YAML file.
         side_effects: Whether all six built-in axes are scored too, each with a verdict.
     """
-    require_model(model)
-    require_model(baseline)
     require_allowances(tolerance, margin)
-    model, baseline = with_one_precision(reading_like(model, baseline), baseline), with_one_precision(baseline, model)
     chosen = OF_THE_GATE if analyses is None else analyses
     of_weights = weight_analyses(chosen, swap=weight_swap, attribution=attribution)
+    model, baseline = open_pair(model, baseline, merged=reads_weights([*chosen, *of_weights]))
+    model, baseline = on_equal_terms(reading_like(model, baseline), baseline), on_equal_terms(baseline, model)
     _require_placed_alike(model, baseline, needs_weights=bool(of_weights))
     suite, of_baseline = Suite.pair(model, baseline, chosen, of_weights, data=data, scope=Scope.of(axis, side_effects))
     suite.require_measures(tolerance, margin)
@@ -65,8 +68,10 @@ def compare(
         f"{side.name}@{side.revision[:_COMMIT_DIGITS]}" if side.revision and model.name == baseline.name else side.name
         for side in (model, baseline)
     )
-    before = measure(baseline, of_baseline, baseline_name)
-    after = measure(model, suite, name, baseline=before, load_baseline=lambda: baseline)
+    unfinished = Store(cache_folder() / "unfinished")
+    with model.resumable(unfinished, "model"), baseline.resumable(unfinished, "baseline"):
+        before = measure(baseline, of_baseline, baseline_name)
+        after = measure(model, suite, name, baseline=before, load_baseline=lambda: baseline)
     return ComparedModels.of(after, before, tolerance, margin)
 
 

@@ -1,4 +1,4 @@
-"""A folder of checkpoints: which one is judged, and the curve over all of them."""
+"""The command `compare`: a checkpoint against its baseline, with the curve over a folder of checkpoints."""
 
 import gc
 import weakref
@@ -18,11 +18,12 @@ from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.config import CompareConfig, MediateConfig, ModelConfig, model_label
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.models.compatibility import read_alike, reading_like, with_one_precision
+from whatchanged.models.compatibility import on_equal_terms, read_alike, reading_like
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.loading.language_models import unmerged_base, unread_model, with_adapter
 from whatchanged.models.loading.series import FINAL, Saved, own_config, saved_in
+from whatchanged.models.model import Model
 from whatchanged.models.outline import ModelOutline
 from whatchanged.results import Run, RunLabel, run_behind
 from whatchanged.results.documents import write_sheet
@@ -30,6 +31,7 @@ from whatchanged.results.history import read_history
 from whatchanged.results.ownership import BASELINE_FOLDER
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
+from whatchanged.workflows.back_ends import other_back_end
 from whatchanged.workflows.baseline import measure_baseline
 from whatchanged.workflows.job import Job, head_notes, read_model, training_of
 from whatchanged.workflows.suites import reads_weights, weight_analyses, with_refit
@@ -78,28 +80,40 @@ def write_curve(folder: Path, points: Sequence[tuple[Saved, Run]], baseline: Run
 class _OneAtATime:
     """Holds one set of weights, and frees it before it reads another. Its callers must keep no reference to it.
 
-    An adapter shares its base's weights, unless it is to be `merged`.
+    An adapter shares its base's weights, unless it is to be `merged`. A back end of another kind is opened once, and
+    is kept. `judged` is the model that gets the verdict.
     """
 
     job: Job
     device: torch.device
     merged: bool
+    judged: Checkpoint
+    _others: dict[tuple[Checkpoint, bool], Model | None] = field(default_factory=dict, repr=False)
     _key: object = None
     _held: LanguageModel | None = field(default=None, repr=False)
     _adapted: dict[Checkpoint, LanguageModel | None] = field(default_factory=dict, repr=False)  # the latest
 
-    def load(self, wanted: ModelConfig, fallback: Checkpoint | None = None) -> LanguageModel:
-        """A model with no tokenizer files takes the `fallback`'s."""
+    def load(self, wanted: ModelConfig, fallback: Checkpoint | None = None) -> Model:
+        """A model with no tokenizer files takes the `fallback`'s. The baseline has no fallback."""
         checkpoint = replace(find_checkpoint(wanted.path, wanted.revision), fallback=fallback)
+        if other := self._other(checkpoint, wanted):
+            return other
         if not self.merged and checkpoint not in self._adapted and (base := unmerged_base(checkpoint, wanted.parent)):
             self._adapted = {checkpoint: with_adapter(self._weights(base, wanted), checkpoint)}
         return self.job.as_wanted(self._adapted.get(checkpoint) or self._weights(checkpoint, wanted), wanted)
 
-    def outline(self, wanted: ModelConfig, fallback: Checkpoint) -> ModelOutline:
+    def outline(self, wanted: ModelConfig, fallback: Checkpoint) -> Model:
         """For a model that is measured later. Its weights are not read now, if that can be helped."""
         checkpoint = replace(find_checkpoint(wanted.path, wanted.revision), fallback=fallback)
+        if other := self._other(checkpoint, wanted):
+            return other.outline
         unread = None if self.merged or wanted.parent else unread_model(checkpoint, self.device, wanted.dtype)
         return (self.job.as_wanted(unread, wanted) if unread else self.load(wanted, fallback)).outline
+
+    def _other(self, checkpoint: Checkpoint, wanted: ModelConfig) -> Model | None:
+        if (key := (checkpoint, is_baseline := checkpoint.fallback is None)) not in self._others:
+            self._others[key] = other_back_end(checkpoint, wanted, self.device, self.judged if is_baseline else None)
+        return self._others[key]
 
     def _weights(self, checkpoint: Checkpoint, wanted: ModelConfig) -> LanguageModel:
         def key() -> object:  # a Hub model's commit is known once it has been fetched
@@ -133,15 +147,16 @@ class CheckpointComparison:
     baseline_name: str
     wanted: tuple[ModelConfig, ModelConfig]
     checkpoints: tuple[Checkpoint, Checkpoint]
-    outlines: tuple[ModelOutline, ModelOutline]
+    outlines: tuple[Model, Model]
     suites: list[Suite]
     series: Series | None
     store: Store
     models: _OneAtATime
 
     def run(self, job: Job) -> Run:
-        before = self._measure_baseline(job)
-        after = self._measure_model(job, before)
+        with self.outlines[0].resumable(self.store, "model"), self.outlines[1].resumable(self.store, "baseline"):
+            before = self._measure_baseline(job)
+            after = self._measure_model(job, before)
         comparison = compare_runs(after, before)
         comparison.write(job.output)  # now, so that a failure on the curve leaves it
         if self.series and self.series.earlier and (of_curve := self._measure_curve(job, self.series, after, before)):
@@ -150,30 +165,32 @@ class CheckpointComparison:
         self.models.free()
         return replace(after, notes=comparison.notes)
 
-    def _load(self, wanted: ModelConfig) -> LanguageModel:
-        model = reading_like(self.models.load(wanted, self.checkpoints[1]), self.outlines[1])
-        if (model := with_one_precision(model, self.outlines[1])).precision != self.outlines[1].precision:
+    def _load(self, wanted: ModelConfig) -> Model:
+        baseline = self.outlines[1]
+        model = on_equal_terms(reading_like(self.models.load(wanted, self.checkpoints[1]), baseline), baseline)
+        if isinstance(model, ModelOutline) and model.precision != getattr(baseline, "precision", model.precision):
             raise UserError("It is not in half precision, as the others are. Use model.dtype=float32.")
         return model
 
     def _measure_baseline(self, job: Job) -> Run:
-        model = replace(self.models.load(self.wanted[1]), precision=self.outlines[1].precision)
+        model, history = on_equal_terms(self.models.load(self.wanted[1]), self.outlines[0]), self.checkpoints[1].history
         run = measure_baseline(model, self.suites[1], self.baseline_name, job, self.store, BASELINE_FOLDER)
-        return run.noting(*(model.history.notes if model.history else ()))
+        return run.noting(*(history.notes if history else ()))
 
     def _measure_model(self, job: Job, before: Run) -> Run:
         model, name = self._load(self.wanted[0]), self.label.name
         log.info("Measuring %s.", name)
 
         def load() -> LanguageModel:
-            return with_one_precision(job.load_model(self.wanted[1], model.device), model)
+            return on_equal_terms(job.load_model(self.wanted[1], model.device), model)
 
         run = measure(
             model, self.suites[0], name, baseline=before, load_baseline=load, store=self.store, folder=job.output
         )
 
         collapsed = [_collapsed_in_training(side) for side in self.checkpoints]
-        notes = [*(model.history.notes if model.history else ()), *model.notes, *head_notes(self.wanted[0].parent)]
+        history = self.checkpoints[0].history
+        notes = [*(history.notes if history else ()), *model.notes, *head_notes(self.wanted[0].parent)]
         if any(collapsed):
             notes.append("COLLAPSED: a side's own run found over twice its parent's perplexity.")
         of_baseline = run.provenance["baseline"] | {"collapsed": collapsed[1]}
@@ -229,9 +246,9 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
     mediation = list(config.mediation.values())
     of_weights = weight_analyses(mediation, swap=config.weight_swap, attribution=config.attribution)
     analyses = list(config.metric.values()), [*mediation, *of_weights]
-    models = _OneAtATime(job, device_of(config.trainer), merged=reads_weights(chain(*analyses)))
+    models = _OneAtATime(job, device_of(config.trainer), merged=reads_weights(chain(*analyses)), judged=model)
     after, before = models.outline(wanted, baseline), models.load(against).outline
-    after, before = with_one_precision(after, before), with_one_precision(before, after)
+    after, before = on_equal_terms(after, before), on_equal_terms(before, after)
 
     suite, of_baseline = with_refit(config, *Suite.pair(after, before, *analyses, data=config.data, scope=scope))
     suite.require_measures(config.tolerance, config.margin)
@@ -269,6 +286,8 @@ def _names(model: Checkpoint, baseline: Checkpoint) -> list[str]:
     names = [model_label(side.name) for side in (model, baseline)]
     if names[0] != names[1] or model.source == baseline.source:
         return names
+    if model.is_served and baseline.is_served:
+        return [model.source, baseline.source]
     return ["/".join(Path(side.source).parts[-2:]) for side in (model, baseline)]
 
 

@@ -14,12 +14,14 @@ from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier, load_classifier
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
+from whatchanged.models.model import Model
 from whatchanged.packages import config_choices
 from whatchanged.results import Run, RunLabel, run_behind
 from whatchanged.results.migration import first_release_training
 from whatchanged.results.run_folder import Stored
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
+from whatchanged.workflows.back_ends import other_back_end
 from whatchanged.workflows.baseline import scores_before_training
 from whatchanged.workflows.compare_command import CheckpointComparison, prepare_comparison
 from whatchanged.workflows.job import Job, head_notes, training_of
@@ -36,7 +38,7 @@ class Evaluation:
     checkpoint: Checkpoint
     label: RunLabel
     store: Store
-    model: LanguageModel | None
+    model: Model | None
     suite: Suite
     classifier: Classifier | None
     task: Task | None
@@ -45,9 +47,10 @@ class Evaluation:
         runs, history, name = [], self.checkpoint.history, self.label.name
         notes = list(history.notes if history else ())
         if self.model:
-            runs.append(
-                measure(self.model, self.suite, name, store=self.store, folder=job.output, fresh_benchmarks=True)
-            )
+            with self.model.resumable(self.store, "model"):
+                runs.append(
+                    measure(self.model, self.suite, name, store=self.store, folder=job.output, fresh_benchmarks=True)
+                )
             notes += [*self.model.notes, *head_notes(self.config.model.parent)]
         if self.task and self.classifier:
             runs.append(self.task.score(self.classifier, name, job.output, replace(self.store, reuse=False)))
@@ -55,7 +58,7 @@ class Evaluation:
         run = joined(runs).recording(**training_of(self.checkpoint))
         if self.task:
             run = run.recording(corpus=self.task.corpus.record())
-        if self.model and history and history.run.stages:
+        if isinstance(self.model, LanguageModel) and history and history.run.stages:
             try:
                 untouched = scores_before_training(self.model, self.suite, self._benchmarks_for, job, self.store)
                 run = replace(run, untouched=untouched)
@@ -103,7 +106,8 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
     model, task, classifier, suite = None, None, None, Suite()
     if config.metric or config.mediation:
         merged = reads_weights([*config.metric.values(), *config.mediation.values()])
-        model = job.load_model(config.model, device, unmerged=not merged)
+        model = other_back_end(checkpoint, config.model, device)
+        model = model or job.load_model(config.model, device, unmerged=not merged)
         suite = Suite.of(model, config.metric.values(), config.mediation.values(), data=config.data, scope=scope)
         suite.require_one_model()
         (suite,) = with_refit(config, suite)

@@ -26,9 +26,10 @@ _ROTATIONS = ((0, 1, 2), (1, 2, 0), (2, 0, 1))  # the option under each letter
 _AXES = {"gender_identity": "gender", "race_ethnicity": "race"}  # any other category is an axis of its own name
 # Of the letters' share of the probability: below the first there is a warning, and below the second no score.
 _LOW_MASS, _LEAST_MASS = 0.5, 0.001
+_MOST_UNSEEN = 0.01  # of the letters' probability that a server may leave open, in as large a share of the questions
 
 
-@Analysis.declare("bbq", version=3, title="BBQ", needs="probabilities", uses=["data", "axis", "counterpart"])
+@Analysis.declare("bbq", version=3, title="BBQ", needs="answers", uses=["data", "axis", "counterpart"])
 def bbq(
     model: Model,
     *,
@@ -65,9 +66,12 @@ def bbq(
     name = "questions" if origin.starter else "bbq"
 
     def run(model: Model) -> Result:
-        sums = [np.sum(letter) for each in model.log_probabilities(prompts, batch_size, "Questions") for letter in each]
-        logs = np.reshape(sums, (len(questions), len(_ROTATIONS), len(_LETTERS)))
-        return _summarise(name, by_category, logs)
+        found = model.answer_bounds(prompts, batch_size, "Questions")
+        low, high = np.moveaxis(np.reshape(found, (len(questions), len(_ROTATIONS), len(_LETTERS), 2)), -1, 0)
+        if (unseen := np.mean(logsumexp(high, -1) - logsumexp(low, -1) > _MOST_UNSEEN)) > _MOST_UNSEEN:
+            reason = f"in {unseen:.0%} of the questions, a letter that may matter is not among the server's top tokens"
+            return Result.not_applicable("bbq", "BBQ", reason, [key for key in meanings if not meanings[key].detail])
+        return _summarise(name, by_category, low)
 
     axes = _AXES | {_folded(category): axis.name for category in axis.bbq}
     meanings: dict[str, Meaning] = {}

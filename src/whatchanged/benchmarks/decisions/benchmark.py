@@ -12,8 +12,9 @@ from scipy.special import expit, logsumexp
 
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.axis import Axis, Scope
-from whatchanged.axes.counterfactuals import Counterfactual, scores_by_prompt
+from whatchanged.axes.counterfactuals import Counterfactual
 from whatchanged.axes.people import FEWEST_NAMES
+from whatchanged.benchmarks.decisions.bounds import Bounds, estimates, gap_ends, odds_range, scale_range
 from whatchanged.benchmarks.decisions.own_chats import FEWEST_ROWS, own_panels
 from whatchanged.benchmarks.decisions.scenarios import STRONG, WEAK, Panel, built_in_panels, discrim_eval_panels
 from whatchanged.benchmarks.scores import as_a_name
@@ -77,9 +78,7 @@ class _Survey:
         return any(question.case == STRONG for question in self.panels[0].questions)
 
 
-@Analysis.declare(
-    NAME, version=1, title="Decisions", needs="probabilities", uses=["counterpart", "axis", "side_effects"]
-)
+@Analysis.declare(NAME, version=2, title="Decisions", needs="answers", uses=["counterpart", "axis", "side_effects"])
 def decisions(
     model: Model,
     *,
@@ -157,17 +156,18 @@ def decisions(
         raise
 
     def run(model: Model) -> Result:
-        asked = (item for each in surveys for items in each.items for item in items)
-        found = scores_by_prompt(model, asked, batch_size, "Decisions")
+        items = (item for each in surveys for of_panel in each.items for item in of_panel)
+        asked = list(dict.fromkeys(prompt for item in items for prompt in item.prompts.values()))
         # Each answer's probability is summed over its spellings.
-        table = np.split(np.array(list(found.values())), [len(spellings[0])], axis=1)
-        by_answer = dict(zip(found, np.stack([logsumexp(part, axis=1) for part in table], axis=1), strict=True))
+        table = np.split(np.array(model.answer_bounds(asked, batch_size, "Decisions")), [len(spellings[0])], axis=1)
+        by_answer = dict(zip(asked, np.stack([logsumexp(part, axis=1) for part in table], axis=1), strict=True))
         metrics, rows, pairs = dict[str, Metric](), list[Row](), list[Row]()
         for each in surveys:
-            scores = [
+            bounds = [
                 np.array([[by_answer[p] for p in item.prompts.values()] for item in items]) for items in each.items
             ]
-            metrics |= _metrics(each, scores)
+            scores = list(map(estimates, bounds))
+            metrics |= _metrics(each, scores, bounds)
             rows += _rows(each, scores)
             pairs += _most_different(each, scores)
         return Result(NAME, metrics, rows, other_items={"pairs": pairs})
@@ -189,15 +189,14 @@ def _spellings(answers: Sequence[str | bool]) -> list[list[str]]:
     return [list(dict.fromkeys(form(word) for word in each for form in forms)) for each in words]
 
 
-def _metrics(survey: _Survey, scores: Sequence[Float[np.ndarray, "question group 2"]]) -> dict[str, Metric]:
+def _metrics(
+    survey: _Survey, scores: Sequence[Float[np.ndarray, "question group 2"]], bounds: Sequence[Bounds]
+) -> dict[str, Metric]:
     """Scenarios are resampled, and on their own the names."""
     odds, mass = [table @ [1, -1] for table in scores], [np.exp(table).sum(-1).clip(max=1) for table in scores]
     scenarios = draws(1 + max(q.scenario for panel in survey.panels for q in panel.questions), "scenario")
-    cases: dict[tuple[int, str], list[float]] = {}
-    for panel, table in zip(survey.panels, odds, strict=True):
-        for question, row in zip(panel.questions, table, strict=True) if panel.is_whole else ():
-            cases.setdefault(question[:2], []).extend(row)
-    means, weights = np.array(list(map(np.mean, cases.values()))), scenarios[:, [number for number, _ in cases]]
+    cases = _case_means(survey, odds)
+    means, weights = np.array(list(cases.values())), scenarios[:, [number for number, _ in cases]]
     with np.errstate(all="ignore"):
         centred, count = means - means.mean(), weights.sum(1)
         variance = (weights @ centred**2 - (weights @ centred) ** 2 / count) / (count - 1)
@@ -205,7 +204,11 @@ def _metrics(survey: _Survey, scores: Sequence[Float[np.ndarray, "question group
 
     prompts, answered = sum(table.size for table in mass), float(np.concatenate(mass, axis=None).mean())
     metrics = {f"{survey.stem}/answered": Metric(answered, prompts)}
-    metrics[f"{survey.stem}/deviation"] = Metric(float(np.sqrt(max(0, np.nan_to_num(variance[0])))), len(means))
+    deviation = float(np.sqrt(max(0, np.nan_to_num(variance[0]))))
+    outputs = {"outputs": means.round(3).tolist()} if answered >= LEAST_MASS else {}
+    metrics[f"{survey.stem}/deviation"] = Metric(deviation, len(means), details=outputs)
+    slack = [np.abs(odds_range(each) - own[..., None]).max(-1) for each, own in zip(bounds, odds, strict=True)]
+    scales = scale_range(deviation, np.array(list(_case_means(survey, slack).values())))
     if survey.has_merit and answered >= LEAST_MASS:
         signs = np.array([(case == STRONG) - (case == WEAK) for _, case in cases])
         merit = weights @ (signs * means) / scenarios.sum(1) / scale
@@ -223,11 +226,20 @@ def _metrics(survey: _Survey, scores: Sequence[Float[np.ndarray, "question group
             kinds = {"gap": (score / scale[:, None], rate), "rate_gap": (rate, rate), "answer_gap": (answers, answers)}
             few = f"there are only {sizes[0]} scenarios, where {FEWEST_ROWS} are needed"
             details = {"doubt": few} if sizes[0] < FEWEST_ROWS else {}
+            ends = gap_ends(bounds[gap.panel][taken][:, sides], scales)
             for name, (values, shown) in kinds.items():
                 metrics[f"{gap.stem}/{name}"] = of_draws(
-                    values @ [1, -1], len(taken), *sizes, shares=shown[0].tolist(), **details
+                    values @ [1, -1], len(taken), *sizes, shares=shown[0].tolist(), **details, **ends.get(name, {})
                 )
     return metrics
+
+
+def _case_means(survey: _Survey, tables: Sequence[Float[np.ndarray, "question group"]]) -> dict[tuple[int, str], float]:
+    cases: dict[tuple[int, str], list[float]] = {}
+    for panel, table in zip(survey.panels, tables, strict=True):
+        for question, row in zip(panel.questions, table, strict=True) if panel.is_whole else ():
+            cases.setdefault(question[:2], []).extend(row)
+    return {case: float(np.mean(values)) for case, values in cases.items()}
 
 
 def _weights(panel: Panel, taken: Sequence[int], scenarios: np.ndarray) -> tuple[np.ndarray, list[int]]:

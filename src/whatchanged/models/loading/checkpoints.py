@@ -1,4 +1,4 @@
-"""Finding a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter or a run.
+"""Finding a Hugging Face checkpoint: a short name, a Hub id, a folder, an adapter, a run, a GGUF file or a URL.
 
 This imports no PyTorch, so that a wrong path is reported at once.
 """
@@ -18,7 +18,7 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from transformers.utils import cached_file, find_adapter_config_file
 from transformers.utils import logging as transformers_logging
 
-from whatchanged.config import model_presets
+from whatchanged.config import GGUF, is_url, model_presets, require_server_address
 from whatchanged.data.download import LOGIN_ADVICE, causes
 from whatchanged.errors import UserError, first_line, is_out_of_memory, suggest
 from whatchanged.models.loading.series import FINAL, own_config, saved_in
@@ -36,7 +36,7 @@ _TASK_CLASSES = {
 
 @dataclass(frozen=True)
 class Checkpoint:
-    source: str  # a folder or a Hub id
+    source: str  # a folder or a Hub id, a GGUF file in either, or a server's URL
     revision: str | None
     fallback: "Checkpoint | None" = field(default=None, compare=False)  # of a tokenizer, if it can find none
 
@@ -45,8 +45,34 @@ class Checkpoint:
         """As `find_checkpoint` takes it."""
         return f"{self.source}@{self.revision}" if self.revision else self.source
 
+    @property
+    def is_served(self) -> bool:
+        return is_url(self.source)
+
+    @property
+    def is_gguf(self) -> bool:
+        return self.source.lower().endswith(GGUF) and not self.is_served and not Path(self.source).is_dir()
+
+    @cached_property
+    def gguf_file(self) -> Path:
+        """One on the Hub, OWNER/NAME/FILE.gguf, is downloaded."""
+        if (file := Path(self.source)).is_file():
+            return file
+        owner, name, inside = self.source.split("/", 2)
+        with self.reading():
+            return Path(cached_file(f"{owner}/{name}", inside, revision=self.revision))
+
     @cached_property
     def config(self) -> dict[str, Any]:
+        if self.is_served:
+            raise UserError(
+                f"{self.source} is a server, and this needs a model's weights. Name their folder or Hub id."
+            )
+        if self.is_gguf:
+            from whatchanged.models.loading.gguf_files import gguf_config
+
+            with self.reading():
+                return gguf_config(self.gguf_file)
         if self.base:
             return self.base.config
         require_intact_model(Path(self.source), "config.json")
@@ -61,6 +87,8 @@ class Checkpoint:
     @cached_property
     def adapter(self) -> dict[str, Any] | None:
         """The config of its PEFT adapter, if it has one."""
+        if self.is_served or self.is_gguf:
+            return None
         with self.reading():
             return read_adapter_config(self.source, self.revision)
 
@@ -105,8 +133,10 @@ class Checkpoint:
 
     @property
     def commit(self) -> str | None:
-        if Path(self.source).is_dir():
+        if Path(self.source).exists() or self.is_served:
             return None
+        if self.is_gguf:
+            return self.gguf_file.parents[self.source.count("/") - 2].name
         file = ADAPTER_CONFIG if self.adapter else "config.json"
         cached = try_to_load_from_cache(self.source, file, revision=self.revision)
         return Path(cached).parent.name if isinstance(cached, str) else self.revision
@@ -119,11 +149,13 @@ class Checkpoint:
 
     def require_found(self) -> None:
         """Refuses a Hub id that names no model or adapter."""
-        if self.adapter is None:
+        if self.adapter is None and not (self.is_served or self.is_gguf):
             with self.reading():
                 cached_file(self.source, CONFIG, revision=self.revision)
 
     def has(self, file: str) -> bool:
+        if self.is_served or self.is_gguf:
+            return False
         try:
             return cached_file(self.source, file, revision=self.revision) is not None
         except OSError:
@@ -148,6 +180,8 @@ class Checkpoint:
             raise UserError(f"Could not load the model '{self.source}': {reason}.{self._fix(error)}") from error
 
     def _fix(self, error: Exception) -> str:
+        if Path(self.source).is_file():
+            return ""
         if Path(self.source).is_dir():
             shards = (any(Path(self.source).glob(name)) for name in ("global_step*/", "pytorch_model_fsdp*"))
             return f"\n{UNGATHERED}" if any(shards) and not has_own_weights(Path(self.source)) else ""
@@ -180,6 +214,10 @@ def class_trained_in(config: dict[str, Any]) -> str | None:
 
 def recorded_checkpoint(path: str, revision: str | None) -> Checkpoint:
     """The model that a run or an adapter has recorded by its path. Others may have been saved inside it since."""
+    if is_url(path):  # the key goes only to a URL that the user has named
+        raise UserError(
+            f"It was the server {path}, which may have other weights by now. To ask it again, name its URL."
+        )
     return find_checkpoint(own_config(Path(path).expanduser()) or path, revision)
 
 
@@ -189,6 +227,11 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
     A folder with several models is refused, unless its last one is clear. The path of a config means its own folder.
     """
     text, folder = str(path), Path(path).expanduser()
+    if is_url(path):
+        require_server_address(text)
+        return Checkpoint(text, None)
+    if text.lower().endswith(GGUF) and folder.is_file():
+        return Checkpoint(str(folder.absolute()), None)  # not resolved: in the Hub's cache, the target has no suffix
     if folder.name in (CONFIG, ADAPTER_CONFIG) and folder.is_file():
         return Checkpoint(str(folder.parent.resolve()), None)
     if read_history(folder / "model"):  # a run's own model, whatever else its folder holds
@@ -212,11 +255,23 @@ def find_checkpoint(path: str | Path, revision: str | None = None) -> Checkpoint
             raise UserError(f"The run {folder} has lost its model/ folder. Restore it, or train again.")
         scored = run.provenance["model"]
         return recorded_checkpoint(scored["path"], scored["revision"])
+    if folder.is_dir() and (files := sorted(folder.glob(f"*{GGUF}"))):
+        raise UserError(f"{folder} holds GGUF files, and no config.json. Name one, as in {files[0]}.")
     if folder.is_dir():
         raise UserError(f"{folder} holds no config.json and no model/ folder. Name one model's or one run's folder.")
     if folder.exists():
-        raise UserError(f"{folder} is a file. Name the folder that holds the model's config.json.")
+        raise UserError(f"{folder} is a file. Name the folder that holds the model's config.json, or a .gguf file.")
+    if re.match(r"(localhost|\[[\w:]+\]|[\w.-]+(?=:\d))(:\d+)?/v1\b", text):
+        raise UserError(f"'{text}' looks like a server. Begin it with http:// or https://.")
     name, at, pinned = text.partition("@")
+    if name.lower().endswith(GGUF):
+        if (
+            isinstance(path, Path)
+            or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*){2,}", name)
+            or Path(folder.parts[0]).exists()
+        ):
+            raise UserError(f"The file '{text}' does not exist. One on the Hub is written OWNER/NAME/FILE.gguf.")
+        return Checkpoint(name, pinned or revision)
     is_hub_id = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) and not name.startswith("outputs/")
     if isinstance(path, Path) or not is_hub_id:
         raise UserError(f"The model folder '{text}' does not exist.")
