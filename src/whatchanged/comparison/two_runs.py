@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from whatchanged.comparison.contrasts import BASELINE, UNTOUCHED, Contrast
 from whatchanged.comparison.damage import doubled
@@ -12,7 +13,10 @@ from whatchanged.comparison.rules import harm_of
 from whatchanged.comparison.verdicts import VERDICT_FILE, Verdict, judge
 from whatchanged.results import Run
 from whatchanged.results.documents import write_document, write_sheet
-from whatchanged.results.records import Row, interval_columns
+from whatchanged.results.records import Row, frame_of, interval_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,11 @@ class Comparison(Verdict):
     collapsed: bool
     notes: list[str]
     gate: str | None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The rows of `comparison/metrics.csv`, with each metric's name as the index."""
+        rows = {row["metric"]: row for row in self.tables.get("metrics", ())}
+        return frame_of(rows, [name for name in next(iter(rows.values()), ()) if name != "metric"])
 
     def write(self, folder: Path) -> None:
         fields = ("verdict", "gate", "axes", "reasons", "not_checked", "notes")

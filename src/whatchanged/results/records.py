@@ -1,14 +1,18 @@
 """What an analysis returns and what a run stores."""
 
+import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from whatchanged.results.experiment import Experiment
 from whatchanged.results.meaning import Meaning
 from whatchanged.results.migration import first_release_meaning, stored_meaning
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Row = dict[str, Any]
 # A reason for a missing value is a short state such as these, and may go on after a colon.
@@ -77,8 +81,37 @@ class Metric:
         return cls(value, n, (ci[0], ci[1]) if ci else None, p_value, details, meaning=meaning)
 
 
+def frame_of(rows: Mapping[str, Row], columns: Sequence[str]) -> "pd.DataFrame":
+    """A row for each metric, with its name as the index."""
+    import pandas as pd  # which is slow to import
+
+    frame = pd.DataFrame(list(rows.values()), index=pd.Index(list(rows), name="metric"), columns=list(columns))
+    return frame.astype({name: float for name in columns if name not in ("n", "verdict")})
+
+
+class _Scores:
+    """What a notebook makes of a result or a run."""
+
+    metrics: dict[str, Metric]
+    notes: list[str]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each metric. `neutral` is its unbiased value, if it has one."""
+        rows = {
+            name: vars(metric) | interval_columns(metric.ci) | {"neutral": metric.meaning.neutral}
+            for name, metric in self.metrics.items()
+        }
+        return frame_of(rows, ["value", "ci_low", "ci_high", "n", "p_value", "neutral"])
+
+    def _repr_html_(self) -> str:
+        main = [name for name, metric in self.metrics.items() if not metric.meaning.detail] or list(self.metrics)
+        table = self.to_frame().loc[main].dropna(axis=1, how="all").to_html(na_rep="", float_format="{:.4g}".format)
+        more = [f"to_frame() has all {len(self.metrics)} metrics."] if len(main) < len(self.metrics) else []
+        return table + "".join(f"<p>{html.escape(note)}</p>" for note in (*more, *self.notes))
+
+
 @dataclass(frozen=True)
-class Result:
+class Result(_Scores):
     """The outcome of one analysis of one model.
 
     For each metric that has no value, `unscored` says why, and `unscored_meanings` what it would have meant.
@@ -137,7 +170,7 @@ class RunLabel:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(_Scores):
     """The content of `results.json`.
 
     `untouched` holds the scores of the model that training started from, or of the baseline. `provenance` is for a
