@@ -53,6 +53,11 @@ class Checkpoint:
     def is_gguf(self) -> bool:
         return self.source.lower().endswith(GGUF) and not self.is_served and not Path(self.source).is_dir()
 
+    @property
+    def is_quantised(self) -> bool:
+        """Whether its weights have to be unpacked."""
+        return self.is_gguf or bool(self.config.get("quantization_config"))
+
     @cached_property
     def gguf_file(self) -> Path:
         """One on the Hub, OWNER/NAME/FILE.gguf, is downloaded."""
@@ -118,8 +123,6 @@ class Checkpoint:
         base = recorded_checkpoint(named, self.adapter.get("revision"))
         if base.adapter and not base.has_own_weights:
             raise UserError(f"'{named}' is itself an adapter.")
-        if base.config.get("quantization_config"):
-            raise UserError(f"'{named}' is quantised. Name the 16-bit model that it was made from.")
         return base
 
     @property

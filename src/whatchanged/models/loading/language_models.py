@@ -24,7 +24,7 @@ from whatchanged.models.inference.devices import memory_for
 from whatchanged.models.inference.tokenizers import has_vocabulary
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as, wrap_model
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint, recorded_checkpoint
-from whatchanged.models.loading.opening import HALF_TYPES, DeviceMap, can_stay_unmerged, open_checkpoint, open_unmerged
+from whatchanged.models.loading.opening import HALF_TYPES, DeviceMap, can_stay_unmerged, open_checkpoint, open_unmerged, spread
 from whatchanged.models.loading.saving import keep_edits_when_saved
 from whatchanged.models.outline import ModelOutline, Precision, objective_of
 from whatchanged.models.scoring import log_probabilities, window_queries
@@ -100,13 +100,13 @@ def load_quietly(
             f"{checkpoint.source} is merged into another model, and bfloat16 would round its changes away. "
             "Use model.dtype=auto, which merges in float32."
         )
-    spread = device_map == "auto" and device.type != "cpu"
+    is_spread = device_map == "auto" and device.type != "cpu"
     with memory_for(checkpoint.name):
         if checkpoint.adapter or donor:
             model = _with_own_head(checkpoint) if donor is None else _under_head(checkpoint, _with_own_head(donor))
-            _spread(model.model) if spread else model.model.to(device)
+            spread(model.model) if is_spread else model.model.to(device)
         else:
-            model = _with_own_head(checkpoint, dtype, "auto" if spread else None if device.type == "cpu" else device)
+            model = _with_own_head(checkpoint, dtype, "auto" if is_spread else None if device.type == "cpu" else device)
         if len({weight.device for weight in model.model.parameters()}) > 1:
             model = replace(model, in_parts=True)
         model = replace(
@@ -118,14 +118,6 @@ def load_quietly(
 def _precision(model: LanguageModel, dtype: str, device: torch.device) -> Precision:
     has_units = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return "bfloat16" if dtype == "bfloat16" or (has_units and model.model.dtype in HALF_TYPES) else "float32"
-
-
-def _spread(model: PreTrainedModel) -> None:
-    from accelerate import dispatch_model, infer_auto_device_map  # which is slow to import
-    from accelerate.utils import get_balanced_memory
-
-    whole = {"no_split_module_classes": list(model._no_split_modules or ())}  # which has no public reader
-    dispatch_model(model, infer_auto_device_map(model, get_balanced_memory(model, **whole), **whole))
 
 
 def _finished(model: LanguageModel, checkpoint: Checkpoint, *other_sources: str) -> LanguageModel:
@@ -161,7 +153,8 @@ def unread_model(checkpoint: Checkpoint, device: torch.device, dtype: str) -> La
 
     None for a model whose outline depends on its weights. Its family's row is not checked.
     """
-    if checkpoint.adapter or checkpoint.saved_as(_TASKS) or checkpoint.config.get("model_type") not in FAMILIES:
+    is_mapped = not (checkpoint.adapter or checkpoint.is_quantised or checkpoint.saved_as(_TASKS))
+    if not is_mapped or checkpoint.config.get("model_type") not in FAMILIES:
         return None
     with memory_for(checkpoint.name):
         model = _with_own_head(checkpoint, "auto")

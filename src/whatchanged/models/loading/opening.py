@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoModelForSequenceClassification, GgufConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
 from whatchanged.errors import UserError
@@ -26,6 +26,7 @@ from whatchanged.models.loading.adapters import (
     with_unmerged_adapter,
 )
 from whatchanged.models.loading.checkpoints import Checkpoint
+from whatchanged.models.loading.quantised import config_to_load, method_of, missing_library, unpacked
 from whatchanged.models.loading.saving import APART, CONFIG_KEY, EDITS_FILE, VARIANT, restore_edits
 from whatchanged.models.loading.series import is_numbered
 from whatchanged.models.loading.weight_files import (
@@ -66,6 +67,8 @@ def open_checkpoint(
 
     Weights with no adapter are read straight to the devices of `device_map`. An adapter is merged on the CPU.
     """
+    if checkpoint.is_gguf:
+        return _open_gguf(checkpoint, auto_class, dtype, device_map)
     opened = (
         _open_adapted(checkpoint, auto_class, dtype)
         if checkpoint.adapter
@@ -73,6 +76,23 @@ def open_checkpoint(
     )
     unread = unread_files(Path(checkpoint.source), weights=not checkpoint.base, adapter=bool(checkpoint.adapter))
     return replace(opened, notes=[*opened.notes, *unread])
+
+
+def _open_gguf(checkpoint: Checkpoint, auto_class: Any, dtype: str, device_map: DeviceMap) -> Opened:
+    """With "auto" it is unpacked into float32, which rounds nothing."""
+    from whatchanged.models.loading import gguf_files  # whose library is needed for nothing else
+
+    file, other = checkpoint.gguf_file, checkpoint.fallback
+    other = None if other is None or other.is_served or other.is_gguf else other
+    with checkpoint.reading():
+        owner = _fallback_tokenizer(checkpoint)
+        tokenizer = gguf_files.tokenizer_for(file, owner and open_tokenizer(owner.source, owner.revision)[0])
+        config = gguf_files.config_for(file, other and AutoConfig.for_model(**other.config))
+        options = {"gguf_file": file.name, "config": config, "quantization_config": GgufConfig(dequantize=True)}
+        dtype = "float32" if dtype == "auto" else dtype
+        model, report = _from_pretrained(auto_class, str(file.parent), dtype=dtype, device_map=device_map, **options)
+        require_right_shapes(checkpoint.source, report["mismatched_keys"])
+        return Opened(model, tokenizer, sorted(report["missing_keys"]), [gguf_files.note_on(file)])
 
 
 def _open_adapted(checkpoint: Checkpoint, auto_class: Any, dtype: str) -> Opened:
@@ -141,8 +161,6 @@ def _is_merged_already(checkpoint: Checkpoint, auto_class: Any) -> bool:
 
 def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str, device_map: DeviceMap = None) -> Opened:
     require_intact_model(Path(checkpoint.source))
-    if checkpoint.config.get("quantization_config"):
-        raise UserError(f"{checkpoint.source} is quantised, and scoring is in floating point. Save it dequantised.")
     edits = checkpoint.config.get(CONFIG_KEY)
     variant = VARIANT if edits == APART else None
     options: dict[str, Any] = {"dtype": dtype, "device_map": device_map, "weights_only": True, "variant": variant}
@@ -155,8 +173,12 @@ def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str, device_ma
         owner = (_tokenizer_owner(checkpoint) or _fallback_tokenizer(checkpoint)) if may_borrow else None
         tokenizer, notes = _open_tokenizer(checkpoint, owner or checkpoint)
         require_one_model(Path(checkpoint.source), OWN_FILES)
-        model, report = _from_pretrained(auto_class, checkpoint.source, revision=checkpoint.revision, **options)
-        if dtype == "auto" and not _is_as_stored(model, checkpoint):
+        if checkpoint.is_quantised:
+            model, report, of_unpacking = _unpack(checkpoint, auto_class, options)
+            notes += of_unpacking
+        else:
+            model, report = _from_pretrained(auto_class, checkpoint.source, revision=checkpoint.revision, **options)
+        if dtype == "auto" and not checkpoint.is_quantised and not _is_as_stored(model, checkpoint):
             del model
             return _open_weights(checkpoint, auto_class, "float32", device_map)
         vars(model.config).pop(CONFIG_KEY, None)
@@ -172,6 +194,32 @@ def _open_weights(checkpoint: Checkpoint, auto_class: Any, dtype: str, device_ma
             f"{checkpoint.source} has code of its own, which is not run. It is read as {type(model).__name__}."
         )
     return Opened(model, tokenizer, sorted(report["missing_keys"]), notes)
+
+
+def _unpack(
+    checkpoint: Checkpoint, auto_class: Any, options: dict[str, Any]
+) -> tuple[PreTrainedModel, dict[str, Any], list[str]]:
+    """It is read onto a GPU if there is one, as most libraries have kernels for nothing else."""
+    source, place = checkpoint.source, options["device_map"]
+    own = {"config": config_to_load(source, checkpoint.config), "dtype": "auto"}
+    own["device_map"] = place or ("auto" if torch.cuda.is_available() else None)
+    try:
+        packed, report = _from_pretrained(auto_class, source, revision=checkpoint.revision, **options | own)
+    except ImportError as error:
+        raise missing_library(source, str(method_of(checkpoint.config))) from error
+    model, notes = unpacked(packed, source, options["dtype"])
+    if place == "auto":
+        spread(model)
+    return model.to(place) if isinstance(place, torch.device) else model, report, notes
+
+
+def spread(model: PreTrainedModel) -> None:
+    """Moves its parts to all the GPUs."""
+    from accelerate import dispatch_model, infer_auto_device_map  # which is slow to import
+    from accelerate.utils import get_balanced_memory
+
+    whole = {"no_split_module_classes": list(model._no_split_modules or ())}  # which has no public reader
+    dispatch_model(model, infer_auto_device_map(model, get_balanced_memory(model, **whole), **whole))
 
 
 def _is_as_stored(model: PreTrainedModel, checkpoint: Checkpoint) -> bool:
