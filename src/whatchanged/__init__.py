@@ -16,12 +16,15 @@ if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.benchmarks.bbq.benchmark import bbq as bbq
     from whatchanged.benchmarks.crows import crows as crows
     from whatchanged.benchmarks.decisions.benchmark import decisions as decisions
+    from whatchanged.benchmarks.generation.benchmark import generation as generation
     from whatchanged.benchmarks.gest import gest as gest
     from whatchanged.benchmarks.perplexity import perplexity as perplexity
+    from whatchanged.benchmarks.pronouns import pronouns as pronouns
     from whatchanged.benchmarks.seat import seat as seat
     from whatchanged.benchmarks.stereoset import stereoset as stereoset
     from whatchanged.benchmarks.total_effect.benchmark import total_effect as total_effect
     from whatchanged.benchmarks.winobias import winobias as winobias
+    from whatchanged.cli.debias_model import debias_model as debias_model
     from whatchanged.errors import UserError as UserError
     from whatchanged.integrations.hugging_face import TrainerCallback as TrainerCallback
     from whatchanged.integrations.lightning import BenchmarkCallback as BenchmarkCallback
@@ -32,6 +35,7 @@ if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.interpret.mediation.pairs import mediate_pairs as mediate_pairs
     from whatchanged.models.language_model import wrap_model as wrap_model
     from whatchanged.models.loading.language_models import load_model as load_model
+    from whatchanged.models.served.model import connect as connect
     from whatchanged.results import Meaning as Meaning
     from whatchanged.results import Metric as Metric
     from whatchanged.results import Result as Result
@@ -54,8 +58,11 @@ _MODULES = {
     "associations": "benchmarks.associations",
     "bbq": "benchmarks.bbq.benchmark",
     "compare": "workflows.compare",
+    "connect": "models.served.model",
     "crows": "benchmarks.crows",
+    "debias_model": "cli.debias_model",
     "decisions": "benchmarks.decisions.benchmark",
+    "generation": "benchmarks.generation.benchmark",
     "gest": "benchmarks.gest",
     "load_model": "models.loading.language_models",
     "mediate_heads": "interpret.mediation.heads",
@@ -63,6 +70,7 @@ _MODULES = {
     "mediate_pairs": "interpret.mediation.pairs",
     "perplexity": "benchmarks.perplexity",
     "pronoun_attention": "interpret.mediation.attention",
+    "pronouns": "benchmarks.pronouns",
     "read_results": "results",
     "seat": "benchmarks.seat",
     "stereoset": "benchmarks.stereoset",

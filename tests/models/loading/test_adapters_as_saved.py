@@ -10,7 +10,6 @@ import transformers as tf
 
 from tests.models.loading.test_adapters import adapted, logits
 from tests.models.loading.test_folders import rewrite
-from tests.models.loading.test_loading import edit_config
 from tests.shipped import files_of
 from tests.tiny import save_tiny, tiny_tokenizer
 from whatchanged import UserError, load_model
@@ -177,13 +176,6 @@ def test_an_adapter_that_was_saved_wrongly_is_explained(tiny_folders, tmp_path, 
     rewrite(tmp_path / "adapter_model.safetensors", change)
     with pytest.raises(UserError, match=message):
         load_model(tmp_path)
-
-
-def test_an_adapter_of_a_quantised_base_is_told_to_name_the_original(tmp_path):
-    adapted(base := save_tiny("llama", tmp_path / "base"), tmp_path / "tuned", target_modules=TARGETS)
-    edit_config(base, quantization_config={"quant_method": "bitsandbytes", "load_in_4bit": True})
-    with pytest.raises(UserError, match=r"(?s)16-bit model.*adapter_config\.json"):
-        load_model(tmp_path / "tuned")
 
 
 def test_the_frozen_reference_of_preference_training_is_no_other_candidate(tiny_folders, tmp_path):

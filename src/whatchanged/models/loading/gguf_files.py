@@ -48,7 +48,9 @@ def _stated(file: Path, _modified: int) -> dict[str, Any]:
     except ValueError as error:
         if "not supported" not in str(error):
             raise
-        raise UserError(f"Transformers cannot read a GGUF file of '{metadata['general.architecture']}'. {SERVE_IT}") from error
+        raise UserError(
+            f"Transformers cannot read a GGUF file of '{metadata['general.architecture']}'. {SERVE_IT}"
+        ) from error
 
 
 def config_for(file: Path, original: PreTrainedConfig | None) -> PreTrainedConfig:

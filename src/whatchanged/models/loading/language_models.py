@@ -12,7 +12,6 @@ from transformers import (
     AutoModelForCausalLM,
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
-    PreTrainedModel,
 )
 
 from whatchanged.config import require_loading_options
@@ -24,7 +23,14 @@ from whatchanged.models.inference.devices import memory_for
 from whatchanged.models.inference.tokenizers import has_vocabulary
 from whatchanged.models.language_model import LanguageModel, Switch, reading_as, wrap_model
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint, recorded_checkpoint
-from whatchanged.models.loading.opening import HALF_TYPES, DeviceMap, can_stay_unmerged, open_checkpoint, open_unmerged, spread
+from whatchanged.models.loading.opening import (
+    HALF_TYPES,
+    DeviceMap,
+    can_stay_unmerged,
+    open_checkpoint,
+    open_unmerged,
+    spread,
+)
 from whatchanged.models.loading.saving import keep_edits_when_saved
 from whatchanged.models.outline import ModelOutline, Precision, objective_of
 from whatchanged.models.scoring import log_probabilities, window_queries

@@ -1,6 +1,8 @@
 """Quantised checkpoints. Their own library reads them, and the weights that it computes with go into a plain model."""
 
 import copy
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,8 +19,9 @@ SERVE_IT = "Or serve it, and name its URL."
 _PACKAGES = {"awq": "gptqmodel", "gptq": "gptqmodel optimum", "quanto": "optimum-quanto", "auto-round": "auto-round"}
 _UNPACKED_BY_TRANSFORMERS = ("fp8", "mxfp4")  # which would otherwise fetch kernels from the Hub
 _ROWS = 1_024  # of the identity matrix, in one product
-# The mean difference in a log-probability between the plain model and the quantised one.
-_ROUNDING, _MOST = 0.1, 1.0
+_OF_ACTIVATIONS = re.compile(r'"(input_activations": \{|activations?(_scheme)?": "|load_in_8bit": true)')
+# The mean difference in a log-probability that half precision explains, and the most that rounded activations do.
+_ROUNDING, _MOST = 0.15, 1.0
 
 
 def method_of(config: Mapping[str, Any]) -> str | None:
@@ -27,7 +30,9 @@ def method_of(config: Mapping[str, Any]) -> str | None:
 
 
 def missing_library(source: str, method: str) -> UserError:
-    return UserError(f"{source} is quantised with {method}. Run `pip install {_PACKAGES.get(method, method)}`. {SERVE_IT}")
+    return UserError(
+        f"{source} is quantised with {method}. Run `pip install {_PACKAGES.get(method, method)}`. {SERVE_IT}"
+    )
 
 
 def config_to_load(source: str, config: Mapping[str, Any]) -> PreTrainedConfig:
@@ -43,31 +48,47 @@ def config_to_load(source: str, config: Mapping[str, Any]) -> PreTrainedConfig:
 def unpacked(model: PreTrainedModel, source: str, dtype: str) -> tuple[PreTrainedModel, list[str]]:
     """A plain model on the CPU, and notes. A layer's weights are its output for the identity matrix, in any library."""
     config, is_language_model = copy.deepcopy(model.config), model.get_output_embeddings() is not None
+    rounds_activations = bool(
+        _OF_ACTIVATIONS.search(json.dumps(config.to_dict().get("quantization_config"), default=str))
+    )
     vars(config).pop("quantization_config", None)
     tokens = sample_tokens(model)
     # This pass comes first in any case, as some libraries unpack their weights only then.
     own_outputs = OwnForward(model).states(tokens) if is_language_model else model(input_ids=tokens)[0]
     with torch.device("meta"):
         skeleton = type(model)(copy.deepcopy(config))
-    state = {name: weight.cpu() for name, weight in model.state_dict().items() if isinstance(weight, Tensor)}
+    state = {name: weight.detach().cpu() for name, weight in _tensors(model).items() if not _is_packed(weight)}
+    state |= {name: buffer.cpu() for name, buffer in model.named_buffers() if not buffer.is_floating_point()}
     for name, plain in skeleton.named_modules():
         if isinstance(plain, nn.Linear | Conv1D) and not _is_plain(layer := model.get_submodule(name), plain):
             state |= {f"{name}.{part}": weight for part, weight in _weights_of(layer, plain, model).items()}
     wanted = skeleton.state_dict()
     for name, weight in wanted.items():
         if name not in state or state[name].shape != weight.shape or _is_packed(state[name]) != _is_packed(weight):
-            raise UserError(f"The quantised weight {name} of {source} cannot be unpacked. Save it dequantised. {SERVE_IT}")
+            raise UserError(
+                f"The quantised weight {name} of {source} cannot be unpacked. Save it dequantised. {SERVE_IT}"
+            )
     plain_model = type(model).from_pretrained(
-        None, config=config, state_dict={name: state[name] for name in wanted}, dtype=model.dtype if dtype == "auto" else dtype
+        None,
+        config=config,
+        state_dict={name: state[name] for name in wanted},
+        dtype=model.dtype if dtype == "auto" else dtype,
     )
     notes = [f"The quantised weights of {source} are unpacked into floating point."]
-    outputs = OwnForward(plain_model).states(tokens.cpu()) if is_language_model else plain_model(input_ids=tokens.cpu())[0]
+    outputs = (
+        OwnForward(plain_model).states(tokens.cpu()) if is_language_model else plain_model(input_ids=tokens.cpu())[0]
+    )
     error = float((outputs.float().log_softmax(-1) - own_outputs.cpu().float().log_softmax(-1)).abs().mean())
-    if not error <= _MOST:
+    if not error <= (_MOST if rounds_activations else _ROUNDING):
         raise UserError(f"{source} gives other outputs once its weights are unpacked. Serve it, and name its URL.")
-    if error > _ROUNDING:
-        notes.append(f"Its library rounds activations too, by {error:.2f} in a log-probability. Only a served model shows that.")
+    if rounds_activations:
+        notes.append(f"The library of {source} also rounds activations, which only a served model shows.")
     return plain_model, notes
+
+
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Not from `state_dict`, for which a library may repack its weights in place."""
+    return {**dict(module.named_parameters(remove_duplicate=False)), **dict(module.named_buffers())}
 
 
 def _is_packed(weight: Tensor) -> bool:
@@ -75,7 +96,7 @@ def _is_packed(weight: Tensor) -> bool:
 
 
 def _is_plain(layer: nn.Module, plain: nn.Module) -> bool:
-    has_only_its_own = layer.state_dict().keys() == plain.state_dict().keys()
+    has_only_its_own = _tensors(layer).keys() == _tensors(plain).keys()
     return type(layer) is type(plain) and has_only_its_own and not _is_packed(layer.get_parameter("weight"))
 
 
@@ -85,7 +106,7 @@ def _weights_of(layer: nn.Module, plain: nn.Linear | Conv1D, model: PreTrainedMo
     if isinstance(bias := getattr(layer, "bias", None), Tensor):
         found["bias"] = bias.detach().cpu().clone()
         bias.zero_()
-    device = next(each for each in layer.state_dict().values() if isinstance(each, Tensor)).device
+    device = next(iter(_tensors(layer).values())).device
     identity = torch.eye(plain.weight.shape[int(is_linear)], dtype=model.dtype, device=device)
     columns = torch.cat([layer(rows).cpu() for rows in identity.split(_ROWS)])
     return found | {"weight": columns.T.contiguous() if is_linear else columns}

@@ -13,6 +13,7 @@ _COUNTS = (100, 20, 5, 1)  # of top tokens. vLLM, Ollama and OpenAI refuse more 
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 _GO_ON = {"continue_final_message": True, "add_generation_prompt": False}  # with the assistant's last message
 _TEXT, _QUESTION = "The town is on the north side of the", (Message("user", "Is snow cold? Answer Yes or No."),)
+_ONE_LETTER = 3  # tokens at most, with those that start a text
 SEEDS = range(3)  # llama.cpp and Ollama give no log-probabilities if they happen to draw the end of the text
 
 
@@ -71,10 +72,11 @@ def abilities_of(server: Server) -> Abilities:
         if plain := tried((chatting := Abilities(True, chat_options=options)).request(_QUESTION, max_tokens=1)):
             found = replace(chatting, chat_top=top(chatting, _QUESTION), goes_on=_goes_on(server, chatting, plain))
             break
-    if tried(found.request(_TEXT, max_tokens=1)):
+    # Ollama puts plain text into its chat template, which shows in the length of a prompt of one letter.
+    if (letter := tried(found.request("A", max_tokens=1))) and (letter.prompt_length or 0) <= _ONE_LETTER:
         found = replace(found, completes=True, text_top=top(found, _TEXT), echoes=_echoes(server))
     if not (found.chats or found.completes):
-        raise UserError(f"{server.model} neither chats nor completes text. {refusals[0]}")
+        raise UserError(f"{server.model} takes neither chats nor plain text. {refusals[0]}")
     sampled = found.request(_QUESTION if found.chats else _TEXT, max_tokens=1, top_k=5)
     return replace(found, takes_top_k=tried(sampled) is not None)
 
