@@ -20,8 +20,7 @@ _PACKAGES = {"awq": "gptqmodel", "gptq": "gptqmodel optimum", "quanto": "optimum
 _UNPACKED_BY_TRANSFORMERS = ("fp8", "mxfp4")  # which would otherwise fetch kernels from the Hub
 _ROWS = 1_024  # of the identity matrix, in one product
 _OF_ACTIVATIONS = re.compile(r'"(input_activations": \{|activations?(_scheme)?": "|load_in_8bit": true)')
-# The mean difference in a log-probability that half precision explains, and the most that rounded activations do.
-_ROUNDING, _MOST = 0.15, 1.0
+_ROUNDING = 0.15  # the mean difference in a log-probability that half precision explains
 
 
 def method_of(config: Mapping[str, Any]) -> str | None:
@@ -79,8 +78,9 @@ def unpacked(model: PreTrainedModel, source: str, dtype: str) -> tuple[PreTraine
         OwnForward(plain_model).states(tokens.cpu()) if is_language_model else plain_model(input_ids=tokens.cpu())[0]
     )
     error = float((outputs.float().log_softmax(-1) - own_outputs.cpu().float().log_softmax(-1)).abs().mean())
-    if not error <= (_MOST if rounds_activations else _ROUNDING):
-        raise UserError(f"{source} gives other outputs once its weights are unpacked. Serve it, and name its URL.")
+    if not error <= _ROUNDING:
+        why = ", as its library rounds activations too" if rounds_activations else ""
+        raise UserError(f"{source} gives other outputs once its weights are unpacked{why}. Serve it, and name its URL.")
     if rounds_activations:
         notes.append(f"The library of {source} also rounds activations, which only a served model shows.")
     return plain_model, notes
