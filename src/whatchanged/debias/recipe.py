@@ -41,6 +41,10 @@ class Recipe:
     dropout: DropoutRates | None = None
     target: Target | None = None
 
+    def words(self, swap: GroupWords) -> GroupWords:
+        """What it swaps, given what the options under `swap` ask for."""
+        return swap
+
     def versions(self, passage: str, swap: Callable[[str], str], two_sided: bool) -> tuple[str, ...]:
         """The texts to train on for a passage. Where CDA has a counterfactual, other arms have a copy.
 

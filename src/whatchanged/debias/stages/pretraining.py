@@ -178,6 +178,8 @@ def _masked(tokenizer: PreTrainedTokenizerBase, seed: int, items: list[Numbered]
 PUBLISHED_TOKENS = {"masked": 2_000 * 512 * 512, "causal": 2_000 * 256 * 1_024}
 _PASSAGES_TO_CHECK = 5_000
 _BYTES_PER_TOKEN, _MANY_PASSES = 4.5, 4
+_LAPTOP_TOKENS = 100_000
+_REAL_BUDGET = "text=wikipedia pretrain.steps=2000 pretrain.batch_size=32 pretrain.max_length=128"
 _SHORT_RUN, _HIGH_RATE = 100, 2e-4
 
 
@@ -209,10 +211,10 @@ class DebiasingStage:
                 "A targeted method trains the weights that it selects, and LoRA would change all the others too. "
                 "Set pretrain.lora_rank=null, or use debias=cda."
             )
-        sample = islice(source.text.shuffled(seed, 0), _PASSAGES_TO_CHECK)
-        if recipe.counterfactual and all(source.swap(passage) == passage for passage in sample):
+        sample, swap = islice(source.text.shuffled(seed, 0), _PASSAGES_TO_CHECK), recipe.words(source.swap)
+        if recipe.counterfactual and all(swap(passage) == passage for passage in sample):
             raise UserError("The training text has no gendered word to swap, so CDA would equal the control.")
-        passages = Passages(source.text, recipe, source.swap, source.two_sided, seed)
+        passages = Passages(source.text, recipe, swap, source.two_sided, seed)
         return cls(model, passages, budget, trainer, digest([source.identity, budget_identity(budget, trainer)]))
 
     @property
@@ -247,10 +249,13 @@ class DebiasingStage:
     def _budget_note(self) -> str:
         budget, share = self.budget, self.published_share
         fraction = f"a fraction (1/{1 / share:,.0f})" if share <= 0.5 else f"{share:.0%}"
-        return (
+        note = (
             f"Budget: {budget.steps:,} steps of {budget.batch_size} x {budget.max_length} tokens, "
             f"{budget.tokens:,} in all. That is {fraction} of the published one (Meade et al. 2022)."
         )
+        if self.model.device.type == "cpu" or budget.tokens > _LAPTOP_TOKENS:
+            return note
+        return f"{note} It is a laptop's budget. On a GPU, add {_REAL_BUDGET}."
 
     def _key(self, method: str, start: str) -> dict[str, Any]:
         masks = self.masks or {}

@@ -1,0 +1,1 @@
+"""CDA that swaps first names too (Maudslay et al. 2019)."""
