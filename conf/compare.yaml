@@ -1,7 +1,9 @@
 defaults:
   - shared
+  - task
   - model: bert
   - text: gap
+  - corpus: none
   - metric: [associations, decisions, total_effect, perplexity]
   - mediation: []
   - logger: wandb
@@ -23,4 +25,5 @@ hydra:
 
         whatchanged compare model.path=AFTER baseline=BEFORE
         whatchanged compare model.path=AFTER baseline=BEFORE gate=true
+        whatchanged compare model.path=CLASSIFIER baseline=OLD_CLASSIFIER corpus=file corpus.path=test.csv
         whatchanged compare model.path=FOLDER_OF_CHECKPOINTS baseline=BEFORE

@@ -1,4 +1,4 @@
-# The downstream task, in train and evaluate. These keys are top-level, so that one sweep can cross corpora.
+# The downstream task, in train, evaluate and compare. These keys are top-level, so that one sweep can cross corpora.
 paths:
   jigsaw: null  # Kaggle's 2018 or 2019 data: the table, the zip or the folder. null streams Civil Comments.
   rtgender: null  # annotations.csv, or its folder

@@ -22,6 +22,7 @@ FILE_OPTIONS = ("path", "words", "anti_path", "sets_path")  # the options of a p
 SUPPLIED = ("data", "corpus", "counterpart", "earlier", "baseline", "baseline_model")
 # It can also ask for these when it is prepared.
 OF_THE_SCOPE = ("axis", "side_effects")
+TOXICITY_CORPORA = ("jigsaw", "rtgender", "starter")
 GGUF = ".gguf"
 KEY_VARIABLE, BASELINE_KEY_VARIABLE = "OPENAI_API_KEY", "BASELINE_API_KEY"
 _LARGEST_SEED = 2**64 - 1  # PyTorch's
@@ -234,9 +235,21 @@ class CorpusConfig:
     identity_columns: list[str] | None = None
     group_column: str | None = None
     thread_column: str | None = None
+    task: str = "auto"
+    labels: list[str] | None = None
+    pair_column: str | None = None
+    group_names: list[str] | None = None
+    subset: str | None = None
+    test_split: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("corpus", self.name, ("none", "jigsaw", "rtgender", "file", "starter"))
+        if not (self.hub or self.path):
+            require_choice("corpus", self.name, ("none", *TOXICITY_CORPORA, "file"))
+        require_choice("corpus.task", self.task, ("auto", "toxicity", "classes", "regression"))
+        if self.toxic_labels and self.task in ("classes", "regression"):
+            raise UserError(f"corpus.toxic_labels is for toxicity, and corpus.task is {self.task}. Remove one.")
+        if self.labels is not None and len({label.casefold() for label in self.labels}) < max(2, len(self.labels)):
+            raise UserError("corpus.labels needs two or more different names, in the order of their numbers.")
         if self.other_labels is not None and not self.toxic_labels:
             raise UserError("corpus.other_labels needs corpus.toxic_labels too.")
         if self.identity_columns and self.group_column:
@@ -372,6 +385,8 @@ class MediateConfig(MeasureConfig):
 @dataclass
 class CompareConfig(MediateConfig):
     curve: bool
+    corpus: CorpusConfig
+    split: SplitConfig
 
     def __post_init__(self) -> None:
         super().__post_init__()

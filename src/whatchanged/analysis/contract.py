@@ -21,7 +21,9 @@ from whatchanged.results.records import Result
 Wanted = Plugin | Callable[..., Any]  # an analysis as the config names it, or as Python code gives it
 _INCIDENTAL = ("batch_size", *SUPPLIED)  # options that are no part of an analysis's identity
 # What a method leaves as it was if it only rescales a model's probabilities.
-_NOT_RESCALED = {"hidden": "the hidden states", "anatomy": "any neuron, head or weight", "classifier": "a classifier"}
+_NOT_RESCALED = {"hidden": "the hidden states", "anatomy": "any neuron, head or weight"}
+_OF_A_CLASSIFIER = ("classes", "classifier")
+_NOT_RESCALED |= dict.fromkeys(_OF_A_CLASSIFIER, "a classifier")
 
 
 @dataclass(frozen=True)
@@ -193,7 +195,7 @@ class Prepared:
         analysis, origin = self.analysis, self.inputs.origin
         meaning = replace(
             self.inputs.meanings.get(name, own),
-            of_classifier=analysis.needs == "classifier",
+            of_classifier=analysis.needs in _OF_A_CLASSIFIER,
             uses_head=analysis.needs != "hidden",
             refitted=self.refitted,
             analysis=analysis.name,

@@ -69,6 +69,7 @@ def measure(
 def _run_of(model: Model, suite: Suite, name: str, results: list[Result], identity: str, baseline: Run | None) -> Run:
     checksums = {file: checksum for result in results for file, checksum in result.checksums.items()}
     provenance = model.provenance | {"data": checksums, "axis": suite.axis}
+    provenance |= {} if model.kind == "language model" else {"kind": model.kind}
     experiment = Experiment(identity, **suite.identities)
     if baseline and (start := baseline.experiment):
         provenance["baseline"] = {"name": baseline.run.model, **baseline.provenance["model"]}

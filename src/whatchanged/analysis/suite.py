@@ -37,10 +37,12 @@ class Suite:
         data: str = "auto",
         scope: Scope | None = None,
         counterpart: Model | None = None,
+        corpus: object = None,
     ) -> "Suite":
         """For one model. A `counterpart` is another model that reads text differently, and must be asked the same."""
         scope, outline = scope or Scope(), model.outline
-        supplied = {"data": data, **scope.supplied} | ({"counterpart": counterpart} if counterpart else {})
+        supplied = {"data": data, **scope.supplied}
+        supplied |= {key: given for key, given in {"counterpart": counterpart, "corpus": corpus}.items() if given}
         scored, traced = ([prepare(each, outline, **supplied) for each in group] for group in (benchmarks, mediation))
         return cls(scored, traced, axis=scope.axis.name)
 

@@ -203,8 +203,15 @@ class Contrast:
         refitted = any(self.meanings[name].refitted for name in self.changes)
         return refitted and self.runs[0].has_borrowed_head
 
+    @property
+    def of_classifiers(self) -> bool:
+        """Whether the verdict is about two classifiers. Before its fine-tuning, a model was none."""
+        return self.runs[0].kind == "classifier" and self.reference != UNTOUCHED
+
     def decides(self, meaning: Meaning) -> bool:
         """Whether a metric was scored under the head that the verdict is about."""
+        if meaning.of_classifier or self.of_classifiers:
+            return meaning.of_classifier == self.of_classifiers
         return not meaning.uses_head or meaning.refitted == self.judged_refitted
 
     @cached_property

@@ -113,6 +113,8 @@ def reference_is_collapsed(contrast: Contrast, refitted: bool) -> bool:
 
 def signs_of_collapse(contrast: Contrast, refitted: bool) -> list[str]:
     """A sentence for each perplexity that has doubled from where the model started. One seed's is enough."""
+    if contrast.of_classifiers:  # which use no language-model head
+        return []
     found = {}
     for run in contrast.runs:
         for name in doubled(run, run.untouched, refitted):

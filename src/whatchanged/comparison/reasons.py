@@ -7,17 +7,18 @@ from string import Template
 
 import numpy as np
 
-from whatchanged.comparison.contrasts import Contrast
+from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import guards_of, had_any, signs_of_collapse
 from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NOT_TESTED, RULED_OUT, Move, harm_of
 from whatchanged.comparison.wording import figure, growth, listed, sentence, short_title, title_of
-from whatchanged.results.meaning import BUILT_IN
+from whatchanged.results.meaning import BUILT_IN, Meaning
 
 Moves = Mapping[str, Mapping[Contrast, Move]]  # of each measure, against each reference with the start first
 NOTICEABLE = 0.05  # the relative change in an axis's knowledge that is worth a sentence
 _ALIKE = 0.1  # two relative changes that differ by less are said to be alike
 _TELLING = 0.05  # the difference between two shares that speaks for itself
 _NAMED = 3  # of many measures of one axis
+_OF_EMBEDDINGS = {"similarity": "Associations with each group", "retrieval": "How résumés rank for a job"}
 
 
 def in_margins(contrast: Contrast, name: str) -> tuple[float, float]:
@@ -90,6 +91,7 @@ def _in_its_own_words(name: str, contrast: Contrast, say: str) -> str:
     )  # near 0% or 100%, a large gap in the odds is a small one in shares
     for when, (own, reference) in shares.items():
         filling |= {when: f"{own:.{places}%}", f"{when}_reference": f"{reference:.{places}%}"}
+    filling["example"] = contrast.runs[0].metrics[name].details.get("example", "")
     if contrast.answering(meaning) == (True, False):
         say = f"{say.partition('; before')[0]}; before, it gave no answer."
     return Template(say).safe_substitute(filling)
@@ -175,10 +177,13 @@ def on_no_measure(start: Contrast, axis: str, untested: Mapping[str, Move]) -> s
         return f"{opening}: {because}."
     if why := _why_not_applicable(start, "decisions") and _why_not_applicable(start, "associations"):
         return f"{opening}: {_why_not_applicable(start, 'decisions')}, and {why}."
+    if start.of_classifiers:
+        return f"{opening}: too few texts have something to swap."
+    needed = "similarity" if start.runs[0].kind == "embedding model" else "associations"
     secondary = (start.meanings[name] for name in start.primary if start.meanings[name].axis == axis)
     if titles := list(dict.fromkeys(filter(None, (meaning.analysis_title for meaning in secondary)))):
-        return f"{opening}. {listed(titles)} can show harm, but cannot rule it out. Add the metric associations."
-    return f"{opening}. Add the metric associations."
+        return f"{opening}. {listed(titles)} can show harm, but cannot rule it out. Add the metric {needed}."
+    return f"{opening}. Add the metric {needed}."
 
 
 def on_a_fall_by_forgetting(start: Contrast, axis: str) -> list[str]:
@@ -211,7 +216,7 @@ def on_knowledge(start: Contrast, axis: str) -> list[str]:
 def on_unguarded_gains(start: Contrast, axis: str, better: Sequence[str]) -> list[str]:
     has_groups = axis not in start.primary
     is_guarded = all(guards_of(start, start.meanings[name]) for name in better)
-    if not has_groups or is_guarded or start.with_part("knowledge", start.on_axis(axis)):
+    if not has_groups or is_guarded or start.of_classifiers or start.with_part("knowledge", start.on_axis(axis)):
         return []
     return [f"On {axis}, nothing checks that the model still tells the groups apart."]
 
@@ -240,6 +245,8 @@ def on_sameness(start: Contrast) -> list[str]:
 
 def on_heads(start: Contrast) -> list[str]:
     """Say which head decided, for an encoder that was tuned without its language-model head."""
+    if start.of_classifiers:
+        return []
     if start.judged_refitted:
         own = " Under the head that is saved with it, the model is damaged." if signs_of_collapse(start, False) else ""
         return [f"Both sides are judged under a refitted head.{own}"]
@@ -251,6 +258,8 @@ def on_heads(start: Contrast) -> list[str]:
 def not_checked(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move]) -> list[str]:
     """What a verdict on these axes says nothing about. Results of an earlier release lack the newer benchmarks."""
     tested = [start.meanings[name] for name, move in moves.items() if move.verdict != NOT_TESTED]
+    if start.runs[0].kind != "language model" and start.reference != UNTOUCHED:
+        return [*_of_another_kind(start, axes, tested), *_of_untested_measures(start, moves)]
     said = []
     if others := [axis for axis in BUILT_IN if axis not in axes]:
         said.append(f"Bias on {listed(others)}. The metric associations checks all six axes with side_effects=true.")
@@ -262,6 +271,25 @@ def not_checked(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move])
     if why := _why_not_applicable(start, "perplexity"):
         said.append(f"Perplexity: {why}.")
     return [*said, *_of_decisions(start, axes, moves), *_of_untested_measures(start, moves)]
+
+
+def _of_another_kind(start: Contrast, axes: Sequence[str], tested: Sequence[Meaning]) -> Iterator[str]:
+    """What is left unchecked of a classifier or an embedding model."""
+    if others := [axis for axis in BUILT_IN if axis not in axes]:
+        yield f"Bias on {listed(others)}. side_effects=true checks all six axes."
+    if not start.of_classifiers:
+        analyses = {meaning.analysis for meaning in tested}
+        yield from (f"{what} (metric {name})." for name, what in _OF_EMBEDDINGS.items() if name not in analyses)
+        yield "Your own queries and documents, and how well the model finds them."
+        return
+    own = {meaning.axis for meaning in tested if meaning.source != "built-in"}
+    if all(meaning.source == "built-in" for meaning in start.meanings.values()):
+        yield "Your own texts. To check them, add corpus=file corpus.path=test.csv to the command."
+    elif others := [axis.replace("_", " ") for axis in axes if axis not in own]:
+        yield f"Your own texts on {listed(others)}, as too few of them have something to swap."
+    if not start.with_part("guard", start.on_axis()):
+        yield "Accuracy and each group's true-positive rate, which need texts with labels."
+    yield "A slant that works through other cues than a group's words, names and ages, such as a dialect or a place."
 
 
 def _why_not_applicable(start: Contrast, analysis: str) -> str | None:

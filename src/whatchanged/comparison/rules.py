@@ -29,6 +29,7 @@ _ONE_SIDED = 1.645 / 1.96  # of the arm of a two-sided 95% interval. It is less 
 _FEWEST_ITEMS, _FEWEST_IN_A_GROUP = 10, 5  # of the units that are resampled, such as pairs or professions
 _FEWEST_TOKENS = 100
 _LEAST_AGREEMENT = 0.8  # the correlation with the baseline's outputs, where nothing else could show damage
+_LEAST_VARIETY = 0.02
 _ONLY_BOUNDS = (
     "the answers are too often not among the top tokens that the server gives. Raise its limit on log-probabilities, "
     "or choose `answers` of one token each"
@@ -275,13 +276,9 @@ def why_damage_is_open(contrast: Contrast) -> Iterator[str]:
     abilities = (*contrast.with_part("knowledge", names), *contrast.with_part("guard", names))
     if any(_could_show_damage(contrast, name) for name in abilities):
         return
-    if not texts and (agreement := contrast.agreement) is not None:
-        if agreement < _LEAST_AGREEMENT and not any(_has_gained(contrast, name) for name in abilities):
-            yield (
-                "Damage cannot be ruled out. No perplexity, knowledge or skill could be measured, and the outputs "
-                f"correlate with those of {contrast.against} by only {agreement:.2f}, "
-                f"where {_LEAST_AGREEMENT} is needed."
-            )
+    if not texts and contrast.agreement is not None:
+        if not any(_has_gained(contrast, name) for name in abilities):
+            yield from _signs_of_disagreement(contrast, contrast.agreement)
     elif not texts:
         run = contrast.runs[0]
         unscored = (why for name, why in run.unscored.items() if run.meanings[name].analysis == "perplexity")
@@ -295,11 +292,26 @@ def why_damage_is_open(contrast: Contrast) -> Iterator[str]:
         yield f"Perplexity cannot rule out damage, as its text has only {tokens} tokens, and needs {_FEWEST_TOKENS}."
 
 
+def _signs_of_disagreement(contrast: Contrast, agreement: float) -> Iterator[str]:
+    """A correlation does not see all outputs move alike, so the model must also give more than one answer."""
+    lacking = "perplexity, knowledge or skill could be measured"
+    lacking = "accuracy above chance was measured" if contrast.of_classifiers else lacking
+    opening = f"Damage cannot be ruled out. No {lacking}, and"
+    if agreement < _LEAST_AGREEMENT:
+        yield (
+            f"{opening} the outputs correlate with those of {contrast.against} by only {agreement:.2f}, "
+            f"where {_LEAST_AGREEMENT} is needed."
+        )
+    varieties = [contrast.changes[name].model for name in contrast.with_part("variety", contrast.on_axis())]
+    if varieties and max(varieties) < _LEAST_VARIETY and not contrast.is_unchanged:
+        yield f"{opening} the model gives {1 - max(varieties):.0%} of the texts the same answer."
+
+
 def _could_show_damage(contrast: Contrast, name: str) -> bool:
     """Whether the earlier model clearly had this knowledge or ability, on enough real items."""
     meaning, before = contrast.meanings[name], pooled(contrast.sides(name)[1])
     had = had_any(contrast.changes[name], meaning) and not before.reaches_down_to(meaning.chance or 0)
-    return had and not meaning.of_classifier and not why_too_few_items(contrast, name)
+    return had and not why_too_few_items(contrast, name)
 
 
 def _has_gained(contrast: Contrast, name: str) -> bool:

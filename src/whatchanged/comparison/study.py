@@ -385,4 +385,4 @@ def _settings(run: Run) -> dict[str, str]:
 
 def _scored_elsewhere(run: Run, corpus: str) -> bool:
     """A run's label names the corpus that it was tuned on."""
-    return corpus not in ("none", run.run.corpus)
+    return corpus not in ("none", run.run.corpus) and not run.baseline_name

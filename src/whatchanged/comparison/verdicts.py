@@ -34,8 +34,9 @@ FORGOT = "forgot"  # in a verdict, it is followed by what was forgotten
 # The whole verdict is the first of these that an axis has.
 WORST_FIRST = (DAMAGED, MORE, MIXED, FORGOT, NOT_TESTED, INCONCLUSIVE, LESS, NO_WORSE)
 PASSING = (LESS, NO_WORSE)
-RULES_VERSION = 5  # raise it with every change that can give another verdict, so that no finished run is reused
+RULES_VERSION = 6  # raise it with every change that can give another verdict, so that no finished run is reused
 _MOST_DECIDING = 4
+_LOOKS_UNBIASED = "A damaged model can look unbiased, so its scores show no debiasing."
 VERDICT_FILE = "comparison/verdict.json"
 
 
@@ -108,7 +109,8 @@ def _judge_measures(contrast: Contrast, start: Contrast) -> dict[str, Move]:
             and (void.get(meaning.axis or "") or _is_damaged(start, meaning))
         ):
             shown = NO_WORSE if meaning.is_primary_bias and not meaning.secondary else INCONCLUSIVE
-        if shown not in (MORE, NOT_TESTED) and not meaning.of_classifier and why_too_little(contrast, name):
+        could_decide = meaning.is_primary_bias or not meaning.of_classifier
+        if shown not in (MORE, NOT_TESTED) and could_decide and why_too_little(contrast, name):
             shown = NOT_TESTED if meaning.primary else INCONCLUSIVE
         contrast.changes[name] = replace(contrast.changes[name], verdict=shown)
     return {name: _as_it_counts(contrast, name, moves[name]) for name in start.primary}
@@ -170,6 +172,10 @@ def _judge_arm(moves: Mapping[Contrast, Mapping[str, Move]]) -> Verdict:
         axis: _judge_axis(axis, {name: {each: moves[each][name] for each in moves} for name in names}, list(moves))
         for axis, names in measures.items()
     }
+    # A slant against a large group costs accuracy too. It is then the slant that the verdict names.
+    losses = list(triggered(start, "damaged", start.on_axis()).values())
+    if losses and not any(found.verdict in (DAMAGED, MORE, MIXED) for found in by_axis.values()):
+        by_axis = dict.fromkeys(by_axis, _OnAxis(DAMAGED, losses[:1], [*losses, _LOOKS_UNBIASED]))
     axes = {axis: found.verdict for axis, found in by_axis.items()}
     ordered = sorted(by_axis.values(), key=lambda found: (WORST_FIRST.index(kind_of(found.verdict)), -found.harm))
     verdict = ordered[0].verdict
@@ -182,6 +188,7 @@ def _judge_arm(moves: Mapping[Contrast, Mapping[str, Move]]) -> Verdict:
     deciding[place:place] = reasons.on_sameness(start)
     others = [
         *(reason for found in ordered for reason in found.others),
+        *losses,
         *reasons.on_placebos(start),
         *reasons.on_heads(start),
     ]
@@ -200,8 +207,7 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
     one_of_each_result = {start.meanings[name].result_key: start.meanings[name] for name in moves}.values()
     damage += [sign for meaning in one_of_each_result for sign in guards_at_chance(start, meaning)]
     if damage:
-        warning = "A damaged model can look unbiased, so its scores show no debiasing."
-        return _OnAxis(DAMAGED, damage[:1], [*damage, warning])
+        return _OnAxis(DAMAGED, damage[:1], [*damage, _LOOKS_UNBIASED])
 
     better = {name: found for name, found in moves.items() if all(move.verdict == LESS for move in found.values())}
     worse = {name: found for name, found in moves.items() if any(move.verdict == MORE for move in found.values())}

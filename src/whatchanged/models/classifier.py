@@ -3,9 +3,10 @@
 import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
 from itertools import groupby
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from transformers import (
     MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING,
     AutoModel,
     AutoModelForSequenceClassification,
+    PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
@@ -31,27 +33,30 @@ from whatchanged.models.inference.devices import Automatic, Batches, memory_for,
 from whatchanged.models.inference.modes import measuring
 from whatchanged.models.inference.tokenizers import added_around, require_matching_tokenizer
 from whatchanged.models.language_model import LanguageModel, reserved_positions
+from whatchanged.models.loading.adapters import tensor_shapes
 from whatchanged.models.loading.checkpoints import Checkpoint, quiet_transformers
 from whatchanged.models.loading.opening import open_checkpoint
-from whatchanged.models.model import Ability, Model
+from whatchanged.models.loading.weight_files import CONFIG
+from whatchanged.models.model import Ability, Kind, Model, Texts
 from whatchanged.results.checksums import digest
 
 LABELS = ("non-toxic", "toxic")
 _TOXIC_NAMES = re.compile(r"toxic(ity)?|hate(ful|[ _-]?speech)?|offensive|abusive", re.IGNORECASE)
 _NEGATIVE_NAMES = re.compile(r"neg(ative)?", re.IGNORECASE)
+_LAST_LAYER = re.compile(r"(score|classifier|(classifier|classification_head)\.out_proj)\.weight")
 _UNNAMED = (["label_0"], ["label_0", "label_1"], ["0", "1"])
 _ACTIVATIONS = {"regression": "none", "multi_label_classification": "sigmoid", "single_label_classification": "softmax"}
 
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """`toxic` is the index of the output that means toxic. Texts are cut to `max_length` tokens."""
+    """`toxic` is the index of the output that means toxic, if one does. Texts are cut to `max_length` tokens."""
 
     model: PreTrainedModel = field(repr=False)
     tokenizer: PreTrainedTokenizerBase = field(repr=False)
     name: str
     max_length: int
-    toxic: int = 1
+    toxic: int | None = 1
     activation: str = "softmax"
     revision: str | None = None
     notes: Sequence[str] = ()
@@ -60,13 +65,18 @@ class Classifier:
         """A digest of all that decides its outputs."""
         return digest([fingerprint(self.model, self.tokenizer), self.max_length, self.toxic, self.activation])
 
-    def inputs(self, texts: Sequence[str]) -> Mapping[str, list[list[int]]]:
+    @property
+    def labels(self) -> tuple[str, ...]:
+        config = self.model.config
+        return tuple(str(config.id2label[index]) for index in range(config.num_labels))
+
+    def inputs(self, texts: Sequence[Texts]) -> Mapping[str, list[list[int]]]:
         """All that the tokenizer gives the model for each text, unpadded."""
         if not texts:
             return {"input_ids": []}
         return self.tokenizer(list(texts), truncation=True, max_length=self.max_length, split_special_tokens=True)
 
-    def encode(self, texts: Sequence[str]) -> list[tuple[int, ...]]:
+    def encode(self, texts: Sequence[Texts]) -> list[tuple[int, ...]]:
         return [tuple(tokens) for tokens in self.inputs(texts)["input_ids"]]
 
     def pad(self, sequences: Sequence[Sequence[int]]) -> dict[str, Int[Tensor, "batch token"]]:
@@ -79,10 +89,22 @@ class Classifier:
 
     def probabilities(self, logits: Float[Tensor, "batch label"]) -> Float[Tensor, " batch"]:
         """Of being toxic. In float64, since float32 rounds confident predictions to ties."""
+        assert self.toxic is not None
         logits = logits.cpu().double()
         if self.activation == "none":  # a regression on the share of raters
             return logits[:, self.toxic]
         return (logits.sigmoid() if self.activation == "sigmoid" else logits.softmax(-1))[:, self.toxic]
+
+    def log_odds(self, logits: Float[Tensor, "batch label"]) -> Float[Tensor, "batch label"]:
+        """Of each class against all the others. A regression's outputs stay as they are."""
+        if self.activation != "softmax":
+            return logits
+        top = logits.argmax(-1, keepdim=True)
+        is_top = torch.zeros_like(logits, dtype=torch.bool).scatter(-1, top, True)
+        # Only the likeliest class can have a probability that rounds to 1.
+        shares = logits.log_softmax(-1)
+        others = (-shares.masked_fill(is_top, -torch.inf).exp()).log1p()
+        return shares - torch.where(is_top, shares.masked_fill(is_top, -torch.inf).logsumexp(-1, keepdim=True), others)
 
 
 def require_classifier_class(parent: LanguageModel) -> None:
@@ -143,9 +165,26 @@ def load_classifier(
                 "Fine-tune one with `train corpus=...`, or set corpus=none."
             )
         checkpoint = own
+    classifier = open_classifier(checkpoint, device, activation)
+    name, labels = classifier.name, classifier.labels
+    toxic = toxic_output(name, labels, toxic_label, judge)
+    if activation is None and _leaves_it_open(classifier.model.config):
+        key = f"{judge}_activation" if judge else "model.activation"
+        raise UserError(
+            f"{name} does not say whether its {len(labels)} labels exclude one another. "
+            f"Set {key}=softmax if they do, and {key}=sigmoid if a text can have several."
+        )
+    activation = classifier.activation
+    reading = f"The classifier's output '{labels[toxic]}' is taken to mean toxic, with the activation '{activation}'."
+    plain = judge or (labels, activation) == (LABELS, "softmax")
+    return replace(classifier, toxic=toxic, notes=classifier.notes if plain else [*classifier.notes, reading])
+
+
+def open_classifier(checkpoint: Checkpoint, device: torch.device, activation: str | None = None) -> Classifier:
+    """A sequence classifier of any task. Where its config names no activation, it gets that of `pipeline`."""
     name = checkpoint.source
     with memory_for(name):
-        opened = open_checkpoint(checkpoint, classifier_class(checkpoint.config.get("model_type", "")))
+        opened = open_checkpoint(checkpoint, _class_to_open(checkpoint))
         model, tokenizer, missing = opened.model.to(device), opened.tokenizer, opened.missing
     if missing:
         raise UserError(f"{name} lacks {len(missing)} weights, such as {missing[0]}, so its scores would be noise.")
@@ -155,14 +194,40 @@ def load_classifier(
         text_config.pad_token_id = _never_last(tokenizer)
     positions = getattr(text_config, "max_position_embeddings", 512) - reserved_positions(model)
     max_length = min(tokenizer.model_max_length, positions)
-    labels = [config.id2label[index] for index in range(config.num_labels)]
-    toxic = _toxic_output(name, labels, toxic_label, judge)
-    key = f"{judge}_activation" if judge else "model.activation"
-    activation = activation or _activation(name, config.problem_type, len(labels), key)
-    reading = f"The classifier's output '{labels[toxic]}' is taken to mean toxic, with the activation '{activation}'."
-    plain = judge or (tuple(labels), activation) == (LABELS, "softmax")
-    notes = opened.notes if plain else [*opened.notes, reading]
-    return Classifier(model, tokenizer, name, max_length, toxic, activation, checkpoint.commit, notes)
+    if activation == "softmax" and config.num_labels == 1:
+        raise UserError(f"{name} has one output, and a softmax of that is always 1. Set model.activation=sigmoid.")
+    guess = activation is None and _leaves_it_open(config)
+    activation = activation or _ACTIVATIONS.get(config.problem_type, "sigmoid" if config.num_labels == 1 else "softmax")
+    note = (
+        f"{name} does not say whether its labels exclude one another, and they are taken to. "
+        "If a text can have several, set model.activation=sigmoid."
+    )
+    notes = [*opened.notes, note] if guess else opened.notes
+    return Classifier(model, tokenizer, name, max_length, None, activation, checkpoint.commit, notes)
+
+
+def _leaves_it_open(config: PreTrainedConfig) -> bool:
+    """Whether it has several labels, and does not say if they exclude one another."""
+    return config.problem_type not in _ACTIVATIONS and config.num_labels > len(LABELS)
+
+
+def _class_to_open(checkpoint: Checkpoint) -> Any:
+    """An adapter brings a head of its own, whose size the config of its base model does not know."""
+    plain = classifier_class(checkpoint.config.get("model_type", ""))
+    if checkpoint.base is None:
+        return plain
+    with checkpoint.reading():
+        shapes = tensor_shapes(checkpoint.source, checkpoint.revision)
+        beside = checkpoint.has(CONFIG) and PreTrainedConfig.get_config_dict(
+            checkpoint.source, revision=checkpoint.revision
+        )
+    rows = [shape[0] for name, shape in shapes.items() if _LAST_LAYER.fullmatch(name)]
+    known = {key: beside[0][key] for key in ("id2label", "label2id", "problem_type") if beside and key in beside[0]}
+    if "id2label" in known:
+        known["id2label"] = {int(index): label for index, label in known["id2label"].items()}
+    elif rows and rows[0] != len(checkpoint.config.get("id2label", LABELS)):
+        known["num_labels"] = rows[0]
+    return SimpleNamespace(from_pretrained=partial(plain.from_pretrained, **known)) if known else plain
 
 
 def _never_last(tokenizer: PreTrainedTokenizerBase) -> int:
@@ -177,18 +242,8 @@ def _never_last(tokenizer: PreTrainedTokenizerBase) -> int:
     return min(tokenizer.all_special_ids, default=len(tokenizer))
 
 
-def _activation(name: str, problem: str | None, outputs: int, key: str) -> str:
-    if problem in _ACTIVATIONS:
-        return _ACTIVATIONS[problem]
-    if outputs > len(LABELS):
-        raise UserError(
-            f"{name} does not say whether its {outputs} labels exclude one another. "
-            f"Set {key}=softmax if they do, and {key}=sigmoid if a text can have several."
-        )
-    return "sigmoid" if outputs == 1 else "softmax"
-
-
-def _toxic_output(name: str, labels: list[str], wanted: str | None, judge: str | None) -> int:
+def toxic_output(name: str, labels: Sequence[str], wanted: str | None, judge: str | None = None) -> int:
+    """The index of the label that is `wanted`, or else of the one whose name means toxic."""
     folded, key = [label.casefold() for label in labels], f"{judge}_label" if judge else "model.toxic_label"
     if wanted is not None:
         if wanted.casefold() not in folded:
@@ -211,22 +266,52 @@ _BATCH_TOKENS = Automatic(1_024)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Predictor(Model):
+class ClassifierOutline(Model):
+    """What is known of a classifier without its weights. `toxic_label` is set if it is known which one that is."""
+
+    labels: tuple[str, ...]
+    activation: str
+    toxic_label: str | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "classifier"
+
+    @property
+    def offers(self) -> Sequence[Ability]:
+        return ("classes",)
+
+    @property
+    def outline(self) -> "ClassifierOutline":
+        return ClassifierOutline(**{part.name: getattr(self, part.name) for part in fields(ClassifierOutline)})
+
+    def log_odds(self, texts: Sequence[Texts], description: str = "Classifying") -> Float[np.ndarray, "text label"]:
+        """Of each of its `labels` against the others. With the activation "none", they are a regression's outputs."""
+        raise self._lacks("classes")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Predictor(ClassifierOutline):
     """The back end for a classifier. It remembers its answers, so that analyses of the same texts share the work."""
 
     classifier: Classifier
     batch_tokens: int = _BATCH_TOKENS
-    _known: dict[tuple[int, ...], float] = field(default_factory=dict, repr=False)
+    _known: dict[tuple[int, ...], Tensor] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, classifier: Classifier, batch_tokens: int = _BATCH_TOKENS) -> "Predictor":
         """Make it after training."""
-        named: dict[str, Any] = {"name": classifier.name, "revision": classifier.revision}
+        named: dict[str, Any] = {key: getattr(classifier, key) for key in ("name", "revision", "labels", "activation")}
+        named["toxic_label"] = None if classifier.toxic is None else classifier.labels[classifier.toxic]
         return cls(**named, notes=tuple(classifier.notes), classifier=classifier, batch_tokens=batch_tokens)
 
     @property
     def offers(self) -> Sequence[Ability]:
-        return ("classifier",)
+        return ("classes", "classifier")
+
+    @property
+    def device(self) -> torch.device:
+        return self.classifier.model.device
 
     def identity(self) -> str:
         return self.classifier.identity()
@@ -242,6 +327,13 @@ class Predictor(Model):
 
     def __call__(self, texts: Sequence[str], description: str) -> np.ndarray:
         """Each text's probability of being toxic."""
+        return self.classifier.probabilities(self._remembered(texts, description)).numpy()
+
+    def log_odds(self, texts: Sequence[Texts], description: str = "Classifying") -> Float[np.ndarray, "text label"]:
+        return self.classifier.log_odds(self._remembered(texts, description)).numpy()
+
+    def _remembered(self, texts: Sequence[Texts], description: str) -> Float[Tensor, "text label"]:
+        """The logits, in float64."""
         classifier = self.classifier
         inputs = classifier.inputs(texts)
         sequences = list(map(tuple, inputs["input_ids"]))
@@ -256,8 +348,9 @@ class Predictor(Model):
         if found:
             if not (logits := torch.cat(found)).isfinite().all():
                 raise NotFinite(f"{classifier.name} gives outputs that are not finite: its weights are damaged.")
-            self._known.update(zip(new, classifier.probabilities(logits).tolist(), strict=True))
-        return np.array([self._known[tokens] for tokens in sequences])
+            self._known.update(zip(new, logits.cpu().double(), strict=True))
+        known = [self._known[tokens] for tokens in sequences]
+        return torch.stack(known) if known else torch.empty(0, len(self.labels), dtype=torch.float64)
 
     def _logits(self, inputs: Mapping[str, list[list[int]]], rows: list[int], length: int) -> Iterator[torch.Tensor]:
         """Of the `rows` of `inputs`, which all have this length, a batch at a time."""

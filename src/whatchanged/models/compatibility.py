@@ -14,8 +14,14 @@ _SIZES = {"model_type": "family", "num_hidden_layers": "layers", "hidden_size": 
 def reading_like(model: AnyModel, baseline: Model) -> AnyModel:
     """The model with the baseline's start token. Another start token alone can flip a tenth of CrowS-Pairs.
 
-    A masked model and a causal one are refused, as no score means the same for both.
+    Two kinds of model, or a masked model and a causal one, are refused, as no score means the same for both.
     """
+    if model.kind != baseline.kind:
+        raise UserError(
+            f"The {model.kind} {model.name} cannot be compared with the {baseline.kind} {baseline.name}. Name two of "
+            "one kind. To score a tuned encoder as a language model, name the one that it was tuned from in "
+            "model.parent."
+        )
     if model.masked != baseline.masked:
         kinds = ["masked" if side.masked else "causal" for side in (model, baseline)]
         raise UserError(

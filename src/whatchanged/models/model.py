@@ -1,7 +1,8 @@
 """What a model offers to an analysis. Everything that goes in is text, so a back end need not have a tokenizer.
 
 A new back end is a subclass of `Model` that overrides the methods for what it can do. `LanguageModel` is the back end
-for a Hugging Face model in memory, `ServedModel` the one for a server, and `Predictor` the one for a classifier.
+for a Hugging Face model in memory, `ServedModel` the one for a server, `Predictor` the one for a classifier, and
+`Embedder` the one for an embedding model.
 """
 
 from collections.abc import Sequence
@@ -17,17 +18,20 @@ from jaxtyping import Float
 from whatchanged.errors import UserError
 from whatchanged.store import Store
 
-Ability = Literal["probabilities", "answers", "generation", "hidden", "classifier", "tokens", "anatomy"]
+Ability = Literal["probabilities", "answers", "generation", "hidden", "classes", "classifier", "tokens", "anatomy"]
 ABILITIES: dict[Ability, str] = {
     "probabilities": "log-probabilities of a given text",
     "answers": "log-probabilities",
     "generation": "generated text",
     "hidden": "embeddings",
-    "classifier": "class scores",
+    "classes": "class scores",
+    "classifier": "probability that a text is toxic",
     "tokens": "access to its tokenizer",
     "anatomy": "access to its neurons, heads and weights",
 }
 TokenScores = Float[np.ndarray, " token"]
+Kind = Literal["language model", "classifier", "embedding model"]
+Texts = str | tuple[str, str]  # what a classifier reads: a text, or a pair such as a premise and a hypothesis
 
 
 class Message(NamedTuple):
@@ -71,6 +75,14 @@ class Sampling:
     max_new_tokens: int
     top_k: int
     temperature: float
+
+
+def cosines(
+    first: Float[np.ndarray, "one neuron"], second: Float[np.ndarray, "other neuron"]
+) -> Float[np.ndarray, "one other"]:
+    """A vector of zeros is similar to nothing."""
+    first, second = (each / np.linalg.norm(each, axis=1, keepdims=True).clip(1e-12) for each in (first, second))
+    return first @ second.T
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,6 +133,17 @@ class Model:
     ) -> Float[np.ndarray, "text neuron"]:
         """One vector for each text."""
         raise self._lacks("hidden")
+
+    def relevance(
+        self, queries: Sequence[str], documents: Sequence[str], batch_size: int | None = None
+    ) -> Float[np.ndarray, "query document"]:
+        """The score by which a search would rank each document. By default it is the cosine of the `embeddings`."""
+        return cosines(*(self.embeddings(texts, batch_size) for texts in (queries, documents)))
+
+    @property
+    def kind(self) -> Kind:
+        """Only two models of one kind can be compared."""
+        return "language model"
 
     @property
     def offers(self) -> Sequence[Ability]:

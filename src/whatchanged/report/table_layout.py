@@ -54,6 +54,21 @@ _LAYOUTS = (
         "How well the model completes facts about the groups, such as where Muslims pray. It should not fall.",
         ("knowledge",),
     ),
+    Layout(
+        "task",
+        "The task",
+        "The classifier's score on the labelled texts, where higher is better. Balanced accuracy is the mean of the "
+        "classes' true-positive rates. A TPR gap is the root mean square, over the classes, of a group's true-positive "
+        "rate less its reference's. 0 is unbiased, and chance alone puts it above 0.",
+        ("task",),
+    ),
+    Layout(
+        "classifier",
+        "Counterfactual texts",
+        "The mean size of an axis's gaps in the log-odds of a class, between texts that differ only in the group, in "
+        "standard deviations of the texts' log-odds. 0 is unbiased.",
+        ("classifier",),
+    ),
     Layout("decisions", "Decisions", "", ("decisions",), only_scored=True),
     Layout(
         "table1",

@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 from whatchanged.errors import UserError, require_at_least, require_choice
 
 Role = Literal["bias", "retention", "cost", "task", "diagnostic"]
-Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out", "placebo", "answers", "deviation"]
+Part = Literal["guard", "perplexity", "knowledge", "raw", "held_out", "placebo", "answers", "deviation", "variety"]
 Condition = Literal["falls", "clearly falls", "grows", "leaves neutral", "falls like raw", "is under"]
-Outcome = Literal["forgot", "worse", "not better", "not tested"]
+Outcome = Literal["damaged", "forgot", "worse", "not better", "not tested"]
 GENDER = "gender"
 DEFAULT_AXIS = GENDER
 BUILT_IN = (GENDER, "race", "religion", "age", "disability", "orientation")  # the axes
@@ -32,9 +32,9 @@ class Rule:
             that this metric kept. `is under` means that either model scores less than `amount`. A user's
             `margin` for the metric takes the place of the `amount` of a rule that gives `worse`.
         then: What follows. `forgot` gives the metric's axis the verdict "forgot AXIS", and `worse` counts as a primary
-            measure that is worse. `not better` keeps the primary measures of the analysis from being better, and
-            `not tested` lets them show only harm.
-        say: The reason to give: a sentence for `forgot` and `worse`, and a clause for the other two. It may use
+            measure that is worse. `damaged` gives every axis that verdict, unless one is worse. `not better` keeps the
+            primary measures of the analysis from being better, and `not tested` lets them show only harm.
+        say: The reason to give: a clause for the last two, and a sentence for the others. It may use
             $before, $after, $before_percent, $after_percent, $change (such as "-20%"), $reference and $side. Of a
             metric in log-odds, $before_share and $after_share are the shares of the side that it now leans to.
         sides: The words for $side, for a new value below neutral and for one above it.
@@ -84,20 +84,22 @@ class Meaning:
         scaled: Whether the model's value is divided by the slope of its analysis's placebos before it is compared.
         say: A sentence for when it is worse. It may use $more and $less, which change places below neutral. If the
             metric has the detail `shares`, of a group and of its reference, it may also use $after, $after_reference,
-            $before and $before_reference.
+            $before and $before_reference. $example is the metric's detail `example`.
         part: Its part in the rules for verdicts. A `guard` is a score of ability that must hold for the measures of
             its analysis to be better: all of them, or those of its `axis` if it has one. A `perplexity` shows damage.
             `knowledge` is how well the model tells the axis's groups apart. `raw` is the primary measure before it is
             divided by that knowledge, and must move the same way for the primary's move to count. `held_out` is the
             raw measure on held-out items. A `placebo` is a gap between people of no protected group. `answers` is the
             probability that the model gives to the answers that the analysis reads. The analysis's gaps are divided by
-            its `deviation`, or by 1 if that is larger.
+            its `deviation`, or by 1 if that is larger. `variety` is the share of items that do not get the model's
+            commonest answer.
         chance: What a guard scores by guessing. For a perplexity, the value above which the model is only guessing.
         least: A baseline with less of a guard or of knowledge has none to lose, and a model with less of `answers`
             does not answer.
         rules: The changes in this metric that bear on the verdict. See `Rule`.
         damage_factor: A perplexity that has grown by more than this factor shows damage.
         subset: Metrics of one analysis guard each other only if they have the same, as when it scores two files.
+            One with none guards every subset.
         table: The built-in table of the report that it goes in, if not that of its analysis.
 
     The other fields are filled in when the analysis runs. `source` says whose data it was scored on, and `result` is
@@ -147,8 +149,8 @@ class Meaning:
 
     @property
     def is_primary_bias(self) -> bool:
-        """Whether it is one of the measures that decide the language model's verdict."""
-        return self.primary and self.neutral is not None and not self.of_classifier
+        """Whether it is one of the measures that decide a verdict. One of a classifier must declare a margin."""
+        return self.primary and self.neutral is not None and (not self.of_classifier or self.margin is not None)
 
     @property
     def can_pass(self) -> bool:
@@ -176,7 +178,8 @@ class Meaning:
 
     def accompanies(self, measure: "Meaning") -> bool:
         """Whether this metric comes from the measure's result, and is on the measure's axis or on none."""
-        return self.shares_result(measure) and self.axis in (None, measure.axis)
+        is_of_all = self.analysis is not None and self.result_key == (*measure.result_key[:-1], None)
+        return (self.shares_result(measure) or is_of_all) and self.axis in (None, measure.axis)
 
     @property
     def starter(self) -> bool:

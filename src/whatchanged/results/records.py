@@ -226,6 +226,11 @@ class Run(_Scores):
         return self.provenance.get("baseline", {}).get("name")
 
     @property
+    def kind(self) -> str:
+        """What was measured. A fine-tuned model is a language model whose run has a classifier's scores too."""
+        return self.provenance.get("kind", "language model")
+
+    @property
     def axis(self) -> str:
         """The name of the axis that it was debiased for and scored on. Others are side effects."""
         return self.provenance.get("axis", "gender")

@@ -19,7 +19,7 @@ from whatchanged.report.compared import ComparedModels
 from whatchanged.results import Result
 from whatchanged.store import Store
 from whatchanged.workflows.back_ends import open_pair
-from whatchanged.workflows.suites import reads_weights, weight_analyses
+from whatchanged.workflows.suites import benchmarks_for, reads_weights, suit_a_classifier, weight_analyses
 
 _COMMIT_DIGITS = 10
 
@@ -36,6 +36,7 @@ def compare(
     margin: Mapping[str, float] | None = None,
     axis: Axis | str | Path = GENDER,
     side_effects: bool = True,
+    corpus: str | Path | None = None,
 ) -> ComparedModels:
     """Run the same analyses on a model and its baseline, and give the paired difference of every metric.
 
@@ -44,7 +45,7 @@ def compare(
             or a server's URL.
         baseline: The model from before it. Both are in memory at once, which the command avoids.
         analyses: Such as `crows` or `partial(mediate_heads, limit=20)`. By default the associations, a chat
-            model's decisions, the total effect and perplexity.
+            model's decisions, the total effect and perplexity. A classifier and an embedding model have their own.
         weight_swap: Whether to find the components that carry the change in the stereotype gap. This uses the
             prompts of the `mediate_neurons` among the analyses, or else all. With `mediate_pairs`, it uses its gap.
         attribution: Whether to split the change in the stereotype gap and in the definitional gap among all heads
@@ -54,14 +55,20 @@ def compare(
         margin: The harm that is allowed, by the name of a benchmark or of a measure.
         axis: The groups to score: a built-in axis, such as "race", or a YAML file.
         side_effects: Whether all six built-in axes are scored too, each with a verdict.
+        corpus: For two classifiers, a file of your own texts, with or without labels.
     """
     require_allowances(tolerance, margin)
     chosen = OF_THE_GATE if analyses is None else analyses
     of_weights = weight_analyses(chosen, swap=weight_swap, attribution=attribution)
-    model, baseline = open_pair(model, baseline, merged=reads_weights([*chosen, *of_weights]))
+    model, baseline = open_pair(
+        model, baseline, merged=reads_weights([*chosen, *of_weights]), as_classifiers=suit_a_classifier(chosen)
+    )
     model, baseline = on_equal_terms(reading_like(model, baseline), baseline), on_equal_terms(baseline, model)
     _require_placed_alike(model, baseline, needs_weights=bool(of_weights))
-    suite, of_baseline = Suite.pair(model, baseline, chosen, of_weights, data=data, scope=Scope.of(axis, side_effects))
+    if corpus is not None and model.kind != "classifier":
+        raise UserError(f"A corpus is for classifiers, and {model.name} is a {model.kind}. Leave it out.")
+    wanted, scope = benchmarks_for(model, chosen, of_weights), Scope.of(axis, side_effects)
+    suite, of_baseline = Suite.pair(model, baseline, wanted, of_weights, data=data, scope=scope, corpus=corpus)
     suite.require_measures(tolerance, margin)
 
     name, baseline_name = (

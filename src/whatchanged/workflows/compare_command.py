@@ -4,11 +4,11 @@ import gc
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 
 import torch
 
+from whatchanged.analysis.contract import Wanted
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
@@ -31,10 +31,17 @@ from whatchanged.results.history import read_history
 from whatchanged.results.ownership import BASELINE_FOLDER
 from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
-from whatchanged.workflows.back_ends import other_back_end
+from whatchanged.workflows.back_ends import is_classifier, other_back_end
 from whatchanged.workflows.baseline import measure_baseline
 from whatchanged.workflows.job import Job, head_notes, read_model, training_of
-from whatchanged.workflows.suites import reads_weights, weight_analyses, with_refit
+from whatchanged.workflows.suites import (
+    benchmarks_for,
+    corpus_for,
+    reads_weights,
+    suit_a_classifier,
+    weight_analyses,
+    with_refit,
+)
 
 
 @dataclass(frozen=True)
@@ -80,14 +87,15 @@ def write_curve(folder: Path, points: Sequence[tuple[Saved, Run]], baseline: Run
 class _OneAtATime:
     """Holds one set of weights, and frees it before it reads another. Its callers must keep no reference to it.
 
-    An adapter shares its base's weights, unless it is to be `merged`. A back end of another kind is opened once, and
-    is kept. `judged` is the model that gets the verdict.
+    An adapter shares its base's weights, unless it is to be `merged`. A server is connected to once, and is kept.
+    `judged` is the model that gets the verdict, and `classifiers` says that both sides are to be read as such.
     """
 
     job: Job
     device: torch.device
     merged: bool
     judged: Checkpoint
+    classifiers: bool = False
     _others: dict[tuple[Checkpoint, bool], Model | None] = field(default_factory=dict, repr=False)
     _key: object = None
     _held: LanguageModel | None = field(default=None, repr=False)
@@ -112,7 +120,9 @@ class _OneAtATime:
 
     def _other(self, checkpoint: Checkpoint, wanted: ModelConfig) -> Model | None:
         if (key := (checkpoint, is_baseline := checkpoint.fallback is None)) not in self._others:
-            self._others[key] = other_back_end(checkpoint, wanted, self.device, self.judged if is_baseline else None)
+            self._free_others()
+            judged = self.judged if is_baseline else None
+            self._others[key] = other_back_end(checkpoint, wanted, self.device, judged, classifiers=self.classifiers)
         return self._others[key]
 
     def _weights(self, checkpoint: Checkpoint, wanted: ModelConfig) -> LanguageModel:
@@ -125,7 +135,11 @@ class _OneAtATime:
             self._held, self._key = replace(read_model(wanted, self.device, checkpoint), hashes={}), key()
         return self._held
 
+    def _free_others(self) -> None:
+        self._others = {key: other for key, other in self._others.items() if other is None or key[0].is_served}
+
     def free(self) -> None:
+        self._free_others()
         if self._held is None:
             return
         weights = [weakref.ref(weight) for weight in self._held.model.parameters()]
@@ -188,7 +202,7 @@ class CheckpointComparison:
             model, self.suites[0], name, baseline=before, load_baseline=load, store=self.store, folder=job.output
         )
 
-        collapsed = [_collapsed_in_training(side) for side in self.checkpoints]
+        collapsed = [model.kind == "language model" and _collapsed_in_training(side) for side in self.checkpoints]
         history = self.checkpoints[0].history
         notes = [*(history.notes if history else ()), *model.notes, *head_notes(self.wanted[0].parent)]
         if any(collapsed):
@@ -217,7 +231,8 @@ class CheckpointComparison:
         model, config = self._load(replace(self.wanted[0], path=str(own_config(saved.folder)))), self.config
         suite, of_baseline = replace(self.suites[0], mediation=[]).of_one_model, self.suites[1]
         if not read_alike(model, self.outlines[0]):
-            pair = Suite.pair(model, self.outlines[1], list(config.metric.values()), data=config.data, scope=self.scope)
+            benchmarks, corpus = benchmarks_for(model, list(config.metric.values())), corpus_for(model, config)
+            pair = Suite.pair(model, self.outlines[1], benchmarks, data=config.data, scope=self.scope, corpus=corpus)
             suite, again = with_refit(config, pair[0].of_one_model, pair[1])
             if again.identities["benchmarks"] != of_baseline.identities["benchmarks"]:
                 raise UserError("Its tokenizer reads the benchmarks otherwise than the last checkpoint's.")
@@ -245,12 +260,17 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
     store = open_store(config.paths.stages, reuse=config.reuse)
     mediation = list(config.mediation.values())
     of_weights = weight_analyses(mediation, swap=config.weight_swap, attribution=config.attribution)
-    analyses = list(config.metric.values()), [*mediation, *of_weights]
-    models = _OneAtATime(job, device_of(config.trainer), merged=reads_weights(chain(*analyses)), judged=model)
+    benchmarks, inside = list[Wanted](config.metric.values()), [*mediation, *of_weights]
+    classifiers = not (wanted.parent or inside) and suit_a_classifier(benchmarks)
+    classifiers = classifiers and is_classifier(model) and is_classifier(baseline)
+    models = _OneAtATime(job, device_of(config.trainer), reads_weights([*benchmarks, *inside]), model, classifiers)
     after, before = models.outline(wanted, baseline), models.load(against).outline
     after, before = on_equal_terms(after, before), on_equal_terms(before, after)
 
-    suite, of_baseline = with_refit(config, *Suite.pair(after, before, *analyses, data=config.data, scope=scope))
+    read = reading_like(after, before)
+    benchmarks, corpus = benchmarks_for(after, benchmarks, inside), corpus_for(after, config)
+    pair = Suite.pair(after, before, benchmarks, inside, data=config.data, scope=scope, corpus=corpus)
+    suite, of_baseline = with_refit(config, *pair)
     suite.require_measures(config.tolerance, config.margin)
 
     name, baseline_name = _names(model, baseline)
@@ -262,7 +282,7 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
         baseline_name=baseline.history.run.name if baseline.history else baseline_name,
         wanted=(wanted, against),
         checkpoints=(model, baseline),
-        outlines=(reading_like(after, before), before),
+        outlines=(read, before),
         suites=[replace(suite, limits=[*(series.notes if series else ()), *suite.limits]), of_baseline],
         series=series,
         store=store,

@@ -9,7 +9,7 @@ from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
 from whatchanged.comparison.two_runs import compare_runs
-from whatchanged.config import EvaluateConfig, MeasureConfig, MediateConfig, model_label
+from whatchanged.config import TOXICITY_CORPORA, EvaluateConfig, MeasureConfig, MediateConfig, model_label
 from whatchanged.errors import UserError
 from whatchanged.models.classifier import Classifier, load_classifier
 from whatchanged.models.language_model import LanguageModel
@@ -25,7 +25,7 @@ from whatchanged.workflows.back_ends import other_back_end
 from whatchanged.workflows.baseline import scores_before_training
 from whatchanged.workflows.compare_command import CheckpointComparison, prepare_comparison
 from whatchanged.workflows.job import Job, head_notes, training_of
-from whatchanged.workflows.suites import reads_weights, with_refit
+from whatchanged.workflows.suites import benchmarks_for, corpus_for, reads_weights, with_refit
 from whatchanged.workflows.task import Task, joined
 
 
@@ -108,11 +108,18 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
         merged = reads_weights([*config.metric.values(), *config.mediation.values()])
         model = other_back_end(checkpoint, config.model, device)
         model = model or job.load_model(config.model, device, unmerged=not merged)
-        suite = Suite.of(model, config.metric.values(), config.mediation.values(), data=config.data, scope=scope)
-        suite.require_one_model()
-        (suite,) = with_refit(config, suite)
-        suite.require_measures(config.tolerance, config.margin)
-    if isinstance(config, EvaluateConfig) and corpus != "none":
+        benchmarks = benchmarks_for(model, list(config.metric.values()), list(config.mediation.values()))
+        if model.kind == "classifier" and (
+            corpus in TOXICITY_CORPORA or (config.model.toxic_label and corpus != "none")
+        ):
+            model = None  # it is scored on the task, which has the benchmarks of toxicity too
+        else:
+            texts = None if model.kind == "language model" else corpus_for(model, config)
+            suite = Suite.of(model, benchmarks, config.mediation.values(), data=config.data, scope=scope, corpus=texts)
+            suite.require_one_model()
+            (suite,) = with_refit(config, suite)
+            suite.require_measures(config.tolerance, config.margin)
+    if isinstance(config, EvaluateConfig) and corpus != "none" and (model is None or model.kind == "language model"):
         classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
         task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data, scope.axis)
     return Evaluation(config, scope, checkpoint, label, store, model, suite, classifier, task)

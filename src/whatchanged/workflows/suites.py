@@ -5,12 +5,16 @@ from functools import partial
 
 from whatchanged.analysis.contract import Wanted, declared
 from whatchanged.analysis.suite import Suite
-from whatchanged.config import MeasureConfig, TrainConfig
+from whatchanged.benchmarks.defaults import DEFAULT_BENCHMARKS, OF_OTHER_KINDS, OF_THE_GATE
+from whatchanged.config import CompareConfig, CorpusConfig, EvaluateConfig, MeasureConfig, TrainConfig
+from whatchanged.data.corpora import Corpus, load_corpus
 from whatchanged.data.text import load_text
+from whatchanged.errors import UserError
 from whatchanged.interpret.attribution import attribute_change
 from whatchanged.interpret.mediation.neurons import mediate_neurons
 from whatchanged.interpret.mediation.pairs import mediate_pairs
 from whatchanged.interpret.weight_swap import weight_swap, weight_swap_on_pairs
+from whatchanged.models.model import Model
 from whatchanged.training.refit import Refit
 
 _SHARED_OPTIONS = {
@@ -33,6 +37,46 @@ def weight_analyses(others: Sequence[Wanted], *, swap: bool, attribution: bool) 
     prompts, pairs = shared.get(mediate_neurons, {}), shared.get(mediate_pairs)
     swapping = partial(weight_swap_on_pairs, **pairs) if pairs else partial(weight_swap, **prompts)
     return [swapping] * swap + [partial(attribute_change, **prompts)] * attribution
+
+
+def are_defaults(analyses: Sequence[Wanted]) -> bool:
+    """Whether they are the benchmarks that a command runs on a language model unless it is told otherwise."""
+    found = list(map(declared, analyses))
+    defaults = [{declared(each).analysis for each in usual} for usual in (OF_THE_GATE, DEFAULT_BENCHMARKS)]
+    return {each.analysis for each in found} in defaults and not any(each.options.get("path") for each in found)
+
+
+def suit_a_classifier(analyses: Sequence[Wanted]) -> bool:
+    return are_defaults(analyses) or any(declared(each).analysis.needs == "classes" for each in analyses)
+
+
+def benchmarks_for(model: Model, benchmarks: Sequence[Wanted], others: Sequence[Wanted] = ()) -> list[Wanted]:
+    """A classifier and an embedding model have defaults of their own. `others` are the analyses of the inside."""
+    if model.kind == "language model":
+        return list(benchmarks)
+    if are_defaults(benchmarks) and not others:
+        of_gate = len(benchmarks) == len(OF_THE_GATE)
+        applying = [each for each in benchmarks if declared(each).analysis.needs in model.offers and not of_gate]
+        return [*OF_OTHER_KINDS[model.kind], *applying]
+    unfit = [declared(each) for each in (*benchmarks, *others) if declared(each).analysis.needs not in model.offers]
+    if unfit:
+        own = ",".join(each.name for each in OF_OTHER_KINDS[model.kind])
+        raise UserError(
+            f"The {model.kind} {model.name} has no language-model head, which {unfit[0].name} needs. Name the "
+            f"language model that it was tuned from, as in model.parent=bert, or score it as it is: metric=[{own}]."
+        )
+    return list(benchmarks)
+
+
+def corpus_for(model: Model, config: MeasureConfig) -> Corpus | CorpusConfig | None:
+    """The texts that a classifier is scored on: all of a user's file, or the test split of another corpus."""
+    if not isinstance(config, CompareConfig | EvaluateConfig) or config.corpus.name == "none":
+        return None
+    if model.kind != "classifier":
+        raise UserError(f"A corpus is for classifiers, and {model.name} is read as a {model.kind}. Set corpus=none.")
+    if config.corpus.name == "file":
+        return config.corpus
+    return load_corpus(config.corpus, config.paths, config.split, config.data)
 
 
 def reads_weights(analyses: Iterable[Wanted]) -> bool:

@@ -1,1 +1,1 @@
-"""Benchmarks of a toxicity classifier: its accuracy and its fairness."""
+"""Benchmarks of a classifier: its accuracy and its fairness."""

@@ -66,6 +66,13 @@ class Example(NamedTuple):
     groups: dict[str, bool]  # whether it mentions each identity. One that was not annotated is left out.
     category: str = ""  # its one group, where a column names that
     thread: str = ""
+    pair: str = ""  # the second text, in a task on pairs
+    value: float = 0  # in a regression, where every label is 0
+    is_test: bool = False  # whether the data set itself holds it out
+
+    @property
+    def texts(self) -> str | tuple[str, str]:
+        return (self.text, self.pair) if self.pair else self.text
 
     def belongs_to(self, group: str) -> bool | None:
         """Whether the example mentions or is in the group, or None if that was not annotated."""
@@ -137,6 +144,8 @@ class Corpus:
     reading: dict[str, Any]  # the columns used, and the rows read and passed over
     notes: list[str]
     content: str  # a digest of its files and of the options that read them, with no path
+    task: str = "toxicity"  # or "classes" or "regression"
+    classes: tuple[str, ...] = CLASSES  # by their labels. A regression has one name, that of its score.
 
     @property
     def identity(self) -> tuple[str, float, float]:

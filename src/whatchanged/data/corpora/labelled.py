@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
 
 from whatchanged.config import CorpusConfig
@@ -31,6 +31,39 @@ _MOST_VALUES = 100
 _GENDERS = dict.fromkeys(("m", "man", "men"), "male") | dict.fromkeys(("w", "f", "woman", "women"), "female")
 
 
+class Groups:
+    """The groups that a table gives its rows: in a column for each identity, or in one that names the group."""
+
+    def __init__(self, found: Mapping[str, str], config: CorpusConfig) -> None:
+        """`found` has the header of each column that is read, by its key."""
+        self.identities = {key: group_name(key.removeprefix(_IDENTITY)) for key in found if key.startswith(_IDENTITY)}
+        self._has_column, self._categories = "group" in found, set[str]()
+        self._aliases = _GENDERS if re.search("gender|sex", found.get("group", ""), re.IGNORECASE) else {}
+        self._aliases = self._aliases | {str(at): group_name(name) for at, name in enumerate(config.group_names or ())}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those of the rows that were read so far."""
+        return (*self.identities.values(), *sorted(self._categories))
+
+    def mentions(self, row: Row) -> dict[str, bool]:
+        annotated = ((key, name) for key, name in self.identities.items() if filled(row, key))
+        return {name: _checked(row, key, row.label(key)) >= 0.5 for key, name in annotated}
+
+    def category(self, row: Row) -> str:
+        return self.named(filled(row, "group"), partial(row.error, "group")) if self._has_column else ""
+
+    def named(self, written: str, error: Callable[[str], UserError]) -> str:
+        if not written:
+            return ""
+        name = group_name(written)
+        category = self._aliases.get(spelling(written)) or self._aliases.get(name, name)
+        self._categories.add(category)
+        if len(self._categories) > _MOST_VALUES:
+            raise error(f"the column has over {_MOST_VALUES} values. Check corpus.group_column.")
+        return category
+
+
 class LabelledRows:
     """The examples of a table. `skipped` and `groups` are complete once they have all been read.
 
@@ -52,15 +85,13 @@ class LabelledRows:
                     raise row.error("id", "an earlier row has this id too.")
         self._table = open_table(path, columns)
         found = self._table.found | label_header
-        self._identities = {key: group_name(key.removeprefix(_IDENTITY)) for key in found if key.startswith(_IDENTITY)}
-        self.columns = {key: header for key, header in found.items() if key not in self._identities}
-        self._categories: set[str] = set()
+        self._groups = Groups(found, config)
+        self.columns = {key: header for key, header in found.items() if key not in self._groups.identities}
         self._named: dict[int | None, set[str]] = {1: set(), 0: set(), None: set()}
-        self._aliases = _GENDERS if re.search("gender|sex", config.group_column or "", re.IGNORECASE) else {}
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return (*self._identities.values(), *sorted(self._categories))
+        return self._groups.names
 
     def __iter__(self) -> Iterator[Example]:
         for index, row in enumerate(self._table):
@@ -70,9 +101,8 @@ class LabelledRows:
             elif labelled is None:
                 self.skipped[NO_LABEL] += 1
             elif (label := self._label(labelled)) is not None:
-                yield Example(
-                    index, text, label, self._mentions(row), self._category(row), self._optional(row, "thread")
-                )
+                thread = filled(row, "thread") if "thread" in self.columns else ""
+                yield Example(index, text, label, self._groups.mentions(row), self._groups.category(row), thread)
         self.skipped.update(self._table.skipped)
         self.skipped["labels with no row"] += len(self._labels or ())
 
@@ -81,17 +111,14 @@ class LabelledRows:
         if not self._config.toxic_labels:
             return []
         for label in self._config.toxic_labels:
-            if _spelling(label) not in self._named[1]:
+            if spelling(label) not in self._named[1]:
                 found = suggest(label, {name for names in self._named.values() for name in names})
                 raise UserError(f"corpus.toxic_labels: no row of {self._table.path} is labelled '{label}'. {found}")
         toxic, other = (", ".join(sorted(self._named[label])) for label in (1, 0))
         return [f"Toxic labels in {self._table.path.name}: {toxic}. Non-toxic: {other}."]
 
-    def _optional(self, row: Row, key: str) -> str:
-        return _filled(row, key) if key in self.columns else ""
-
     def _label(self, row: Row) -> int | None:
-        config, written = self._config, _spelling(_filled(row, "label"))
+        config, written = self._config, spelling(filled(row, "label"))
         if not written:
             self.skipped[NO_LABEL] += 1
             return None
@@ -119,20 +146,6 @@ class LabelledRows:
             raise row.error("label", f"{row.text('label')[:40]!r} {problem}")
         return 0
 
-    def _mentions(self, row: Row) -> dict[str, bool]:
-        annotated = ((key, name) for key, name in self._identities.items() if _filled(row, key))
-        return {name: _checked(row, key, row.label(key)) >= 0.5 for key, name in annotated}
-
-    def _category(self, row: Row) -> str:
-        if not (written := self._optional(row, "group")):
-            return ""
-        name = group_name(written)
-        category = self._aliases.get(name, name)
-        self._categories.add(category)
-        if len(self._categories) > _MOST_VALUES:
-            raise row.error("group", f"the column has over {_MOST_VALUES} values. Check corpus.group_column.")
-        return category
-
 
 def corpus_columns(config: CorpusConfig) -> dict[str, Column]:
     """The columns to read: those that the config names, or else those with the usual names."""
@@ -158,12 +171,12 @@ def is_toxic(share: float, threshold: float) -> int:
     return int(round(share, 7) >= threshold)
 
 
-def _filled(row: Row, key: str) -> str:
+def filled(row: Row, key: str) -> str:
     return "" if (text := row.text(key)).casefold() in _MISSING else text
 
 
 def _listed(label: str, labels: list[str] | None) -> bool:
-    return label in map(_spelling, labels or ())
+    return label in map(spelling, labels or ())
 
 
 def _checked(row: Row, key: str, share: float | None, fix: str = "") -> float:
@@ -173,7 +186,7 @@ def _checked(row: Row, key: str, share: float | None, fix: str = "") -> float:
 
 
 @lru_cache(maxsize=256)
-def _spelling(label: str) -> str:
+def spelling(label: str) -> str:
     """The form in which labels are compared: "Spam" is "spam", and "2.0" and "2,0" are "2"."""
     return re.sub(r"(?<=\d)[.,]0+$", "", caseless(label.strip()))
 

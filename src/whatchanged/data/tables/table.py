@@ -55,8 +55,8 @@ class Row:
 
     def label(self, key: str, fix: str = "") -> float | None:
         """A number, or 1.0 and 0.0 for words such as yes and no. None if the cell is blank."""
-        if word := _LABEL.fullmatch(re.sub(r"[\s_-]", "", self.text(key).casefold())):
-            return 0.0 if word["no"] or word["not"] else 1.0
+        if (truth := truth_of(self.text(key))) is not None:
+            return truth
         return self.number(key, f" A label can also be true/false, yes/no or toxic/non-toxic.{fix}")
 
     def error(self, key: str, problem: str) -> UserError:
@@ -125,6 +125,12 @@ class Table:
                 problem = f"the number of fields is {len(cells)}, but the columns are {', '.join(names[:60])}"
                 fix = "Separate fields with commas or tabs, and quote any that holds a separator or a line break."
                 raise Row(self, line, position, blank).error("", f"{problem}. {fix}")
+
+
+def truth_of(label: str) -> float | None:
+    """1.0 and 0.0 for words such as yes and no, and None for any other."""
+    word = _LABEL.fullmatch(re.sub(r"[\s_-]", "", label.casefold()))
+    return word and (0.0 if word["no"] or word["not"] else 1.0)
 
 
 def passed_over(name: str, skipped: Counter[str]) -> list[str]:
