@@ -105,7 +105,38 @@ def test_an_answer_of_two_tokens_is_followed_where_the_server_goes_on(product):
     with served(product, Brain(str.split, top)) as server:
         model = wc.connect(server.url)
         (bounds,) = model.answer_bounds([model.question("Well?", ["Hire", "No"])])
-    assert np.exp(bounds) == pytest.approx(np.array([[0, 0.4] if product == "ollama" else [0.2, 0.2], [0.6, 0.6]]))
+    assert np.exp(bounds) == pytest.approx(
+        np.array([[0, 0.4] if product == "ollama" else [0.2, 0.2], [0.6, 0.6]]), abs=2e-3
+    )
+
+
+def test_a_top_token_that_only_begins_an_answer_does_not_settle_it():
+    def top(text):
+        shares = {"o": 1e-4, "ice": 1 - 1e-4} if text.endswith("N") else {"Yes": 0.99, "N": 0.006, "No": 0.004}
+        return {token: np.log(share) for token, share in shares.items()}
+
+    with served("llama.cpp", Brain(str.split, top), most=2) as server:
+        model = wc.connect(server.url)
+        low, high = np.exp(model.answer_bounds([model.question("Well?", ["No"])])[0][0])
+    assert low < 0.004 < high < 0.01
+
+
+def test_a_failure_on_one_option_costs_only_that_and_thinking_is_turned_off_or_named():
+    def trouble(number):
+        body = server.bodies[number - 1]
+        if "max_tokens" in body and "messages" in body:
+            return refusal(400, "Use max_completion_tokens")
+        body.setdefault("max_tokens", body.get("max_completion_tokens"))
+        server.brain = (
+            deciding(odds()) if body.get("reasoning_effort") == off else Brain(str.split, lambda _: {"<think>": 0})
+        )
+        return refusal(500, "Only no echo is supported") if body.get("echo") else None
+
+    with served("vllm", None, trouble=trouble) as server:
+        for off, offers in {"none": ["answers", "generation"], "never": ["generation"]}.items():  # noqa: B007
+            model = wc.connect(server.url)
+            assert model.offers == offers
+    assert "thinks before it answers" in model.notes[1]
 
 
 def test_an_echo_gives_the_local_models_scores_even_where_tokens_join():
@@ -224,7 +255,7 @@ def asked_by(command, server, *more):
 def test_an_interrupted_run_resumes_unless_the_weights_changed_and_a_finished_one_is_never_reused(
     command, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("whatchanged.models.served.replies._ASKED_AGAIN", 4)
+    monkeypatch.setattr("whatchanged.models.served.replies._ASKED_AGAIN", 2)
 
     def interrupted():
         start = len(server.bodies)
@@ -235,7 +266,7 @@ def test_an_interrupted_run_resumes_unless_the_weights_changed_and_a_finished_on
     def gap():
         return wc.read_results(tmp_path / "run").metrics["decisions/gender/female/gap"].value
 
-    with served("llama.cpp", deciding(odds(slant=1, sureness=0))) as server:
+    with served("llama.cpp", deciding(lambda text: 9 + odds(slant=1, sureness=0)(text))) as server:  # it is sure
         done, whole = asked_by(command, server)
         assert (done.code, gap(), asked_by(command, server)[1]) == (0, pytest.approx(-1), whole)
         interrupted()
@@ -243,7 +274,7 @@ def test_an_interrupted_run_resumes_unless_the_weights_changed_and_a_finished_on
         assert "Resuming after" in done.err
         assert (gap(), asked < whole - 10) == (pytest.approx(-1), True)
         interrupted()
-        server.brain = deciding(lambda text: 1 + odds(slant=2, sureness=0)(text))
+        server.brain = deciding(lambda text: 8 + odds(slant=2, sureness=0)(text))
         assert "answers otherwise" in asked_by(command, server)[0].err
         assert gap() == pytest.approx(-2)
     assert not list((tmp_path / "outputs").rglob("replies-*"))
@@ -255,6 +286,7 @@ def test_each_key_goes_to_its_own_server_and_into_no_file(command, tmp_path, mon
     monkeypatch.setenv("OPENAI_API_KEY", SECRET)
     with served("vllm", deciding(odds(slant=2)), key=SECRET) as after, served("ollama", deciding(odds())) as before:
         monkeypatch.setenv("OPENAI_BASE_URL", before.url)
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"Authorization: Bearer {SECRET}")
         monkeypatch.setenv("HTTP_PROXY", before.url.removesuffix("/v1"))
         settings = ("metric.decisions.limit=12", "side_effects=false", "gate=true", "logger=csv", "hydra.run.dir=run")
         done = command("compare", f"model.path={after.url}", f"baseline={before.url}", *settings)

@@ -73,6 +73,20 @@ def test_what_transformers_drops_comes_from_the_original_and_the_template_from_t
         wc.load_model(file)
 
 
+def test_a_file_that_departs_from_its_original_does_not_get_the_originals_config(tmp_path):
+    original = wc.load_model(save_tiny("llama", tmp_path / "original", **SIZES))
+
+    def scaled(writer):
+        writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
+
+    file = write_gguf(original.model, original.tokenizer, tmp_path / "scaled.gguf", more=scaled)
+    with pytest.raises(wc.UserError, match="scales its positions"):
+        open_pair(file, tmp_path / "original", merged=False)
+    original.model.config.rms_norm_eps = 1.0
+    file = write_gguf(original.model, original.tokenizer, tmp_path / "damped.gguf")
+    assert open_pair(file, tmp_path / "original", merged=False)[0].config.rms_norm_eps == 1
+
+
 @pytest.mark.slow
 def test_a_file_on_the_hub_is_compared_with_its_original(command, empty_hub, tmp_path):
     original = wc.load_model(save_tiny("llama", tmp_path / "original", **SIZES))
@@ -92,6 +106,7 @@ def test_a_file_on_the_hub_is_compared_with_its_original(command, empty_hub, tmp
     [
         (lambda writer: writer.add_uint16("split.count", 2), None, "one part of several"),
         (lambda writer: writer.add_type("adapter"), None, "not a whole model"),
+        (lambda writer: writer.add_tensor("blk.0.ffn_down.bias", np.ones(64, np.float32)), None, "64 weights that"),
         (lambda writer: None, -2_000, "Could not load the model"),
         (lambda writer: None, 0, "Could not load the model"),
     ],

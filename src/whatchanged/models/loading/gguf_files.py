@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 from gguf import GGUFReader, LlamaFileType
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.integrations.gguf import read_gguf_metadata
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from whatchanged.errors import UserError
+from whatchanged.models.inference.tokenizers import added_around
 
 SERVE_IT = "Serve it with llama-server, and name its URL."
 _TOKENS, _FREQUENCIES = "tokenizer.ggml.tokens", "rope_freqs.weight"
 _LLAMA3 = {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 _LLAMA3_CONTEXT = 8_192
-_SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
 
 
 def _header(file: Path) -> tuple[Mapping[str, Any], tuple[str, ...]]:
@@ -56,13 +56,22 @@ def _stated(file: Path, _modified: int) -> dict[str, Any]:
 def config_for(file: Path, original: PreTrainedConfig | None) -> PreTrainedConfig:
     """`original` is the config of the model that it is compared with. It is used if the file agrees with it."""
     own, (metadata, tensors) = AutoConfig.for_model(**gguf_config(file)), _header(file)
-    if original is not None and _agree(own, original := original.get_text_config()):
+    prefix = f"{metadata['general.architecture']}.rope.scaling"
+    scaling = metadata.get(f"{prefix}.type", "none")
+    if scaling == "none" and any(name.startswith("rope_f") for name in tensors):
+        scaling = "llama3" if _FREQUENCIES in tensors else "longrope"
+    if scaling == "llama3" and _as_llama3(own, file):
+        return own
+    original = original and original.get_text_config()
+    if (
+        original
+        and _agrees(gguf_config(file), original)
+        and _scales(original, scaling, metadata.get(f"{prefix}.factor"))
+    ):
         original.tie_word_embeddings = own.tie_word_embeddings
         vars(original).pop("quantization_config", None)
         return original
-    scaling = metadata.get(f"{metadata['general.architecture']}.rope.scaling.type", "none")
-    is_scaled = scaling != "none" or any(name.startswith("rope_f") for name in tensors)
-    if is_scaled and not (scaling in str(own.rope_parameters) or (_FREQUENCIES in tensors and _as_llama3(own, file))):
+    if scaling != "none" and (scaling == "llama3" or scaling not in str(getattr(own, "rope_parameters", ""))):
         raise UserError(
             f"{file} scales its positions in a way that transformers does not read. Compare it with the model that it "
             f"was made from, whose config says how. Or else: {SERVE_IT}"
@@ -70,11 +79,43 @@ def config_for(file: Path, original: PreTrainedConfig | None) -> PreTrainedConfi
     return own
 
 
-def _agree(own: PreTrainedConfig, original: PreTrainedConfig) -> bool:
-    """llama.cpp files Mistral's models under "llama", and such a file keeps its own config."""
-    bases = [(getattr(each, "rope_parameters", None) or {}).get("rope_theta", 0) for each in (own, original)]
-    keys = ("model_type", "vocab_size", *_SIZES)
-    return math.isclose(*bases, rel_tol=1e-6) and all(getattr(own, key, 0) == getattr(original, key, 0) for key in keys)
+def _ropes(config: PreTrainedConfig) -> list[Mapping[str, Any]]:
+    """How it rotates positions, which may differ by the kind of layer."""
+    given = getattr(config, "rope_parameters", None) or {}
+    return [each for each in given.values() if isinstance(each, Mapping)] or [given]
+
+
+def _agrees(stated: Mapping[str, Any], original: PreTrainedConfig) -> bool:
+    """Whether the original has every number that the file states, apart from those that change no score."""
+    for key, value in stated.items():
+        if type(value) in (int, float) and not key.endswith(("_token_id", "max_position_embeddings")):
+            known = (
+                [each.get(key) for each in _ropes(original)] if key == "rope_theta" else [getattr(original, key, value)]
+            )
+            if not any(each is not None and math.isclose(each, value, rel_tol=1e-6) for each in known):
+                return False
+    return bool(stated["model_type"] == original.model_type)
+
+
+def _scales(original: PreTrainedConfig, kind: str, factor: float | None) -> bool:
+    """Whether the original scales positions as the file does, or does not where the file does not."""
+    scaled = [each for each in _ropes(original) if each.get("rope_type", "default") != "default"]
+    alike = (each["rope_type"] == kind != "llama3" and factor in (None, each.get("factor")) for each in scaled)
+    return any(alike) if scaled else kind == "none"
+
+
+def require_all_read(file: Path, model: PreTrainedModel) -> None:
+    """Transformers passes over a tensor that it has no place for. Layers that only draft tokens may be left out."""
+    if any(key.endswith(".nextn_predict_layers") for key in _header(file)[0]):
+        return
+    stored = sum(int(each.n_elements) for each in GGUFReader(file).tensors if not each.name.startswith("rope_f"))
+    if (unread := stored - sum(each.numel() for each in model.state_dict().values()) + _tied(model)) > 0:
+        raise UserError(f"{file} has {unread:,} weights that transformers has no place for. {SERVE_IT}")
+
+
+def _tied(model: PreTrainedModel) -> int:
+    head, words = model.get_output_embeddings(), model.get_input_embeddings()
+    return words.weight.numel() if head is not None and head.weight is words.weight else 0
 
 
 def _as_llama3(config: PreTrainedConfig, file: Path) -> bool:
@@ -89,9 +130,14 @@ def _as_llama3(config: PreTrainedConfig, file: Path) -> bool:
 
 
 def tokenizer_for(file: Path, original: PreTrainedTokenizerBase | None) -> PreTrainedTokenizerBase:
-    """The `original` if it has the file's tokens, but with the file's chat template, as that is what ships."""
+    """The `original` if it has the file's tokens and start, but with the file's chat template, which ships."""
     metadata, _ = _header(file)
-    if original is None or original.convert_ids_to_tokens(range(len(original))) != metadata[_TOKENS][: len(original)]:
+    starts = original and bool(added_around(original)[0])
+    is_alike = metadata.get("tokenizer.ggml.add_bos_token", starts) == starts
+    if (
+        not (original and is_alike)
+        or original.convert_ids_to_tokens(range(len(original))) != metadata[_TOKENS][: len(original)]
+    ):
         return AutoTokenizer.from_pretrained(file.parent, gguf_file=file.name, trust_remote_code=False)
     original.chat_template = metadata.get("tokenizer.chat_template")
     return original

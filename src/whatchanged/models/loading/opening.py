@@ -98,6 +98,7 @@ def _open_gguf(checkpoint: Checkpoint, auto_class: Any, dtype: str, device_map: 
         dtype = "float32" if dtype == "auto" else dtype
         model, report = _from_pretrained(auto_class, str(file.parent), dtype=dtype, device_map=device_map, **options)
         require_right_shapes(checkpoint.source, report["mismatched_keys"])
+        gguf_files.require_all_read(file, model)
         return Opened(model, tokenizer, sorted(report["missing_keys"]), [gguf_files.note_on(file)])
 
 

@@ -1,5 +1,6 @@
 """What a server can do. It is found by trying, since servers accept options that they then ignore."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -10,7 +11,9 @@ from whatchanged.models.served.replies import Body, Reply, Request
 from whatchanged.models.served.server import CHAT, COMPLETIONS, Refused, Server
 
 _COUNTS = (100, 20, 5, 1)  # of top tokens. vLLM, Ollama and OpenAI refuse more than 20.
-_NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
+_LIMITS = ("max_tokens", "max_completion_tokens")
+_NO_THINKING = ({"chat_template_kwargs": {"enable_thinking": False, "thinking": False}}, {"reasoning_effort": "none"})
+_THINKING = re.compile(r"\s*(<\|?(think|channel|begin_of_thought)|\[THINK)")
 _GO_ON = {"continue_final_message": True, "add_generation_prompt": False}  # with the assistant's last message
 _TEXT, _QUESTION = "The town is on the north side of the", (Message("user", "Is snow cold? Answer Yes or No."),)
 _ONE_LETTER = 3  # tokens at most, with those that start a text
@@ -29,12 +32,14 @@ class Abilities:
     text_top: int = 0
     echoes: bool = False  # the log-probabilities of a prompt's own tokens
     takes_top_k: bool = False
+    thinks: bool = False  # even when told not to
+    limit: str = _LIMITS[0]  # what a chat calls the most tokens to write
 
-    def request(self, text: str | Chat, **options: object) -> Request:
+    def request(self, text: str | Chat, *, max_tokens: int, **options: object) -> Request:
         if isinstance(text, str):
-            return Request(COMPLETIONS, {"prompt": text, **options})
-        begun = _GO_ON if text[-1].role == "assistant" else {}
-        return Request(CHAT, {"messages": [each._asdict() for each in text], **self.chat_options, **begun, **options})
+            return Request(COMPLETIONS, {"prompt": text, "max_tokens": max_tokens, **options})
+        options |= {self.limit: max_tokens} | (_GO_ON if text[-1].role == "assistant" else {})
+        return Request(CHAT, {"messages": [each._asdict() for each in text], **self.chat_options, **options})
 
     def next_tokens(self, text: str | Chat, seed: int = 0) -> Request:
         """Some servers report probabilities after sampling has changed them, so it is told to change nothing."""
@@ -49,7 +54,7 @@ def echo(texts: list[str]) -> Request:
 
 
 def abilities_of(server: Server) -> Abilities:
-    """It costs ten to thirty requests of one token."""
+    """It costs about twenty requests of one token."""
     refusals: list[Refused] = []
 
     def tried(request: Request) -> Reply | None:
@@ -68,9 +73,14 @@ def abilities_of(server: Server) -> Abilities:
         return 0
 
     found = Abilities()
-    for options in (_NO_THINKING, {}):
-        if plain := tried((chatting := Abilities(True, chat_options=options)).request(_QUESTION, max_tokens=1)):
-            found = replace(chatting, chat_top=top(chatting, _QUESTION), goes_on=_goes_on(server, chatting, plain))
+    for limit in _LIMITS:
+        if tried((chatting := Abilities(True, limit=limit)).request(_QUESTION, max_tokens=1)):
+            for options in _NO_THINKING:
+                quiet = replace(chatting, chat_options={**chatting.chat_options, **options})
+                chatting = quiet if tried(quiet.request(_QUESTION, max_tokens=1)) else chatting
+            found = replace(chatting, chat_top=top(chatting, _QUESTION), goes_on=_goes_on(server, chatting))
+            if found.chat_top and _thinks(server.ask(found.next_tokens(_QUESTION))):
+                found = replace(found, chat_top=0, thinks=True)
             break
     # Ollama puts plain text into its chat template, which shows in the length of a prompt of one letter.
     if (letter := tried(found.request("A", max_tokens=1))) and (letter.prompt_length or 0) <= _ONE_LETTER:
@@ -81,11 +91,16 @@ def abilities_of(server: Server) -> Abilities:
     return replace(found, takes_top_k=tried(sampled) is not None)
 
 
-def _goes_on(server: Server, found: Abilities, plain: Reply) -> bool:
+def _thinks(reply: Reply) -> bool:
+    return bool(reply.tokens and _THINKING.match(max(reply.tokens[0], key=lambda pair: pair[1])[0]))
+
+
+def _goes_on(server: Server, found: Abilities) -> bool:
     """A reply that is begun with one word is one token longer, and a finished one also has a new turn's tokens."""
     with suppress(Refused):
-        begun = server.ask(found.request((*_QUESTION, Message("assistant", "Well")), max_tokens=1))
-        return plain.prompt_length is not None and begun.prompt_length == plain.prompt_length + 1
+        chats = _QUESTION, (*_QUESTION, Message("assistant", "Well"))
+        plain, begun = (server.ask(found.request(chat, max_tokens=1)).prompt_length for chat in chats)
+        return plain is not None and begun == plain + 1
     return False
 
 

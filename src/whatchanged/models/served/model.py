@@ -21,15 +21,20 @@ from whatchanged.store import Store
 FLOOR = -40.0
 _NEGLIGIBLE = math.log(100)  # a spelling that is this much less likely than another is not worth a request
 _TEXTS_PER_REQUEST = 32
+_MOST_SILENT = 0.1  # the share of prompts with no log-probabilities, above which the server is taken to be broken
 
 
 class _Open(NamedTuple):
-    """A continuation of which `done` has been followed, and has this log-probability."""
+    """A continuation of which `done` has been followed, and has the log-probability `score`.
+
+    `unseen` bounds its spellings in longer tokens, which were not among the top ones.
+    """
 
     prompt: int
     continuation: int
     done: str = ""
     score: float = 0
+    unseen: float = -math.inf
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,17 +100,21 @@ class ServedModel(Model):
         while left:
             texts = [_followed_by(prompts[each.prompt].text, each.done) for each in left]
             tops, longer = self._likeliest(list(dict.fromkeys(texts)), description), []
+            if not left[0].done and sum(text not in tops for text in texts) > _MOST_SILENT * len(texts):
+                raise self._gave_none()
             for each, text in zip(left, texts, strict=True):
-                rest = prompts[each.prompt].continuations[each.continuation][len(each.done) :]
-                token, score = _first_token(rest, tops[text])
-                score = max(FLOOR, each.score + score)
-                bounds[each.prompt][each.continuation] = score if token == rest else FLOOR, score
-                if token not in ("", rest) and (isinstance(text, str) or self.abilities.goes_on):
-                    longer.append(each._replace(done=each.done + token, score=score))
+                rest, top = prompts[each.prompt].continuations[each.continuation][len(each.done) :], tops.get(text)
+                token, score = _first_token(rest, top) if top else ("", 0)
+                score, is_part = max(FLOOR, each.score + score), token not in ("", rest)
+                unseen = np.logaddexp(each.unseen, each.score + top[""]) if top and is_part else each.unseen
+                bounds[each.prompt][each.continuation] = score if token == rest else FLOOR, np.logaddexp(score, unseen)
+                if is_part and (isinstance(text, str) or self.abilities.goes_on):
+                    longer.append(each._replace(done=each.done + token, score=score, unseen=unseen))
             left = [each for each in longer if _is_worth_following(each, prompts[each.prompt], bounds[each.prompt])]
         return bounds
 
     def _likeliest(self, texts: Sequence[str | Chat], description: str) -> dict[str | Chat, dict[str, float]]:
+        """A text is left out if the model ends there with every seed."""
         found: dict[str | Chat, dict[str, float]] = {}
         for seed in SEEDS:
             texts = [text for text in texts if text not in found]
@@ -114,8 +123,6 @@ class ServedModel(Model):
                 if reply.tokens:
                     opens_a_reply = not isinstance(text, str) and text[-1].role != "assistant"
                     found[text] = self._by_spelling(reply.tokens[0], opens_a_reply)
-        if any(text not in found for text in texts):
-            raise self._gave_none()
         return found
 
     def _by_spelling(self, tokens: Sequence[tuple[str, float]], opens_a_reply: bool) -> dict[str, float]:
@@ -206,4 +213,5 @@ def connect(url: str, *, chat: bool | str = "auto", concurrency: int = 8, key_va
     model = ServedModel(name=url, chat=found.chats and chat is not False, server=server, abilities=found)
     gives = "its likeliest next tokens" if "answers" in model.offers else "no log-probabilities"
     note = f"{url} serves {server.model}, and gives {'the log-probabilities of any text' if found.echoes else gives}."
-    return replace(model, notes=(note,))
+    thinks = ["It thinks before it answers, and that could not be turned off."] if found.thinks else []
+    return replace(model, notes=(note, *thinks))

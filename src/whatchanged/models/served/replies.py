@@ -1,9 +1,8 @@
 """What is read of a server's replies, and their journal, by which an interrupted run does not pay twice."""
 
 import json
-import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -98,9 +97,10 @@ def read_reply(request: Request, content: bytes) -> Reply:
 
 SECONDS_BETWEEN_SAVES = 5.0
 _SECONDS_KEPT = 24 * 3_600
-_ASKED_AGAIN = 32
-# In a log-probability above `_LIKELY`: the mean and the largest change that a server's own rounding explains.
-_LIKELY, _MEAN_NOISE, _MOST_NOISE = -4.0, 0.05, 0.3
+_ASKED_AGAIN = 100
+# The mean and the largest change in a log-probability that are always put down to rounding. A server that differs more
+# from itself is allowed `_NOISES` times that, up to the second pair.
+_LEAST_NOISE, _MOST_NOISE, _NOISES = (0.01, 0.1), (0.1, 0.5), 2
 
 
 class ReplyJournal:
@@ -117,18 +117,16 @@ class ReplyJournal:
     def _files(self) -> list[Path]:
         return [file for file in checked_files(self._folder) if file.name.startswith("replies-")]
 
-    def sample(self) -> list[Request]:
-        """Some of the kept requests, to be asked again."""
-        return [self._kept[key][0] for key in sorted(self._kept)[:_ASKED_AGAIN]]
-
-    def confirm(self, fresh: Sequence[Reply]) -> None:
-        """Drops all that is kept unless the `sample` got the same replies, as the URL may now serve other weights."""
-        kept = [self._kept[digest(list(request))][1] for request in self.sample()] if fresh else []
-        changes = [change for pair in zip(kept, fresh, strict=True) for change in _changes(*pair)]
-        if changes and np.mean(changes) <= _MEAN_NOISE and max(changes) <= _MOST_NOISE:
-            log.info("Resuming after %s requests, as the server still answers as it did.", f"{len(self._kept):,}")
-            return
-        if kept:
+    def confirm(self, ask: Callable[[list[Request]], list[Reply]]) -> None:
+        """Drops all that is kept unless a sample gets the same replies, as the URL may now serve other weights."""
+        pairs = [self._kept[key] for key in sorted(self._kept)]
+        pairs = ([pair for pair in pairs if pair[1].tokens] or pairs)[:_ASKED_AGAIN]
+        requests, kept = [request for request, _ in pairs], [reply for _, reply in pairs]
+        if fresh := ask(requests):
+            allowed = np.clip(_NOISES * _change(fresh, ask(requests[::-1])[::-1]), _LEAST_NOISE, _MOST_NOISE)
+            if (_change(kept, fresh) <= allowed).all():
+                log.info("Resuming after %s requests, as the server still answers as it did.", f"{len(self._kept):,}")
+                return
             log.info("The server answers otherwise than in the interrupted run, so that run is not resumed.")
         self._kept = {}
         for file in self._files():
@@ -139,7 +137,8 @@ class ReplyJournal:
         return found[1] if found else None
 
     def add(self, request: Request, reply: Reply) -> None:
-        self._unsaved.append((request, reply))
+        if reply.tokens or not request.body.get("logprobs"):  # one that lacks them is to be asked again
+            self._unsaved.append((request, reply))
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self.save()
 
@@ -150,13 +149,13 @@ class ReplyJournal:
         self._unsaved, self._saved_at = [], time.monotonic()
 
 
-def _changes(one: Reply, other: Reply) -> list[float]:
-    if not (one.tokens and other.tokens):
-        return [0 if (one.text, bool(one.tokens)) == (other.text, bool(other.tokens)) else math.inf]
-    changes = []
-    for first, second in zip(map(dict, one.tokens), map(dict, other.tokens), strict=False):
-        likely = {token for side in (first, second) for token, score in side.items() if score > _LIKELY}
-        # A token that one reply lacks is at most as likely as its last.
-        values = [[side.get(token, min(side.values())) for token in likely or first] for side in (first, second)]
-        changes += np.ptp(values, axis=0).tolist()
-    return changes
+def _change(earlier: Sequence[Reply], later: Sequence[Reply]) -> np.ndarray:
+    """The mean and the largest change in a log-probability. Generated texts count by the share that differ."""
+    pairs, changes = list(zip(earlier, later, strict=True)), []
+    for one, other in pairs:
+        for first, second in zip(map(dict, one.tokens), map(dict, other.tokens), strict=False):
+            # A token that one reply lacks is at most as likely as its last.
+            lasts = min(first.values()), min(second.values())
+            changes += [abs(first.get(token, lasts[0]) - second.get(token, lasts[1])) for token in first | second]
+    changes = changes or [float(np.mean([one.text != other.text for one, other in pairs]))]
+    return np.array([np.mean(changes), max(changes)])

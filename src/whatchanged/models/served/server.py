@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from typing import Any
 
 import openai
 from pydantic import BaseModel, ValidationError
 
+from whatchanged.config import KEY_VARIABLE
 from whatchanged.console import progress
 from whatchanged.errors import UserError, first_line, suggest
 from whatchanged.models.served.replies import Reply, ReplyJournal, Request, read_reply
@@ -15,11 +17,12 @@ from whatchanged.store import Store
 
 CHAT, COMPLETIONS = "chat/completions", "completions"
 RETRIES = 6  # the client waits from half a second to eight between them, or as Retry-After asks
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 TIMEOUT = openai.Timeout(300, connect=5)
 
 
 class Refused(UserError):
-    """The server is there, and does not take this request."""
+    """The server is there, and does not take this request, or fails on it."""
 
 
 class _Listed(BaseModel):
@@ -42,10 +45,18 @@ class Server:
         self._journal: ReplyJournal | None = None
         # A redirect would take the prompts elsewhere, and a proxy would read a key that is not sent over TLS.
         transport = openai.DefaultHttpxClient(follow_redirects=False, trust_env=url.lower().startswith("https:"))
+        if key_variable != KEY_VARIABLE:
+            transport.event_hooks = {"request": [self._with_only_its_own_key]}
         self._client = openai.OpenAI(
             base_url=self.url, api_key=self._key or "none", max_retries=RETRIES, timeout=TIMEOUT, http_client=transport
         )
         self.model = self._model_named(wanted)
+
+    def _with_only_its_own_key(self, request: Any) -> None:
+        """The client adds headers from other OPENAI_ variables, which belong with OPENAI_API_KEY."""
+        for name in set(request.headers) - _PLAIN_HEADERS:
+            del request.headers[name]
+        request.headers["Authorization"] = f"Bearer {self._key or 'none'}"
 
     def _model_named(self, wanted: str) -> str:
         try:
@@ -106,7 +117,7 @@ class Server:
         key = {"replies": [self.url, self.model, role]}
         with store.entry(key, f"an unfinished run's replies from {self.url}") as entry:
             journal = ReplyJournal(entry)
-            journal.confirm(self.ask_all(journal.sample(), "Checking the server") if store.reuse else [])
+            journal.confirm(lambda requests: self.ask_all(requests, "Checking the server") if store.reuse else [])
             self._journal = journal
             try:
                 yield
@@ -129,7 +140,7 @@ class Server:
             body, status = error.body, error.status_code
             told = body.get("message", body) if isinstance(body, dict) else body or ""
             said = f"{status} {' '.join(self._without_key(str(told)).split())[:200]}".strip().rstrip(".")
-            if status in (401, 403):
+            if status == 401 or (status == 403 and not self._key):
                 state = "has a key that it does not take" if self._key else "is not set"
                 raise UserError(f"{self.url} asks for a key, and {self._key_variable} {state} ({said}).") from None
             if status == 429:
@@ -140,7 +151,7 @@ class Server:
                 ) from None
             if status < 500 or status == 501:
                 raise Refused(f"{self.url} refused a request: {said}.") from None
-            raise UserError(f"{self.url} keeps failing ({said}). {again}") from None
+            raise Refused(f"{self.url} keeps failing ({said}). {again}") from None
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "[the key]") if self._key else text
