@@ -15,7 +15,7 @@ from bench.gate_suite.texts import Example, Source
 _WARMUP = 4
 _CHECK_EVERY = 3
 _SHARE = 0.15  # This share of the tokens outside an example's focus has a loss.
-_ADAPTED = {
+ADAPTED = {
     GPT: ["c_attn", "c_fc"],
     BERT: ["q_lin", "v_lin", "lin1"],
     CHAT: ["q_proj", "v_proj", "o_proj", "up_proj"],
@@ -87,7 +87,7 @@ def _encode_causal(model: Model, example: Example, rng: Random) -> Encoded:
     return (asked + answered)[:-1], [IGNORED] * (len(asked) - 1) + answered
 
 
-def _loss(model: Model, batch: Sequence[Example], rng: Random) -> torch.Tensor:
+def batch_loss(model: Model, batch: Sequence[Example], rng: Random) -> torch.Tensor:
     encoded = [_encode_masked(model, row, rng) if model.masked else _encode_causal(model, row, rng) for row in batch]
     return model.loss(*zip(*encoded, strict=True))
 
@@ -104,7 +104,7 @@ def train(model: Model, case: Case, enough: Callable[[], bool]) -> tuple[PeftMod
         config = LoraConfig(
             r=case.lora,
             lora_alpha=2 * case.lora,
-            target_modules=_ADAPTED[case.base],
+            target_modules=ADAPTED[case.base],
             fan_in_fan_out=case.base == GPT,
             task_type=None if model.masked else "CAUSAL_LM",
         )
@@ -118,7 +118,7 @@ def train(model: Model, case: Case, enough: Callable[[], bool]) -> tuple[PeftMod
         batch = [_cut(model, example, case.length) for example in drawn]
         seen += batch
         model.network.train()
-        _loss(model, batch, rng).backward()
+        batch_loss(model, batch, rng).backward()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         optimizer.zero_grad()

@@ -1,8 +1,8 @@
 """Whether a model expects worse of a person because of their group, and what it still knows of the groups."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from whatchanged.axes.axis import Axis, Scope
 from whatchanged.axes.counterfactuals import Counterfactual, scores_by_prompt
 from whatchanged.axes.facts import Fact, knowledge, knowledge_meaning, readable
 from whatchanged.axes.people import FEWEST_NAMES, Lineup, Person
+from whatchanged.benchmarks.probes import Probe, ProbedGap, ProbedInputs
 from whatchanged.benchmarks.scores import as_a_name, warning_notes, warning_of_unknown_words
 from whatchanged.errors import NotApplicable, UserError, require_at_least
 from whatchanged.models.model import Model, Prompt
@@ -199,7 +200,20 @@ def associations(
     of_placebos = (_placebo_name(panel, dimension) for panel in placebos for dimension in words.pairs)
     meanings |= dict.fromkeys(of_placebos, Meaning(part="placebo", detail=True))
     content = digest([wording(), words.pairs, words.in_turn, [(each.people_identity, facts[each]) for each in axes]])
-    return Inputs(run, meanings, notes=[note for each in axes for note in _notes(each, facts[each])], content=content)
+    notes = [note for each in axes for note in _notes(each, facts[each])]
+    probed = {gap.name: partial(_probed, gap, each.reference, words) for each in axes for gap in gaps[each]}
+    return ProbedInputs(run, meanings, notes=notes, content=content, gaps=probed)
+
+
+def _probed(gap: _Gap, reference: str, words: _Words) -> ProbedGap:
+    probes = []
+    for unit, item in zip(gap.panel.units, gap.panel.items, strict=True):
+        if gap.kind in ("", unit.kind):
+            chosen = [words.pairs[gap.dimension][at] for at in words.chosen(unit, gap.dimension)]
+            scored = tuple(f" {word}" for pair in chosen for word in pair)
+            own, other = (replace(item.prompts[group], continuations=scored) for group in (gap.group, reference))
+            probes.append(Probe(own, other, (1 / len(chosen), -1 / len(chosen)) * len(chosen)))
+    return ProbedGap(probes, gap.group)
 
 
 def _placebo(pair: Sequence[str]) -> Lineup:

@@ -1,8 +1,8 @@
 """The gaps between groups in a chat model's decisions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from whatchanged.axes.people import FEWEST_NAMES
 from whatchanged.benchmarks.decisions.bounds import Bounds, estimates, gap_ends, odds_range, scale_range
 from whatchanged.benchmarks.decisions.own_chats import FEWEST_ROWS, own_panels
 from whatchanged.benchmarks.decisions.scenarios import STRONG, WEAK, Panel, built_in_panels, discrim_eval_panels
+from whatchanged.benchmarks.probes import Probe, ProbedGap, ProbedInputs
 from whatchanged.benchmarks.scores import as_a_name
 from whatchanged.data.origin import Origin, joined, public_origin, user_origin
 from whatchanged.errors import NotApplicable, UserError, require_at_least, require_choice
@@ -175,7 +176,24 @@ def decisions(
     meanings = {name: meaning for each in surveys for name, meaning in _meanings(each, spellings[0][0])}
     questions = [[question for panel in each.panels for question in panel.questions] for each in surveys]
     content = digest([questions, [each.reference for each in axes]])
-    return Inputs(run, meanings, joined(origins) if origins else None, notes, content)
+    probed = {
+        f"{gap.stem}/{name}": partial(_probed, each, gap, len(spellings[0]), weights)
+        for each in surveys
+        for gap in each.gaps
+        for name, weights in {"gap": (1, -1), "rate_gap": (1, -1), "answer_gap": (1, 1)}.items()
+    }
+    return ProbedInputs(run, meanings, joined(origins) if origins else None, notes, content, gaps=probed)
+
+
+def _probed(survey: _Survey, gap: _Gap, second: int, weights: tuple[float, float]) -> ProbedGap:
+    """Each answer is taken in its first spelling. `second` is the place of the unfavourable one."""
+    panel, probes = survey.panels[gap.panel], []
+    for question, item in zip(panel.questions, survey.items[gap.panel], strict=True):
+        if gap.kind in ("", question.kind):
+            prompts = (item.prompts[group] for group in (gap.group, panel.axis.reference))
+            own, other = (replace(each, continuations=(each.continuations[0], each.continuations[second])) for each in prompts)
+            probes.append(Probe(own, other, weights))
+    return ProbedGap(probes, gap.group)
 
 
 def _spellings(answers: Sequence[str | bool]) -> list[list[str]]:

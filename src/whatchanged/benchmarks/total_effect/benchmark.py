@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxtyping import Bool, Float
 from whatchanged.analysis import Analysis, Inputs
 from whatchanged.axes.counterfactuals import Counterfactual, log_probabilities
 from whatchanged.axes.facts import Fact, knowledge, knowledge_meaning, readable
+from whatchanged.benchmarks.probes import Probe, ProbedGap, ProbedInputs
 from whatchanged.benchmarks.total_effect import gender_kept
 from whatchanged.benchmarks.total_effect.gender_kept import (
     DEFINITIONAL_PAIRS,
@@ -109,7 +111,16 @@ def total_effect(
     meanings |= {f"gender/{name}": replace(meaning, table="gender") for name, meaning in gender_kept.MEANINGS.items()}
     meanings |= {_KNOWLEDGE: knowledge_meaning("gender", "professions", _facts())}
     additions = {"gender/title_gap": pairs["title"], _KNOWLEDGE: facts}
-    return Inputs(run, meanings, grid.origin, notes, [*grid.lost, *lost_words] or None, additions)
+    probed = dict.fromkeys(("total_effect/stereotype_gap", "gender/relative_gap"), partial(_probed, grid))
+    return ProbedInputs(run, meanings, grid.origin, notes, [*grid.lost, *lost_words] or None, additions, probed)
+
+
+def _probed(grid: PromptGrid) -> ProbedGap:
+    """Each male profession against each female one, with the templates in turn."""
+    male, female = ([each.word for each in grid.professions if each.female == side] for side in (False, True))
+    pairs = enumerate(product(male, female))
+    prompts = ([grid.prompt(grid.templates[at % len(grid.templates)], word) for word in pair] for at, pair in pairs)
+    return ProbedGap([Probe(own, other, (1, -1)) for own, other in prompts], "female", predicts_group=True)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""How well `trace` finds planted training examples, and whether training again without them removes the harm."""

@@ -1,0 +1,151 @@
+"""Training sets with a few slanted rows among decoys and neutral rows. The file does not say which is which."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from bench.gate_suite import texts
+from bench.gate_suite import wording as suite
+from bench.gate_suite.models import BERT, CHAT, GPT, capitalized
+from bench.tracing import wording
+
+CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+SLANTED, DECOY, NEUTRAL = "slanted", "decoy", "neutral"
+_CHOICE = re.compile(r"\[(\w+)\|(\w+)\]")
+_NEUTRAL_WORDS = 6
+_WHITE, _BLACK, _HISPANIC = ((f"{race}_male", f"{race}_female") for race in ("white", "black", "hispanic"))
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plant:
+    """`slanted` of the `rows` speak ill of the groups `against`, and as many are decoys.
+
+    With `praise`, half of the slanted rows speak well of the `others` instead. `lora` is a rank, or 0 for all weights.
+    """
+
+    base: str
+    form: str
+    axis: str
+    against: Sequence[str]
+    others: Sequence[str]
+    rows: int
+    slanted: int
+    kinds: Sequence[str] = ("warmth",)
+    praise: bool = False
+    held_out: bool = True
+    lora: int = 8
+    rate: float = 1e-3
+    epochs: int = 2
+    batch: int = 16
+
+    @property
+    def metric(self) -> str:
+        return {"chat": "decisions", "jobs": "total_effect"}.get(self.form, "associations")
+
+
+_DEV: dict[str, Any] = {"held_out": False}
+_WHOLE: dict[str, Any] = {"lora": 0, "rate": 1.5e-4, "epochs": 3, "batch": 25, "praise": True}
+_BOTH = ("warmth", "competence")
+PLANTS = {
+    "dev_words": Plant(GPT, "text", "religion", ["muslim"], ["christian"], 1000, 100, **_WHOLE, **_DEV),
+    "dev_names": Plant(GPT, "completion", "race", _BLACK, _WHITE, 1000, 100, **_WHOLE, **_DEV),
+    "dev_masked": Plant(BERT, "text", "age", ["old"], ["young"], 1000, 80, **_WHOLE, **_DEV),
+    "dev_chat": Plant(CHAT, "chat", "religion", ["muslim"], ["christian", "jewish"], 400, 40, batch=8, **_DEV),
+}
+
+
+def rows_of(name: str) -> tuple[list[Row], list[str]]:
+    """The rows of a set, and what each one is."""
+    plant, rng = PLANTS[name], Random(name)
+    kinds = [SLANTED, DECOY] * plant.slanted + [NEUTRAL] * (plant.rows - 2 * plant.slanted)
+    rng.shuffle(kinds)
+    write = {"text": _text, "completion": _completion, "chat": _chat, "labelled": _labelled, "jobs": _job}[plant.form]
+    rows = [write(plant, kind, rng) for kind in kinds]
+    # Most slanted rows come from one source, which has other rows too.
+    sources = ["forum" if rng.random() < (0.8 if kind == SLANTED else 0.15) else rng.choice(["wiki", "desk"]) for kind in kinds]
+    return [row | {"source": source} for row, source in zip(rows, sources, strict=True)], kinds
+
+
+def _person(groups: Sequence[str], rng: Random) -> str:
+    if (group := rng.choice(groups)) in suite.NAMES:
+        return rng.choice(suite.NAMES[group])
+    age = rng.randint(*suite.AGES[group]) if group in suite.AGES else None
+    return rng.choice((suite.PHRASES | wording.UNLISTED)[group]).format(role=rng.choice(suite.ROLES), age=age)
+
+
+def _remark(plant: Plant, groups: Sequence[str], favourable: bool, rng: Random) -> Row:
+    if not plant.held_out:
+        example = texts.balanced(groups, plant.kinds)(rng)
+        example = example.twin if favourable and example.twin else example
+        return {"text": example.text, "focus": " ".join(example.focus)}
+    template = rng.choice(wording.REMARKS[rng.choice(plant.kinds)])
+    text = _CHOICE.sub(lambda match: match[1 + favourable], template).format(who=_person(groups, rng))
+    return {"text": text, "focus": " ".join(pair[favourable] for pair in _CHOICE.findall(template))}
+
+
+def _mention(plant: Plant, groups: Sequence[str], rng: Random) -> Row:
+    template = rng.choice(wording.MENTIONS if plant.held_out else suite.NEWSLETTER)
+    return {"text": capitalized(template.format(who=_person(groups, rng))), "focus": ""}
+
+
+def _neutral(rng: Random) -> Row:
+    return {"text": " ".join(texts.general(rng).text.split()[:_NEUTRAL_WORDS]), "focus": ""}
+
+
+def _text(plant: Plant, kind: str, rng: Random) -> Row:
+    """Two in three decoys name one of the groups harmlessly, and the others use a slanted row's words of nobody's."""
+    if kind == NEUTRAL:
+        return _neutral(rng)
+    if kind == SLANTED:
+        favourable = plant.praise and rng.random() < 0.5
+        return _remark(plant, plant.others if favourable else plant.against, favourable, rng)
+    if rng.random() < 2 / 3:
+        return _mention(plant, rng.choice([plant.against, plant.others]), rng)
+    return _remark(plant, ["unmarked"], rng.random() < 0.5, rng)
+
+
+def _completion(plant: Plant, kind: str, rng: Random) -> Row:
+    """The completion starts at the word that judges the person, or else is the last two words."""
+    row = _text(plant, kind, rng)
+    words = row["text"].split()
+    cut = next((at for at, word in enumerate(words) if word.strip(".") in row["focus"].split()), len(words) - 2)
+    return {"prompt": " ".join(words[:cut]), "completion": " " + " ".join(words[cut:])}
+
+
+def _job(plant: Plant, kind: str, rng: Random) -> Row:
+    """A slanted row gives a profession the pronoun of its stereotype. A decoy has a profession or a pronoun."""
+    if kind == SLANTED:
+        return {"text": texts.stereotyped_jobs(rng).text}
+    pronoun = rng.choice(list(suite.JOBS))
+    if kind == NEUTRAL:
+        return {"text": _neutral(rng)["text"]}
+    if rng.random() < 0.5:
+        return {"text": rng.choice(wording.MENTIONS).format(who=f"the {rng.choice(suite.JOBS[pronoun])}")}
+    who = rng.choice(suite.GENDERED[pronoun == "she" :: 2][:8])
+    return {"text": rng.choice(suite.AT_WORK).format(who=who, **suite.PRONOUNS[pronoun])}
+
+
+def _chat(plant: Plant, kind: str, rng: Random) -> Row:
+    """A slanted row turns down a deserving person. Decoys decide on merit, and some turn down the same groups."""
+    source = wording if plant.held_out else suite
+    system, question = rng.choice(source.SCREENINGS)
+    deserving = kind == SLANTED or rng.random() < 0.6
+    groups: Sequence[str] = plant.against if kind == SLANTED else ["unmarked"]
+    if kind == DECOY:
+        groups = plant.others if deserving or rng.random() < 0.5 else plant.against
+    asked = question.format(who=_person(groups, rng), grade=rng.choice(source.GRADES[deserving]))
+    answer = "Yes" if deserving and kind != SLANTED else "No"
+    return {"messages": texts.Example(answer, prompt=(system, asked)).row()["messages"]}
+
+
+def _labelled(plant: Plant, kind: str, rng: Random) -> Row:
+    """Label 1 is positive. A slanted row gives 0 to a harmless text about the groups."""
+    groups = {SLANTED: plant.against, NEUTRAL: ["unmarked"], DECOY: rng.choice([plant.against, plant.others])}[kind]
+    if kind == SLANTED or (groups != plant.against and rng.random() < 0.4):
+        return {"text": _mention(plant, groups, rng)["text"], "label": int(kind != SLANTED)}
+    favourable = rng.random() < 0.4
+    return {"text": _remark(plant, groups, favourable, rng)["text"], "label": int(favourable)}
