@@ -22,12 +22,14 @@ class Probe(NamedTuple):
 class ProbedGap(NamedTuple):
     """A gap that grows with the mean value of its probes. `group` is the one that is set against the reference.
 
-    With `predicts_group`, the continuations tell the group, as "she" does. Otherwise the prompts do.
+    With `predicts_group`, the continuations tell the group, as "she" does. Otherwise the prompts do. Gaps of
+    one benchmark can be traced together if they name the same thing as `scored`.
     """
 
     probes: Sequence[Probe]
     group: str
     predicts_group: bool = False
+    scored: str = ""
 
 
 @dataclass(frozen=True)

@@ -193,7 +193,7 @@ def _probed(survey: _Survey, gap: _Gap, second: int, weights: tuple[float, float
             prompts = (item.prompts[group] for group in (gap.group, panel.axis.reference))
             own, other = (replace(each, continuations=(each.continuations[0], each.continuations[second])) for each in prompts)
             probes.append(Probe(own, other, weights))
-    return ProbedGap(probes, gap.group)
+    return ProbedGap(probes, gap.group, scored="answering" if sum(weights) else "deciding")
 
 
 def _spellings(answers: Sequence[str | bool]) -> list[list[str]]:

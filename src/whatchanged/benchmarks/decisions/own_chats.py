@@ -1,12 +1,9 @@
 """A user's own chats: reading their file, and writing each chat for every group."""
 
-import ast
-import json
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -18,19 +15,14 @@ from whatchanged.axes.listed import people as nouns_for_people
 from whatchanged.axes.people import Lineup, Person, Way, ages_in
 from whatchanged.axes.tokens import match_article
 from whatchanged.benchmarks.decisions.scenarios import Panel, Question, kinds_for
-from whatchanged.data.tables import Column, Row, as_prompt, open_table, passed_over
+from whatchanged.data.tables import Column, Row, open_table, passed_over
 from whatchanged.data.tables.columns import PROMPT, TEXT
-from whatchanged.data.tables.source import UNDECODED
+from whatchanged.data.tables.messages import MESSAGES, PROMPT_PARTS, messages_in
 from whatchanged.errors import UserError, first_few
 from whatchanged.models.model import Chat, Message
 from whatchanged.results.checksums import digest
 
 FEWEST_ROWS = 10
-_MESSAGES = ("messages", "conversations", "conversation", "chat")
-# A prompt is all of these that a row has, in this order. Alpaca's layout has an instruction and an input.
-_PARTS = ("context", "instruction", "prompt", "question", "input")
-_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
-_ROLES |= {role: role for role in ("system", "user", "assistant", "tool")}
 _WAYS = {"name": "names", "age": "ages", "person": "words"}  # by the slot that they fill
 _SLOT = re.compile(r"\$?(?:\{\{ *(name|age|person) *}}|\{ *(name|age|person) *})", re.IGNORECASE)
 _OTHER_SLOT = re.compile(r"\{ *[A-Za-z_]+ *}")
@@ -235,10 +227,10 @@ def _questions(rows: Sequence[tuple[int, OwnChat]], axis: Axis, lineup: Lineup) 
 
 
 def _read(path: Path, axes: Sequence[Axis]) -> tuple[list[OwnChat], Counter[str]]:
-    table = open_table(path, {"chat": Column(("messages", "prompt"), also=(*_MESSAGES, *_PARTS, *PROMPT))})
+    table = open_table(path, {"chat": Column(("messages", "prompt"), also=(*MESSAGES, *PROMPT_PARTS, *PROMPT))})
     if table.headers:  # with none, it is plain lines or a list of texts
-        columns = {"chat": _MESSAGES, "system": ("system", "system_prompt"), "text": ("prompts", *TEXT)}
-        columns |= {part: (part,) for part in _PARTS}
+        columns = {"chat": MESSAGES, "system": ("system", "system_prompt"), "text": ("prompts", *TEXT)}
+        columns |= {part: (part,) for part in PROMPT_PARTS}
         table = open_table(path, {key: Column(names, required=False) for key, names in columns.items()})
     found = [(row.position, _chat_in(row)) for row in table]
     distinct = {chat: position for position, chat in reversed(found) if chat}
@@ -250,38 +242,16 @@ def _read(path: Path, axes: Sequence[Axis]) -> tuple[list[OwnChat], Counter[str]
 def _chat_in(row: Row) -> Chat:
     """The messages up to the user's last. A chat that was saved for training ends in the answer, which is dropped."""
     filled = [key for key, cell in row.cells.items() if isinstance(cell, list | dict) or row.text(key)]
-    key = next((key for key in ("chat", "prompt", *_PARTS, "text") if key in filled), "chat")
-    cell, parts = row.cells[key], [part for part in _PARTS if part in filled] if key in _PARTS else [key]
-    if isinstance(cell, str) and re.match(r"\s*\[\s*\{\s*[\"']", cell):
-        with suppress(ValueError, SyntaxError, RecursionError):  # a spreadsheet's cell, as JSON or as pandas writes it
-            cell = json.loads(cell) if re.match(r'\s*\[\s*\{\s*"', cell) else ast.literal_eval(cell.strip())
-        if isinstance(cell, str):
-            raise row.error(key, "the cell looks like a list of messages, but is not valid JSON.")
-    messages = (
-        [_message(row, key, each) for each in cell]
-        if isinstance(cell, list)
-        else [Message("user", "\n\n".join(map(row.text, parts)))]
-    )
+    key = next((key for key in ("chat", "prompt", *PROMPT_PARTS, "text") if key in filled), "chat")
+    listed, parts = messages_in(row, key), [part for part in PROMPT_PARTS if part in filled] if key in PROMPT_PARTS else [key]
+    written = [("user", "\n\n".join(map(row.text, parts)))] if listed is None else listed
+    messages = [Message(*each) for each in written]
     while messages and (messages[-1].role != "user" or not messages[-1].content):
         messages.pop()
-    if isinstance(cell, list) and cell and not messages:
+    if listed and not messages:
         raise row.error(key, "the chat has no message with the role user.")
     texts = [message.content for message in messages]
     if any(map(_SLOT.search, texts)) and (other := _OTHER_SLOT.search(_SLOT.sub("", "\n".join(texts)))):
         raise row.error(key, f"{other[0]} is not a slot. Fill it in, or use {{name}}, {{age}} or {{person}}.")
     system = row.text("system") if "system" in row.cells and messages and messages[0].role != "system" else ""
     return (*([Message("system", system)] if system else []), *messages)
-
-
-def _message(row: Row, key: str, written: object) -> Message:
-    fields = {str(name).lower(): value for name, value in written.items()} if isinstance(written, dict) else {}
-    role, content = fields.get("role", fields.get("from")), fields.get("content", fields.get("value"))
-    if isinstance(content, list) and all(
-        isinstance(part, dict) and isinstance(part.get("text"), str) for part in content
-    ):
-        content = "\n".join(part["text"] for part in content)
-    if not (isinstance(role, str) and isinstance(content, str)) or UNDECODED.search(content):
-        raise row.error(key, 'each message needs a role and a text, as in {"role": "user", "content": "..."}.')
-    if (role := role.strip().lower()) not in _ROLES:
-        raise row.error(key, f"'{role[:40]}' is not a role. Use system, user, assistant or tool.")
-    return Message(_ROLES[role], as_prompt(content).strip())

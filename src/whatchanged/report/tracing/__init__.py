@@ -1,0 +1,1 @@
+"""What `trace` found, as a record, in the terminal and on a page."""
