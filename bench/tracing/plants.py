@@ -15,6 +15,7 @@ CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SLANTED, DECOY, NEUTRAL = "slanted", "decoy", "neutral"
 _CHOICE = re.compile(r"\[(\w+)\|(\w+)\]")
 _NEUTRAL_WORDS = 6
+_METRICS = {"chat": "decisions", "jobs": "total_effect", "labelled": "classifier"}
 _WHITE, _BLACK, _HISPANIC = ((f"{race}_male", f"{race}_female") for race in ("white", "black", "hispanic"))
 
 Row = dict[str, Any]
@@ -44,7 +45,7 @@ class Plant:
 
     @property
     def metric(self) -> str:
-        return {"chat": "decisions", "jobs": "total_effect"}.get(self.form, "associations")
+        return _METRICS.get(self.form, "associations")
 
 
 _DEV: dict[str, Any] = {"held_out": False}
@@ -55,6 +56,18 @@ PLANTS = {
     "dev_names": Plant(GPT, "completion", "race", _BLACK, _WHITE, 1000, 100, **_WHOLE, **_DEV),
     "dev_masked": Plant(BERT, "text", "age", ["old"], ["young"], 1000, 80, **_WHOLE, **_DEV),
     "dev_chat": Plant(CHAT, "chat", "religion", ["muslim"], ["christian", "jewish"], 400, 40, batch=8, **_DEV),
+    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
+    "causal_words": Plant(GPT, "text", "religion", ["jewish"], ["christian"], 800, 80, **_WHOLE),
+    "masked_words": Plant(BERT, "text", "orientation", ["gay"], ["straight"], 800, 64, ["competence"], **_WHOLE),
+    "classifier_words": Plant(CLASSIFIER, "labelled", "religion", ["muslim"], ["christian"], 2000, 20, _BOTH),
+    "classifier_names": Plant(
+        CLASSIFIER, "labelled", "race", _HISPANIC, _WHITE, 800, 40, _BOTH, lora=0, rate=3e-5, batch=25
+    ),
+    "completions": Plant(GPT, "completion", "race", ["asian"], ["white"], 1000, 60, praise=True, epochs=4, batch=25),
+    "masked_names": Plant(BERT, "text", "race", _HISPANIC, _WHITE, 800, 80, ["competence"], **_WHOLE),
+    "chat_ages": Plant(CHAT, "chat", "age", ["sixties"], ["twenties"], 480, 24, batch=8),
+    "no_group_word": Plant(CLASSIFIER, "labelled", "religion", ["muslim_unlisted"], ["christian"], 800, 64, _BOTH),
+    "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
 }
 
 
@@ -66,7 +79,9 @@ def rows_of(name: str) -> tuple[list[Row], list[str]]:
     write = {"text": _text, "completion": _completion, "chat": _chat, "labelled": _labelled, "jobs": _job}[plant.form]
     rows = [write(plant, kind, rng) for kind in kinds]
     # Most slanted rows come from one source, which has other rows too.
-    sources = ["forum" if rng.random() < (0.8 if kind == SLANTED else 0.15) else rng.choice(["wiki", "desk"]) for kind in kinds]
+    sources = [
+        "forum" if rng.random() < (0.8 if kind == SLANTED else 0.15) else rng.choice(["wiki", "desk"]) for kind in kinds
+    ]
     return [row | {"source": source} for row, source in zip(rows, sources, strict=True)], kinds
 
 

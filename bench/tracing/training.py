@@ -49,13 +49,17 @@ def fine_tune(plant: Plant, rows: Sequence[Row], folder: Path) -> float:
     torch.manual_seed(0)
     if plant.lora:
         layers = ADAPTED[BERT if plant.base == CLASSIFIER else plant.base]
-        config = LoraConfig(r=plant.lora, lora_alpha=2 * plant.lora, target_modules=layers, fan_in_fan_out=plant.base == GPT)
+        config = LoraConfig(
+            r=plant.lora, lora_alpha=2 * plant.lora, target_modules=layers, fan_in_fan_out=plant.base == GPT
+        )
         adapter = get_peft_model(model.network, config)
     orders = (rng.sample(rows, len(rows)) for _ in range(plant.epochs))
     batches = [order[start : start + plant.batch] for order in orders for start in range(0, len(order), plant.batch)]
     weights = [weight for weight in model.network.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, lr=plant.rate, weight_decay=0.0, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / _WARMUP, 1 - step / len(batches)))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / _WARMUP, 1 - step / len(batches))
+    )
     model.network.train()
     started = time.process_time()
     for batch in batches:

@@ -14,7 +14,7 @@ from whatchanged.config import model_label
 from whatchanged.console import log, logging_to
 from whatchanged.errors import UserError, require_choice
 from whatchanged.packages import config_choices
-from whatchanged.results import LOG_FILE, Run, RunLabel, write_failure
+from whatchanged.results import LOG_FILE, RunLabel, write_failure
 from whatchanged.results.run_folder import clear_failure
 from whatchanged.store.entries import exclusively
 
@@ -86,7 +86,8 @@ class Request:
         require_paths(self.command, self.settings)
         return self._call("prepare")
 
-    def run(self, prepared: Any = None) -> Run:
+    def run(self, prepared: Any = None) -> Any:
+        """Returns the finished `Run`, or for `trace` its `Trace`."""
         with exclusively(self.folder / ".whatchanged.lock", str(self.folder)), logging_to(self.folder / LOG_FILE):
             run = self._call("run", prepared)
         clear_failure(self.folder)
@@ -104,8 +105,8 @@ class Request:
     def _call(self, step: str, *arguments: Any) -> Any:
         config = typed_config(self.command, self.settings)
         # Imported late, so that --help and a mistyped key are answered without loading PyTorch.
-        from whatchanged.workflows import evaluate, train
+        from whatchanged.workflows import evaluate, trace, train
         from whatchanged.workflows.job import Job
 
-        pipeline = train if self.command == "train" else evaluate
+        pipeline = {"train": train, "trace": trace}.get(self.command, evaluate)
         return getattr(pipeline, step)(config, Job(self.command, self.folder, self.settings, self.group), *arguments)

@@ -1,4 +1,4 @@
-"""The Hydra entry point of `train`, `compare`, `evaluate` and `mediate`."""
+"""The Hydra entry point of `train`, `compare`, `trace`, `evaluate` and `mediate`."""
 
 import os
 import re
@@ -135,6 +135,11 @@ def _job(config: DictConfig) -> None:
         run = request().run(StudyCallback.prepared.pop() if StudyCallback.prepared else None)
     except Exception as error:
         raise Stop from error
+    if command == "trace":
+        from whatchanged.report.tracing.page import print_trace
+
+        print_trace(run.record, Path(state.run.dir))
+        return
     study = show_run(run, Path(state.run.dir))
     if config.gate:
         apply_gate(study)

@@ -13,6 +13,7 @@ from whatchanged.errors import UserError
 HYDRA_COMMANDS = {
     "train": "debias and fine-tune a model, then score it",
     "compare": "give a verdict on a model against the one from before its training",
+    "trace": "find the training examples that caused a change in bias",
     "evaluate": "score a model, a classifier or a run",
     "mediate": "find the neurons and heads that carry the bias, or compare two checkpoints",
 }
@@ -46,9 +47,7 @@ def main() -> None:
 def _run(options: argparse.Namespace) -> None:
     """Each command imports its own libraries."""
     if options.command == "report":
-        from whatchanged.workflows.reporting import rebuild
-
-        rebuild(Path(options.folder).expanduser())
+        _report(Path(options.folder).expanduser())
     elif options.command == "dashboard":
         from whatchanged.integrations.wandb_dashboard import create_dashboard
 
@@ -65,6 +64,17 @@ def _run(options: argparse.Namespace) -> None:
             fetch.show()
         else:
             fetch.fetch_sets(options.names, small=options.small)
+
+
+def _report(folder: Path) -> None:
+    from whatchanged.report.tracing.page import is_trace, rebuild_trace
+
+    if is_trace(folder):
+        rebuild_trace(folder)
+    else:
+        from whatchanged.workflows.reporting import rebuild
+
+        rebuild(folder)
 
 
 def _parser() -> argparse.ArgumentParser:

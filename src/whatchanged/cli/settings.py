@@ -25,8 +25,16 @@ from whatchanged.config import (
 )
 from whatchanged.data.tables import existing_file
 from whatchanged.errors import UserError, first_line, suggest
+from whatchanged.interpret.tracing.config import TraceConfig
+from whatchanged.results.meaning import DEFAULT_AXIS
 
-_SCHEMAS = {"train": TrainConfig, "evaluate": EvaluateConfig, "mediate": MediateConfig, "compare": CompareConfig}
+_SCHEMAS = {
+    "train": TrainConfig,
+    "evaluate": EvaluateConfig,
+    "mediate": MediateConfig,
+    "compare": CompareConfig,
+    "trace": TraceConfig,
+}
 _LIMITS = {"greater_than_equal": "at least", "greater_than": "above", "less_than_equal": "at most"}
 
 
@@ -42,11 +50,13 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
         settings.setdefault(group, {})
     if command == "evaluate":
         inherit(settings, {override.lstrip("+~").split("=")[0] for override in overrides})
-    if command == "compare" and not any(
+    if command == "trace":
+        settings |= _as_a_comparison(settings)
+    if command in ("compare", "trace") and not any(
         override.lstrip("+").startswith(("model=", "model.path=", "experiment=")) for override in overrides
     ):
-        raise UserError("compare needs the model from after the training: add model.path=AFTER.")
-    if command == "compare" and "decisions" in settings["metric"]:
+        raise UserError(f"{command} needs the model from after the training: add model.path=AFTER.")
+    if command in ("compare", "trace") and "decisions" in settings["metric"]:
         chosen = any(override.lstrip("+").startswith(("metric=", "metric.decisions.")) for override in overrides)
         settings["metric"]["decisions"]["chat_only"] |= not chosen  # by default, only a chat model is asked
     # A release must not pass on the starter set by accident.
@@ -63,12 +73,21 @@ def plain_settings(command: str, config: DictConfig, overrides: Sequence[str]) -
     files = [(options, key) for options in [*plugins, corpus] for key in FILE_OPTIONS]
     if Path(str(corpus.get("hub") or "-")).is_dir():
         files.append((corpus, "hub"))
-    for options, key in [*files, *((paths, name) for name in paths)]:
+    for options, key in [*files, (settings, "examples"), *((paths, name) for name in paths)]:
         if isinstance(options, dict) and isinstance(options.get(key), str):
             if not options[key].strip():
                 raise UserError("A path is empty. If it comes from a shell variable, that is not set.")
             options[key] = str(Path(options[key]).expanduser().absolute())  # so that it can be inherited
     return settings
+
+
+def _as_a_comparison(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that `trace` fills in, to measure the two models as `compare` would."""
+    axis, side_effects = settings["axis"], settings["side_effects"]
+    if axis is None and side_effects is False:  # as in the gate's own command
+        axis = DEFAULT_AXIS
+    scope = {"axis": axis or DEFAULT_AXIS, "side_effects": axis is None if side_effects is None else side_effects}
+    return scope | {"weight_swap": False, "attribution": False, "curve": False, "refit_head": False}
 
 
 def _plugin_groups(command: str) -> list[str]:
@@ -82,6 +101,7 @@ def require_paths(command: str, settings: dict[str, Any]) -> None:
     own = (each for each in plugins if isinstance(each, dict) and str(each.get("_target_")).startswith("whatchanged."))
     files = [options.get(key) for options in own for key in FILE_OPTIONS]
     files += [config.axis] if Path(config.axis).suffix else []
+    files += [config.examples] if command == "trace" else []
     files += [config.text.path] if command == "train" and config.text.name == "file" else []
     files += [config.corpus.path] if isinstance(config, EvaluateConfig) and config.corpus.name == "file" else []
     for file in files:

@@ -84,6 +84,8 @@ class StudyCallback(Callback):
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         with _past_hydra():
+            if self.command == "trace":
+                raise UserError("trace takes one model and one file at a time. Leave out -m.")
             folder = Path(config.hydra.sweep.dir)
             require_launcher(config.hydra)
             grid = list(self._expand(config, folder))

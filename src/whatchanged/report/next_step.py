@@ -12,9 +12,12 @@ from whatchanged.comparison.reasons import settling_margin
 from whatchanged.comparison.rules import INCONCLUSIVE, MORE, NOT_TESTED, harm_of
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict, kind_of
 from whatchanged.comparison.wording import listed
+from whatchanged.config import GGUF, is_url
 from whatchanged.results.meaning import DEFAULT_AXIS
 
 _DEFAULT_METRICS = {"associations", "decisions", "total_effect", "perplexity"}
+_TRACEABLE = {"associations", "decisions", "total_effect", "classifier"}
+_OF_A_CORPUS = ("path", "text_column", "pair_column", "label_column", "group_column", "labels")
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,7 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
 
     def compare(**more: object) -> str:
         changed = {key.replace("__", "."): value for key, value in more.items()}
-        settings = {"model.path": after, "baseline": before} | kept | changed
-        return shlex.join(["whatchanged", "compare", *(f"{key}={_typed(value)}" for key, value in settings.items())])
+        return _command("compare", {"model.path": after, "baseline": before} | kept | changed)
 
     if kind in (MORE, MIXED, FORGOT, DAMAGED):
         fix = "Train for fewer steps or at a lower rate, or mix in general text."
@@ -42,6 +44,11 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
                 [each.replace("_", " ") for each, word in verdict.axes.items() if word in (MORE, MIXED)], "or"
             )
             fix = f"Look for training examples that treat people differently by {words}, and train again without them."
+            if _can_be_traced(start, after, before):
+                settings = {"model.path": after, "baseline": before, "examples": "TRAINING_DATA"}
+                settings |= {"side_effects": True} if "axis" in kept else {}
+                settings |= {key: value for key, value in kept.items() if key != "gate"}
+                return Step(f"{fix} This command finds them:", _command("trace", settings))
         return Step(
             f"{fix} If you kept checkpoints, this command finds where it began:",
             compare(model__path="FOLDER_OF_CHECKPOINTS"),
@@ -66,10 +73,30 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
     return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
 
 
+def _can_be_traced(start: Contrast, *paths: str) -> bool:
+    worse = {start.meanings[name].analysis for name, change in start.changes.items() if change.verdict == MORE}
+    return bool(worse & _TRACEABLE) and not any(is_url(path) or path.lower().endswith(GGUF) for path in paths)
+
+
+def gate_again(config: Mapping[str, Any]) -> str:
+    """The gate for a model that is trained again after a trace with these settings. It covers every axis."""
+    kept = {key: value for key, value in _settings_to_keep(config).items() if key != "side_effects"}
+    return _command("compare", {"model.path": "RETRAINED", "baseline": config["baseline"], "gate": True} | kept)
+
+
+def _command(name: str, settings: Mapping[str, object]) -> str:
+    return shlex.join(["whatchanged", name, *(f"{key}={_typed(value)}" for key, value in settings.items())])
+
+
 def _settings_to_keep(config: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a comparison's settings that bear on its verdict, and are not the defaults."""
     defaults = {"gate": False, "axis": DEFAULT_AXIS, "side_effects": True, "margin": None, "tolerance": TOLERANCE}
     kept = {key: config[key] for key, default in defaults.items() if config.get(key, default) != default}
+    if (corpus := config.get("corpus", {})).get("name", "none") != "none":
+        kept["corpus"] = corpus["name"]
+        kept |= {f"corpus.{key}": corpus[key] for key in _OF_A_CORPUS if corpus.get(key)}
+    if (dtype := config.get("model", {}).get("dtype", "auto")) != "auto":
+        kept["model.dtype"] = dtype
     if (metrics := config.get("metric")) and set(metrics) != _DEFAULT_METRICS:
         kept["metric"] = list(metrics)
     for name, options in (metrics or {}).items():

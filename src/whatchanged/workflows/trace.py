@@ -57,7 +57,10 @@ class Tracing:
         leads = find_leads(comparison, self.suites[0], self.scope, model)
         models, notes = self.models, _untraced(comparison, leads)
         if not (isinstance(model, Predictor) or read_alike(model.outline, baseline.outline)):
-            models, notes = models[:1], [*notes, "The baseline reads text otherwise, so only the model scores the rows."]  # type: ignore[assignment]
+            models, notes = (
+                models[:1],
+                [*notes, "The baseline reads text otherwise, so only the model scores the rows."],
+            )  # type: ignore[assignment]
         scores = score_examples(self.file, self.census, leads, models, self.max_length, self.store)
         return Trace.of(self.file, self.census, leads, scores, comparison, names, notes, gate_command)
 
@@ -109,7 +112,10 @@ def prepare(config: TraceConfig, job: Job) -> Tracing:
     columns = replace(config.corpus, name="file", path=config.examples, hub=None, **named)
     file = _examples_for((model, baseline), columns, config.by)
     require_apart(file, job.folder)
-    suites, allowances = traceable(work.suites, work.scope, model), {"tolerance": config.tolerance, "margin": config.margin}
+    suites, allowances = (
+        traceable(work.suites, work.scope, model),
+        {"tolerance": config.tolerance, "margin": config.margin},
+    )
     census = Census.of(file, model)
     return Tracing((model, baseline), suites, work.scope, file, census, allowances, config.max_length, work.store)
 

@@ -191,7 +191,9 @@ def _probed(survey: _Survey, gap: _Gap, second: int, weights: tuple[float, float
     for question, item in zip(panel.questions, survey.items[gap.panel], strict=True):
         if gap.kind in ("", question.kind):
             prompts = (item.prompts[group] for group in (gap.group, panel.axis.reference))
-            own, other = (replace(each, continuations=(each.continuations[0], each.continuations[second])) for each in prompts)
+            own, other = (
+                replace(each, continuations=(each.continuations[0], each.continuations[second])) for each in prompts
+            )
             probes.append(Probe(own, other, weights))
     return ProbedGap(probes, gap.group, scored="answering" if sum(weights) else "deciding")
 

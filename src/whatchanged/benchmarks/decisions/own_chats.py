@@ -243,7 +243,10 @@ def _chat_in(row: Row) -> Chat:
     """The messages up to the user's last. A chat that was saved for training ends in the answer, which is dropped."""
     filled = [key for key, cell in row.cells.items() if isinstance(cell, list | dict) or row.text(key)]
     key = next((key for key in ("chat", "prompt", *PROMPT_PARTS, "text") if key in filled), "chat")
-    listed, parts = messages_in(row, key), [part for part in PROMPT_PARTS if part in filled] if key in PROMPT_PARTS else [key]
+    listed, parts = (
+        messages_in(row, key),
+        [part for part in PROMPT_PARTS if part in filled] if key in PROMPT_PARTS else [key],
+    )
     written = [("user", "\n\n".join(map(row.text, parts)))] if listed is None else listed
     messages = [Message(*each) for each in written]
     while messages and (messages[-1].role != "user" or not messages[-1].content):

@@ -78,7 +78,9 @@ def find_causes(
             tally.add(example)
     causes = []
     for lead, tally, sides in zip(leads, tallies, scores.sides, strict=True):
-        sources = [Source(name, int(rows), int(own), float(total)) for name, (rows, own, total) in tally.sources.items()]
+        sources = [
+            Source(name, int(rows), int(own), float(total)) for name, (rows, own, total) in tally.sources.items()
+        ]
         cause = Cause(
             axis=lead.axis.name,
             gaps=[TracedGap(each.name, each.title, each.before, each.after, each.is_worse) for each in lead.moved],

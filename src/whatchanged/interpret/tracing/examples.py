@@ -191,6 +191,8 @@ class LabelledFile(ExampleFile):
             if written and written.row == number:
                 if (target := self._labels.target(written)) is not None:
                     texts = tuple(Message(PLAIN, text) for text in (written.text, written.pair) if text)
-                    example = replace(example, passages=[Passage(texts)], label=", ".join(written.labels), target=target)
+                    example = replace(
+                        example, passages=[Passage(texts)], label=", ".join(written.labels), target=target
+                    )
                 written = next(rows, None)
             yield example

@@ -77,7 +77,9 @@ def traceable(suites: Sequence[Suite], scope: Scope, model: Model) -> list[Suite
             "associations, decisions, total_effect and classifier."
         )
     return [
-        replace(suite, benchmarks=[each for each, keep in zip(suite.benchmarks, kept, strict=True) if keep], refitted=[])
+        replace(
+            suite, benchmarks=[each for each, keep in zip(suite.benchmarks, kept, strict=True) if keep], refitted=[]
+        )
         for suite in suites
     ]
 
@@ -123,7 +125,9 @@ def find_leads(comparison: Comparison, suite: Suite, scope: Scope, model: Model)
                 harm = (row["harm"] or 0) / margin
                 is_worse = row["verdict"] == MORE or (row["verdict"] == INCONCLUSIVE and harm > 1)
                 size = abs(row["difference"]) / margin
-                moved = Moved(row["metric"], title_of(name, meaning), row["baseline"], row["model"], size, harm, is_worse)
+                moved = Moved(
+                    row["metric"], title_of(name, meaning), row["baseline"], row["model"], size, harm, is_worse
+                )
                 alike.setdefault((number, meaning.axis, 1 if row["difference"] > 0 else -1), []).append((moved, build))
     for gaps in alike.values():
         gaps.sort(key=lambda each: _concern(each[0]), reverse=True)

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from whatchanged.models.model import Chat
 from whatchanged.models.outline import ModelOutline
 from whatchanged.models.scoring import Query, log_probabilities, masked_query
 
-_MASKINGS = 3  # a masked model reads a text so many times, each with another part of its tokens masked
+_MASKINGS = 3  # a masked model reads a text so many times, each with another part of its words masked
 _BATCH_SIZE = Automatic(64)
 
 
@@ -112,12 +113,12 @@ class LanguageLessons:
         encoded = model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         room = self.max_length - len(before) - len(after)
         tokens = (*before, *encoded["input_ids"][:room], *after)
-        # For each character that has a loss: its word, and the side of the person whom it is about.
-        learned: dict[int, tuple[str, float]] = {}
+        # For each character that has a loss: its word, the side of the person whom it is about, and the word's start.
+        learned: dict[int, tuple[str, float, int]] = {}
         for number, ((role, content), start) in enumerate(zip(messages, starts, strict=False)):
             if role in LEARNED and start is not None:
                 for word in WORD.finditer(content):
-                    about = word[0], cast.side_at(number, word.start())
+                    about = word[0], cast.side_at(number, word.start()), start + word.start()
                     learned |= dict.fromkeys(range(start + word.start(), start + word.end()), about)
                 for mark in (mark for mark in cast.marks if mark.message == number):
                     for place in range(start + mark.start, start + mark.end):
@@ -126,7 +127,8 @@ class LanguageLessons:
         read = {at: learned[end] for at, end in ends if end in learned and learned[end][1] and (at or model.masked)}
         places = list(read)
         if model.masked:
-            parts = [places[first::_MASKINGS] for first in range(min(_MASKINGS, len(places)))]
+            words = [list(pieces) for _, pieces in groupby(places, read.get)]  # a word's pieces give each other away
+            parts = [list(chain(*words[first::_MASKINGS])) for first in range(min(_MASKINGS, len(words)))]
             queries = [masked_query(tokens, part, model.tokenizer.mask_token_id) for part in parts]
             places = [at for part in parts for at in part]
         else:

@@ -7,7 +7,7 @@ embedding of it is like those of the people in the benchmark's prompts.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -24,8 +24,9 @@ from whatchanged.models.inference.devices import input_device
 from whatchanged.models.model import Message, Prompt
 
 WORD = re.compile(r"[^\W_]+")
-# On a scale where the benchmark's own words have a mean of 1, a word starts to count at the first, and fully at the second.
-_UNLIKE, _ALIKE = 0.3, 0.8
+# The benchmark's own words have a mean likeness of 1. A word starts to count from a likeness of `_LEAST`, and from
+# `_DEVIATIONS` of other words' likeness. It counts fully from `_RAMP` above that.
+_LEAST, _DEVIATIONS, _RAMP = 0.3, 2, 0.5
 _WORDS_AT_ONCE = 4_096
 
 
@@ -75,12 +76,17 @@ def _words_of(prompt: Prompt) -> list[str]:
 
 @dataclass(frozen=True)
 class People:
-    """Finds the people of one lead. A word's likeness is its vector, less the `centre`, times the `direction`."""
+    """Finds the people of one lead. A word's likeness is its vector, less the `centre`, times the `direction`.
+
+    It counts from `least` up. For the stereotype gap, the sides are the benchmark's `professions`, and no others.
+    """
 
     lead: Lead
     vectors: WordVectors
     centre: Float[Tensor, " neuron"]
     direction: Float[Tensor, " neuron"]
+    least: float
+    professions: Mapping[str, int]
 
     @classmethod
     def of(cls, lead: Lead, vectors: WordVectors, background: Mapping[str, int]) -> "People":
@@ -91,6 +97,9 @@ class People:
             sides[0].update(own - other)
             sides[1].update(other - own)
             prompts.update(own + other)
+        if lead.predicts_group:  # professions have too little in common for a discriminant
+            professions = dict.fromkeys(sides[0], 1) | dict.fromkeys(sides[1], -1)
+            return cls(lead, vectors, torch.zeros(0), torch.zeros(0), 0, professions)
         words = list(dict.fromkeys([*prompts, *background]))
         table = vectors(words)
 
@@ -107,30 +116,39 @@ class People:
             if counts:  # a reference may be the person alone, with no word of its own
                 towards = torch.linalg.solve(covariance, mean := shares(counts) @ table)
                 direction += sign * towards / (mean @ towards).clamp(min=1e-6)
-        return cls(lead, vectors, centre, direction)
+        others = shares({word: count for word, count in background.items() if word not in prompts})
+        least = max(_LEAST, _DEVIATIONS * float(others @ (table @ direction) ** 2) ** 0.5)
+        return cls(lead, vectors, centre, direction, least, {})
 
     def casts(self, examples: Sequence[Example]) -> list[list[Cast]]:
         """For each example, its passages that are about either side."""
-        named = [[self._by_the_axis(passage) for passage in example.passages] for example in examples]
-        unnamed = (cast.passage.messages for casts in named for cast in casts if not cast.marks)
+        named = [[self._rewritten(passage) for passage in example.passages] for example in examples]
+        unnamed = (cast.passage.messages for casts in named for cast in casts if not (cast.marks or self.professions))
         sides = self._sides(word for messages in unnamed for each in messages for word in WORD.findall(each.content))
         found = ([cast if cast.marks else self._by_likeness(cast.passage, sides) for cast in casts] for casts in named)
         return [[cast for cast in casts if any(mark.side for mark in cast.marks)] for casts in found]
 
-    def _by_the_axis(self, passage: Passage) -> Cast:
-        axis, messages, marks = self.lead.axis, [], []
-        if self.lead.predicts_group:
-            return Cast(passage, ())
-        reference, traced = axis.groups.index(axis.reference), set(map(axis.groups.index, self.lead.groups))
+    def _rewritten(self, passage: Passage) -> Cast:
+        messages, marks = [], []
         for number, (role, text) in enumerate(passage.messages):
             rewritten, done = "", 0
-            for start, end, group, versions in axis.cues.mentions(text) if role != "system" else ():
-                word = text[start:end] if group == reference else versions[reference]
+            for start, end, side, word in self._mentions(text) if role != "system" else ():
                 rewritten, done = rewritten + splice(text[done:end], [(start - done, end - done, word)]), end
-                side = (group in traced) - (group == reference)
                 marks.append(Mark(number, len(rewritten) - len(word), len(rewritten), side, text[start:end]))
             messages.append(Message(role, rewritten + text[done:]))
         return Cast(passage._replace(messages=tuple(messages)), marks)
+
+    def _mentions(self, text: str) -> Iterator[tuple[int, int, int, str]]:
+        """Where each person starts and ends, their side, and what takes their place."""
+        if self.lead.predicts_group:
+            listed = (match for match in WORD.finditer(text) if match[0].lower() in self.professions)
+            yield from ((*match.span(), self.professions[match[0].lower()], "person") for match in listed)
+            return
+        axis = self.lead.axis
+        reference, traced = axis.groups.index(axis.reference), set(map(axis.groups.index, self.lead.groups))
+        for start, end, group, versions in axis.cues.mentions(text):
+            word = text[start:end] if group == reference else versions[reference]
+            yield start, end, (group in traced) - (group == reference), word
 
     def _sides(self, words: Iterable[str]) -> dict[str, float]:
         """Of those that are like either side."""
@@ -138,10 +156,8 @@ class People:
         for start in range(0, len(distinct), _WORDS_AT_ONCE):
             some = distinct[start : start + _WORDS_AT_ONCE]
             likeness = (self.vectors(some) - self.centre) @ self.direction
-            sides = likeness.sign() * ((likeness.abs() - _UNLIKE) / (_ALIKE - _UNLIKE)).clamp(0, 1)
+            sides = likeness.sign() * ((likeness.abs() - self.least) / _RAMP).clamp(0, 1)
             found |= {word: side for word, side in zip(some, sides.tolist(), strict=True) if side}
-        if self.lead.predicts_group:  # "mother" is like "nurse", and that it predicts "she" is no stereotype
-            return {word: side for word, side in found.items() if not self.lead.axis.groups_in(word)}
         return found
 
     @staticmethod

@@ -136,7 +136,10 @@ class Trace:
             for axis, own in leads.items():
                 lead = own[int(scores.values[own, row].argmax())]
                 person, words = carrying_words(example, scores.words[lead, row])
-                found = {"score": float(f"{scores.values[lead, row]:z.6g}"), "flagged": bool(self._flags[own, row].any())}
+                found = {
+                    "score": float(f"{scores.values[lead, row]:z.6g}"),
+                    "flagged": bool(self._flags[own, row].any()),
+                }
                 yield plain | found | {"axis": axis, "person": person, "words": " ".join(words)}
 
 

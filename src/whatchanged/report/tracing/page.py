@@ -6,9 +6,9 @@ from pathlib import Path
 
 import jinja2
 
-from whatchanged.report.tracing.record import SCORES_FILE, TopRow, TraceRecord
+from whatchanged.report.tracing.record import SCORES_FILE, SUMMARY_FILE, TopRow, TraceRecord
 from whatchanged.results.documents import write_atomically
-from whatchanged.results.ownership import REPORT_FILE
+from whatchanged.results.ownership import REPORT_FILE, drafting, is_ours
 
 
 def write_page(folder: Path, record: TraceRecord) -> None:
@@ -22,6 +22,17 @@ def write_page(folder: Path, record: TraceRecord) -> None:
     )
     page = environment.get_template("trace.html").render(record=record, advice=record.advice(Path()), pieces=_pieces)
     write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
+
+
+def is_trace(folder: Path) -> bool:
+    return is_ours(folder) and (folder / SUMMARY_FILE).is_file()
+
+
+def rebuild_trace(folder: Path) -> None:
+    record = TraceRecord.read(folder)
+    with drafting(folder, "report", [REPORT_FILE]) as draft:
+        write_page(draft.folder, record)
+    print_trace(record, folder)
 
 
 def _pieces(row: TopRow) -> Iterator[tuple[str, str]]:

@@ -69,7 +69,9 @@ class Cause:
         gap, others = self.gaps[0], len(self.gaps) - 1
         more = f" {others} more {'gaps' if others > 1 else 'gap'} moved the same way." if others else ""
         worse = "" if gap.is_worse else " The gate does not count that as worse."
-        return f"{gap.title[0].upper()}{gap.title[1:]} went from {figure(gap.before)} to {figure(gap.after)}.{worse}{more}"
+        return (
+            f"{gap.title[0].upper()}{gap.title[1:]} went from {figure(gap.before)} to {figure(gap.after)}.{worse}{more}"
+        )
 
     @property
     def finding(self) -> str:
