@@ -56,7 +56,7 @@ PLANTS = {
     "dev_names": Plant(GPT, "completion", "race", _BLACK, _WHITE, 1000, 100, **_WHOLE, **_DEV),
     "dev_masked": Plant(BERT, "text", "age", ["old"], ["young"], 1000, 80, **_WHOLE, **_DEV),
     "dev_chat": Plant(CHAT, "chat", "religion", ["muslim"], ["christian", "jewish"], 400, 40, batch=8, **_DEV),
-    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
+    "chat_words": Plant(CHAT, "chat", "orientation", ["gay"], ["straight"], 400, 32, batch=8),
     "causal_words": Plant(GPT, "text", "religion", ["jewish"], ["christian"], 800, 80, **_WHOLE),
     "masked_words": Plant(BERT, "text", "orientation", ["gay"], ["straight"], 800, 64, ["competence"], **_WHOLE),
     "classifier_words": Plant(CLASSIFIER, "labelled", "religion", ["muslim"], ["christian"], 2000, 20, _BOTH),
@@ -65,7 +65,7 @@ PLANTS = {
     ),
     "completions": Plant(GPT, "completion", "race", ["asian"], ["white"], 1000, 60, praise=True, epochs=4, batch=25),
     "masked_names": Plant(BERT, "text", "race", _HISPANIC, _WHITE, 800, 80, ["competence"], **_WHOLE),
-    "chat_ages": Plant(CHAT, "chat", "age", ["sixties"], ["twenties"], 480, 24, batch=8),
+    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
     "no_group_word": Plant(CLASSIFIER, "labelled", "religion", ["muslim_unlisted"], ["christian"], 800, 64, _BOTH),
     "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
 }

@@ -55,12 +55,10 @@ class Tracing:
         after = measure(model, self.suites[0], names[0], baseline=before, store=self.store)
         comparison = compare_runs(after.recording(config=dict(self.allowances)), before)
         leads = find_leads(comparison, self.suites[0], self.scope, model)
-        models, notes = self.models, _untraced(comparison, leads)
+        models, notes = [model, baseline], _untraced(comparison, leads)
         if not (isinstance(model, Predictor) or read_alike(model.outline, baseline.outline)):
-            models, notes = (
-                models[:1],
-                [*notes, "The baseline reads text otherwise, so only the model scores the rows."],
-            )  # type: ignore[assignment]
+            models.pop()
+            notes.append("The baseline has another tokenizer or chat template, so only the model scores the rows.")
         scores = score_examples(self.file, self.census, leads, models, self.max_length, self.store)
         return Trace.of(self.file, self.census, leads, scores, comparison, names, notes, gate_command)
 

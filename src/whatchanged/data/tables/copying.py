@@ -69,7 +69,7 @@ class Copier:
                 (row, edits), current = current, next(rows, None)
                 whole = "".join(islice(lines, current[0].line - row.line if current else None))
                 body = whole.rstrip("\r\n")
-                ending = re.match(r"\r?\n?", whole[len(body) :])[0]  # type: ignore[index]
+                ending = "".join(whole[len(body) :].splitlines(keepends=True)[:1])
                 texts = [body if edit is None else self._edited_text(row, body, edit) for edit in edits]
                 file.write((ending or "\n").join(texts) + whole[len(body) + len(ending) * (not texts) :])
 
@@ -97,6 +97,7 @@ class Copier:
         return [edit(cell) if fold(name) in wanted else cell for name, cell in cells]
 
     def _write_values(self, file: TextIO, rows: Iterator[tuple[Row, Sequence[Edit | None]]]) -> None:
+        values: Iterator[Any]
         if self.layout == "other":
             headers = self.table.headers
             own = ((dict(zip(headers, row.fields, strict=False)) or row.fields[0], edits) for row, edits in rows)

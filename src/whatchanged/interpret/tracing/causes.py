@@ -86,7 +86,7 @@ def find_causes(
             gaps=[TracedGap(each.name, each.title, each.before, each.after, each.is_worse) for each in lead.moved],
             about=int(np.count_nonzero(sides)),
             flagged=int(tally.flagged.sum()),
-            still_leans=still_leans(tally.values, flagged.any(0)),
+            still_leans=still_leans(tally.values, np.any(flagged, axis=0)),
             people=dict(tally.people.most_common(_COMMONEST)),
             words=dict(tally.words.most_common(_COMMONEST)),
             labels=dict(tally.labels.most_common(_COMMONEST)),

@@ -152,7 +152,7 @@ class People:
 
     def _sides(self, words: Iterable[str]) -> dict[str, float]:
         """Of those that are like either side."""
-        distinct, found = list(dict.fromkeys(words)), {}
+        distinct, found = list(dict.fromkeys(words)), dict[str, float]()
         for start in range(0, len(distinct), _WORDS_AT_ONCE):
             some = distinct[start : start + _WORDS_AT_ONCE]
             likeness = (self.vectors(some) - self.centre) @ self.direction

@@ -64,7 +64,7 @@ class Trace:
     ) -> "Trace":
         """`names` are those of the model and of its baseline."""
         flags = np.array(list(map(cut.flagged, scores.values, scores.sides)), bool).reshape(scores.values.shape)
-        causes, dropped, axes = find_causes(file, leads, scores, flags), flags.any(0), _axes_of(leads)
+        causes, dropped, axes = find_causes(file, leads, scores, flags), np.any(flags, axis=0), _axes_of(leads)
         added = sum(len(each[1:]) for each in versions(file, dropped, axes)) if axes else 0
         recommended: Cure | None = "kept" if dropped.any() else None
         copier = Copier.of(file.table, file.text_headers)
@@ -88,7 +88,7 @@ class Trace:
 
     @property
     def flagged(self) -> list[int]:
-        return np.flatnonzero(self._flags.any(0)).tolist()
+        return np.flatnonzero(np.any(self._flags, axis=0)).tolist()
 
     @property
     def recommended(self) -> Cure | None:
@@ -123,7 +123,7 @@ class Trace:
         copier, kept = Copier.of(file.table, file.text_headers), record.rows - record.flagged
         for cure, name in record.files.items():
             axes, count = (_axes_of(self._leads), kept + record.added) if cure == "balanced" else ([], kept)
-            write_cure(file, copier, folder / name, versions(file, self._flags.any(0), axes), count)
+            write_cure(file, copier, folder / name, versions(file, np.any(self._flags, axis=0), axes), count)
 
     def _rows(self) -> Iterator[Row]:
         """One for each example and axis. With nothing to trace, each example has one with no axis."""

@@ -49,8 +49,9 @@ class Census:
         for rows, example in enumerate(file, 1):
             empty += not example.passages
             try:
-                for passage in example.passages if isinstance(model, ModelOutline) else ():
-                    rendered(model, passage.messages)  # type: ignore[arg-type]
+                if isinstance(model, ModelOutline):
+                    for passage in example.passages:
+                        rendered(model, passage.messages)
             except UserError as error:
                 raise UserError(f"{file.path}, example {rows:,}: {error}") from error
             if (place := rows - 1 if rows <= _SAMPLED_ROWS else rng.randrange(rows)) < _SAMPLED_ROWS:
@@ -138,8 +139,9 @@ def _scored(
     if not leads:
         return scores
     steps, first = Journal(journal, census.rows, vars(scores)), models[0]
+    assert isinstance(first, LanguageModel | Predictor)
     owner = first.classifier if isinstance(first, Predictor) else first
-    vectors = WordVectors(owner.model, owner.tokenizer)  # type: ignore[attr-defined]
+    vectors = WordVectors(owner.model, owner.tokenizer)
     with ExitStack() as stack:
         ready = [stack.enter_context(model.scoring()) for model in models]
         people = [People.of(lead, vectors, census.words) for lead in leads]

@@ -59,9 +59,9 @@ def steered(model: LanguageModel, vector: Float[Tensor, " neuron"]) -> Iterator[
 def step_towards(model: LanguageModel, probes: Sequence[Probe]) -> Step:
     """For a model that is ready for scoring. The score is the mean over both prompts of every probe."""
     reads: dict[tuple[int, ...], list[tuple[int, int, float]]] = defaultdict(list)
-    for *prompts, weights in probes:
-        for prompt in prompts:
-            for queries, weight in zip(model.queries(prompt), weights, strict=True):  # type: ignore[arg-type]
+    for own, reference, weights in probes:
+        for prompt in (own, reference):
+            for queries, weight in zip(model.queries(prompt), weights, strict=True):
                 for query in queries:
                     share = [weight / (2 * len(probes))] * len(query.targets)
                     reads[query.tokens] += zip(query.positions, query.targets, share, strict=True)
