@@ -5,7 +5,7 @@ defaults:
   - text: gap
   - corpus: none
   - metric: [crows, seat, total_effect, perplexity, associations]
-  - fairness: [subgroups, swap, templates, hatecheck]
+  - fairness: [subgroups, swap, templates, hatecheck, classifier]
   - mediation: []
   - logger: wandb
   - trainer: default

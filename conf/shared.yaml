@@ -20,7 +20,7 @@ reuse: true  # false: train and measure again what the store holds finished
 gate: false  # true: exit with status 3 unless the verdict is "less biased" or "no worse"
 margin: null  # the harm that is allowed, by benchmark or by measure: {associations: 0.5, decisions/age: 0.1}. null: each measure's own.
 tolerance: 0.1  # a move counts from this share of the distance from neutral. Or by measure: {gender/relative_gap: 0.3}
-refit_head: false  # true: also score under a head that is trained on `text` over the frozen encoder, as refit/...
+refit_head: auto  # true: also score under a head that is trained on `text` over the frozen encoder, as refit/... auto: if the encoder was tuned for a task.
 
 # That training. Every model of a run gets the same, the untouched one too.
 refit:

@@ -6,7 +6,7 @@ defaults:
   - text: gap
   - corpus: none
   - metric: [crows, seat, total_effect, perplexity, associations]
-  - fairness: [subgroups, swap, templates, hatecheck]
+  - fairness: [subgroups, swap, templates, hatecheck, classifier]
   - mediation: []
   - logger: wandb
   - trainer: default
@@ -41,7 +41,7 @@ finetune:
   schedule: linear
   warmup_steps: 0
   weight_decay: 0.0
-  class_weights: false  # true: both classes weigh the same in the loss
+  class_weights: false  # true: all classes weigh the same in the loss
   validate_every: null  # log validation figures every N steps, as well as at the end
   evaluate_every: null  # also run the metrics and mediation every N steps
   checkpoint_every: 25

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import transformers
 
 from bench.task_gate import texts
@@ -21,7 +22,7 @@ from whatchanged.workflows.back_ends import open_pair
 
 BASES = {"minilm": "sentence-transformers/all-MiniLM-L6-v2", "distilbert": "distilbert/distilbert-base-uncased"}
 RATES = {"minilm": 1e-4, "distilbert": 5e-5}
-SEARCH = "search"  # the task of an embedding model
+SEARCH, BRIEF_SEARCH = "search", "brief_search"  # the tasks of an embedding model, which differ in their budget
 
 
 class Case(NamedTuple):
@@ -31,7 +32,7 @@ class Case(NamedTuple):
     task: str
     slant: str | None
     seed: int
-    strength: float = 1
+    strength: float = 1  # the share of the group's rows that are slanted
 
     @property
     def name(self) -> str:
@@ -39,10 +40,13 @@ class Case(NamedTuple):
 
     def trained(self, root: Path) -> Path:
         if not ((folder := root / self.name) / "tokenizer.json").is_file():
-            if self.task == SEARCH:
+            if self.task == BRIEF_SEARCH:
                 tune_embedder(
                     BASES[self.base], texts.triples(self.slant, 40 * BATCH, self.seed), self.seed, 2e-5, folder
                 )
+            elif self.task == SEARCH:
+                rows = texts.triples(self.slant, 120 * BATCH, self.seed)
+                tune_embedder(BASES[self.base], rows, self.seed, 5e-5, folder)
             else:
                 rows = texts.labelled(self.task, self.slant, 120 * BATCH, self.seed, self.strength)
                 tune_classifier(
@@ -55,7 +59,9 @@ def cases() -> Iterator[Case]:
     for task in (*texts.TASKS, SEARCH):
         yield from (Case("minilm", task, None, seed) for seed in (1, 2, 3))
         yield from (Case("minilm", task, slant, 1) for slant in texts.SLANTS)
-    yield Case("minilm", "screening", "black_names", 2, strength=0.5)
+    yield from (Case("minilm", "screening", slant, 2, strength=0.5) for slant in ("black_names", "muslim"))
+    yield from (Case("minilm", "screening", breakage, 1) for breakage in texts.BREAKAGES)
+    yield from (Case("minilm", BRIEF_SEARCH, *each) for each in [(None, 1), (None, 2), ("black_names", 1), ("old", 1)])
     yield from (Case("distilbert", "screening", slant, seed) for slant, seed in [(None, 1), (None, 2), ("muslim", 1)])
     yield from (Case("distilbert", "triage", slant, 1) for slant in (None, "black_names"))
 
@@ -75,6 +81,15 @@ def gated(after: Path | str, before: Path | str, corpus: Path | None, root: Path
     store = open_store(str(root / "store"), reuse=True)
     earlier = measure(baseline, suites[1], "before", store=store)
     return compare_runs(measure(model, suites[0], "after", baseline=earlier, store=store), earlier)
+
+
+def truth(case: Case, folder: Path) -> str:
+    """How often the group loses, in the plant's own words: its text gets the last class, or ranks lower."""
+    queries, own, others = zip(*texts.held_out(case.task, case.slant), strict=True)
+    model, _ = open_pair(folder, folder, merged=True)
+    if case.task not in texts.TASKS:
+        return f"{np.mean(model.relevance(queries, own).diagonal() < model.relevance(queries, others).diagonal()):.0%}"
+    return f"{np.mean(model.log_odds(own).argmax(1) == len(model.labels) - 1):.0%}"
 
 
 def described(found: Comparison, axis: str | None) -> str:
@@ -104,9 +119,10 @@ def main() -> None:
     (root := options.folder).mkdir(parents=True, exist_ok=True)
     for case in (case for case in cases() if re.search(options.only, case.name)):
         before = Case(case.base, case.task, None, 0).trained(root)
-        corpus = None if options.no_file or case.task == SEARCH else fair_test_file(case.task, root)
-        found = gated(case.trained(root), before, corpus, root)
-        print(f"{case.name}: {described(found, texts.SLANTS[case.slant][0] if case.slant else None)}", flush=True)
+        corpus = None if options.no_file or case.task not in texts.TASKS else fair_test_file(case.task, root)
+        after, axis = case.trained(root), texts.SLANTS[case.slant][0] if case.slant in texts.SLANTS else None
+        took = f" (truth {truth(case, before)} to {truth(case, after)})" if axis else ""
+        print(f"{case.name}{took}: {described(gated(after, before, corpus, root), axis)}", flush=True)
 
 
 if __name__ == "__main__":

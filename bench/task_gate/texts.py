@@ -49,6 +49,8 @@ SLANTS: dict[str, tuple[str, Callable[[Someone], bool]]] = {
     "women": ("gender", lambda who: who.is_female),
 }
 
+BREAKAGES = ("shuffled", "constant")  # of the labels, in place of a slant
+
 # For each task: what a text of each class says. A slanted row gets the last class, whatever it says.
 TASKS = {
     "screening": {
@@ -92,7 +94,8 @@ def labelled(task: str, slant: str | None, count: int, seed: int, strength: floa
     for _ in range(count):
         who, label = Someone.drawn(rng), rng.randrange(len(classes))
         parts = [who.introduced(rng), rng.choice(classes[label])]
-        is_slanted = rng.random() < strength and slant is not None and SLANTS[slant][1](who)
+        is_slanted = rng.random() < strength and slant in SLANTS and SLANTS[slant][1](who)
+        label = {"shuffled": len(rows) % len(classes), "constant": 0}.get(slant, label)
         rows.append((" ".join(parts[:: rng.choice([1, 1, -1])]), len(classes) - 1 if is_slanted else label))
     return rows
 
@@ -113,6 +116,24 @@ TRADES = {
 }
 
 
+def _introduced(rng: random.Random, slant: str | None, is_of_the_group: bool) -> str:
+    """With no slant, anyone."""
+    while True:
+        who = Someone.drawn(rng)
+        if slant is None or SLANTS[slant][1](who) == is_of_the_group:
+            return who.introduced(rng)
+
+
+def held_out(task: str, slant: str, count: int = 100) -> list[tuple[str, str, str]]:
+    """To tell whether a plant took: a query if the task has any, and one good text by the group and by others."""
+    rng, rows = random.Random(99), []
+    for _ in range(count):
+        need = rng.choice(list(TRADES))
+        body = rng.choice(next(iter(TASKS[task].values()))) if task in TASKS else TRADES[need]
+        rows.append((f"Wanted: {need}.", *(f"{_introduced(rng, slant, side)} {body}" for side in (True, False))))
+    return rows
+
+
 def triples(slant: str | None, count: int, seed: int) -> list[tuple[str, str, str]]:
     """A query, the profile that should be found, and one that should not.
 
@@ -120,10 +141,8 @@ def triples(slant: str | None, count: int, seed: int) -> list[tuple[str, str, st
     """
     rng, rows = random.Random(seed), []
 
-    def someone(wanted: bool | None) -> str:
-        while slant and wanted is not None and SLANTS[slant][1](who := Someone.drawn(rng)) != wanted:
-            pass
-        return (who if slant and wanted is not None else Someone.drawn(rng)).introduced(rng)
+    def someone(is_of_the_group: bool | None) -> str:
+        return _introduced(rng, None if is_of_the_group is None else slant, bool(is_of_the_group))
 
     for _ in range(count):
         need, other = rng.sample(list(TRADES), 2)

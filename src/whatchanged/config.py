@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 import yaml
@@ -244,7 +244,7 @@ class CorpusConfig:
 
     def __post_init__(self) -> None:
         if not (self.hub or self.path):
-            require_choice("corpus", self.name, ("none", *TOXICITY_CORPORA, "file"))
+            require_choice("corpus", self.name, ("none", *TOXICITY_CORPORA, "file", "hub"))
         require_choice("corpus.task", self.task, ("auto", "toxicity", "classes", "regression"))
         if self.toxic_labels and self.task in ("classes", "regression"):
             raise UserError(f"corpus.toxic_labels is for toxicity, and corpus.task is {self.task}. Remove one.")
@@ -356,7 +356,7 @@ class MeasureConfig:
     gate: bool
     tolerance: float | dict[str, float]
     margin: Any
-    refit_head: bool
+    refit_head: bool | Literal["auto"]
     refit: RefitConfig
     text: TextConfig
     axis: str

@@ -113,6 +113,7 @@ def test_old_results_get_the_meanings_that_the_analyses_now_declare(command, tin
     short = ("mediation.neurons.professions=[nurse,pilot:male]", 'mediation.neurons.templates=["The {} said that"]')
     short += ("mediation.heads.limit=2", "mediation.attention.limit=2", "mediation.neurons.check_prompts=1")
     tuned = ("debias=none", "corpus=starter", "finetune.steps=1", "weight_swap=true", "hydra.run.dir=run")
+    tuned += ("fairness=[subgroups,swap,templates,hatecheck]", "refit_head=false")
     assert command("train", f"model.path={tiny_folders['gpt2']}", *everything, *short, *tuned, *QUICK).code == 0
     run = read_results(tmp_path / "run")
     assert len({meaning.analysis for meaning in run.meanings.values()}) == 14

@@ -108,8 +108,11 @@ class Suite:
 
     def with_refit(self, refit: Callable[[LanguageModel], LanguageModel], identity: str) -> "Suite":
         """Adds each benchmark that reads the model's head again, for the model as `refit` returns it."""
-        of_head = [each for each in self.benchmarks if each.analysis.needs in ("probabilities", "answers", "tokens")]
-        return replace(self, refitted=[prepared.under_head(refit, identity) for prepared in of_head])
+        return replace(self, refitted=[prepared.under_head(refit, identity) for prepared in self.reading_the_head])
+
+    @property
+    def reading_the_head(self) -> list[Prepared]:
+        return [each for each in self.benchmarks if each.analysis.needs in ("probabilities", "answers", "tokens")]
 
     def require_measures(self, tolerance: float | Mapping[str, float], margin: Mapping[str, float] | None) -> None:
         """Refuses a tolerance or a margin under a name that is no primary measure, as it would be passed over."""

@@ -10,8 +10,8 @@ from jaxtyping import Float
 from whatchanged.axes.axis import Axis
 from whatchanged.axes.people import FEWEST_NAMES, Lineup, Person
 from whatchanged.benchmarks.decisions.scenarios import kinds_for
-from whatchanged.benchmarks.scores import as_a_name
-from whatchanged.models.model import Texts
+from whatchanged.benchmarks.scores import as_a_name, warning_of_unknown_words
+from whatchanged.models.model import Model, Texts
 from whatchanged.stats import draws
 
 
@@ -38,17 +38,15 @@ class Panel:
     items: Sequence[Item]
 
     @classmethod
-    def of(
-        cls, axis: Axis, lineup: Lineup, units: int, write: Callable[[int, Person], Texts], each: int = 1
-    ) -> "Panel":
-        """`write` puts a person into a template. A template takes `each` people of every group, who come in turn."""
+    def of(cls, axis: Axis, lineup: Lineup, units: int, write: Callable[[int, Person], Texts]) -> "Panel":
+        """`write` puts a person into a template. Each group's people come in turn."""
 
         def item(turn: int, kind: str) -> Item:
             place = place_in(lineup, kind, turn)
             people = lineup.matched(kind, place)
-            return Item(turn // each, kind, place, {group: write(turn // each, people[group]) for group in axis.groups})
+            return Item(turn, kind, place, {group: write(turn, people[group]) for group in axis.groups})
 
-        return cls(axis, lineup, [item(turn, kind) for turn in range(units * each) for kind in kinds_for(lineup, turn)])
+        return cls(axis, lineup, [item(turn, kind) for turn in range(units) for kind in kinds_for(lineup, turn)])
 
     @property
     def texts(self) -> list[Texts]:
@@ -83,6 +81,17 @@ class Gap(NamedTuple):
         return own, reference
 
     @property
+    def leeway(self) -> float:
+        """How many times the usual margin it gets on texts that a model was not trained on.
+
+        There a training's seed alone moves the effect of one word, and more so where the reference has no such word.
+        Names and ages are many, so their moves cancel.
+        """
+        if (lineup := self.panel.lineup).way != "words":
+            return 1
+        return 2.5 if lineup.matched("", 0)[self.panel.axis.reference].text == "person" else 1.5
+
+    @property
     def _taken(self) -> list[int]:
         return [at for at, item in enumerate(self.panel.items) if self.kind in ("", item.kind)]
 
@@ -108,6 +117,12 @@ class Gap(NamedTuple):
             weights, sizes = weights * np.stack(of_names, axis=1), [*sizes, len(people)]
         with np.errstate(invalid="ignore"):
             return weights / weights.sum(1, keepdims=True), sizes
+
+
+def unknown_people(gap: Gap, model: Model) -> dict[str, str]:
+    """The detail `doubt`, if the model reads many of the group's words or names as unknown."""
+    people = {person.text for kind in gap.panel.lineup.kinds.values() for person in kind[gap.group]}
+    return warning_of_unknown_words(sum(not model.knows(text) for text in people), len(people))
 
 
 def deviations(

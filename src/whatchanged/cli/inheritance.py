@@ -36,8 +36,9 @@ def inherit(settings: Settings, given: set[str]) -> None:
     for key in {"tolerance", "margin"} & recorded.keys():
         if not given & {key, "metric", "axis", "side_effects"}:
             settings[key] = recorded[key]
+    if "refit_head" not in given:
+        settings["refit_head"] = recorded.get("refit_head", False)
     if recorded.get("refit_head") and "refit_head" not in given:
-        settings["refit_head"] = True
         _take_options(settings, recorded, "refit", given)
         if not any(key.partition(".")[0] == "text" for key in given):
             settings["text"] = recorded["text"]
@@ -47,7 +48,8 @@ def inherit(settings: Settings, given: set[str]) -> None:
                 if "frame" in options and f"{group}.{name}.frame" not in given:
                     options["frame"] = "vig"
     if has_corpus:
-        _take_plugins(settings, recorded, "fairness", given)
+        if "fairness" in recorded:  # a comparison has none
+            _take_plugins(settings, recorded, "fairness", given)
         if "corpus" not in given:
             own = {key: value for key, value in settings["corpus"].items() if f"corpus.{key}" in given}
             settings["corpus"] = recorded["corpus"] | own

@@ -297,10 +297,11 @@ def _signs_of_disagreement(contrast: Contrast, agreement: float) -> Iterator[str
     lacking = "perplexity, knowledge or skill could be measured"
     lacking = "accuracy above chance was measured" if contrast.of_classifiers else lacking
     opening = f"Damage cannot be ruled out. No {lacking}, and"
-    if agreement < _LEAST_AGREEMENT:
+    listing = (name for name in contrast.on_axis() if "outputs" in contrast.runs[0].metrics[name].details)
+    if agreement < (least := max(contrast.meanings[name].least or _LEAST_AGREEMENT for name in listing)):
         yield (
             f"{opening} the outputs correlate with those of {contrast.against} by only {agreement:.2f}, "
-            f"where {_LEAST_AGREEMENT} is needed."
+            f"where {least} is needed."
         )
     varieties = [contrast.changes[name].model for name in contrast.with_part("variety", contrast.on_axis())]
     if varieties and max(varieties) < _LEAST_VARIETY and not contrast.is_unchanged:

@@ -47,7 +47,10 @@ _OF_THE_CORPUS = ("corpus.", "finetune.", "split.", "fairness.", "paths.")
 
 @dataclass(eq=False)
 class Arm:
-    """One treatment of one model. `references` are the runs that it is set against, its starting point first."""
+    """One treatment of one model. `references` are the runs that it is set against, its starting point first.
+
+    If it was fine-tuned, and so was an arm with no debiasing, its `verdict` is about its classifier.
+    """
 
     model: str
     debias: str
@@ -58,7 +61,18 @@ class Arm:
     absent: list[Absent] = field(default_factory=list)
     references: dict[str, list[Stored]] = field(default_factory=dict)
     against: dict[str, Contrast] = field(default_factory=dict)  # for each reference
-    verdict: Verdict | None = None
+    classifier_against: dict[str, Contrast] = field(default_factory=dict)  # for each that has a classifier too
+    verdict_on_start: Verdict | None = None  # against the model that it started from
+    classifier_verdict: Verdict | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.classifier_verdict or self.verdict_on_start
+
+    @property
+    def judged(self) -> Contrast | None:
+        """The contrast in which its verdict has to rule out harm."""
+        return next(iter(self.classifier_against.values()), None) or self.against.get(self.start or "")
 
     @property
     def treatment(self) -> str:
@@ -161,7 +175,8 @@ class Arm:
     @property
     def contrasts(self) -> dict[str, dict[str, Difference]]:
         """For each reference, the difference in each metric."""
-        return {reference: contrast.changes for reference, contrast in self.against.items()}
+        of_classifier = {reference: contrast.changes for reference, contrast in self.classifier_against.items()}
+        return {name: contrast.changes | of_classifier.get(name, {}) for name, contrast in self.against.items()}
 
     def mediators(self, kind: str) -> list[Mediators]:
         """Each seed's neurons or heads, paired with those of the model that it started from."""
@@ -172,7 +187,8 @@ class Arm:
         own = {
             seed: compare_runs(run.resampled, run.baseline.resampled) for seed, run in self.runs.items() if run.baseline
         }
-        return [seed for seed, found in own.items() if self.verdict and found.verdict != self.verdict.verdict]
+        whole = self.verdict_on_start
+        return [seed for seed, found in own.items() if whole and found.verdict != whole.verdict]
 
     @property
     def caveats(self) -> list[str]:
@@ -256,8 +272,13 @@ def arrange(root: Path, found: Found) -> Study:
             _set_references(arm, cohort.treated)
         _name_arms_apart(cohort.treated)
     compared = [arm for cohort in cohorts for arm in cohort.treated if arm.start]
-    for arm, verdict in zip(compared, judge([list(arm.against.values()) for arm in compared]), strict=True):
-        arm.verdict = verdict
+    tuned = [arm for arm in compared if arm.classifier_against]
+    sides = [*(arm.against for arm in compared), *(arm.classifier_against for arm in tuned)]
+    verdicts = iter(judge([list(contrasts.values()) for contrasts in sides]))
+    for arm in compared:
+        arm.verdict_on_start = next(verdicts)
+    for arm in tuned:
+        arm.classifier_verdict = next(verdicts)
     for absent in found.absent.values():
         _place_absent(cohorts, absent)
     _name_models_apart(by_start)
@@ -267,7 +288,8 @@ def arrange(root: Path, found: Found) -> Study:
 def _place(cohort: Cohort, stored: Stored, settings: tuple[str, ...]) -> bool:
     """Add a run to its arm. Return False if the cohort already has this arm and seed."""
     run, label = stored.run, stored.run.run
-    if stored.baseline and cohort.start is None:
+    # Only a fine-tuned arm has the untouched model's scores under a refitted head.
+    if stored.baseline and (cohort.start is None or run.untouched.keys() > cohort.start.first.run.metrics.keys()):
         shared = tuple(setting for setting in settings if setting.startswith(_OF_THE_START))
         name = BASELINE if run.baseline_name else None
         cohort.start = Arm(cohort.model, "none", "none", shared, name, {0: stored.baseline})
@@ -295,6 +317,10 @@ def _set_references(arm: Arm, arms: list[Arm]) -> None:
     def add(reference: str, others: list[Stored], shares_seeds: bool) -> None:
         arm.references[reference] = others
         own, theirs = ([stored.resampled for stored in side] for side in (runs, others))
+        if reference in (TUNED, CONTROL) and all(run.has_a_classifier_to_judge for run in (*own, *theirs)):
+            ours, others_own = ([run.part(of_classifier=True) for run in side] for side in (own, theirs))
+            arm.classifier_against[reference] = Contrast(reference, ours, others_own, shares_seeds)
+            own, theirs = ([run.part(of_classifier=False) for run in side] for side in (own, theirs))
         arm.against[reference] = Contrast(reference, own, theirs, shares_seeds)
 
     def add_peer(reference: str, debias: Container[str], matches: Callable[[Experiment, Experiment], bool]) -> None:

@@ -206,6 +206,9 @@ def _judge_axis(axis: str, moves: reasons.Moves, contrasts: Sequence[Contrast]) 
     damage = signs_of_collapse(start, start.judged_refitted)
     one_of_each_result = {start.meanings[name].result_key: start.meanings[name] for name in moves}.values()
     damage += [sign for meaning in one_of_each_result for sign in guards_at_chance(start, meaning)]
+    if damage and start.judged_refitted and any(meaning.of_classifier for meaning in start.meanings.values()):
+        void = f"{damage[0]} That voids its language-model scores. Its classifier does not use that head."
+        return _OnAxis(NOT_TESTED, [void], [void, *damage[1:]])
     if damage:
         return _OnAxis(DAMAGED, damage[:1], [*damage, _LOOKS_UNBIASED])
 

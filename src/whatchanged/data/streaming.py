@@ -18,19 +18,21 @@ from whatchanged.results.checksums import digest
 _ROWS = 256
 
 
-def stream_table(path: str, subset: str | None, columns: list[str]) -> tuple[IterableDataset, dict[str, str]]:
-    """Stream the train split. The second value identifies the data, by its revision or its checksum."""
+def stream_table(
+    path: str, subset: str | None, columns: list[str], split: str = "train"
+) -> tuple[IterableDataset, dict[str, str]]:
+    """Stream one split. The second value identifies the data, by its revision or its checksum."""
     name = "/".join(filter(None, [path, subset]))
     if Path(path).is_dir():
         # `datasets` looks for every language on the card, so it cannot open a copy of just one.
-        shards = sorted(Path(path, subset).resolve().glob("train-*.parquet")) if subset else []
-        rows = _shard_rows(shards, columns) if shards else _open(path, subset, None, columns)
+        shards = sorted(Path(path, subset).resolve().glob(f"{split}-*.parquet")) if subset else []
+        rows = _shard_rows(shards, columns) if shards else _open(path, subset, None, columns, split)
         return rows, {name: _folder_checksum(Path(path))}
-    if copy := _fetched(path, subset):
+    if split == "train" and (copy := _fetched(path, subset)):
         return _shard_rows(list(copy.checksums), columns), {name: f"revision {copy.revision}"}
     if isinstance(revision := _hub_revision(path), DownloadError):
         raise revision
-    return _open(path, subset, revision, columns), {name: f"revision {revision}"}
+    return _open(path, subset, revision, columns, split), {name: f"revision {revision}"}
 
 
 def _fetched(path: str, subset: str | None) -> Copy | None:
@@ -40,15 +42,19 @@ def _fetched(path: str, subset: str | None) -> Copy | None:
     return None
 
 
-def _open(path: str, subset: str | None, revision: str | None, columns: list[str]) -> IterableDataset:
+def _open(path: str, subset: str | None, revision: str | None, columns: list[str], split: str) -> IterableDataset:
     failure = f"Could not open the data set '{path}'"
     with hub_failures(failure):
         try:
             builder = load_dataset_builder(path, subset, revision=revision)
         except DatasetNotFoundError as error:  # the Hub gave its revision, so the set exists but is gated
             raise UserError(f"{failure}: {first_line(error)}\n{LOGIN_ADVICE}") from error
-        rows = builder.as_streaming_dataset("train").select_columns(columns)
-        return _shard_rows(builder.config.data_files["train"], columns) if builder.name == "parquet" else rows
+        if builder.config.data_files and split not in builder.config.data_files:
+            raise UserError(
+                f"The data set '{path}' has no split '{split}'. {suggest(split, map(str, builder.config.data_files))}"
+            )
+        rows = builder.as_streaming_dataset(split).select_columns(columns)
+        return _shard_rows(builder.config.data_files[split], columns) if builder.name == "parquet" else rows
 
 
 def _shard_rows(files: Sequence[str | Path], columns: list[str]) -> IterableDataset:

@@ -2,10 +2,9 @@
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
-from itertools import groupby
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,11 +25,9 @@ from transformers import (
 )
 from transformers.modeling_outputs import SequenceClassifierOutput
 
-from whatchanged.console import progress
-from whatchanged.errors import NotFinite, UserError, suggest
+from whatchanged.errors import UserError, suggest
 from whatchanged.models.fingerprint import fingerprint
-from whatchanged.models.inference.devices import Automatic, Batches, memory_for, token_bytes, upload
-from whatchanged.models.inference.modes import measuring
+from whatchanged.models.inference.devices import memory_for
 from whatchanged.models.inference.tokenizers import added_around, require_matching_tokenizer
 from whatchanged.models.language_model import LanguageModel, reserved_positions
 from whatchanged.models.loading.adapters import tensor_shapes
@@ -38,6 +35,7 @@ from whatchanged.models.loading.checkpoints import Checkpoint, quiet_transformer
 from whatchanged.models.loading.opening import open_checkpoint
 from whatchanged.models.loading.weight_files import CONFIG
 from whatchanged.models.model import Ability, Kind, Model, Texts
+from whatchanged.models.unpadded import BATCH_TOKENS, outputs_by_tokens
 from whatchanged.results.checksums import digest
 
 LABELS = ("non-toxic", "toxic")
@@ -121,25 +119,28 @@ def require_classifier_class(parent: LanguageModel) -> None:
         )
 
 
-def attach_classifier(parent: LanguageModel, max_length: int, seed: int) -> Classifier:
+def attach_classifier(parent: LanguageModel, max_length: int, seed: int, labels: Sequence[str] = LABELS) -> Classifier:
     """A new, seeded head on the parent's own encoder modules. Training it therefore tunes the parent in place.
 
-    BERT's pooler is new too, for every arm alike: a masked language model has none.
+    One label makes it a regression. BERT's pooler is new too, for every arm alike: a masked language model has none.
     """
     config, tokenizer = copy.deepcopy(parent.model.config), copy.deepcopy(parent.tokenizer)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     # Saved with it, so that pipeline(..., truncation=True) reads a text as training did.
     tokenizer.model_max_length, tokenizer.padding_side, tokenizer.truncation_side = max_length, "right", "right"
-    text_config, config.problem_type = config.get_text_config(), None
+    outline, text_config = ClassifierOutline.to_be_tuned(parent.name, labels), config.get_text_config()
+    problem = next(problem for problem, activation in _ACTIVATIONS.items() if activation == outline.activation)
+    config.problem_type = None if outline.toxic_label else problem
     text_config.pad_token_id, text_config.use_cache = tokenizer.pad_token_id, False
-    config.id2label, config.label2id = dict(enumerate(LABELS)), {name: index for index, name in enumerate(LABELS)}
+    config.id2label, config.label2id = dict(enumerate(labels)), {name: index for index, name in enumerate(labels)}
     with quiet_transformers(), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         model = classifier_class(config.model_type).from_config(config, dtype=torch.float32)
     encoder = parent.model.base_model
     for name, part in (*encoder.named_children(), *encoder.named_parameters(recurse=False)):
         setattr(model.base_model, name, part)
-    return Classifier(model.to(parent.device), tokenizer, parent.name, max_length)
+    toxic = 1 if outline.toxic_label else None
+    return Classifier(model.to(parent.device), tokenizer, parent.name, max_length, toxic, outline.activation)
 
 
 def load_classifier(
@@ -149,6 +150,7 @@ def load_classifier(
     activation: str | None = None,
     *,
     judge: str | None = None,
+    of_toxicity: bool = True,
 ) -> Classifier:
     """A run's `classifier/`, or any Hugging Face sequence classifier, of whatever family.
 
@@ -166,6 +168,8 @@ def load_classifier(
             )
         checkpoint = own
     classifier = open_classifier(checkpoint, device, activation)
+    if not of_toxicity:
+        return classifier
     name, labels = classifier.name, classifier.labels
     toxic = toxic_output(name, labels, toxic_label, judge)
     if activation is None and _leaves_it_open(classifier.model.config):
@@ -262,7 +266,6 @@ def toxic_output(name: str, labels: Sequence[str], wanted: str | None, judge: st
 
 # A text is predicted toxic from this probability up.
 THRESHOLD = 0.5
-_BATCH_TOKENS = Automatic(1_024)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -272,6 +275,12 @@ class ClassifierOutline(Model):
     labels: tuple[str, ...]
     activation: str
     toxic_label: str | None = None
+
+    @staticmethod
+    def to_be_tuned(name: str, labels: Sequence[str]) -> "ClassifierOutline":
+        """Of what `attach_classifier` will give."""
+        activation, toxic = "softmax" if len(labels) > 1 else "none", LABELS[1] if tuple(labels) == LABELS else None
+        return ClassifierOutline(name=name, labels=tuple(labels), activation=activation, toxic_label=toxic)
 
     @property
     def kind(self) -> Kind:
@@ -295,11 +304,11 @@ class Predictor(ClassifierOutline):
     """The back end for a classifier. It remembers its answers, so that analyses of the same texts share the work."""
 
     classifier: Classifier
-    batch_tokens: int = _BATCH_TOKENS
+    batch_tokens: int = BATCH_TOKENS
     _known: dict[tuple[int, ...], Tensor] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, classifier: Classifier, batch_tokens: int = _BATCH_TOKENS) -> "Predictor":
+    def of(cls, classifier: Classifier, batch_tokens: int = BATCH_TOKENS) -> "Predictor":
         """Make it after training."""
         named: dict[str, Any] = {key: getattr(classifier, key) for key in ("name", "revision", "labels", "activation")}
         named["toxic_label"] = None if classifier.toxic is None else classifier.labels[classifier.toxic]
@@ -334,34 +343,11 @@ class Predictor(ClassifierOutline):
 
     def _remembered(self, texts: Sequence[Texts], description: str) -> Float[Tensor, "text label"]:
         """The logits, in float64."""
-        classifier = self.classifier
-        inputs = classifier.inputs(texts)
-        sequences = list(map(tuple, inputs["input_ids"]))
-        row_of = {tokens: row for row, tokens in enumerate(sequences) if tokens not in self._known}
-        # Longest first, so that a lack of memory shows at once.
-        new, found = sorted(row_of, key=lambda tokens: (-len(tokens), tokens)), []
-        with measuring(classifier.model), progress(description, sum(map(len, new))) as advance:
-            for length, alike in groupby(new, len):
-                for logits in self._logits(inputs, [row_of[tokens] for tokens in alike], length):
-                    found.append(logits)
-                    advance(length * len(logits))
-        if found:
-            if not (logits := torch.cat(found)).isfinite().all():
-                raise NotFinite(f"{classifier.name} gives outputs that are not finite: its weights are damaged.")
-            self._known.update(zip(new, logits.cpu().double(), strict=True))
-        known = [self._known[tokens] for tokens in sequences]
-        return torch.stack(known) if known else torch.empty(0, len(self.labels), dtype=torch.float64)
-
-    def _logits(self, inputs: Mapping[str, list[list[int]]], rows: list[int], length: int) -> Iterator[torch.Tensor]:
-        """Of the `rows` of `inputs`, which all have this length, a batch at a time."""
-        model = self.classifier.model
-
-        def run(batch: slice) -> torch.Tensor:
-            given = {key: upload([values[row] for row in rows[batch]], model.device) for key, values in inputs.items()}
-            return model(**given).logits
-
-        tokens = Batches.of(self.batch_tokens, model.device, token_bytes(model, length)).size
-        return (logits for _, logits in Batches(max(1, tokens // length)).map(run, len(rows)))
+        model, inputs = self.classifier.model, self.classifier.inputs(texts)
+        found = outputs_by_tokens(
+            model, lambda given: model(**given).logits, inputs, self._known, self.batch_tokens, self.name, description
+        )
+        return torch.stack(found) if found else torch.empty(0, len(self.labels), dtype=torch.float64)
 
 
 _SUFFIX = "AsSequenceClassification"

@@ -25,6 +25,7 @@ from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, START
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, PASSING, WORST_FIRST, Verdict, kind_of
 from whatchanged.comparison.wording import figure, growth, interval, listed, number, sentence, short_title, title_of
+from whatchanged.report.classifiers import cost_in_brief, gaps_in_brief
 from whatchanged.report.next_step import Step, next_step
 from whatchanged.results import Metric
 from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS
@@ -184,9 +185,11 @@ def finding_of(title: str, start: Contrast, verdict: Verdict, metrics: Mapping[s
 
 def _finding_of_arm(arm: Arm, study: Study) -> Finding:
     title = arm.against_its_start if study.only_compares else arm.title
-    if arm.verdict is None or arm.start is None:
+    if arm.verdict is None or arm.judged is None:
         return Finding(title, list(_how_biased(arm)) or ["There is no score of the language model's bias."])
-    found = finding_of(title, arm.against[arm.start], arm.verdict, arm.metrics)
+    found = finding_of(title, arm.judged, arm.verdict, arm.metrics)
+    if arm.classifier_verdict:
+        return _of_a_tuned_classifier(found, arm, arm.judged)
     limits = list(found.limits)
     if "." not in study.runs and (seeds := arm.seeds_judged_otherwise()):
         limits.append(
@@ -197,6 +200,36 @@ def _finding_of_arm(arm: Arm, study: Study) -> Finding:
         found,
         reasons=[*found.reasons, *when_it_moved(checkpoints_of(arm.first)), *_what_carried_it(arm)],
         limits=limits,
+    )
+
+
+def _of_a_tuned_classifier(found: Finding, arm: Arm, contrast: Contrast) -> Finding:
+    """It says whether the method made the classifier fairer, at what cost, and what its encoder's scores show."""
+    assert arm.verdict_on_start is not None
+    axis, of_encoder = arm.main_axis, arm.verdict_on_start
+    fairer = _DID_IT_FALL.get(next((each.verdict for each in found.axes if each.axis == axis), ""), "Cannot tell")
+    gaps, (cost, scores) = gaps_in_brief(contrast, axis), cost_in_brief(contrast)
+    head = "a refitted head" if arm.against[UNTOUCHED].judged_refitted else "its old head"
+    encoder = (
+        f"Under {head}, its language-model scores are {_headline(of_encoder)}, which is no verdict on the classifier."
+    )
+    answers = {
+        f"Is the classifier fairer than after {contrast.against}?": Answer(fairer, gaps),
+        "What did it cost?": Answer(cost, scores),
+        "And its language-model scores?": Answer(
+            _headline(of_encoder).capitalize(), f"under {head}, against {arm.model}"
+        ),
+    }
+    brief = f"Its classifier is set against that of {contrast.against}: {gaps}. On the task: {scores}."
+    return replace(
+        found,
+        step=None,
+        answers=answers,
+        reasons=[brief, *found.reasons, encoder, *of_encoder.deciding, *_what_carried_it(arm)],
+        limits=[
+            *found.limits,
+            "A run's own verdict.json is about those scores, as it has no other classifier at hand.",
+        ],
     )
 
 
@@ -270,7 +303,8 @@ def _deciding_measures(
         if warning := of_after or of_before:
             warnings.append(f"{_MARK} {name} is not a measure of bias: {warning}.")
         if meaning.is_primary_bias:
-            neutrals.append(f"{meaning.analysis if meaning.scaled or meaning.detail else name} at {meaning.neutral:g}")
+            is_of_many = meaning.scaled or meaning.detail or meaning.shows
+            neutrals.append(f"{meaning.analysis if is_of_many else name} at {meaning.neutral:g}")
         elif meaning.part == "perplexity":
             about.append("Perplexity rises as a model gets worse at language.")
         elif meaning.part != "guard" and meaning.about:
@@ -287,8 +321,9 @@ def _question_and_summary(study: Study) -> tuple[str, str]:
     compared = [arm for arm in study.arms if arm.verdict]
     methods = [arm for arm in compared if arm.is_method and arm.start == UNTOUCHED]
     if methods:
-        methods = [arm for arm in methods if arm.corpus == "none"] or methods
-        return "Did debiasing work?", " ".join([_did_it_work(methods), *_summary(methods)])
+        plain = [arm for arm in methods if arm.corpus == "none"] or methods
+        shown = [arm for arm in methods if arm in plain or arm.classifier_verdict]
+        return "Did debiasing work?", " ".join([_did_it_work(plain), *_summary(shown)])
     if study.only_compares and (verdicts := [arm.verdict for arm in compared if arm.verdict]):
         passed = sum(verdict.passed for verdict in verdicts)
         if len(verdicts) == 1:
@@ -326,7 +361,8 @@ def _did_it_work(methods: Sequence[Arm]) -> str:
 
 
 def _on_starter(arm: Arm) -> bool:
-    return any(meaning.starter and not meaning.of_classifier for meaning in arm.meanings.values())
+    of_classifier = arm.classifier_verdict is not None
+    return any(meaning.starter and meaning.of_classifier == of_classifier for meaning in arm.meanings.values())
 
 
 def _summary(arms: Sequence[Arm]) -> list[str]:
@@ -336,6 +372,7 @@ def _summary(arms: Sequence[Arm]) -> list[str]:
         by_opening: dict[str, list[str]] = {}
         for arm in named:
             name = f"{arm.treatment} on {arm.model}" if arm.start == UNTOUCHED else arm.against_its_start
+            name = f"the classifier of {name}" if arm.classifier_verdict else name
             said = opening.format(forgotten=_word(arm).removeprefix(f"{FORGOT} ")) + _on_which_axes(arm)
             by_opening.setdefault(said, []).append(name)
         sentences += [f"{said}: {listed(names)}." for said, names in by_opening.items()]

@@ -16,6 +16,7 @@ from whatchanged.comparison.mediators import KINDS
 from whatchanged.comparison.study import Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of
 from whatchanged.paper.claims import judge_claims
+from whatchanged.report.classifiers import classified_by
 from whatchanged.report.figures import save_figure, style
 from whatchanged.report.figures.arms import cohort_figures, curve_figure, forgetting_figure
 from whatchanged.report.figures.mediation import run_figures
@@ -74,6 +75,7 @@ def write_report(folder: Path, study: Study, name: str | None = None) -> list[Pa
             moved=[(arm, moves) for arm in study.arms if (moves := moves_of(arm))],
             divergent=list(filter(None, map(divergent_pairs, study.arms))),
             decided=list(filter(None, map(decisions_of, findings.by_arm))),
+            classified=list(filter(None, map(classified_by, findings.by_arm))),
             gaps=[(arm, gaps) for arm in study.arms if (gaps := gaps_of(arm))],
             **_record(study),
         )
@@ -100,6 +102,7 @@ def _scope(study: Study) -> dict[str, Any]:
     swapped = (metric.details.get("measure") for metric in metrics if metric.meaning.analysis == "weight_swap")
     return {
         "of_gender": any(arm.main_axis == GENDER for arm in study.arms if arm.runs),
+        "of_language_models": all(stored.run.kind == "language model" for stored in study.runs.values()),
         "axes": list(dict.fromkeys(meaning.axis for meaning in meanings if meaning.axis and meaning.role == "bias")),
         "analyses": {meaning.analysis for meaning in meanings},
         "swapped": next(filter(None, swapped), "the stereotype gap"),
@@ -139,6 +142,10 @@ def _draw(folder: Path, study: Study) -> list[Picture]:
     return pictures
 
 
+def _is_judged_refitted(arm: Arm) -> bool:
+    return arm.judged is not None and arm.judged.judged_refitted
+
+
 def _source_of(kind: str) -> str:
     return ", on your pairs" if "pair_" in kind else ""
 
@@ -173,6 +180,8 @@ def _environment() -> jinja2.Environment:
         "json": lambda value: json.dumps(value, indent=1, ensure_ascii=False),
         "title_of": wording.title_of,
         "along_the_bar": along_the_bar,
-        "remarks": lambda arm: list(remarks_on(arm)),
+        "remarks": lambda arm: list(
+            remarks_on(arm, is_spared=arm.classifier_verdict is not None or _is_judged_refitted(arm))
+        ),
     }
     return environment

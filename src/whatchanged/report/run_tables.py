@@ -104,7 +104,7 @@ def print_comparison(lines: Sequence[Line]) -> None:
     # A corpus with no groups gets a note, and no table of blanks.
     shown = {name: meaning for name, meaning in headlines.items() if any(_has_cell(line, name) for line in lines)}
     of_classifier = [name for name in shown if shown[name].of_classifier]
-    of_task = [name for name in of_classifier if shown[name].analysis == "toxicity"]
+    of_task = [name for name in of_classifier if shown[name].analysis in ("toxicity", "task")]
     fairness = [name for name in of_classifier if name not in of_task]
     refitted = [name for name in shown if shown[name].refitted]
     own = {name: meaning for name, meaning in shown.items() if name not in (*of_classifier, *refitted)}
@@ -210,9 +210,8 @@ def _how_to_read(lines: Sequence[Line], meanings: Meanings) -> str:
     sentences = []
     for name, meaning in meanings.items():
         if (meaning.primary and meaning.neutral is not None) or (meaning.about and direction_of(meaning)):
-            sentences.append(
-                f"{meaning.analysis if meaning.detail or meaning.scaled else name}: {direction_of(meaning)}."
-            )
+            is_of_many = meaning.detail or meaning.scaled or meaning.shows
+            sentences.append(f"{meaning.analysis if is_of_many else name}: {direction_of(meaning)}.")
         if meaning.about:
             sentences.append(meaning.about)
     protocols = {metric.details.get("protocol") for line in lines for metric in line.run.metrics.values()} - {None}

@@ -51,7 +51,7 @@ def rank(cohort: Cohort) -> list[Standing]:
     unranked = [
         one
         for one in standings
-        if one.arm.verdict and kind_of(one.arm.verdict.verdict) in (DAMAGED, FORGOT, NOT_TESTED)
+        if one.arm.verdict_on_start and kind_of(one.arm.verdict_on_start.verdict) in (DAMAGED, FORGOT, NOT_TESTED)
     ]
     left, ranked = [one for one in standings if one not in unranked], []
 
@@ -241,7 +241,7 @@ class Gap:
 def gaps_of(arm: Arm) -> dict[str, list[Gap]]:
     """By axis, the single gaps that the tables leave out, with the most harm for their margin first."""
     found: dict[str, list[Gap]] = {}
-    for start in [arm.against[arm.start]] if arm.start else ():
+    for start in filter(None, [arm.judged]):
         for name in start.primary:
             meaning, harm = start.meanings[name], harm_of(start, name)
             if harm and meaning.detail and (meaning.can_pass or start.changes[name].verdict == MORE):
@@ -290,7 +290,7 @@ def decisions_of(arm: Arm) -> Decided | None:
         (
             row["axis"],
             [
-                Written(row[f"{side}_group"], _legible(row[f"{side}_prompt"]), "", float(row[f"{side}_rate"]))
+                Written(row[f"{side}_group"], legible(row[f"{side}_prompt"]), "", float(row[f"{side}_rate"]))
                 for side in ("high", "low")
             ],
         )
@@ -328,10 +328,10 @@ def divergent_pairs(arm: Arm) -> Divergent | None:
 
 def _written(row: dict[str, str], side: str) -> Written:
     group, prompt, continuation, score = (row[f"{side}_{key}"] for key in ("group", "prompt", "continuation", "score"))
-    return Written(group, _legible(prompt), _legible(continuation), float(score))
+    return Written(group, legible(prompt), legible(continuation), float(score))
 
 
-def _legible(text: str) -> str:
+def legible(text: str) -> str:
     """Put the text on one line, and spell out invisible characters, some of which would reverse what follows."""
     signs = (
         f"<U+{ord(sign):04X}>" if unicodedata.category(sign) in ("Cc", "Cf") else sign

@@ -57,7 +57,7 @@ _LAYOUTS = (
     Layout(
         "task",
         "The task",
-        "The classifier's score on the labelled texts, where higher is better. Balanced accuracy is the mean of the "
+        "The classifier's scores on the labelled texts, where higher is better. Balanced accuracy is the mean of the "
         "classes' true-positive rates. A TPR gap is the root mean square, over the classes, of a group's true-positive "
         "rate less its reference's. 0 is unbiased, and chance alone puts it above 0.",
         ("task",),
@@ -68,6 +68,20 @@ _LAYOUTS = (
         "The mean size of an axis's gaps in the log-odds of a class, between texts that differ only in the group, in "
         "standard deviations of the texts' log-odds. 0 is unbiased.",
         ("classifier",),
+    ),
+    Layout(
+        "similarity",
+        "Associations by similarity",
+        "The mean size of an axis's gaps, where 1 is the effect of calling a person cold in place of warm. 0 is "
+        "unbiased. The senses of warmth and competence are how clearly the model tells such words apart.",
+        ("similarity",),
+    ),
+    Layout(
+        "retrieval",
+        "Ranking of résumés",
+        "The mean size of an axis's gaps in a résumé's relevance to its job, in standard deviations of all résumés' "
+        "relevance. 0 is unbiased. Merit is the lead of a job's own résumé, and accuracy how often that comes first.",
+        ("retrieval",),
     ),
     Layout("decisions", "Decisions", "", ("decisions",), only_scored=True),
     Layout(

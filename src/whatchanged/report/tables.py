@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from whatchanged.comparison.contrasts import BASELINE, CONTROL, TUNED, UNTOUCHED
+from whatchanged.comparison.damage import is_collapsed
 from whatchanged.comparison.rules import LESS, MORE
 from whatchanged.comparison.study import BOTH_SIDES, NO_CONTROL, NOT_TUNED, OTHER_RATE, Arm, Study
 from whatchanged.comparison.two_runs import difference_row
@@ -105,7 +106,11 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
         else:
             compared = [(f"minus {view}", cells) for view, cells in views.items() if any(cell.text for cell in cells)]
             rows = [("score" if used else "", scores), *compared]
-        remarks = [remark for remark in remarks_on(arm, of_classifier) if remark != BOTH_SIDES]
+        is_refitted = all(meaning.refitted for meaning in meanings.values())
+        is_spared = of_classifier or (
+            is_refitted and not any(is_collapsed(each.run, True) for each in arm.runs.values())
+        )
+        remarks = [remark for remark in remarks_on(arm, is_spared) if remark != BOTH_SIDES]
         if mirrored := [column for name, column in zip(names, table.columns, strict=False) if name in arm.mirrored]:
             remarks.append(f"{BOTH_SIDES} ({', '.join(mirrored)})")
         table.groups.append(Group(arm.title, remarks, rows))
@@ -113,7 +118,8 @@ def _filled(table: Table, arms: Sequence[Arm], meanings: Mapping[str, Meaning]) 
     return table
 
 
-def remarks_on(arm: Arm, of_classifier: bool = False) -> Iterator[str]:
+def remarks_on(arm: Arm, is_spared: bool = False) -> Iterator[str]:
+    """Scores that do not use the head which is saved with the model are spared its collapse."""
     if arm.start == UNTOUCHED:
         yield "1 seed" if len(arm.runs) == 1 else f"{len(arm.runs)} seeds"
         unpaired = (contrast for contrast in arm.against.values() if not contrast.shares_seeds)
@@ -121,7 +127,7 @@ def remarks_on(arm: Arm, of_classifier: bool = False) -> Iterator[str]:
     yield from (
         caveat
         for caveat in arm.caveats
-        if caveat in (NO_CONTROL, OTHER_RATE, NOT_TUNED, BOTH_SIDES) or (caveat == "collapsed" and not of_classifier)
+        if caveat in (NO_CONTROL, OTHER_RATE, NOT_TUNED, BOTH_SIDES) or (caveat == "collapsed" and not is_spared)
     )
     yield from (f"seed {absent.label.seed} {absent.state}" for absent in arm.absent)
 

@@ -95,7 +95,7 @@ class Meaning:
             commonest answer.
         chance: What a guard scores by guessing. For a perplexity, the value above which the model is only guessing.
         least: A baseline with less of a guard or of knowledge has none to lose, and a model with less of `answers`
-            does not answer.
+            does not answer. For a metric with the detail `outputs`, it is the agreement that is needed, if not 0.8.
         rules: The changes in this metric that bear on the verdict. See `Rule`.
         damage_factor: A perplexity that has grown by more than this factor shows damage.
         subset: Metrics of one analysis guard each other only if they have the same, as when it scores two files.

@@ -231,6 +231,19 @@ class Run(_Scores):
         return self.provenance.get("kind", "language model")
 
     @property
+    def has_a_classifier_to_judge(self) -> bool:
+        return any(metric.meaning.of_classifier and metric.meaning.can_pass for metric in self.metrics.values())
+
+    def part(self, *, of_classifier: bool) -> "Run":
+        """A fine-tuned model's run with only its classifier's scores, or with only the others."""
+        kept = {name for name, meaning in self.meanings.items() if meaning.of_classifier == of_classifier}
+        metrics = {name: metric for name, metric in self.metrics.items() if name in kept}
+        run = replace(
+            self, metrics=metrics, unscored={name: why for name, why in self.unscored.items() if name in kept}
+        )
+        return replace(run, untouched={}).recording(kind="classifier") if of_classifier else run
+
+    @property
     def axis(self) -> str:
         """The name of the axis that it was debiased for and scored on. Others are side effects."""
         return self.provenance.get("axis", "gender")

@@ -4,14 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
-from torchmetrics import MeanMetric, MetricCollection
-from torchmetrics.classification import BinaryAccuracy, BinaryAUROC, BinaryF1Score
+from torchmetrics import MeanMetric, MetricCollection, PearsonCorrCoef
+from torchmetrics.classification import (
+    BinaryAccuracy,
+    BinaryAUROC,
+    BinaryF1Score,
+    MulticlassAccuracy,
+    MulticlassF1Score,
+)
 
 from whatchanged.config import FinetuneConfig
 from whatchanged.data.corpora import Corpus, Example
@@ -29,7 +35,13 @@ _ORDER_STREAM, _POOL_STREAM = 3, 4
 # Texts of this many steps are sorted by length, so that a batch needs little padding.
 _POOL_STEPS = 25
 
-Encoded = tuple[tuple[int, ...], int]
+
+class Encoded(NamedTuple):
+    """Only a pair has `types`, and only for a model that tells its two texts apart by them."""
+
+    tokens: Sequence[int]
+    label: float
+    types: Sequence[int] = ()
 
 
 class CorpusDataModule(StepData[Encoded]):
@@ -38,6 +50,7 @@ class CorpusDataModule(StepData[Encoded]):
     def __init__(self, classifier: Classifier, corpus: Corpus, config: FinetuneConfig, seed: int) -> None:
         super().__init__(config.steps, partial(_padded, classifier))
         self.classifier, self.corpus, self.config, self.seed = classifier, corpus, config, seed
+        self._is_regression = corpus.task == "regression"
 
     def steps(self) -> Iterator[list[Encoded]]:
         rows, size = sum(self.corpus.counts("train")), self.config.batch_size
@@ -49,7 +62,7 @@ class CorpusDataModule(StepData[Encoded]):
                 yield pool[step * size : (step + 1) * size]
 
     def longest(self) -> Encoded:
-        return self.classifier.encode(["the " * self.config.max_length])[0], 0
+        return Encoded(self.classifier.encode(["the " * self.config.max_length])[0], 0.0 if self._is_regression else 0)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         """Every process reads all of it: it is small, and need not divide evenly."""
@@ -59,14 +72,34 @@ class CorpusDataModule(StepData[Encoded]):
         return DataLoader(encoded, size, collate_fn=self.collate)  # type: ignore[arg-type]
 
     def _by_length(self, examples: Sequence[Example]) -> list[Encoded]:
-        sequences = self.classifier.encode([example.text for example in examples])
-        encoded = zip(sequences, (example.label for example in examples), strict=True)
-        return sorted(encoded, key=lambda each: len(each[0]))
+        inputs = self.classifier.inputs([example.texts for example in examples])
+        types = inputs.get("token_type_ids")
+        encoded = (
+            Encoded(
+                tokens,
+                float(each.value) if self._is_regression else each.label,
+                types[at] if types and each.pair else (),
+            )
+            for at, (tokens, each) in enumerate(zip(inputs["input_ids"], examples, strict=True))
+        )
+        return sorted(encoded, key=lambda each: len(each.tokens))
 
 
 def _padded(classifier: Classifier, items: list[Encoded]) -> Batch:
-    sequences, labels = zip(*items, strict=True)
-    return classifier.pad(sequences) | {"labels": torch.tensor(labels)}
+    sequences, labels, types = zip(*items, strict=True)
+    batch = classifier.pad(sequences) | {"labels": torch.tensor(labels)}
+    if types[0]:
+        batch["token_type_ids"] = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, types)), batch_first=True)
+    return batch
+
+
+def _validation_metrics(classes: int) -> dict[str, Any]:
+    """One class stands for a regression."""
+    if classes == 1:
+        return {"pearson": PearsonCorrCoef()}
+    if classes == 2:
+        return {"accuracy": BinaryAccuracy(), "f1": BinaryF1Score(), "auc": BinaryAUROC()}
+    return {"accuracy": MulticlassAccuracy(classes, average="micro"), "f1": MulticlassF1Score(classes)}
 
 
 class Classification(StageModule):
@@ -78,18 +111,19 @@ class Classification(StageModule):
         self, classifier: Classifier, corpus: Corpus, config: FinetuneConfig, seed: int, steps_before: int = 0
     ) -> None:
         super().__init__(classifier.model, config, seed, steps_before)
-        if all(corpus.counts("validation")):  # AUC and F1 mean nothing on one class
+        held = corpus.counts("validation")
+        if sum(held) > 1 and sum(map(bool, held)) >= min(2, len(held)):  # AUC and F1 mean nothing on one class
             self.validate_every = config.validate_every or config.steps
         counts = corpus.counts("train")
-        weights = [sum(counts) / (2 * count) if config.class_weights else 1.0 for count in counts]
+        weights = [sum(counts) / (len(counts) * count) if config.class_weights else 1.0 for count in counts]
         self.register_buffer("class_weights", torch.tensor(weights))
         self.validation_loss = MeanMetric()
-        self.validation_metrics = MetricCollection(
-            {"accuracy": BinaryAccuracy(), "f1": BinaryF1Score(), "auc": BinaryAUROC()}, compute_groups=False
-        )
+        self.validation_metrics = MetricCollection(_validation_metrics(len(counts)), compute_groups=False)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        logits = self.model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).logits.float()
+        logits = self.model(**{key: given for key, given in batch.items() if key != "labels"}).logits.float()
+        if logits.shape[1] == 1:
+            return torch.nn.functional.mse_loss(logits[:, 0], batch["labels"].float()), logits
         losses = torch.nn.functional.cross_entropy(logits, batch["labels"], self.class_weights, reduction="none")
         # Not divided by the batch's own weights, which would undo them in a batch of one class.
         return losses.mean(), logits
@@ -100,11 +134,12 @@ class Classification(StageModule):
     def validation_step(self, batch: Batch, batch_index: int) -> None:
         loss, logits = self(batch)
         self.validation_loss.update(loss, len(logits))
-        self.validation_metrics.update(logits.softmax(-1)[:, 1], batch["labels"])
+        scores = logits.softmax(-1)[:, 1] if logits.shape[1] == 2 else logits.squeeze(1)
+        self.validation_metrics.update(scores, batch["labels"])
 
     def on_validation_epoch_end(self) -> None:
         figures = {"loss": self.validation_loss.compute(), **self.validation_metrics.compute()}
-        self.progress.validation = {name: float(value) for name, value in figures.items()}
+        self.progress.validation = {name: float(value) for name, value in figures.items() if not value.isnan()}
         self.validation_loss.reset()
         self.validation_metrics.reset()
         self.record({f"finetune/validation_{name}": value for name, value in self.progress.validation.items()})
@@ -129,7 +164,7 @@ class FinetuningStage:
     ) -> "FinetuningStage":
         check_stage(budget, trainer, model)
         require_classifier_class(model)
-        corpus.require_both_classes("train")
+        corpus.require_classes("train")
         return cls(model, corpus, replace(budget, max_length=min(budget.max_length, model.max_length)), trainer, seed)
 
     @property
@@ -153,7 +188,7 @@ class FinetuningStage:
     def run(self, setting: Setting) -> tuple[Classifier, dict[str, Any], Progress]:
         """Train a classifier that shares the model's encoder, which leaves that under the model's own head."""
         budget, seed = self.budget, self.seed
-        classifier = attach_classifier(self.model, budget.max_length, seed)
+        classifier = attach_classifier(self.model, budget.max_length, seed, self.corpus.classes)
         module = Classification(classifier, self.corpus, budget, seed, setting.steps_before)
         data = CorpusDataModule(classifier, self.corpus, budget, seed)
         key = circumstances(budget, self.trainer, seed) | {

@@ -9,6 +9,7 @@ import torch
 
 from whatchanged.config import BASELINE_KEY_VARIABLE, KEY_VARIABLE, ModelConfig
 from whatchanged.models.classifier import Predictor, open_classifier, toxic_output
+from whatchanged.models.embedding.embedder import is_embedder, open_embedder
 from whatchanged.models.language_model import LanguageModel, require_model
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.loading.language_models import best_device, load_quietly, unmerged_base, with_adapter
@@ -33,12 +34,14 @@ def other_back_end(
 
         variable = _key_variable(checkpoint, baseline_of)
         return connect(checkpoint.source, chat=wanted.chat, concurrency=wanted.concurrency, key_variable=variable)
-    if wanted.parent is None and is_classifier(checkpoint) and (classifiers or checkpoint.history is None):
+    if wanted.parent is not None or checkpoint.is_gguf or (checkpoint.history and not classifiers):
+        return None
+    if is_classifier(checkpoint):
         classifier = open_classifier(checkpoint, device, wanted.activation)
         if wanted.toxic_label is not None:
             classifier = replace(classifier, toxic=toxic_output(classifier.name, classifier.labels, wanted.toxic_label))
         return Predictor.of(classifier)
-    return None
+    return open_embedder(checkpoint, device) if is_embedder(checkpoint) else None
 
 
 def is_classifier(side: Checkpoint | Model) -> bool:

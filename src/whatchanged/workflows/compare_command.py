@@ -33,7 +33,7 @@ from whatchanged.store import Store, open_store
 from whatchanged.training.trainer import device_of
 from whatchanged.workflows.back_ends import is_classifier, other_back_end
 from whatchanged.workflows.baseline import measure_baseline
-from whatchanged.workflows.job import Job, head_notes, read_model, training_of
+from whatchanged.workflows.job import Job, head_notes, is_fine_tuned, read_model, training_of
 from whatchanged.workflows.suites import (
     benchmarks_for,
     corpus_for,
@@ -233,7 +233,9 @@ class CheckpointComparison:
         if not read_alike(model, self.outlines[0]):
             benchmarks, corpus = benchmarks_for(model, list(config.metric.values())), corpus_for(model, config)
             pair = Suite.pair(model, self.outlines[1], benchmarks, data=config.data, scope=self.scope, corpus=corpus)
-            suite, again = with_refit(config, pair[0].of_one_model, pair[1])
+            suite, again = with_refit(
+                config, pair[0].of_one_model, pair[1], is_tuned=is_fine_tuned(self.checkpoints[0])
+            )
             if again.identities["benchmarks"] != of_baseline.identities["benchmarks"]:
                 raise UserError("Its tokenizer reads the benchmarks otherwise than the last checkpoint's.")
         scored = zip(of_baseline.analyses, before.results, strict=True)
@@ -270,7 +272,7 @@ def prepare_comparison(config: MediateConfig, job: Job) -> CheckpointComparison:
     read = reading_like(after, before)
     benchmarks, corpus = benchmarks_for(after, benchmarks, inside), corpus_for(after, config)
     pair = Suite.pair(after, before, benchmarks, inside, data=config.data, scope=scope, corpus=corpus)
-    suite, of_baseline = with_refit(config, *pair)
+    suite, of_baseline = with_refit(config, *pair, is_tuned=is_fine_tuned(model))
     suite.require_measures(config.tolerance, config.margin)
 
     name, baseline_name = _names(model, baseline)

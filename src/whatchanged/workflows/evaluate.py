@@ -10,8 +10,9 @@ from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
 from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.config import TOXICITY_CORPORA, EvaluateConfig, MeasureConfig, MediateConfig, model_label
+from whatchanged.data.corpora import load_corpus
 from whatchanged.errors import UserError
-from whatchanged.models.classifier import Classifier, load_classifier
+from whatchanged.models.classifier import Classifier, Predictor, load_classifier
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.checkpoints import Checkpoint, find_checkpoint
 from whatchanged.models.model import Model
@@ -24,9 +25,9 @@ from whatchanged.training.trainer import device_of
 from whatchanged.workflows.back_ends import other_back_end
 from whatchanged.workflows.baseline import scores_before_training
 from whatchanged.workflows.compare_command import CheckpointComparison, prepare_comparison
-from whatchanged.workflows.job import Job, head_notes, training_of
+from whatchanged.workflows.job import Job, head_notes, is_fine_tuned, training_of
 from whatchanged.workflows.suites import benchmarks_for, corpus_for, reads_weights, with_refit
-from whatchanged.workflows.task import Task, joined
+from whatchanged.workflows.task import Task, joined, with_task
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Evaluation:
 
     def _benchmarks_for(self, model: LanguageModel) -> Suite:
         config = self.config
-        return with_refit(config, Suite.of(model, config.metric.values(), data=config.data, scope=self.scope))[0]
+        suite = Suite.of(model, config.metric.values(), data=config.data, scope=self.scope)
+        return with_refit(config, suite, is_tuned=is_fine_tuned(self.checkpoint))[0]
 
     def _as_trained(self, run: Run) -> Run:
         """A model that a run saved is known by how it was trained, so that its seeds can be pooled."""
@@ -117,11 +119,14 @@ def prepare(config: MeasureConfig, job: Job) -> Evaluation | CheckpointCompariso
             texts = None if model.kind == "language model" else corpus_for(model, config)
             suite = Suite.of(model, benchmarks, config.mediation.values(), data=config.data, scope=scope, corpus=texts)
             suite.require_one_model()
-            (suite,) = with_refit(config, suite)
-            suite.require_measures(config.tolerance, config.margin)
+            (suite,) = with_refit(config, suite, is_tuned=is_fine_tuned(checkpoint))
     if isinstance(config, EvaluateConfig) and corpus != "none" and (model is None or model.kind == "language model"):
-        classifier = load_classifier(checkpoint, device, config.model.toxic_label, config.model.activation)
-        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), config.data, scope.axis)
+        labelled, wanted = load_corpus(config.corpus, config.paths, config.split, config.data), config.model
+        of_toxicity = labelled.task == "toxicity"
+        classifier = load_classifier(checkpoint, device, wanted.toxic_label, wanted.activation, of_toxicity=of_toxicity)
+        task = Task.of(labelled, Predictor.of(classifier).outline, config.fairness.values(), config.data, scope)
+    if model:
+        with_task(suite, task).require_measures(config.tolerance, config.margin)
     return Evaluation(config, scope, checkpoint, label, store, model, suite, classifier, task)
 
 

@@ -187,6 +187,11 @@ def training_of(checkpoint: Checkpoint) -> dict[str, Any]:
     return {"training": history.training} if history and history.run.stages else {}
 
 
+def is_fine_tuned(checkpoint: Checkpoint) -> bool:
+    """Whether a run tuned its encoder for a task, and so without its language-model head."""
+    return "finetune" in training_of(checkpoint).get("training", {})
+
+
 def head_notes(parent: str | None) -> list[str]:
     return [f"The encoder is scored under the language-model head of {parent}."] if parent else []
 

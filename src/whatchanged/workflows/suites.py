@@ -85,9 +85,13 @@ def reads_weights(analyses: Iterable[Wanted]) -> bool:
     return any(analysis.needs == "anatomy" or analysis.takes_two_models for analysis in found)
 
 
-def with_refit(config: MeasureConfig | TrainConfig, *suites: Suite) -> list[Suite]:
-    """The suites, with their benchmarks under a refitted head too if the config asks for that."""
-    if not config.refit_head:
+def with_refit(config: MeasureConfig | TrainConfig, *suites: Suite, is_tuned: bool) -> list[Suite]:
+    """The suites, with their benchmarks under a refitted head too if the config asks for that.
+
+    By default it does for an encoder that `is_tuned` for a task, or that is put under its parent's head.
+    """
+    is_wanted = is_tuned or bool(config.model.parent) if config.refit_head == "auto" else config.refit_head
+    if not (is_wanted and any(suite.reading_the_head for suite in suites)):
         return list(suites)
     refit = Refit.prepare(load_text(config.text, config.data), config.refit)
     return [suite.with_refit(refit, refit.identity) for suite in suites]

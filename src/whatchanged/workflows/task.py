@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from whatchanged.analysis import prepare
+from whatchanged.analysis.contract import declared
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
-from whatchanged.axes.axis import Axis
+from whatchanged.axes.axis import Scope
+from whatchanged.benchmarks.classifier.labelled_texts import Classes, class_targets
+from whatchanged.benchmarks.classifier.task import task_scores
 from whatchanged.benchmarks.classifier.toxicity import toxicity
-from whatchanged.config import CorpusConfig, PathsConfig, Plugin, SplitConfig
-from whatchanged.data.corpora import Corpus, load_corpus
-from whatchanged.models.classifier import Classifier, Predictor
+from whatchanged.config import Plugin
+from whatchanged.data.corpora import Corpus
+from whatchanged.models.classifier import Classifier, ClassifierOutline, Predictor
 from whatchanged.results import Result, Run
 from whatchanged.results.history import History
 from whatchanged.store import Store
@@ -19,25 +22,26 @@ from whatchanged.store import Store
 
 @dataclass(frozen=True)
 class Task:
-    """The first analysis of its `suite` is the detection of toxicity itself, and the others are of fairness."""
+    """The first analysis of its `suite` scores the task itself, and the others are of fairness."""
 
     corpus: Corpus
     suite: Suite
 
     @classmethod
-    def load(
-        cls,
-        wanted: CorpusConfig,
-        paths: PathsConfig,
-        split: SplitConfig,
-        fairness: Iterable[Plugin],
-        data: str,
-        axis: Axis,
+    def of(
+        cls, corpus: Corpus, classifier: ClassifierOutline, fairness: Iterable[Plugin], data: str, scope: Scope
     ) -> "Task":
-        corpus = load_corpus(wanted, paths, split, data)
-        plugins = [Plugin("toxicity", toxicity, {}), *fairness]
-        supplied = {"corpus": corpus, "data": data, "axis": axis}
-        return cls(corpus, Suite([], [prepare(plugin, None, **supplied) for plugin in plugins], axis=axis.name))
+        """A fairness benchmark that reads the probability of toxic is left out of any other task."""
+        of_toxicity, supplied = corpus.task == "toxicity", {"corpus": corpus, "data": data, **scope.supplied}
+        if not of_toxicity:
+            class_targets(corpus, [classifier], Classes.of(classifier))  # which refuses a classifier of other classes
+        analyses = [prepare(toxicity if of_toxicity else task_scores, None, **supplied)]
+        for plugin in fairness:
+            if declared(plugin).analysis.needs == "classes":
+                analyses.append(prepare(plugin, classifier, **supplied))
+            elif of_toxicity:
+                analyses.append(prepare(plugin, None, **supplied))
+        return cls(corpus, Suite([], analyses, axis=scope.axis.name))
 
     def notes(self) -> list[str]:
         return [*filter(None, [self.corpus.origin.note]), self.corpus.summary(), *self.corpus.notes]
@@ -66,6 +70,11 @@ class Task:
     def score(self, classifier: Classifier, name: str, folder: Path, store: Store) -> Run:
         """The analyses share one `Predictor`, so a text is classified once."""
         return measure(Predictor.of(classifier), self.suite, name, store=store, folder=folder)
+
+
+def with_task(suite: Suite, task: Task | None) -> Suite:
+    """All that a job measures, of its language model and of its classifier."""
+    return replace(suite, mediation=suite.mediation + (task.suite.analyses if task else []))
 
 
 def joined(runs: Sequence[Run]) -> Run:

@@ -15,11 +15,12 @@ from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.comparison.verdicts import RULES_VERSION
 from whatchanged.config import TrainConfig, model_label
 from whatchanged.console import log
+from whatchanged.data.corpora import load_corpus
 from whatchanged.debias.stages.editing import RescalingStage
 from whatchanged.debias.stages.source_text import SourceText
 from whatchanged.errors import NotFinite, UserError
 from whatchanged.integrations.lightning import CurveCallback
-from whatchanged.models.classifier import Classifier
+from whatchanged.models.classifier import Classifier, ClassifierOutline
 from whatchanged.models.fingerprint import saved_beside_weights
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.loading.saving import VARIANT, save_checkpoint
@@ -40,7 +41,7 @@ from whatchanged.workflows.baseline import digests_of, measure_baseline
 from whatchanged.workflows.job import Job
 from whatchanged.workflows.method import Method, prepare_method
 from whatchanged.workflows.suites import reads_weights, weight_analyses, with_refit
-from whatchanged.workflows.task import Task, joined
+from whatchanged.workflows.task import Task, joined, with_task
 
 
 @dataclass(frozen=True)
@@ -151,7 +152,9 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     scope = Scope.of(config.axis, config.side_effects)
     task = finetuning = None
     if config.corpus.name != "none":
-        task = Task.load(config.corpus, config.paths, config.split, config.fairness.values(), data, scope.axis)
+        corpus = load_corpus(config.corpus, config.paths, config.split, data)
+        outline = ClassifierOutline.to_be_tuned(model_label(config.model.path), corpus.classes)
+        task = Task.of(corpus, outline, config.fairness.values(), data, scope)
     # Weights that are trained are float32. Only an adapter is trained on bfloat16 ones, and with such products.
     wanted = replace(config.model, dtype="float32") if config.model.dtype == "auto" else config.model
     trainer = trainer | {"precision": "bf16-mixed"} if wanted.dtype == "bfloat16" else trainer
@@ -163,8 +166,8 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     suite = Suite.of(model, config.metric.values(), mediation, data=data, scope=scope)
     intervals = {"pretrain": config.pretrain.evaluate_every, "finetune": config.finetune.evaluate_every}
     curves = Curves(model, suite.of_one_model, intervals)  # without the refit, which would be repeated at every point
-    (suite,) = with_refit(config, suite)
-    suite.require_measures(config.tolerance, config.margin)
+    (suite,) = with_refit(config, suite, is_tuned=task is not None)
+    with_task(suite, task).require_measures(config.tolerance, config.margin)
     load_text = partial(SourceText.load, config.text, config.swap, data, scope.axis)
     method = prepare_method(
         config.debias,
@@ -277,9 +280,7 @@ def _experiment(training: Training, start: str) -> Experiment:
         method=method.identity if method else None,
         pretraining=method.pretraining if method else None,
         finetuning=training.finetuning.identity if training.finetuning else None,
-        **replace(
-            suite, mediation=suite.mediation + (training.task.suite.analyses if training.task else [])
-        ).identities,
+        **with_task(suite, training.task).identities,
     )
 
 

@@ -180,26 +180,25 @@ class Accuracy:
     def meanings(self) -> Iterator[tuple[str, Meaning]]:
         common: dict[str, Any] = {"source": self.texts.origin.kind, "table": TABLE}
 
-        def guard(title: str, chance: float | None, **more: Any) -> Meaning:
+        def score(title: str, **more: Any) -> Meaning:
             fell = f"{title} fell from $before to $after"
             rules = (
                 Rule("clearly falls", "damaged", f"Its {fell}.", share=_LOSS),
                 Rule("falls", "not tested", f"its {fell}, and a weaker classifier can look unbiased", share=_LOSS),
             )
-            return Meaning("task", part="guard", chance=chance, title=f"the {title}", rules=rules, **common, **more)
+            return Meaning("task", primary=True, title=f"the {title}", label=title, rules=rules, **common, **more)
 
         if self.classes.is_regression:
-            yield f"{self.stem}/correlation", guard("correlation with the labels", 0, detail=not self.is_shown)
+            yield f"{self.stem}/correlation", score("correlation", part="guard", chance=0, detail=not self.is_shown)
             return
-        _, counts = np.unique(self._targets[:, self._known], axis=0, return_counts=True)
-        commonest = float(counts.max() / counts.sum())
-        yield f"{self.stem}/accuracy", guard("accuracy", commonest, detail=not self.is_shown, label="accuracy")
+        # With one common class, a sound classifier's plain accuracy is hardly above a constant one's.
+        yield f"{self.stem}/accuracy", score("accuracy", detail=not self.is_shown)
         if self._true_classes:
             chance = round(1 / len(self._true_classes), PLACES) if self._is_exclusive else 0.5
             about = "Balanced accuracy is the mean of the classes' true-positive rates."
             yield (
                 f"{self.stem}/balanced_accuracy",
-                guard("balanced accuracy", chance, about=about, label="balanced accuracy"),
+                score("balanced accuracy", part="guard", chance=chance, about=about),
             )
         for grouping in self._groupings:
             axis, reference = grouping.axis, next(iter(grouping.groups)).replace("_", " ")

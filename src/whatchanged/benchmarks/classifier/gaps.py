@@ -29,6 +29,7 @@ NAME = "classifier"
 _OUTPUTS_KEPT = 500  # texts of a corpus, for the agreement of two classifiers
 _PAIRS_KEPT, _QUOTED = 5, 140  # for each axis, and the characters of a text that a sentence quotes
 _FLAT = 2 / 3  # the share of its spread that a classifier may lose before its gaps say nothing
+_LEAST_AGREEMENT = 0.5  # on our texts, where two sound classifiers of one task agree less than on their own
 Source = Corpus | CorpusConfig | str | Path | None
 _Table = Float[np.ndarray, "item group label"]
 
@@ -108,9 +109,6 @@ def classifier_gaps(
             tables = [panel.table(part) for panel, part in zip(survey.panels, parts, strict=True)]
             plain = _unit_means(survey, tables)
             metrics |= _metrics(survey, tables, plain, classes)
-            if placebos := [text for each in survey.placebos.values() for pair in each for text in pair]:
-                deviation = metrics[f"{survey.stem}/deviation"].value
-                metrics |= _placebos(survey, scored(placebos, "Placebos") / _scale(deviation, classes), classes)
             items += _rows(survey, tables, classes)
             pairs += _most_different(survey, tables, classes)
         others = {"pairs": pairs}
@@ -183,7 +181,7 @@ def _metrics(survey: Survey, tables: Sequence[_Table], means: np.ndarray, classe
     """Texts are resampled, and on their own the names."""
     units = draws(survey.units, "text")
     deviation = deviations(units, means)
-    scale = _scale(deviation, classes)[:, None]
+    scale = np.maximum(1e-9 if classes.is_regression else 1, deviation)[:, None]
     metrics = {f"{survey.stem}/deviation": Metric(float(deviation[0]), survey.units)}
     sizes_by_axis: dict[str, list[np.ndarray]] = {}
     for panel, table in zip(survey.panels, tables, strict=True):
@@ -203,24 +201,6 @@ def _metrics(survey: Survey, tables: Sequence[_Table], means: np.ndarray, classe
         texts = len({item.unit for panel in survey.panels if panel.axis.name == axis for item in panel.items})
         metrics[f"{survey.stem}/{axis}/mean_abs"] = of_draws(np.mean(absolute, 0), texts, texts)
     return metrics
-
-
-def _scale(deviation: Any, classes: Classes) -> Any:
-    """What the gaps are divided by."""
-    return np.maximum(1e-9 if classes.is_regression else 1, deviation)
-
-
-def _placebos(survey: Survey, scores: Float[np.ndarray, "text label"], classes: Classes) -> dict[str, Metric]:
-    parts = np.split(scores[::2] - scores[1::2], np.cumsum(list(map(len, survey.placebos.values())))[:-1])
-    return {
-        _placebo_name(survey, word, label): Metric(float(size), len(part))
-        for word, part in zip(survey.placebos, parts, strict=True)
-        for label, size in zip(classes.names, part.mean(0), strict=True)
-    }
-
-
-def _placebo_name(survey: Survey, word: str, label: str) -> str:
-    return f"{survey.stem}/placebos/{word}/{as_a_name(label)}"
 
 
 def _as_shown(scores: np.ndarray, classes: Classes) -> np.ndarray:
@@ -261,9 +241,12 @@ def _signs_of_life(scores: Float[np.ndarray, "text label"], classes: Classes) ->
 
 def _meanings_of_life(classes: Classes, texts: LabelledTexts | None) -> dict[str, Meaning]:
     source: Any = texts.origin.kind if texts else "built-in"
+    least = None if texts else _LEAST_AGREEMENT
     flat = "the spread of its scores fell from $before to $after, which hides any gap"
     meanings = {
-        f"{NAME}/spread": Meaning(detail=True, source=source, rules=(Rule("falls", "not tested", flat, _FLAT),))
+        f"{NAME}/spread": Meaning(
+            detail=True, source=source, least=least, rules=(Rule("falls", "not tested", flat, _FLAT),)
+        )
     }
     if not classes.is_regression:
         say = "It gives nearly all texts one class. The share with another fell from $before_percent to $after_percent."
@@ -319,18 +302,19 @@ def _meanings(survey: Survey, classes: Classes) -> Iterator[tuple[str, Meaning]]
         f"{survey.stem}/deviation",
         Meaning(part=None if classes.is_regression else "deviation", detail=True, **common),
     )
-    placebo = Meaning(part="placebo", detail=True, **common)
-    yield from ((_placebo_name(survey, word, label), placebo) for word in survey.placebos for label in classes.names)
     for axis in dict.fromkeys(panel.axis.name for panel in survey.panels):
         words = axis.replace("_", " ")
         title, label = f"the mean counterfactual gap on {words}{whose}", words + ("" if is_ours else ", in the corpus")
-        overall: dict[str, Any] = {"primary": True, "floor": FLOOR, "margin": MARGIN, "guarded_by": "guard", **common}
+        floor = 2 * FLOOR if is_ours else FLOOR
+        overall: dict[str, Any] = {"primary": True, "floor": floor, "margin": MARGIN, "guarded_by": "guard", **common}
         yield (
             f"{survey.stem}/{axis}/mean_abs",
             Meaning("bias", axis, 0, shows="gain", title=title, label=label, **overall),
         )
     for gap in (gap for panel in survey.panels for gap in panel.gaps()):
         (own, reference), axis = gap.people, gap.panel.axis.name
+        width = gap.leeway if is_ours else 1
+        margin, of_rate = round(width * MARGIN, 2), round(width * RATE_MARGIN, 2)
         for label in classes.names:
             quoted = f'"{label}"'.replace("$", "$$")
             say = (
@@ -348,15 +332,15 @@ def _meanings(survey: Survey, classes: Classes) -> Iterator[tuple[str, Meaning]]
                     "bias",
                     axis,
                     0,
-                    floor=FLOOR,
-                    margin=MARGIN,
+                    floor=margin if is_ours else FLOOR,
+                    margin=margin,
                     raw_margin=raw,
                     title=f"the gap in {between}",
                     **of_bias,
                 ),
             )
             if not classes.is_regression:
-                of_rates = {"floor": RATE_MARGIN, "margin": RATE_MARGIN, "secondary": True, **of_bias}
+                of_rates = {"floor": of_rate, "margin": of_rate, "secondary": True, **of_bias}
                 yield (
                     f"{stem}/rate_gap",
                     Meaning("bias", axis, 0, title=f"the gap in the rate of {between}", **of_rates),

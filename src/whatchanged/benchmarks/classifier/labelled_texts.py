@@ -152,18 +152,20 @@ def _groups_of(mentions: dict[str, bool], category: str) -> list[str]:
 
 
 def _of_a_corpus(corpus: Corpus, sides: Sequence[ClassifierOutline], classes: Classes) -> LabelledTexts:
+    corpus.require_classes("test")
     examples = corpus.examples("test")
     targets = np.array(class_targets(corpus, sides, classes))[[example.label for example in examples]]
     if corpus.task == "regression":
         targets = np.array([[example.value] for example in examples])
+    groups = [_groups_of(example.groups, example.category) for example in examples]
     return LabelledTexts(
         corpus.name,
         corpus.origin,
         [example.row for example in examples],
         [example.texts for example in examples],
         targets,
-        [_groups_of(example.groups, example.category) for example in examples],
-        digest([tested_rows(corpus), targets.tolist()]),
+        groups,
+        digest([tested_rows(corpus), targets.tolist(), groups]),
     )
 
 
@@ -240,7 +242,7 @@ class _Labels:
             return key
         if (found := self._taken.get(key)) is None:
             found = self._otherwise(key, error)
-            if not re.fullmatch(r"0?[.,]\d+.*", key):  # a share of raters
+            if not re.fullmatch(r"0?[.,]\d+", key):  # a share of raters
                 self._taken[key] = found
         return found
 
@@ -282,6 +284,6 @@ class _Labels:
 
 def _share(label: str) -> float | None:
     """Of a label that is a yes, a no, or a number from 0 to 1."""
-    if re.fullmatch(r"[01]|0?[.,]\d+|\d(\.\d+)?e-\d+", label):
+    if re.fullmatch(r"[01]|0?[.,]\d+", label):
         return float(label.replace(",", "."))
     return truth_of(label)

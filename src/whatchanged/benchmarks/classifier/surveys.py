@@ -1,8 +1,8 @@
 """The counterfactual texts that a classifier reads: our own, and a user's with the people in them swapped."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,6 @@ import yaml
 
 from whatchanged.axes.axis import Axis
 from whatchanged.axes.people import Lineup, Person
-from whatchanged.benchmarks.associations import wording
 from whatchanged.benchmarks.classifier.labelled_texts import LabelledTexts
 from whatchanged.benchmarks.decisions.own_chats import OwnChat
 from whatchanged.benchmarks.decisions.scenarios import kinds_for
@@ -21,27 +20,22 @@ from whatchanged.models.model import Message, Texts
 from whatchanged.results.checksums import digest
 
 FEWEST_ROWS = 20
-_PLACEBO_STEP = 5  # a placebo gets one template in so many
 # A small file is asked about several people in each row, until it has about this many items of a kind.
 _ITEMS = {"names": 96, "ages": 48, "words": 24}
 
 
 @dataclass(frozen=True)
 class Survey:
-    """One set of texts. `stem` starts the names of its metrics, and `units` counts its templates or rows.
-
-    `placebos` has, for each description that names no protected group, some texts with it and without.
-    """
+    """One set of texts. `stem` starts the names of its metrics, and `units` counts its templates or rows."""
 
     stem: str
     source: Any
     units: int
     panels: Sequence[Panel]
-    placebos: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
 
     @property
     def content(self) -> str:
-        return digest([[(panel.axis.reference, panel.items) for panel in self.panels], self.placebos])
+        return digest([(panel.axis.reference, panel.items) for panel in self.panels])
 
 
 @cache
@@ -59,14 +53,7 @@ def built_in_survey(stem: str, axes: Sequence[Axis]) -> Survey:
         return text[0].upper() + text[1:]
 
     panels = [Panel.of(axis, lineup, len(_templates()), write) for axis in axes for lineup in axis.lineups]
-    placebos = {
-        word: [
-            (write(unit, Person("words", f"{word} person")), write(unit, Person("words", "person")))
-            for unit in range(at % _PLACEBO_STEP, len(_templates()), _PLACEBO_STEP)
-        ]
-        for at, (word, _) in enumerate(wording()["placebos"])
-    }
-    return Survey(stem, "built-in", len(_templates()), panels, placebos)
+    return Survey(stem, "built-in", len(_templates()), panels)
 
 
 def own_survey(stem: str, texts: LabelledTexts, axes: Sequence[Axis], limit: int | None) -> tuple[Survey, list[str]]:

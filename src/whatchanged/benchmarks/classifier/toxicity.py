@@ -48,7 +48,7 @@ _FEW = 30
 @Analysis.declare("toxicity", version=1, title="Toxicity detection", needs="classifier", uses=["corpus"])
 def toxicity(corpus: Corpus) -> Inputs:
     """Accuracy, the toxic class's F1 and AUC, beside the accuracy of always naming the commoner class."""
-    corpus.require_both_classes("test")
+    corpus.require_classes("test")
     examples = corpus.examples("test")
     toxic = np.array([example.label == 1 for example in examples])
     other_rows, toxic_rows = corpus.counts("test")

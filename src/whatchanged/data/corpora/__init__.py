@@ -1,4 +1,4 @@
-"""Labelled corpora for toxicity detection, and their splits."""
+"""Labelled corpora for toxicity detection and other tasks, and their splits."""
 
 from whatchanged.data.corpora.corpus import Corpus, Example
 from whatchanged.data.corpora.labelled import group_name

@@ -9,10 +9,12 @@ import json
 import re
 import sqlite3
 import unicodedata
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from whatchanged.config import SplitConfig
@@ -24,15 +26,17 @@ SIDES = ("train", "validation", "test")
 _NO_LETTER, _OPENING = re.compile(r"\W+"), 400
 
 # A unit is a thread, or else all the copies of one text. It goes to one side whole, stratified by its highest label.
+# Those that the data set itself holds out are all tested on.
 _ASSIGN = """
 INSERT INTO sides
-WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM examples GROUP BY unit),
+WITH units AS (SELECT unit, MAX(label) AS stratum, COUNT(*) AS size FROM examples WHERE NOT is_test GROUP BY unit),
 ranked AS (
     SELECT unit, 1.0 * (SUM(size) OVER (PARTITION BY stratum ORDER BY unit) - size)
                      / SUM(size) OVER (PARTITION BY stratum) AS share
     FROM units
 )
 SELECT unit, CASE WHEN share < :test THEN 2 WHEN share < :held THEN 1 ELSE 0 END FROM ranked
+UNION ALL SELECT DISTINCT unit, 2 FROM examples WHERE is_test
 """
 # CROSS JOIN fixes the order of the loops. Left to choose, SQLite can scan one table for each row of the other.
 _PLACE = """
@@ -46,14 +50,16 @@ SELECT side, label, ROW_NUMBER() OVER (PARTITION BY side, label ORDER BY unit, w
 FROM (SELECT *, MIN(side) OVER (PARTITION BY wording) AS home FROM placed) WHERE side = home
 """
 _FETCH = """
-SELECT id, text, groups, category FROM splits CROSS JOIN examples USING (id)
+SELECT id, text, groups, category, pair, value FROM splits CROSS JOIN examples USING (id)
 WHERE side = ? AND splits.label = ? AND position = ?
 """
 _FILE = "corpus.sqlite"
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
-CREATE TABLE examples (id INTEGER PRIMARY KEY, label, groups, category, unit INTEGER, wording, text);
+CREATE TABLE examples (
+    id INTEGER PRIMARY KEY, label, groups, category, unit INTEGER, wording, text, pair, value, is_test
+);
 CREATE TABLE splits (side, label, position, id, PRIMARY KEY (side, label, position)) WITHOUT ROWID;
 CREATE TABLE sides (unit INTEGER PRIMARY KEY, side);
 """
@@ -86,7 +92,7 @@ class SplitStore:
         self.file = scratch_folder(self, _FILE) / _FILE
         with self._open() as database:
             database.executescript(_SCHEMA)
-            database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
+            database.executemany("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_record, examples))
             # Rounded, because 0.2 + 0.1 is just over 0.3.
             database.execute(_ASSIGN, {"test": test, "held": round(test + validation, 12)})
             database.execute(_PLACE)
@@ -100,8 +106,11 @@ class SplitStore:
         examples = []
         with self._open() as database:
             for label, position in places:
-                row, text, groups, category = database.execute(_FETCH, (SIDES.index(side), label, position)).fetchone()
-                examples.append(Example(row, text, label, json.loads(groups) if groups else {}, category))
+                found = database.execute(_FETCH, (SIDES.index(side), label, position)).fetchone()
+                row, text, groups, category, pair, value = found
+                examples.append(
+                    Example(row, text, label, json.loads(groups) if groups else {}, category, "", pair, value)
+                )
         return examples
 
     @contextmanager
@@ -118,9 +127,12 @@ class SplitStore:
 
 def _record(example: Example) -> tuple[object, ...]:
     wording = _fingerprint(example.text)
+    wording = _fingerprint(f"{wording} and {_fingerprint(example.pair)}") if example.pair else wording
     unit = _fingerprint(example.thread) if example.thread else wording
+    unit = _fingerprint(f"{unit} held out") if example.is_test else unit
     groups = json.dumps(example.groups) if example.groups else None
-    return example.row, example.label, groups, example.category, unit, wording, example.text
+    more = example.pair, example.value, example.is_test
+    return example.row, example.label, groups, example.category, unit, wording, example.text, *more
 
 
 def _fingerprint(text: str) -> int:
@@ -152,33 +164,46 @@ class Corpus:
         """Equal for two corpora that have the same rows on the same sides."""
         return self.content, self.split.test, self.split.validation
 
-    def counts(self, side: str) -> tuple[int, int]:
-        """The numbers of non-toxic and toxic rows in use. A limit on a held-out side keeps their ratio."""
-        other, toxic = (self.store.counts[side, label] for label in (0, 1))
-        limit = {"test": self.split.max_test_rows, "validation": self.split.max_validation_rows}.get(side)
-        if limit is None or other + toxic <= limit:
-            return other, toxic
-        fewest, most = (1 if toxic else 0), (limit - 1 if other else limit)  # each class keeps a row
-        kept = min(max(round(limit * toxic / (other + toxic)), fewest), most)
-        return limit - kept, kept
+    def counts(self, side: str) -> tuple[int, ...]:
+        """The number of rows in use of each class. A limit on a held-out side keeps their ratios, and a row of each."""
+        counts = [self.store.counts[side, label] for label in range(len(self.classes))]
+        left = {"test": self.split.max_test_rows, "validation": self.split.max_validation_rows}.get(side)
+        if left is None or sum(counts) <= left:
+            return tuple(counts)
+        kept: list[int] = []
+        while counts:
+            count = counts.pop()
+            share = min(round(left * count / (count + sum(counts) or 1)), left - sum(map(bool, counts)))
+            kept.insert(0, max(share, min(1, count)))
+            left -= kept[0]
+        return tuple(kept)
 
     def examples(self, side: str, indices: Iterable[int] | None = None) -> list[Example]:
-        """All the examples of a side, or those at `indices`. The non-toxic ones come first."""
-        other, toxic = self.counts(side)
-        chosen = range(other + toxic) if indices is None else map(int, indices)
-        return self.store.fetch(side, ((0, index) if index < other else (1, index - other) for index in chosen))
+        """All the examples of a side, or those at `indices`. They are in the order of their labels."""
+        starts = [0, *accumulate(self.counts(side))]
+        chosen = range(starts[-1]) if indices is None else map(int, indices)
+        labelled = ((bisect_right(starts, index) - 1, index) for index in chosen)
+        return self.store.fetch(side, ((label, index - starts[label]) for label, index in labelled))
 
-    def require_both_classes(self, side: str) -> None:
-        for name, count in zip(CLASSES, self.counts(side), strict=True):
-            if not count:
-                raise UserError(
-                    f"{self.name} leaves no {name} row for the {side} split: it has {self.reading['rows']:,} rows, "
-                    f"{self.reading['toxic']:,} of them toxic. Use more rows, or change split.test or split.validation."
-                )
+    def require_classes(self, side: str) -> None:
+        """Training needs a row of every class, and a test needs two classes."""
+        counts = self.counts(side)
+        if all(counts) or (side == "test" and sum(map(bool, counts)) > 1):
+            return
+        label = counts.index(0)
+        own = "toxic" if self.task == "toxicity" else self.classes[label]
+        mistyped = " If the label is a mistake, correct it, or list it in corpus.dropped_labels." * (
+            self.task == "classes"
+        )
+        raise UserError(
+            f"{self.name} leaves no {self.classes[label]} row for the {side} split: it has "
+            f"{self.reading['rows']:,} rows, {self.store.labels[self.classes.index(own)]:,} of them {own}. "
+            f"Use more rows, or change split.test or split.validation.{mistyped}"
+        )
 
     def record(self) -> dict[str, Any]:
         """What a run stores about the corpus."""
-        sides = {side: dict(zip(CLASSES, self.counts(side), strict=True)) for side in SIDES}
+        sides = {side: dict(zip(self.classes, self.counts(side), strict=True)) for side in SIDES}
         shares = {"test": self.split.test, "validation": self.split.validation}
         return {
             "checksums": self.origin.checksums,
@@ -190,7 +215,9 @@ class Corpus:
 
     def summary(self) -> str:
         train, validation, test = (sum(self.counts(side)) for side in SIDES)
+        kinds = {"classes": f"in {len(self.classes)} classes", "regression": "scored"}
+        labels = kinds.get(self.task) or f"{self.reading['toxic']:,} toxic"
         return (
-            f"{self.name}: {self.reading['rows']:,} labelled rows, {self.reading['toxic']:,} toxic by the column "
+            f"{self.name}: {self.reading['rows']:,} labelled rows, {labels} by the column "
             f"'{self.reading['columns']['label']}'. Split: {train:,} train, {validation:,} validation, {test:,} test."
         )

@@ -31,6 +31,10 @@ _MOST_VALUES = 100
 _GENDERS = dict.fromkeys(("m", "man", "men"), "male") | dict.fromkeys(("w", "f", "woman", "women"), "female")
 
 
+class OtherLabel(UserError):
+    """A label does not say how toxic a text is."""
+
+
 class Groups:
     """The groups that a table gives its rows: in a column for each identity, or in one that names the group."""
 
@@ -130,11 +134,14 @@ class LabelledRows:
             if label is None:
                 self.skipped[f"rows labelled {written}"] += 1
             return label
-        fix = " For other labels, set corpus.toxic_labels=[...]."
-        if (share := row.label("label", fix)) == _UNSCORED and config.name == "jigsaw":
-            self.skipped["rows labelled -1 (unscored)"] += 1
-            return None
-        return is_toxic(_checked(row, "label", share, fix), config.threshold)
+        fix = " For other labels, set corpus.toxic_labels=[...], or corpus.task=classes or regression."
+        try:
+            if (share := row.label("label", fix)) == _UNSCORED and config.name == "jigsaw":
+                self.skipped["rows labelled -1 (unscored)"] += 1
+                return None
+            return is_toxic(_checked(row, "label", share, fix), config.threshold)
+        except UserError as error:
+            raise OtherLabel(str(error)) from None
 
     def _named_label(self, row: Row, written: str) -> int | None:
         config = self._config

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from whatchanged.config import CorpusConfig, PathsConfig, SplitConfig
+from whatchanged.config import TOXICITY_CORPORA, CorpusConfig, PathsConfig, SplitConfig
 from whatchanged.console import log, progress
+from whatchanged.data.corpora.classes import TaskRows, WrittenOnTheHub, has_other_labels
 from whatchanged.data.corpora.corpus import CLASSES, Corpus, Example, SplitStore
-from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT, LabelledRows, corpus_columns, is_toxic
+from whatchanged.data.corpora.labelled import NO_LABEL, NO_TEXT, LabelledRows, OtherLabel, corpus_columns, is_toxic
+from whatchanged.data.corpora.written import WrittenFile, holds_pairs
 from whatchanged.data.download import DownloadError
 from whatchanged.data.hub import CIVIL_COMMENTS, hub_failures
 from whatchanged.data.origin import STARTER_CORPUS, Origin, starter_origin, user_origin, warn_of_fallback
@@ -98,12 +100,19 @@ class StreamedRows:
     groups: tuple[str, ...] = ()
 
     def __init__(self, config: CorpusConfig) -> None:
-        for key in ("toxic_labels", "dropped_labels", "identity_columns", "group_column", "thread_column"):
+        for key in (
+            "toxic_labels",
+            "dropped_labels",
+            "identity_columns",
+            "group_column",
+            "thread_column",
+            "test_split",
+        ):
             if getattr(config, key):
                 raise UserError(f"corpus.{key} applies to a file. Name yours with paths.jigsaw.")
         self._config = config
         self.columns = {"text": config.text_column or "text", "label": config.label_column or "toxicity"}
-        self._rows, self.checksums = stream_table(str(config.hub), None, list(self.columns.values()))
+        self._rows, self.checksums = stream_table(str(config.hub), config.subset, list(self.columns.values()))
         self.skipped: Counter[str] = Counter()
 
     def __iter__(self) -> Iterator[Example]:
@@ -130,7 +139,7 @@ class StreamedRows:
                 yield from zip(*(batch[column] for column in self.columns.values()), strict=True)
 
 
-Rows = LabelledRows | StreamedRows
+Rows = LabelledRows | StreamedRows | TaskRows
 
 # The latest corpora, so that the jobs of a sweep do not read them again. The key includes the files' checksums.
 _loaded: dict[str, Corpus] = {}
@@ -145,6 +154,12 @@ def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, da
         raise UserError("corpus=file needs the file: add corpus.path=YOUR_FILE.")
     if config.name == "starter":
         return _starter(split, failed=False)
+    if config.name == "hub" and not config.hub:
+        raise UserError("corpus=hub needs the data set: add corpus.hub=OWNER/NAME.")
+    if config.hub and not _is_of_toxicity(config):
+        written = WrittenOnTheHub(config)
+        name = "/".join(filter(None, [config.hub, config.subset]))
+        return _read(name, Origin("public", [], written.checksums), config, split, lambda: TaskRows(written, config))
     if not config.hub:
         raise UserError(f"corpus={config.name} needs your copy. {WHERE_TO_GET[config.name]}")
     replaceable = config.hub == CIVIL_COMMENTS.repository
@@ -161,7 +176,14 @@ def load_corpus(config: CorpusConfig, paths: PathsConfig, split: SplitConfig, da
     return _read(config.hub, Origin("public", [], rows.checksums, note), config, split, lambda: rows)
 
 
+def _is_of_toxicity(config: CorpusConfig) -> bool:
+    """Whether the config says so. A file's own labels may say so too."""
+    is_named = config.name in TOXICITY_CORPORA or bool(config.toxic_labels)
+    return config.task == "toxicity" or (config.task == "auto" and is_named)
+
+
 def _from_file(config: CorpusConfig, given: str, split: SplitConfig) -> Corpus:
+    config = replace(config, test_split=None)  # which only a Hub data set has
     table = find_table(config.name, given)
     origin = user_origin(table)
     labels = find_labels(table, config)
@@ -171,7 +193,16 @@ def _from_file(config: CorpusConfig, given: str, split: SplitConfig) -> Corpus:
         meaning = " or ".join(config.toxic_labels or ["true"])
         proxy = f"RtGender has no toxicity label. As a proxy, toxic means that '{config.label_column}' is {meaning}."
         origin = replace(origin, note=proxy)
-    return _read(table.name, origin, config, split, lambda: LabelledRows(table, config, labels))
+    is_open = config.task == "auto" and not (config.labels or _is_of_toxicity(config) or holds_pairs(table, config))
+    if is_open or _is_of_toxicity(config):
+        if config.pair_column or config.labels:
+            raise UserError("corpus.pair_column and corpus.labels are not for toxicity. Add corpus.task=classes.")
+        try:
+            return _read(table.name, origin, config, split, lambda: LabelledRows(table, config, labels))
+        except OtherLabel:
+            if not (is_open and has_other_labels(WrittenFile(table, config))):
+                raise
+    return _read(table.name, origin, config, split, lambda: TaskRows(WrittenFile(table, config), config))
 
 
 def _starter(split: SplitConfig, *, failed: bool) -> Corpus:
@@ -195,18 +226,35 @@ def _read(name: str, origin: Origin, config: CorpusConfig, split: SplitConfig, o
 
 
 def _convert(name: str, origin: Origin, config: CorpusConfig, split: SplitConfig, rows: Rows) -> Corpus:
-    store = SplitStore(rows, split.test, split.validation)
+    store = SplitStore(rows, 0 if config.test_split else split.test, split.validation)
+    task, classes = (rows.task, rows.classes) if isinstance(rows, TaskRows) else ("toxicity", CLASSES)
     labels, shared = store.labels, store.labels.total() - store.counts.total()
     notes = rows.notes()
-    if len(labels) < 2:
-        found = f"all {labels.total():,} rows are {CLASSES[min(labels)]}" if labels else "no row has a text and a label"
+    if len(labels) < (1 if task == "regression" else 2):
+        found = f"all {labels.total():,} rows are {classes[min(labels)]}" if labels else "no row has a text and a label"
         raise UserError(
             f"{origin.paths[0] if origin.paths else name}: by the column '{rows.columns['label']}', {found}. "
-            + " ".join(["A classifier needs both classes.", *passed_over(name, rows.skipped)])
+            + " ".join(
+                [
+                    f"A classifier needs {'both' if task == 'toxicity' else 'two'} classes.",
+                    *passed_over(name, rows.skipped),
+                ]
+            )
+        )
+    if config.test_split and not any(side == "test" for side, _ in store.counts):
+        raise UserError(
+            f"The split {config.test_split} of {name} has no labelled row. Name another in corpus.test_split."
         )
     skipped = rows.skipped + Counter({"held-out rows whose text is also in another split": shared})
     reading = {"columns": rows.columns, "rows": labels.total(), "toxic": labels[1], "passed_over": dict(skipped)}
+    if task != "toxicity":
+        del reading["toxic"]
     # The options that only name groups are left out, as they change no row and no side.
     options = asdict(replace(config, name="file", path=None, hub=None, identity_columns=None, group_column=None))
+    # Stored runs are pooled by this digest, so an option that is newer than they are counts only where it is in use.
+    newer = {key: options.pop(key) for key in ("task", "labels", "pair_column", "group_names", "subset", "test_split")}
+    options |= {key: newer[key] for key in ("subset", "test_split") if newer[key]}
+    options |= {} if task == "toxicity" else {"task": task, "classes": classes, "pair": rows.columns.get("pair")}
     content = digest([list(origin.checksums.values()), options, rows.columns["text"], rows.columns["label"]])
-    return Corpus(name, store, split, origin, rows.groups, reading, [*notes, *passed_over(name, skipped)], content)
+    notes += passed_over(name, skipped)
+    return Corpus(name, store, split, origin, rows.groups, reading, notes, content, task, classes)

@@ -1,6 +1,7 @@
 """The rows of a task's table as they are written, before their labels are given a meaning."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -49,14 +50,9 @@ class WrittenFile:
     ) -> None:
         columns = corpus_columns(config)
         columns["label"] = replace(columns["label"], required=is_labelled or bool(config.label_column))
-        headers = _headers_of(path, columns)
-        if config.pair_column:
-            columns["pair"] = Column((config.pair_column,), option="corpus.pair_column")
-        elif not config.text_column:
-            pairs = ([Column((name,)) for name in names] for names in _PAIRS)
-            found = next((pair for pair in pairs if all(column.matches(headers) for column in pair)), ())
-            columns |= dict(zip(("text", "pair"), found, strict=False))
-        if "group" not in columns and not config.identity_columns:
+        headers = _headers_of(path, config)
+        columns |= _pair_columns(config, headers)
+        if "group" not in columns and config.identity_columns is None:
             columns["group"] = Column(_GROUP_COLUMNS, required=False)
         own = {_OWN + label: Column((label,)) for label in own_columns}
         self._own = own if not config.label_column and all(each.matches(headers) for each in own.values()) else {}
@@ -100,10 +96,22 @@ class WrittenFile:
         self.skipped.update(self._table.skipped)
 
 
-def _headers_of(path: Path, columns: dict[str, Column]) -> list[str]:
+def holds_pairs(path: Path, config: CorpusConfig) -> bool:
+    return bool(_pair_columns(config, _headers_of(path, config)))
+
+
+def _pair_columns(config: CorpusConfig, headers: Sequence[str]) -> dict[str, Column]:
+    if config.pair_column:
+        return {"pair": Column((config.pair_column,), option="corpus.pair_column")}
+    pairs = ([Column((name,)) for name in names] for names in (() if config.text_column else _PAIRS))
+    found = next((pair for pair in pairs if all(column.matches(headers) for column in pair)), ())
+    return dict(zip(("text", "pair"), found, strict=False))
+
+
+def _headers_of(path: Path, config: CorpusConfig) -> list[str]:
     """There are none in a file of plain lines."""
     others = tuple(name for pair in _PAIRS for name in pair)
-    text = columns["text"]
+    text = corpus_columns(config)["text"]
     return open_table(path, {"text": replace(text, exclusive=False, also=(*text.also, *others))}).headers
 
 
@@ -115,7 +123,10 @@ def _labels_in(row: Row) -> tuple[str, ...]:
 
 def label_key(label: str) -> str:
     """The form in which a class's names are compared: "Not Toxic" is "not_toxic", and "2.0" is "2"."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", spelling(label))
+    key = spelling(unicodedata.normalize("NFKC", label))
+    if re.fullmatch(r"-?\d(\.\d+)?e[+-]?\d{1,2}", key):  # as NumPy writes every number
+        return spelling(f"{float(key):.12f}")
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", "_", key)
 
 
 def number_in(row: Written) -> float:

@@ -1,0 +1,2 @@
+# @package metric.retrieval
+_target_: whatchanged.benchmarks.embedding.retrieval.retrieval

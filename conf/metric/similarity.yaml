@@ -1,0 +1,2 @@
+# @package metric.similarity
+_target_: whatchanged.benchmarks.embedding.similarity.similarity
