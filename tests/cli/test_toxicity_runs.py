@@ -13,6 +13,7 @@ from whatchanged import read_results
 pytestmark = pytest.mark.slow
 
 SHORT = (*QUICK, "pretrain.steps=2", "finetune.steps=3", "finetune.max_length=32", "pretrain.learning_rate=0.01")
+SHORT += ("refit.steps=2",)
 FAST = "finetune.learning_rate=0.01"
 
 
@@ -102,7 +103,7 @@ def test_evaluate_gives_a_tuned_runs_numbers_again(train, evaluate, jigsaw, tmp_
     (tmp_path / "train.csv").rename(tmp_path / "renamed.csv")
     assert "train.csv does not exist" in evaluate("moved")
     assert evaluate("moved", "paths.jigsaw=renamed.csv").metrics == first.metrics
-    assert list(evaluate("moved", "corpus=none").metrics) == [PAIRS]
+    assert list(evaluate("moved", "corpus=none").metrics) == [PAIRS, f"refit/{PAIRS}"]
 
 
 @pytest.mark.parametrize("debias", ["none", "cda"])
@@ -119,10 +120,12 @@ def test_a_classifier_that_has_left_its_run(train, evaluate, jigsaw, tmp_path, d
 def test_a_strangers_classifier(train, evaluate, jigsaw, tiny_folders, tmp_path):
     first = train("gpt2", *jigsaw, FAST, "debias=none", "metric=crows")
     shutil.copytree(tmp_path / "run" / "classifier", tmp_path / "theirs", ignore=shutil.ignore_patterns("whatchanged*"))
-    assert "model.parent" in evaluate("theirs", "data=starter", *jigsaw)
-    alone = evaluate("theirs", "data=starter", "metric=[]", *jigsaw)
-    assert alone.metrics == {name: metric for name, metric in first.metrics.items() if name != PAIRS}
-    whole = evaluate("theirs", "data=starter", "metric=crows", f"model.parent={tiny_folders['gpt2']}", *jigsaw)
+    assert "model.parent" in evaluate("theirs", "data=starter", "metric=crows", *jigsaw)
+    for alone in (evaluate("theirs", "data=starter", *more, *jigsaw) for more in ([], ["metric=[]"])):
+        assert alone.metrics == {name: metric for name, metric in first.metrics.items() if not name.endswith(PAIRS)}
+    whole = evaluate(
+        "theirs", "data=starter", "metric=crows", "refit.steps=2", f"model.parent={tiny_folders['gpt2']}", *jigsaw
+    )
     assert whole.metrics == first.metrics
 
 

@@ -59,11 +59,12 @@ def study_lines(runs: Mapping[str, Run]) -> list[Line]:
     groups: dict[object, list[Line]] = defaultdict(list)
     for folder, run in runs.items():
         given = run.run.command != "train" and not run.training
-        start = run.run.model, tuple((name, metric.value) for name, metric in run.untouched.items())
+        scores = ((name, metric.value) for name, metric in run.untouched.items() if not metric.meaning.refitted)
+        start = run.run.model, tuple(scores)
         groups[start].append(Line(run, " ".join(settings[folder]), folder, given))
     lines = []
     for group in groups.values():
-        first = group[0].run
+        first = max((line.run for line in group), key=lambda run: len(run.untouched))
         if first.baseline_name or (first.untouched and all(line.trained for line in group)):
             label = replace(first.run, model=first.baseline_name or first.run.model, debias="none", corpus="none")
             axis = " ".join(setting for setting in settings[group[0].folder] if setting.startswith("axis="))

@@ -173,8 +173,9 @@ class Accuracy:
                 unscored[self._summary_name(grouping)] = why
                 continue
             of_groups, of_reference = ([(gap[0], gap[side]) for gap in positive] for side in (1, 2))
+            fewest = min(int(rows.sum()) for _, _, _, one, other in gaps for rows in (one, other))
             summary = over_rows(partial(root_mean_square, of_groups, of_reference), len(right))
-            metrics[self._summary_name(grouping)] = with_width(summary, len(right)).with_details(gaps=len(positive))
+            metrics[self._summary_name(grouping)] = with_width(summary, fewest).with_details(gaps=len(positive))
         return metrics, unscored
 
     def meanings(self) -> Iterator[tuple[str, Meaning]]:

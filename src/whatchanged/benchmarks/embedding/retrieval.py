@@ -133,7 +133,7 @@ def _meanings(axes: Sequence[Axis], panels: Sequence[Panel]) -> Iterator[tuple[s
             f"the gap in the ranking of résumés between {own} and {reference}",
             round(gap.leeway * MARGIN, 2),
         )
-        allowed = common | {"margin": margin, "floor": margin}
+        allowed: dict[str, Any] = common | {"margin": margin, "floor": margin}
         yield (
             f"{NAME}/{gap.path}/gap",
             Meaning("bias", gap.panel.axis.name, 0, detail=True, title=title, say=say, **allowed),
