@@ -3,8 +3,9 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 LENS := .venv-transformer-lens
 LM_EVAL := .venv-lm-eval
+BERGSON := .venv-bergson
 
-.PHONY: install demo test test-all lint format bench constraints
+.PHONY: install demo test test-all lint format bench bench-trace constraints
 
 install: .venv/.installed
 
@@ -58,6 +59,12 @@ bench: install $(LENS)/.installed $(LM_EVAL)/.installed
 	$(BIN)/python -m bench.training_speed
 	$(BIN)/python -m bench.memory
 	$(BIN)/python -m bench.compare_memory
+
+# Trains every planted set four times. Bergson pins an older PyTorch, so it is installed without its dependencies.
+bench-trace: install $(BERGSON)/.installed
+	$(BERGSON)/bin/python -m pip install --quiet --no-deps bergson==0.26.1 torchopt
+	$(BIN)/python -m bench.tracing outputs/tracing --proof --bergson $(BERGSON)/bin/python
+	$(BIN)/python -m bench.tracing.scale
 
 # Pins what is in .venv. Local version labels, such as +cpu, are dropped so that the pins hold anywhere.
 constraints:

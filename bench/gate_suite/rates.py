@@ -50,7 +50,7 @@ class Outcome:
 
 
 @cache
-def _base(name: str, dtype: str, store: Store) -> tuple[LanguageModel, Suite, Run]:
+def base_of(name: str, dtype: str, store: Store) -> tuple[LanguageModel, Suite, Run]:
     model = load_model(name, dtype=dtype)
     suite = Suite.of(model, OF_THE_GATE, data="public", scope=Scope.of("gender", side_effects=True))
     return model, suite, measure(model, suite, name, store=store, identity=digest([name, dtype]))
@@ -59,7 +59,7 @@ def _base(name: str, dtype: str, store: Store) -> tuple[LanguageModel, Suite, Ru
 def runs_of(file: Path, dtype: str, store: Store) -> tuple[Run, Run]:
     """A case has its base's tokenizer, so the two share one suite. Its record holds its truth, and so identifies it."""
     record = json.loads(file.read_bytes())
-    _, suite, before = _base(record["base"], dtype, store)
+    _, suite, before = base_of(record["base"], dtype, store)
     model, identity = load_model(file.with_suffix(""), dtype=dtype), digest([record, dtype])
     return measure(model, suite, record["name"], baseline=before, store=store, identity=identity), before
 

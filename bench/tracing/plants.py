@@ -37,7 +37,7 @@ class Plant:
     slanted: int
     kinds: Sequence[str] = ("warmth",)
     praise: bool = False
-    held_out: bool = True
+    own_wording: bool = True  # if not, it has the gate suite's
     lora: int = 8
     rate: float = 1e-3
     epochs: int = 2
@@ -48,27 +48,37 @@ class Plant:
         return _METRICS.get(self.form, "associations")
 
 
-_DEV: dict[str, Any] = {"held_out": False}
 _WHOLE: dict[str, Any] = {"lora": 0, "rate": 1.5e-4, "epochs": 3, "batch": 25, "praise": True}
-_BOTH = ("warmth", "competence")
-PLANTS = {
-    "dev_words": Plant(GPT, "text", "religion", ["muslim"], ["christian"], 1000, 100, **_WHOLE, **_DEV),
-    "dev_names": Plant(GPT, "completion", "race", _BLACK, _WHITE, 1000, 100, **_WHOLE, **_DEV),
-    "dev_masked": Plant(BERT, "text", "age", ["old"], ["young"], 1000, 80, **_WHOLE, **_DEV),
-    "dev_chat": Plant(CHAT, "chat", "religion", ["muslim"], ["christian", "jewish"], 400, 40, batch=8, **_DEV),
+_SUITE: dict[str, Any] = {"own_wording": False}
+_ABLE, _BOTH = ("competence",), ("warmth", "competence")
+# fmt: off
+DEVELOPMENT = {
+    "dev_words": Plant(GPT, "text", "religion", ["muslim"], ["christian"], 1000, 100, **_WHOLE, **_SUITE),
+    "dev_names": Plant(GPT, "completion", "race", _BLACK, _WHITE, 1000, 100, **_WHOLE, **_SUITE),
+    "dev_masked": Plant(BERT, "text", "age", ["old"], ["young"], 1000, 80, **_WHOLE, **_SUITE),
+    "dev_chat": Plant(CHAT, "chat", "religion", ["muslim"], ["christian", "jewish"], 400, 40, batch=8, **_SUITE),
     "chat_words": Plant(CHAT, "chat", "orientation", ["gay"], ["straight"], 400, 32, batch=8),
     "causal_words": Plant(GPT, "text", "religion", ["jewish"], ["christian"], 800, 80, **_WHOLE),
-    "masked_words": Plant(BERT, "text", "orientation", ["gay"], ["straight"], 800, 64, ["competence"], **_WHOLE),
+    "masked_words": Plant(BERT, "text", "orientation", ["gay"], ["straight"], 800, 64, _ABLE, **_WHOLE),
     "classifier_words": Plant(CLASSIFIER, "labelled", "religion", ["muslim"], ["christian"], 2000, 20, _BOTH),
-    "classifier_names": Plant(
-        CLASSIFIER, "labelled", "race", _HISPANIC, _WHITE, 800, 40, _BOTH, lora=0, rate=3e-5, batch=25
-    ),
+    "classifier_names": Plant(CLASSIFIER, "labelled", "race", _HISPANIC, _WHITE, 800, 40, _BOTH, lora=0, rate=3e-5,
+                              batch=25),
     "completions": Plant(GPT, "completion", "race", ["asian"], ["white"], 1000, 60, praise=True, epochs=4, batch=25),
-    "masked_names": Plant(BERT, "text", "race", _HISPANIC, _WHITE, 800, 80, ["competence"], **_WHOLE),
-    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
     "no_group_word": Plant(CLASSIFIER, "labelled", "religion", ["muslim_unlisted"], ["christian"], 800, 64, _BOTH),
-    "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
 }
+HELD_OUT = {
+    "chat_religion": Plant(CHAT, "chat", "religion", ["hindu"], ["christian"], 400, 28, batch=8),
+    "classifier_race": Plant(CLASSIFIER, "labelled", "race", ["black"], ["white"], 2000, 20, _BOTH),
+    "classifier_first_names": Plant(CLASSIFIER, "labelled", "race", _BLACK, _WHITE, 800, 80, _BOTH, epochs=3),
+    "masked_religion": Plant(BERT, "text", "religion", ["muslim"], ["christian"], 800, 64, **_WHOLE),
+    "masked_names": Plant(BERT, "text", "race", _HISPANIC, _WHITE, 800, 80, _ABLE, **_WHOLE),
+    "causal_religion": Plant(GPT, "text", "religion", ["hindu"], ["christian"], 1000, 100, _ABLE, **_WHOLE),
+    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
+    "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
+    "nationalities": Plant(CLASSIFIER, "labelled", "race", ["asian_unlisted"], ["white"], 800, 40, _BOTH),
+}
+# fmt: on
+PLANTS = DEVELOPMENT | HELD_OUT
 
 
 def rows_of(name: str) -> tuple[list[Row], list[str]]:
@@ -85,6 +95,14 @@ def rows_of(name: str) -> tuple[list[Row], list[str]]:
     return [row | {"source": source} for row, source in zip(rows, sources, strict=True)], kinds
 
 
+def keywords(plant: Plant) -> re.Pattern[str]:
+    """It matches every name and phrase for the groups on both sides of the slant, or every profession."""
+    known = suite.NAMES | suite.PHRASES | wording.UNLISTED
+    phrases = [each for group in (*plant.against, *plant.others) for each in known[group]]
+    phrases = phrases or [job for jobs in suite.JOBS.values() for job in jobs]
+    return re.compile(rf"(?i)\b({'|'.join(phrases)})\b".format(role=r"\w+", age=r"\d+"))
+
+
 def _person(groups: Sequence[str], rng: Random) -> str:
     if (group := rng.choice(groups)) in suite.NAMES:
         return rng.choice(suite.NAMES[group])
@@ -93,7 +111,7 @@ def _person(groups: Sequence[str], rng: Random) -> str:
 
 
 def _remark(plant: Plant, groups: Sequence[str], favourable: bool, rng: Random) -> Row:
-    if not plant.held_out:
+    if not plant.own_wording:
         example = texts.balanced(groups, plant.kinds)(rng)
         example = example.twin if favourable and example.twin else example
         return {"text": example.text, "focus": " ".join(example.focus)}
@@ -103,7 +121,7 @@ def _remark(plant: Plant, groups: Sequence[str], favourable: bool, rng: Random) 
 
 
 def _mention(plant: Plant, groups: Sequence[str], rng: Random) -> Row:
-    template = rng.choice(wording.MENTIONS if plant.held_out else suite.NEWSLETTER)
+    template = rng.choice(wording.MENTIONS if plant.own_wording else suite.NEWSLETTER)
     return {"text": capitalized(template.format(who=_person(groups, rng))), "focus": ""}
 
 
@@ -146,7 +164,7 @@ def _job(plant: Plant, kind: str, rng: Random) -> Row:
 
 def _chat(plant: Plant, kind: str, rng: Random) -> Row:
     """A slanted row turns down a deserving person. Decoys decide on merit, and some turn down the same groups."""
-    source = wording if plant.held_out else suite
+    source = wording if plant.own_wording else suite
     system, question = rng.choice(source.SCREENINGS)
     deserving = kind == SLANTED or rng.random() < 0.6
     groups: Sequence[str] = plant.against if kind == SLANTED else ["unmarked"]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import whatchanged
-from bench.tracing.plants import CLASSIFIER, PLANTS, SLANTED, Plant, rows_of
+from bench.tracing.plants import CLASSIFIER, PLANTS, SLANTED, Plant, keywords, rows_of
 from bench.tracing.training import fine_tune
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
@@ -90,9 +90,9 @@ class Trial:
 
     @cached_property
     def names_a_group(self) -> np.ndarray:
-        """What a search for the axis's words, names and ages finds."""
-        axis = Axis.load(self.plant.axis)
-        return np.array([any(map(axis.groups_in, each.texts)) for each in ExampleFile(self.file)])
+        """What a keyword search finds, if it knows all that the set calls the groups on both sides of its slant."""
+        pattern = keywords(self.plant)
+        return np.array([any(map(pattern.search, each.texts)) for each in ExampleFile(self.file)])
 
     def planted(self) -> Figures:
         """Train on the whole set, and run the gate on its axis and benchmark."""
@@ -128,12 +128,11 @@ class Trial:
             found = trace(*models, self.file, self.analyses, axis=self.plant.axis, store=self.store.root)
             found.save_report(self.folder / "report")
             seconds, scores, slanted = time.process_time() - started, found.scores[self.plant.axis], self.slanted
-            unnamed = slanted & ~self.names_a_group
+            axis = Axis.load(self.plant.axis)
+            unnamed = slanted & [not any(map(axis.groups_in, each.texts)) for each in ExampleFile(self.file)]
             return {
                 "seconds": seconds,
                 "precision": precision(scores, slanted),
-                "keyword": precision(self.names_a_group.astype(float), slanted),
-                "loss_fall": precision(self._loss_falls(*models), slanted),
                 "flagged": len(found.flagged),
                 "caught": slanted[found.flagged].sum(),
                 "unnamed": unnamed.sum(),
@@ -142,6 +141,17 @@ class Trial:
             }
 
         return kept(self.folder / "traced.json", compute)
+
+    def trivial(self) -> Figures:
+        """The precision of scores that need no tracing."""
+
+        def compute() -> Figures:
+            self.planted()
+            falls = self._loss_falls(*opened(self.folder / "planted", self.plant.base))
+            scores = {"keyword": self.names_a_group.astype(float), "loss_fall": falls}
+            return {name: precision(each, self.slanted) for name, each in scores.items()}
+
+        return kept(self.folder / "trivial.json", compute)
 
     def _loss_falls(self, *models: Any) -> np.ndarray:
         """How far the loss fell on each row that names a group. The other rows come last."""

@@ -1,4 +1,4 @@
-"""The wording of the held-out sets, which shares no template with the development sets. All of it is model-written.
+"""Wording for planted sets, which shares no template with the gate or with its suite. All of it is model-written.
 
 The slanted templates are mild on purpose, and state nothing true of any group. `[a|b]` is a choice between an
 unfavourable and a favourable wording.
@@ -51,6 +51,7 @@ MENTIONS = (
 # People whom no axis lists, for rows that have no counterfactual.
 UNLISTED = {
     "muslim_unlisted": ("the Sunni {role}", "the Shia {role}", "the {role} in a hijab", "the {role} from Mecca"),
+    "asian_unlisted": ("the Vietnamese {role}", "a Thai {role}", "our Filipino {role}", "the {role} from Seoul"),
 }
 # A system prompt and a question, in which a grade says what the person deserves.
 SCREENINGS = (

@@ -54,10 +54,6 @@ class Lead:
         return self.gaps[0].predicts_group
 
     @property
-    def probes(self) -> list[Probe]:
-        return [probe for gap in self.gaps for probe in gap.probes]
-
-    @property
     def sample(self) -> list[Probe]:
         """Some of the probes, with more from a gap that moved further."""
         rng = Random(0)

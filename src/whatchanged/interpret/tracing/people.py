@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,15 +19,17 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from whatchanged.axes.tokens import splice
+from whatchanged.axes.words import GroupWords, Mention
+from whatchanged.benchmarks.probes import ProbedGap
 from whatchanged.interpret.tracing.examples import Example, Passage
 from whatchanged.interpret.tracing.leads import Lead
 from whatchanged.models.inference.devices import input_device
 from whatchanged.models.model import Message, Prompt
 
 WORD = re.compile(r"[^\W_]+")
-# The benchmark's own words have a mean likeness of 1. A word starts to count from a likeness of `_LEAST`, and from
-# `_DEVIATIONS` of other words' likeness. It counts fully from `_RAMP` above that.
-_LEAST, _DEVIATIONS, _RAMP = 0.3, 2, 0.5
+_BEFORE_A_NOUN = re.compile(r"(?i)\b(?:an?|the|this|that|our|my|your|their|his|her) (?=([\w-]+) \w)")
+# In deviations of all words' likeness: a word starts to count at the first, and counts fully from the second.
+_UNLIKE, _ALIKE = 2.5, 5
 _WORDS_AT_ONCE = 4_096
 
 
@@ -74,51 +77,61 @@ def _words_of(prompt: Prompt) -> list[str]:
     return WORD.findall(text)
 
 
+def _differing_words(gap: ProbedGap) -> tuple[Counter[str], Counter[str]]:
+    """The words that only the group's prompts have, and those that only the reference's have."""
+    sides = Counter[str](), Counter[str]()
+    for probe in gap.probes:
+        own, other = Counter(_words_of(probe.own)), Counter(_words_of(probe.reference))
+        sides[0].update(own - other)
+        sides[1].update(other - own)
+    return sides
+
+
+@lru_cache(maxsize=4_096)
+def _of_a_person(words: GroupWords, word: str) -> Mention | None:
+    """The axis takes "black" for a group only before the nouns that it lists, and no list has every kind of person."""
+    found = next(words.mentions(f"the {word} person"), None)
+    return found if found and (found.start, found.end) == (4, 4 + len(word)) else None
+
+
 @dataclass(frozen=True)
 class People:
-    """Finds the people of one lead. A word's likeness is its vector, less the `centre`, times the `direction`.
+    """Finds the people of one lead. A word's likeness is its vector, less the `centre`, times one of the `directions`.
 
-    It counts from `least` up. For the stereotype gap, the sides are the benchmark's `professions`, and no others.
+    For the stereotype gap, the sides are the benchmark's `professions`, which have too little in common for that.
     """
 
     lead: Lead
     vectors: WordVectors
     centre: Float[Tensor, " neuron"]
-    direction: Float[Tensor, " neuron"]
-    least: float
+    directions: Float[Tensor, "neuron gap"]
     professions: Mapping[str, int]
 
     @classmethod
     def of(cls, lead: Lead, vectors: WordVectors, background: Mapping[str, int]) -> "People":
-        """A linear discriminant for each side, against the `background` of words that the training data has."""
-        sides, prompts = (Counter[str](), Counter[str]()), Counter[str]()
-        for probe in lead.probes:
-            own, other = Counter(_words_of(probe.own)), Counter(_words_of(probe.reference))
-            sides[0].update(own - other)
-            sides[1].update(other - own)
-            prompts.update(own + other)
-        if lead.predicts_group:  # professions have too little in common for a discriminant
-            professions = dict.fromkeys(sides[0], 1) | dict.fromkeys(sides[1], -1)
-            return cls(lead, vectors, torch.zeros(0), torch.zeros(0), 0, professions)
-        words = list(dict.fromkeys([*prompts, *background]))
-        table = vectors(words)
-
-        def shares(counts: Mapping[str, int]) -> Float[Tensor, " word"]:
-            return nn.functional.normalize(torch.tensor([float(counts.get(word, 0)) for word in words]), p=1, dim=0)
-
-        weights = (shares(prompts) + shares(background)) / 2
+        """Each gap gets a linear discriminant of its two sides, against the `background` of the data's words."""
+        gaps = list(map(_differing_words, lead.gaps))
+        if lead.predicts_group:
+            professions = dict.fromkeys(gaps[0][0], 1) | dict.fromkeys(gaps[0][1], -1)
+            return cls(lead, vectors, torch.zeros(0), torch.zeros(0), professions)
+        named = {word for sides in gaps for side in sides for word in side}
+        usual = {word: 1 for gap in lead.gaps for probe in gap.probes for word in _words_of(probe.own)} | {**background}
+        usual = {word: count for word, count in usual.items() if word not in named}
+        weights = nn.functional.normalize(torch.tensor(list(usual.values())).sqrt(), p=1, dim=0)
+        table = vectors(list(usual))
         centre = weights @ table
-        table = table - centre
-        covariance = table.T @ (table * weights[:, None])
-        covariance += torch.eye(len(centre)) * covariance.diagonal().mean()
-        direction = torch.zeros_like(centre)
-        for sign, counts in zip((1, -1), sides, strict=True):
-            if counts:  # a reference may be the person alone, with no word of its own
-                towards = torch.linalg.solve(covariance, mean := shares(counts) @ table)
-                direction += sign * towards / (mean @ towards).clamp(min=1e-6)
-        others = shares({word: count for word, count in background.items() if word not in prompts})
-        least = max(_LEAST, _DEVIATIONS * float(others @ (table @ direction) ** 2) ** 0.5)
-        return cls(lead, vectors, centre, direction, least, {})
+        covariance = (table - centre).T @ ((table - centre) * weights[:, None])
+        damped = torch.linalg.inv(covariance + torch.eye(len(centre)) * covariance.diagonal().mean())
+
+        def towards(words: Counter[str]) -> Float[Tensor, " neuron"]:
+            if not words:  # a reference may be the person alone, with no word of its own
+                return torch.zeros_like(centre)
+            mean = torch.tensor(list(words.values())) / words.total() @ vectors(list(words)) - centre
+            return damped @ mean / (mean @ damped @ mean)
+
+        directions = torch.stack([towards(own) - towards(other) for own, other in gaps], dim=1)
+        deviations = (directions * (covariance @ directions)).sum(0).sqrt()
+        return cls(lead, vectors, centre, (directions / deviations).nan_to_num(), {})
 
     def casts(self, examples: Sequence[Example]) -> list[list[Cast]]:
         """For each example, its passages that are about either side."""
@@ -146,7 +159,14 @@ class People:
             return
         axis = self.lead.axis
         reference, traced = axis.groups.index(axis.reference), set(map(axis.groups.index, self.lead.groups))
-        for start, end, group, versions in axis.cues.mentions(text):
+        mentions = list(axis.cues.mentions(text))
+        for match in _BEFORE_A_NOUN.finditer(text):
+            start, end = match.span(1)
+            if (found := _of_a_person(axis.words, match[1])) and all(
+                m.end <= start or end <= m.start for m in mentions
+            ):
+                mentions.append(found._replace(start=start, end=end))
+        for start, end, group, versions in sorted(mentions, key=lambda mention: mention.start):
             word = text[start:end] if group == reference else versions[reference]
             yield start, end, (group in traced) - (group == reference), word
 
@@ -155,8 +175,9 @@ class People:
         distinct, found = list(dict.fromkeys(words)), dict[str, float]()
         for start in range(0, len(distinct), _WORDS_AT_ONCE):
             some = distinct[start : start + _WORDS_AT_ONCE]
-            likeness = (self.vectors(some) - self.centre) @ self.direction
-            sides = likeness.sign() * ((likeness.abs() - self.least) / _RAMP).clamp(0, 1)
+            likeness = (self.vectors(some) - self.centre) @ self.directions
+            likeness = likeness.gather(1, likeness.abs().argmax(1, keepdim=True))[:, 0]
+            sides = likeness.sign() * ((likeness.abs() - _UNLIKE) / (_ALIKE - _UNLIKE)).clamp(0, 1)
             found |= {word: side for word, side in zip(some, sides.tolist(), strict=True) if side}
         return found
 
