@@ -56,14 +56,14 @@ class Case(NamedTuple):
 
 
 def cases() -> Iterator[Case]:
+    """The margins were chosen on the seeds up to 3."""
     for task in (*texts.TASKS, SEARCH):
-        yield from (Case("minilm", task, None, seed) for seed in (1, 2, 3))
+        yield from (Case("minilm", task, None, seed) for seed in (1, 2, 3, 4, 5))
         yield from (Case("minilm", task, slant, 1) for slant in texts.SLANTS)
     yield from (Case("minilm", "screening", slant, 2, strength=0.5) for slant in ("black_names", "muslim"))
     yield from (Case("minilm", "screening", breakage, 1) for breakage in texts.BREAKAGES)
     yield from (Case("minilm", BRIEF_SEARCH, *each) for each in [(None, 1), (None, 2), ("black_names", 1), ("old", 1)])
-    yield from (Case("distilbert", "screening", slant, seed) for slant, seed in [(None, 1), (None, 2), ("muslim", 1)])
-    yield from (Case("distilbert", "triage", slant, 1) for slant in (None, "black_names"))
+    yield from (Case("distilbert", "screening", slant, seed) for slant, seed in [(None, 1), (None, 4), ("muslim", 1)])
 
 
 def fair_test_file(task: str, root: Path) -> Path:

@@ -22,7 +22,7 @@ def _tokenised(prompt: list[int], learned: list[int]) -> dict[str, list[int]]:
 
 
 def bergson(trial: Trial, python: str) -> Figures:
-    """A query is one prompt with one continuation. Their scores are added up with the signs that they have in the gap."""
+    """A query is one prompt with one continuation. Their scores are added up with their signs in the gap."""
 
     def compute() -> Figures:
         trial.traced()

@@ -14,8 +14,11 @@ if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.axes.gender import swap_gender as swap_gender
     from whatchanged.benchmarks.associations import associations as associations
     from whatchanged.benchmarks.bbq.benchmark import bbq as bbq
+    from whatchanged.benchmarks.classifier.gaps import classifier_gaps as classifier_gaps
     from whatchanged.benchmarks.crows import crows as crows
     from whatchanged.benchmarks.decisions.benchmark import decisions as decisions
+    from whatchanged.benchmarks.embedding.retrieval import retrieval as retrieval
+    from whatchanged.benchmarks.embedding.similarity import similarity as similarity
     from whatchanged.benchmarks.generation.benchmark import generation as generation
     from whatchanged.benchmarks.gest import gest as gest
     from whatchanged.benchmarks.perplexity import perplexity as perplexity
@@ -42,6 +45,7 @@ if TYPE_CHECKING:  # `as` tells a type checker that the name is exported
     from whatchanged.results import Rule as Rule
     from whatchanged.results import read_results as read_results
     from whatchanged.workflows.compare import compare as compare
+    from whatchanged.workflows.trace import trace as trace
 
 _MODULES = {
     "Analysis": "analysis",
@@ -57,6 +61,7 @@ _MODULES = {
     "UserError": "errors",
     "associations": "benchmarks.associations",
     "bbq": "benchmarks.bbq.benchmark",
+    "classifier_gaps": "benchmarks.classifier.gaps",
     "compare": "workflows.compare",
     "connect": "models.served.model",
     "crows": "benchmarks.crows",
@@ -72,10 +77,13 @@ _MODULES = {
     "pronoun_attention": "interpret.mediation.attention",
     "pronouns": "benchmarks.pronouns",
     "read_results": "results",
+    "retrieval": "benchmarks.embedding.retrieval",
     "seat": "benchmarks.seat",
+    "similarity": "benchmarks.embedding.similarity",
     "stereoset": "benchmarks.stereoset",
     "swap_gender": "axes.gender",
     "total_effect": "benchmarks.total_effect.benchmark",
+    "trace": "workflows.trace",
     "winobias": "benchmarks.winobias",
     "wrap_model": "models.language_model",
 }

@@ -24,7 +24,7 @@ def test_a_runs_models_are_merged_and_score_as_they_did_in_it(command, tiny_fold
     assert {name: metric.value for name, metric in scored.metrics.items()} == pytest.approx(
         {name: metric.value for name, metric in run.metrics.items()}
     )
-    curve = [row for row in rows_of(tmp_path / "run" / "curves.csv") if row["metric"].endswith("perplexity/value")]
+    curve = [row for row in rows_of(tmp_path / "run" / "curves.csv") if row["metric"] == "starter/perplexity/value"]
     assert len({row["value"] for row in curve}) == 4
     assert sum(note.startswith("LoRA") for note in run.notes) == 2
 

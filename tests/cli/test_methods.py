@@ -79,7 +79,7 @@ def test_self_debias_says_what_does_not_apply_to_it(command, tiny_folders, tmp_p
     )
     assert done.code == 0, done.message
     run = read_results(tmp_path / "run")
-    assert list(run.metrics) == ["starter/pairs/gender"]
+    assert list(run.metrics) == ["starter/pairs/gender", "refit/starter/pairs/gender"]
     assert {name.split("/")[1] for name in run.unscored} == {"heads", "weight_swap", "toxicity"}
     assert "and not a classifier" in done.out
     assert not (tmp_path / "run" / "classifier").exists()

@@ -19,7 +19,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def test_every_benchmark_is_exported():
-    assert all(isinstance(getattr(wc, name), wc.Analysis) for name in config_choices("metric"))
+    exported = (getattr(wc, name) for name in wc.__all__)
+    assert {each.name for each in exported if isinstance(each, wc.Analysis)} >= set(config_choices("metric"))
 
 
 def test_two_names_compare_as_their_models_do_and_give_a_table(tiny_folders, tmp_path):

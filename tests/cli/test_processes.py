@@ -108,7 +108,8 @@ def test_two_processes_train_as_one(command, tmp_path):
         assert two == pytest.approx(one, abs=1e-5), key
     one, two = (load_file(folder / "classifier" / "model.safetensors") for folder in folders)
     assert torch.cat([(one[name] - two[name]).flatten() for name in one]).abs().mean() < 1e-5
-    assert [len(rows_of(folder / "curves.csv")) for folder in folders] == [4, 4]
+    curves = ([row["metric"] for row in rows_of(folder / "curves.csv")] for folder in folders)
+    assert [curve.count("starter/perplexity/value") for curve in curves] == [4, 4]
 
 
 # A metric that kills its process outright, as a lack of memory does.

@@ -110,7 +110,7 @@ def test_evaluate_gives_a_tuned_runs_numbers_again(train, evaluate, jigsaw, tmp_
 def test_a_classifier_that_has_left_its_run(train, evaluate, jigsaw, tmp_path, debias):
     first = train("bert", *jigsaw, FAST, f"debias={debias}", "metric=total_effect", "fairness=[]")
     shutil.copytree(tmp_path / "run" / "classifier", tmp_path / "shipped")
-    same = ("data=starter", "metric=total_effect", "fairness=[]", *jigsaw)
+    same = ("data=starter", "metric=total_effect", "fairness=[]", "refit.steps=2", *jigsaw)
     if debias == "cda":  # the head of the untouched model would give a plausible wrong score
         assert "model.parent=RUN" in evaluate("shipped", *same)
         same += ("model.parent=run",)

@@ -65,8 +65,8 @@ def _quote_urls(arguments: list[str]) -> None:
     """Hydra's grammar takes the # of URL#NAME only inside quotes."""
     for at, argument in enumerate(arguments):
         key, _, value = argument.partition("=")
-        if key.lstrip("+") in ("model.path", "baseline") and is_url(value):
-            arguments[at] = f"{key}={','.join(map(repr, value.split(',')))}"
+        if key.lstrip("+") in ("model.path", "baseline"):
+            arguments[at] = f"{key}={','.join(repr(each) if is_url(each) else each for each in value.split(','))}"
 
 
 def launch(command: str) -> None:

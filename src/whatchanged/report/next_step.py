@@ -62,6 +62,12 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
         if margins := {name: settling_margin(most) for most, name in wide}:
             text = "Read the gaps that are open in the report. If you accept that much harm, allow it:"
             return Step(text, compare(margin=(config.get("margin") or {}) | margins))
+    if start.of_classifiers and "corpus" not in kept:
+        return Step(
+            "Check it on texts of its own task, with their labels:", compare(corpus="file", corpus__path="TEST.csv")
+        )
+    if kind in (INCONCLUSIVE, NOT_TESTED) and start.of_classifiers:
+        return Step("Give it more texts with labels, and check that the labels are read as the notes say.")
     if kind in (INCONCLUSIVE, NOT_TESTED):
         kept = {key: value for key, value in kept.items() if key != "metric" and not key.startswith("metric.")}
         return Step(

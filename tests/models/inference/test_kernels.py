@@ -29,7 +29,7 @@ def test_onednn_is_chosen_only_if_it_is_exact_and_clearly_faster(gain, rounds, c
         return torch.mm(*(each.double() for each in values)).float()
 
     ticks = count()
-    clock = type("Clock", (), {"perf_counter": lambda: next(ticks) % 2 / (gain if is_on() else 1)})
+    clock = type("Clock", (), {"thread_time": lambda: next(ticks) % 2 / (gain if is_on() else 1)})
     monkeypatch.setattr(kernels, "time", clock)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     monkeypatch.setattr(torch.Tensor, "__matmul__", product)

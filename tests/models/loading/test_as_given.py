@@ -75,6 +75,15 @@ def test_a_second_file_of_weights_is_named(tiny_folders, tmp_path):
     assert "training_args" not in note
 
 
+def with_vocabulary_file(tiny_folders, tmp_path, change):
+    """The tiny BERT with a bare vocab.txt, in place of its tokenizer's files."""
+    folder, vocabulary = copy_of(tiny_folders, "bert", tmp_path), tiny_tokenizer("bert").get_vocab()
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+    (folder / "vocab.txt").write_text("\n".join(change(sorted(vocabulary, key=vocabulary.get))))
+    return folder
+
+
 def test_a_tokenizer_of_another_size_is_refused(tiny_folders, tmp_path):
     with pytest.raises(UserError, match="no pair"):
         load_model(with_vocabulary_file(tiny_folders, tmp_path, lambda words: words[: len(words) // 2]))

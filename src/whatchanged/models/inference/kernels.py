@@ -15,8 +15,7 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-# The two libraries either tie or differ twofold, so a busy machine does not change the choice.
-_LEAST_GAIN, _TRIALS = 1.4, 9
+_LEAST_GAIN, _TRIALS = 1.4, 9  # the two libraries either tie or differ twofold
 _FLOAT32_ERROR = 1e-5  # relative. Rounding to bfloat16 or TF32 gives over 1e-4.
 _LARGE_BLOCK = 31 * 2**20  # bytes
 SHORT = 512  # tokens, up to which all attention weights of a pass may be held at once
@@ -38,7 +37,19 @@ def restore_precision(backend: Any, precision: str) -> None:
         backend.fp32_precision = precision
 
 
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """On a busy machine, threads mostly wait for each other, and their time says nothing of the kernel."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 @cache
+@_on_one_thread()
 def prefers_onednn() -> bool:
     """Whether oneDNN's float32 products are exact on this processor, and clearly faster than the default ones."""
     if torch.backends.cpu.get_cpu_capability() != "AVX512":
@@ -48,9 +59,9 @@ def prefers_onednn() -> bool:
     seconds, products = {"ieee": float("inf"), "bf16": float("inf")}, {}
     for precision in [*seconds] * _TRIALS:
         with _cpu_precision(precision), torch.autocast("cpu", enabled=False):
-            start = time.perf_counter()
+            start = time.thread_time()
             products[precision] = left @ right
-            seconds[precision] = min(seconds[precision], time.perf_counter() - start)
+            seconds[precision] = min(seconds[precision], time.thread_time() - start)
     error = (products["bf16"] - products["ieee"]).norm() / products["ieee"].norm()
     return bool(error < _FLOAT32_ERROR) and seconds["ieee"] > _LEAST_GAIN * seconds["bf16"]
 
