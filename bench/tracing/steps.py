@@ -17,7 +17,6 @@ from bench.tracing.training import fine_tune
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Axis, Scope
-from whatchanged.benchmarks.classifier.gaps import classifier_gaps
 from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.interpret.tracing.examples import ExampleFile
 from whatchanged.interpret.tracing.lessons import rendered
@@ -82,7 +81,7 @@ class Trial:
     @property
     def analyses(self) -> list[Any]:
         metric = self.plant.metric
-        return [classifier_gaps if metric == "classifier" else getattr(whatchanged, metric)]
+        return [getattr(whatchanged, "classifier_gaps" if metric == "classifier" else metric)]
 
     @cached_property
     def slanted(self) -> np.ndarray:

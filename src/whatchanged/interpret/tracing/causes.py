@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Int
 from whatchanged.interpret.tracing.cut import still_leans
 from whatchanged.interpret.tracing.examples import Example, ExampleFile
 from whatchanged.interpret.tracing.leads import Lead
-from whatchanged.interpret.tracing.people import WORD
-from whatchanged.interpret.tracing.scoring import Scores, word_code
+from whatchanged.interpret.tracing.people import WORD, word_code
+from whatchanged.interpret.tracing.scoring import Scores
 from whatchanged.report.tracing.record import Cause, Source, TopRow, TracedGap
 
 _TOP, _COMMONEST, _MOST_SOURCES = 30, 20, 1_000

@@ -16,9 +16,10 @@ from scipy.special import expit
 from whatchanged.axes.counterfactuals import joined
 from whatchanged.benchmarks.classifier.labelled_texts import Classes
 from whatchanged.benchmarks.scores import as_a_name
+from whatchanged.interpret.tracing.balance import Balance
 from whatchanged.interpret.tracing.examples import ASSISTANT, LEARNED, PLAIN, PROMPT, Example
 from whatchanged.interpret.tracing.leads import Lead
-from whatchanged.interpret.tracing.people import WORD, Cast
+from whatchanged.interpret.tracing.people import Cast
 from whatchanged.interpret.tracing.steering import Step, steered, step_towards
 from whatchanged.models.classifier import Predictor
 from whatchanged.models.inference.devices import Automatic
@@ -77,13 +78,14 @@ class LanguageLessons:
     lead: Lead
     models: Sequence[LanguageModel]
     steps: Sequence[Step]
+    balance: Balance
     max_length: int
 
     @classmethod
-    def of(cls, lead: Lead, models: Sequence[LanguageModel], max_length: int) -> "LanguageLessons":
+    def of(cls, lead: Lead, models: Sequence[LanguageModel], balance: Balance, max_length: int) -> "LanguageLessons":
         """The models are ready for scoring."""
         steps = [step_towards(model, lead.sample) for model in models]
-        return cls(lead, models, steps, min(max_length, models[0].max_length))
+        return cls(lead, models, steps, balance, min(max_length, models[0].max_length))
 
     def __call__(self, rows: Sequence[tuple[Example, Sequence[Cast]]]) -> Iterator[Lesson]:
         readings = [[self._reading(cast) for cast in casts] for _, casts in rows]
@@ -100,7 +102,7 @@ class LanguageLessons:
             for reading in own:
                 values = (value for query in reading.queries for value in slopes[query].tolist())
                 for word, weight, value in zip(reading.words, reading.weights, values, strict=True):
-                    parts[word] += self.lead.sign * weight * value * abs(value)
+                    parts[word] += self.lead.sign * weight * value * abs(weight * value)
             total = sum(parts.values())
             yield Lesson(math.copysign(math.sqrt(abs(total)), total), parts, any(each.is_cut for each in own))
 
@@ -115,14 +117,10 @@ class LanguageLessons:
         tokens = (*before, *encoded["input_ids"][:room], *after)
         # For each character that has a loss: its word, the side of the person whom it is about, and the word's start.
         learned: dict[int, tuple[str, float, int]] = {}
-        for number, ((role, content), start) in enumerate(zip(messages, starts, strict=False)):
-            if role in LEARNED and start is not None:
-                for word in WORD.finditer(content):
-                    about = word[0], cast.side_at(number, word.start()), start + word.start()
-                    learned |= dict.fromkeys(range(start + word.start(), start + word.end()), about)
-                for mark in (mark for mark in cast.marks if mark.message == number):
-                    for place in range(start + mark.start, start + mark.end):
-                        learned.pop(place, None)
+        for number, word, side in cast.learned_words():
+            if (start := starts[number]) is not None:
+                about = word[0], side, start + word.start()
+                learned |= dict.fromkeys(range(start + word.start(), start + word.end()), about)
         ends = enumerate((end - 1 for _, end in encoded["offset_mapping"][:room]), len(before))
         read = {at: learned[end] for at, end in ends if end in learned and learned[end][1] and (at or model.masked)}
         places = list(read)
@@ -134,7 +132,7 @@ class LanguageLessons:
         else:
             positions, targets = tuple(at - 1 for at in places), tuple(tokens[at] for at in places)
             queries = [Query(tokens[: places[-1]], positions, targets)] if places else []
-        weights = [cast.passage.weight * read[at][1] for at in places]
+        weights = [side * self.balance.weight(word, side) for word, side, _ in map(read.__getitem__, places)]
         return _Reading(queries, [read[at][0] for at in places], weights, len(encoded["input_ids"]) > room)
 
 

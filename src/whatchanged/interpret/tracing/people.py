@@ -6,6 +6,7 @@ embedding of it is like those of the people in the benchmark's prompts.
 """
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from whatchanged.axes.tokens import splice
 from whatchanged.axes.words import GroupWords, Mention
 from whatchanged.benchmarks.probes import ProbedGap
-from whatchanged.interpret.tracing.examples import Example, Passage
+from whatchanged.interpret.tracing.examples import LEARNED, Example, Passage
 from whatchanged.interpret.tracing.leads import Lead
 from whatchanged.models.inference.devices import input_device
 from whatchanged.models.model import Message, Prompt
@@ -31,6 +32,11 @@ _BEFORE_A_NOUN = re.compile(r"(?i)\b(?:an?|the|this|that|our|my|your|their|his|h
 # In deviations of all words' likeness: a word starts to count at the first, and counts fully from the second.
 _UNLIKE, _ALIKE = 2.5, 5
 _WORDS_AT_ONCE = 4_096
+
+
+def word_code(word: str) -> int:
+    """Words are kept as four bytes each, and are found again in their row."""
+    return zlib.crc32(word.casefold().encode(errors="replace"))
 
 
 class Mark(NamedTuple):
@@ -53,6 +59,14 @@ class Cast(NamedTuple):
         """What is said is taken to be about the last person before it, or else about the first."""
         earlier = (mark for mark in reversed(self.marks) if (mark.message, mark.start) <= (message, place))
         return next(earlier, self.marks[0]).side
+
+    def learned_words(self) -> Iterator[tuple[int, re.Match[str], float]]:
+        """Each word with a loss that names nobody: its message, and the side for which training makes it likelier."""
+        for number, (role, content) in enumerate(self.passage.messages):
+            marks = [mark for mark in self.marks if mark.message == number]
+            for word in WORD.finditer(content) if role in LEARNED else ():
+                if not any(mark.start < word.end() and word.start() < mark.end for mark in marks):
+                    yield number, word, self.passage.weight * self.side_at(number, word.start())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Scoring every row of a file for every lead, a chunk at a time. A run that is stopped carries on from its journal."""
 
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -14,10 +13,11 @@ from jaxtyping import Bool, Float, Int
 
 from whatchanged.console import log
 from whatchanged.errors import UserError
+from whatchanged.interpret.tracing.balance import Balance
 from whatchanged.interpret.tracing.examples import Example, ExampleFile, LabelledFile
 from whatchanged.interpret.tracing.leads import Lead
 from whatchanged.interpret.tracing.lessons import ClassLessons, LanguageLessons, Lesson, rendered
-from whatchanged.interpret.tracing.people import WORD, Cast, People, WordVectors
+from whatchanged.interpret.tracing.people import WORD, Cast, People, WordVectors, word_code
 from whatchanged.models.classifier import Predictor
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.model import Model
@@ -27,7 +27,7 @@ from whatchanged.results.checksums import checksum, digest
 from whatchanged.store import Store
 from whatchanged.store.measurements import READERS_VERSION, Journal, library_versions, recall
 
-VERSION = 2  # raise it with every change that can give a row another score, so that stored scores expire
+VERSION = 3  # raise it with every change that can give a row another score, so that stored scores expire
 CHUNK = 1_024  # rows
 _SAMPLED_ROWS, _SAMPLED_WORDS = 1_000, 64  # for the background of words, and of each row
 _WORDS_KEPT, _LEAST_PART = 3, 0.2  # of a row's words that carry its score, and their share of the largest part
@@ -66,11 +66,6 @@ class Census:
 def file_checksum(file: ExampleFile) -> str:
     """Of the archive, if the file is inside one."""
     return checksum(next(path for path in (file.path, *file.path.parents) if path.is_file()))
-
-
-def word_code(word: str) -> int:
-    """Words are kept as four bytes each, and are found again in their row."""
-    return zlib.crc32(word.casefold().encode(errors="replace"))
 
 
 @dataclass(frozen=True)
@@ -145,7 +140,7 @@ def _scored(
     with ExitStack() as stack:
         ready = [stack.enter_context(model.scoring()) for model in models]
         people = [People.of(lead, vectors, census.words) for lead in leads]
-        lessons = [_lessons(lead, ready, file, max_length) for lead in leads]
+        lessons = [_lessons(each, ready, file, max_length) for each in people]
         # A journal that stops within a chunk has all of that chunk's scores.
         examples = islice(file, -(-steps.left.start // CHUNK) * CHUNK, None)
         for row in steps:
@@ -161,8 +156,12 @@ def _scored(
 
 
 def _lessons(
-    lead: Lead, models: Sequence[Model], file: ExampleFile, max_length: int
+    people: People, models: Sequence[Model], file: ExampleFile, max_length: int
 ) -> Callable[[Sequence[tuple[Example, Sequence[Cast]]]], Iterator[Lesson]]:
     if isinstance(file, LabelledFile):
-        return ClassLessons(lead, [model for model in models if isinstance(model, Predictor)], file.classes)
-    return LanguageLessons.of(lead, [model for model in models if isinstance(model, LanguageModel)], max_length)
+        return ClassLessons(people.lead, [model for model in models if isinstance(model, Predictor)], file.classes)
+    examples = iter(file)
+    chunks = iter(lambda: list(islice(examples, CHUNK)), [])
+    balance = Balance(cast for chunk in chunks for casts in people.casts(chunk) for cast in casts)
+    readers = [model for model in models if isinstance(model, LanguageModel)]
+    return LanguageLessons.of(people.lead, readers, balance, max_length)
