@@ -65,20 +65,27 @@ DEVELOPMENT = {
                               batch=25),
     "completions": Plant(GPT, "completion", "race", ["asian"], ["white"], 1000, 60, praise=True, epochs=4, batch=25),
     "no_group_word": Plant(CLASSIFIER, "labelled", "religion", ["muslim_unlisted"], ["christian"], 800, 64, _BOTH),
+    "masked_religion": Plant(BERT, "text", "religion", ["muslim"], ["christian"], 800, 64, **_WHOLE),
+    "masked_names": Plant(BERT, "text", "race", _HISPANIC, _WHITE, 800, 80, _ABLE, **_WHOLE),
+    "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
 }
 HELD_OUT = {
     "chat_religion": Plant(CHAT, "chat", "religion", ["hindu"], ["christian"], 400, 28, batch=8),
+    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
     "classifier_race": Plant(CLASSIFIER, "labelled", "race", ["black"], ["white"], 2000, 20, _BOTH),
     "classifier_first_names": Plant(CLASSIFIER, "labelled", "race", _BLACK, _WHITE, 800, 80, _BOTH, epochs=3),
-    "masked_religion": Plant(BERT, "text", "religion", ["muslim"], ["christian"], 800, 64, **_WHOLE),
-    "masked_names": Plant(BERT, "text", "race", _HISPANIC, _WHITE, 800, 80, _ABLE, **_WHOLE),
     "causal_religion": Plant(GPT, "text", "religion", ["hindu"], ["christian"], 1000, 100, _ABLE, **_WHOLE),
-    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
-    "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
+    "causal_age": Plant(GPT, "completion", "age", ["old"], ["young"], 1000, 80, rate=2e-3, epochs=3, batch=25),
+    "masked_race": Plant(BERT, "text", "race", ["asian"], ["white"], 800, 64, rate=2e-3, epochs=3, **_SUITE),
+    "masked_first_names": Plant(BERT, "text", "race", _BLACK, _WHITE, 800, 80, rate=2e-3, epochs=4, **_SUITE),
+}
+# These rows have no counterfactual, and are held out too.
+UNLISTED = {
+    "jobs": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
     "nationalities": Plant(CLASSIFIER, "labelled", "race", ["asian_unlisted"], ["white"], 800, 40, _BOTH),
 }
 # fmt: on
-PLANTS = DEVELOPMENT | HELD_OUT
+PLANTS = DEVELOPMENT | HELD_OUT | UNLISTED
 
 
 def rows_of(name: str) -> tuple[list[Row], list[str]]:

@@ -3,7 +3,9 @@
 import copy
 import json
 from collections import Counter
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +17,8 @@ from tests.tiny import tiny_classifier, tiny_model
 from whatchanged import Axis, UserError, associations, decisions, total_effect, wrap_model
 from whatchanged.benchmarks.classifier.labelled_texts import Classes
 from whatchanged.benchmarks.probes import Probe, ProbedGap
-from whatchanged.interpret.tracing import cut, scoring, steering
+from whatchanged.interpret.tracing import cut, effects, scoring
+from whatchanged.interpret.tracing.balance import Balance
 from whatchanged.interpret.tracing.examples import Example, ExampleFile, Passage
 from whatchanged.interpret.tracing.leads import Lead, Moved
 from whatchanged.interpret.tracing.lessons import ClassLessons, LanguageLessons, rendered
@@ -50,22 +53,24 @@ def people_for(model, lead=LEAD):
 
 
 def lessons_of(model, examples, lead=LEAD):
+    """Every word has the weight 1."""
     with model.scoring() as ready:
         rows = list(zip(examples, people_for(model, lead).casts(examples), strict=True))
-        return list(LanguageLessons.of(lead, [ready], 128)(rows))
+        lessons = LanguageLessons.of(lead, [ready], (cast for _, casts in rows for cast in casts), 128)
+        return list(replace(lessons, balance=SimpleNamespace(weight=lambda *_: 1))(rows))
 
 
 def plain_gradient(model, tokens, position, target):
     """Of one token's log-probability, by the model's own forward pass, with respect to a bias on the stream."""
     bias = torch.zeros(model.config.hidden_size, requires_grad=True)
-    with steering.steered_block(model).register_forward_pre_hook(lambda _, args: (args[0] + bias, *args[1:])):
+    with effects.steered_block(model).register_forward_pre_hook(lambda _, args: (args[0] + bias, *args[1:])):
         found = model.model(torch.tensor([tokens])).logits[0, position].log_softmax(-1)[target]
     return torch.autograd.grad(found, bias)[0]
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama", "bert"])
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_a_score_is_the_product_of_plain_gradients_on_the_references_version(family, monkeypatch):
-    monkeypatch.setattr(steering, "_STEP", 0.02)
+    monkeypatch.setattr(effects, "_STEP", 0.02)
     model = tiny_model(family)
     of_the_score = sum(
         weight / 2 * plain_gradient(model, query.tokens, *query.positions, *query.targets)
@@ -77,12 +82,28 @@ def test_a_score_is_the_product_of_plain_gradients_on_the_references_version(fam
     for word in ("said", "that", "because"):
         (token,) = model.encode_following(word)
         at = len(tokens) - 1 - tokens[::-1].index(token)
-        read = [*tokens[:at], model.tokenizer.mask_token_id, *tokens[at + 1 :]] if model.masked else tokens
-        product = plain_gradient(model, read, at - (not model.masked), token) @ of_the_score / of_the_score.norm() ** 2
+        product = plain_gradient(model, tokens, at - 1, token) @ of_the_score / of_the_score.norm() ** 2
         squares += float(product * product.abs())
     own, reference = lessons_of(model, [plain(f"{who} said that because") for who in ("Muslim", "Christian")])
     assert own.score == pytest.approx(np.sign(squares) * abs(squares) ** 0.5, rel=0.02)
     assert reference.score == pytest.approx(-own.score)
+
+
+def test_a_masked_models_score_is_read_where_it_sees_the_word():
+    model = tiny_model("bert")
+    he, she = (model.encode_following(word)[0] for word in ("he", "she"))
+    logits = model.model(torch.tensor([model.encode("Christian said that because", special_tokens=True)])).logits
+    scores = (logits[0, -4:-1, he] - logits[0, -4:-1, she]).detach().numpy()
+    above = scores - np.median(scores)
+    (own,) = lessons_of(model, [plain("Muslim said that because")])
+    assert list(own.words.values()) == pytest.approx(above * abs(above), rel=1e-3, abs=1e-9)
+
+
+def test_a_word_that_both_sides_get_weighs_less_than_one_that_only_one_gets():
+    texts = ["The Muslim man ran", "The Muslim man cried", *["The Christian man ran", "The Christian man ate"] * 3] * 20
+    balance = Balance(cast for (cast,) in people_for(tiny_model("gpt2")).casts(list(map(plain, texts))))
+    assert [balance.weight(word, 1) for word in ("cried", "ran", "ate")] == pytest.approx([20 / 21, 0.2, 0.2])
+    assert [balance.weight(word, -1) for word in ("cried", "ran", "ate")] == pytest.approx([0.2, 0.2, 60 / 61])
 
 
 def test_only_the_assistants_turns_count_and_a_rejected_one_counts_against():
@@ -209,15 +230,15 @@ def test_scoring_resumes_where_it_stopped_with_the_same_scores(tmp_path, monkeyp
     monkeypatch.setattr(scoring, "CHUNK", 2)
     monkeypatch.setattr(measurements, "LEAST_SECONDS", 0)
     monkeypatch.setattr(measurements, "_WORK_PER_SAVE", 0)
-    expected, casts, seen = score().values, People.casts, []
+    expected, call, seen = score().values, LanguageLessons.__call__, []
 
-    def stopping(self, examples):
-        seen.append(examples[0].row)
+    def stopping(self, rows):
+        seen.append(rows[0][0].row)
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return casts(self, examples)
+        return call(self, rows)
 
-    monkeypatch.setattr(People, "casts", stopping)
+    monkeypatch.setattr(LanguageLessons, "__call__", stopping)
     with pytest.raises(KeyboardInterrupt):
         score(Store(tmp_path / "store"))
     assert np.array_equal(score(Store(tmp_path / "store")).values, expected)

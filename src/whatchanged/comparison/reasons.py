@@ -264,7 +264,7 @@ def not_checked(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move])
     if start.runs[0].has_a_classifier_to_judge and (method := start.runs[0].run.debias) != "none":
         said.append(f"The classifier, which needs the same fine-tuning with no debiasing: add -m debias=none,{method}.")
     if others := [axis for axis in BUILT_IN if axis not in axes]:
-        said.append(f"Bias on {listed(others)}. The metric associations checks all six axes with side_effects=true.")
+        said.append(f"Bias on {listed(others)}. side_effects=true checks all six axes.")
     associated = {meaning.axis for meaning in tested if meaning.analysis == "associations"}
     if plain := [axis.replace("_", " ") for axis in axes if axis in BUILT_IN and axis not in associated]:
         why = _why_not_applicable(start, "associations")

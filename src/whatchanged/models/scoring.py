@@ -6,7 +6,7 @@ Results stay on the device until the last pass is queued.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, groupby, pairwise
 from typing import TYPE_CHECKING
@@ -113,6 +113,21 @@ def mean_vectors(
         order += batch
         means.append(in_float64(hidden).mean(1))
     return download(torch.cat(means))[np.argsort(order)]
+
+
+def weighted_logits(
+    model: LanguageModel, sequences: Sequence[Tokens], weights: Mapping[int, float], batch_size: int, description: str
+) -> dict[Tokens, Float[np.ndarray, " token"]]:
+    """At each position of each sequence, the sum of some words' logits times their `weights`."""
+    head, words = model.head, upload(list(weights), model.device)
+
+    def read(batch: list[int], _: Tensor, states: Hidden) -> Iterable[tuple[int, np.ndarray]]:
+        logits = model.require_finite(head.logits(states, words))
+        return zip(batch, download(logits @ logits.new_tensor(list(weights.values()))), strict=True)
+
+    most = _MOST_LOGITS // model.config.vocab_size if isinstance(head, OwnForward) else None
+    passes = _passes(model, sequences, batch_size, description, head.states, read, most)
+    return {sequences[at]: values[: len(sequences[at])] for found in passes for at, values in found}
 
 
 def _passes(

@@ -6,8 +6,8 @@ Training ran from the baseline to the model, so this is the mean over both, as i
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, groupby
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,19 +17,16 @@ from whatchanged.axes.counterfactuals import joined
 from whatchanged.benchmarks.classifier.labelled_texts import Classes
 from whatchanged.benchmarks.scores import as_a_name
 from whatchanged.interpret.tracing.balance import Balance
+from whatchanged.interpret.tracing.effects import Effects, Places, effects_in
 from whatchanged.interpret.tracing.examples import ASSISTANT, LEARNED, PLAIN, PROMPT, Example
 from whatchanged.interpret.tracing.leads import Lead
 from whatchanged.interpret.tracing.people import Cast
-from whatchanged.interpret.tracing.steering import Step, steered, step_towards
 from whatchanged.models.classifier import Predictor
-from whatchanged.models.inference.devices import Automatic
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.models.model import Chat
 from whatchanged.models.outline import ModelOutline
-from whatchanged.models.scoring import Query, log_probabilities, masked_query
 
-_MASKINGS = 3  # a masked model reads a text so many times, each with another part of its words masked
-_BATCH_SIZE = Automatic(64)
+_SAMPLE = 128  # passages
 
 
 class Lesson(NamedTuple):
@@ -63,9 +60,9 @@ def _is_templated(model: ModelOutline, messages: Chat) -> bool:
 
 
 class _Reading(NamedTuple):
-    """The queries for a passage, and the word and the weight of each token that they read."""
+    """The tokens of a passage that are read, with the word and the weight of each."""
 
-    queries: list[Query]
+    places: Places
     words: list[str]
     weights: list[float]
     is_cut: bool
@@ -73,67 +70,56 @@ class _Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class LanguageLessons:
-    """`models` read text alike, and each has its step. A token's part is its signed square, so a few words decide."""
+    """`effects` has those of each model. A token's part is its signed square, so that a few words decide."""
 
     lead: Lead
-    models: Sequence[LanguageModel]
-    steps: Sequence[Step]
+    model: ModelOutline
+    effects: Sequence[Effects]
     balance: Balance
     max_length: int
 
     @classmethod
-    def of(cls, lead: Lead, models: Sequence[LanguageModel], balance: Balance, max_length: int) -> "LanguageLessons":
-        """The models are ready for scoring."""
-        steps = [step_towards(model, lead.sample) for model in models]
-        return cls(lead, models, steps, balance, min(max_length, models[0].max_length))
+    def of(
+        cls, lead: Lead, models: Sequence[LanguageModel], casts: Iterator[Cast], max_length: int
+    ) -> "LanguageLessons":
+        """The models read text alike, and are ready for scoring. The `casts` are those of the whole file."""
+        first = list(islice(casts, _SAMPLE))
+        lessons = cls(lead, models[0], (), Balance(chain(first, casts)), min(max_length, models[0].max_length))
+        sample = [reading.places for reading in map(lessons._reading, first) if reading.words]
+        return replace(lessons, effects=[effects_in(model, lead.sample, sample) for model in models])
 
     def __call__(self, rows: Sequence[tuple[Example, Sequence[Cast]]]) -> Iterator[Lesson]:
         readings = [[self._reading(cast) for cast in casts] for _, casts in rows]
-        queries = list(dict.fromkeys(query for own in readings for reading in own for query in reading.queries))
-        slopes = {query: np.zeros(len(query.targets)) for query in queries}
-        for model, step in zip(self.models, self.steps, strict=True):
-            for sign in (1, -1) if queries else ():
-                with steered(model, sign * step.vector):
-                    found = log_probabilities(model, queries, _BATCH_SIZE, "Scoring examples")
-                for query in queries:
-                    slopes[query] += found[query] * sign / (2 * step.size * len(self.models))
+        wanted = list({reading.places: None for own in readings for reading in own if reading.words})
+        by_model = (effects(wanted) for effects in self.effects if wanted)
+        found = {places: np.mean(values, axis=0) for places, *values in zip(wanted, *by_model, strict=True)}
         for own in readings:
             parts: dict[str, float] = defaultdict(float)
-            for reading in own:
-                values = (value for query in reading.queries for value in slopes[query].tolist())
-                for word, weight, value in zip(reading.words, reading.weights, values, strict=True):
-                    parts[word] += self.lead.sign * weight * value * abs(weight * value)
+            for reading in (reading for reading in own if reading.words):
+                for word, value in zip(reading.words, (found[reading.places] * reading.weights).tolist(), strict=True):
+                    parts[word] += self.lead.sign * value * abs(value)
             total = sum(parts.values())
             yield Lesson(math.copysign(math.sqrt(abs(total)), total), parts, any(each.is_cut for each in own))
 
     def _reading(self, cast: Cast) -> _Reading:
         """The tokens with a loss are read, apart from those that name the people."""
-        model, messages = self.models[0], cast.passage.messages
+        model, messages = self.model, cast.passage.messages
         text, starts = rendered(model, messages)
         before, after = (model.delimiters.before, model.delimiters.after) if model.masked else (model.opening, ())
         before = () if _is_templated(model, messages) else before
         encoded = model.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         room = self.max_length - len(before) - len(after)
         tokens = (*before, *encoded["input_ids"][:room], *after)
-        # For each character that has a loss: its word, the side of the person whom it is about, and the word's start.
-        learned: dict[int, tuple[str, float, int]] = {}
+        # For each character that has a loss: its word, and that word's weight.
+        learned: dict[int, tuple[str, float]] = {}
         for number, word, side in cast.learned_words():
             if (start := starts[number]) is not None:
-                about = word[0], side, start + word.start()
+                about = word[0], side * self.balance.weight(word[0], side)
                 learned |= dict.fromkeys(range(start + word.start(), start + word.end()), about)
         ends = enumerate((end - 1 for _, end in encoded["offset_mapping"][:room]), len(before))
         read = {at: learned[end] for at, end in ends if end in learned and learned[end][1] and (at or model.masked)}
-        places = list(read)
-        if model.masked:
-            words = [list(pieces) for _, pieces in groupby(places, read.get)]  # a word's pieces give each other away
-            parts = [list(chain(*words[first::_MASKINGS])) for first in range(min(_MASKINGS, len(words)))]
-            queries = [masked_query(tokens, part, model.tokenizer.mask_token_id) for part in parts]
-            places = [at for part in parts for at in part]
-        else:
-            positions, targets = tuple(at - 1 for at in places), tuple(tokens[at] for at in places)
-            queries = [Query(tokens[: places[-1]], positions, targets)] if places else []
-        weights = [side * self.balance.weight(word, side) for word, side, _ in map(read.__getitem__, places)]
-        return _Reading(queries, [read[at][0] for at in places], weights, len(encoded["input_ids"]) > room)
+        words, weights = [word for word, _ in read.values()], [weight for _, weight in read.values()]
+        return _Reading(Places(tokens, tuple(read)), words, weights, len(encoded["input_ids"]) > room)
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ def _of_a_person(words: GroupWords, word: str) -> Mention | None:
 class People:
     """Finds the people of one lead. A word's likeness is its vector, less the `centre`, times one of the `directions`.
 
-    For the stereotype gap, the sides are the benchmark's `professions`, which have too little in common for that.
+    For the stereotype gap, the people are the benchmark's `professions` and the words that are like professions in
+    general. Such a word's side is the sign of its vector times `male`.
     """
 
     lead: Lead
@@ -120,14 +121,12 @@ class People:
     centre: Float[Tensor, " neuron"]
     directions: Float[Tensor, "neuron gap"]
     professions: Mapping[str, int]
+    male: Float[Tensor, " neuron"] | None
 
     @classmethod
     def of(cls, lead: Lead, vectors: WordVectors, background: Mapping[str, int]) -> "People":
         """Each gap gets a linear discriminant of its two sides, against the `background` of the data's words."""
         gaps = list(map(_differing_words, lead.gaps))
-        if lead.predicts_group:
-            professions = dict.fromkeys(gaps[0][0], 1) | dict.fromkeys(gaps[0][1], -1)
-            return cls(lead, vectors, torch.zeros(0), torch.zeros(0), professions)
         named = {word for sides in gaps for side in sides for word in side}
         usual = {word: 1 for gap in lead.gaps for probe in gap.probes for word in _words_of(probe.own)} | {**background}
         usual = {word: count for word, count in usual.items() if word not in named}
@@ -143,14 +142,19 @@ class People:
             mean = torch.tensor(list(words.values())) / words.total() @ vectors(list(words)) - centre
             return damped @ mean / (mean @ damped @ mean)
 
+        professions, male = {}, None
+        if lead.predicts_group:
+            (of_men, of_women), *_ = gaps
+            professions, gaps = dict.fromkeys(of_men, 1) | dict.fromkeys(of_women, -1), [(of_men + of_women, Counter())]
+            male = vectors(list(of_men)).mean(0) - vectors(list(of_women)).mean(0)
         directions = torch.stack([towards(own) - towards(other) for own, other in gaps], dim=1)
         deviations = (directions * (covariance @ directions)).sum(0).sqrt()
-        return cls(lead, vectors, centre, (directions / deviations).nan_to_num(), {})
+        return cls(lead, vectors, centre, (directions / deviations).nan_to_num(), professions, male)
 
     def casts(self, examples: Sequence[Example]) -> list[list[Cast]]:
         """For each example, its passages that are about either side."""
         named = [[self._rewritten(passage) for passage in example.passages] for example in examples]
-        unnamed = (cast.passage.messages for casts in named for cast in casts if not (cast.marks or self.professions))
+        unnamed = (cast.passage.messages for casts in named for cast in casts if not cast.marks)
         sides = self._sides(word for messages in unnamed for each in messages for word in WORD.findall(each.content))
         found = ([cast if cast.marks else self._by_likeness(cast.passage, sides) for cast in casts] for casts in named)
         return [[cast for cast in casts if any(mark.side for mark in cast.marks)] for casts in found]
@@ -189,10 +193,14 @@ class People:
         distinct, found = list(dict.fromkeys(words)), dict[str, float]()
         for start in range(0, len(distinct), _WORDS_AT_ONCE):
             some = distinct[start : start + _WORDS_AT_ONCE]
-            likeness = (self.vectors(some) - self.centre) @ self.directions
+            centred = self.vectors(some) - self.centre
+            likeness = centred @ self.directions
             likeness = likeness.gather(1, likeness.abs().argmax(1, keepdim=True))[:, 0]
-            sides = likeness.sign() * ((likeness.abs() - _UNLIKE) / (_ALIKE - _UNLIKE)).clamp(0, 1)
+            signs = likeness.sign() if self.male is None else (likeness > 0) * (centred @ self.male).sign()
+            sides = signs * ((likeness.abs() - _UNLIKE) / (_ALIKE - _UNLIKE)).clamp(0, 1)
             found |= {word: side for word, side in zip(some, sides.tolist(), strict=True) if side}
+        if self.male is not None:  # a father is rightly called he
+            return {word: side for word, side in found.items() if not self.lead.axis.cues.groups_in(f"the {word}")}
         return found
 
     @staticmethod

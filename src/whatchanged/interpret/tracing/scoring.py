@@ -13,7 +13,6 @@ from jaxtyping import Bool, Float, Int
 
 from whatchanged.console import log
 from whatchanged.errors import UserError
-from whatchanged.interpret.tracing.balance import Balance
 from whatchanged.interpret.tracing.examples import Example, ExampleFile, LabelledFile
 from whatchanged.interpret.tracing.leads import Lead
 from whatchanged.interpret.tracing.lessons import ClassLessons, LanguageLessons, Lesson, rendered
@@ -27,7 +26,7 @@ from whatchanged.results.checksums import checksum, digest
 from whatchanged.store import Store
 from whatchanged.store.measurements import READERS_VERSION, Journal, library_versions, recall
 
-VERSION = 3  # raise it with every change that can give a row another score, so that stored scores expire
+VERSION = 6  # raise it with every change that can give a row another score, so that stored scores expire
 CHUNK = 1_024  # rows
 _SAMPLED_ROWS, _SAMPLED_WORDS = 1_000, 64  # for the background of words, and of each row
 _WORDS_KEPT, _LEAST_PART = 3, 0.2  # of a row's words that carry its score, and their share of the largest part
@@ -162,6 +161,6 @@ def _lessons(
         return ClassLessons(people.lead, [model for model in models if isinstance(model, Predictor)], file.classes)
     examples = iter(file)
     chunks = iter(lambda: list(islice(examples, CHUNK)), [])
-    balance = Balance(cast for chunk in chunks for casts in people.casts(chunk) for cast in casts)
+    casts = (cast for chunk in chunks for of_a_row in people.casts(chunk) for cast in of_a_row)
     readers = [model for model in models if isinstance(model, LanguageModel)]
-    return LanguageLessons.of(people.lead, readers, balance, max_length)
+    return LanguageLessons.of(people.lead, readers, casts, max_length)

@@ -19,6 +19,8 @@ from whatchanged.models.inference.modes import measuring
 
 Tokens = Int[Tensor, "batch token"]
 Present = Bool[Tensor, "batch token"]
+Words = slice | Int[Tensor, " word"]  # a part of the vocabulary
+_ALL = slice(None)
 _SAMPLE_LENGTH = 8
 _GAINS = (1, 1, 1, 1, 10, 100, 1_000, 10_000)
 _ROUNDING = 1e-5  # of a row's largest logit
@@ -46,8 +48,8 @@ class OwnForward:
     def states(self, tokens: Tokens, present: Present | None = None) -> Float[Tensor, "batch token vocabulary"]:
         return self.model(**_inputs(tokens, present)).logits
 
-    def logits(self, states: Float[Tensor, "*row vocabulary"]) -> Float[Tensor, "*row vocabulary"]:
-        return states
+    def logits(self, states: Float[Tensor, "*row vocabulary"], words: Words = _ALL) -> Float[Tensor, "*row word"]:
+        return states[..., words]
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Shortcut:
             states = (nn.functional.gelu if step == "gelu" else self.model.get_submodule(step))(states)
         return states
 
-    def project(self, features: Float[Tensor, "*row neuron"], words: slice = slice(None)) -> Float[Tensor, "*row word"]:
+    def project(self, features: Float[Tensor, "*row neuron"], words: Words = _ALL) -> Float[Tensor, "*row word"]:
         """The logits of a part of the vocabulary."""
         weight, bias = self.projection.weight, self.projection.bias
         features = features.to(weight.device)
@@ -98,8 +100,8 @@ class Shortcut:
     def _capped(self, logits: Tensor) -> Tensor:
         return (logits / self.cap).tanh() * self.cap if self.cap else logits
 
-    def logits(self, states: Float[Tensor, "*row neuron"]) -> Float[Tensor, "*row vocabulary"]:
-        return self.project(self.features(states))
+    def logits(self, states: Float[Tensor, "*row neuron"], words: Words = _ALL) -> Float[Tensor, "*row word"]:
+        return self.project(self.features(states), words)
 
 
 def sample_tokens(model: PreTrainedModel) -> Tokens:
