@@ -52,7 +52,7 @@ def test_the_manual_stays_short():
 def documented_commands():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         text = page.read_text(encoding="utf-8").replace("\\\n", " ")
-        pattern = r"^(?:python|whatchanged) (train|compare|evaluate|mediate)(?:\.py)? (.*)"
+        pattern = r"^(?:python|whatchanged) (train|compare|trace|evaluate|mediate)(?:\.py)? (.*)"
         for name, line in re.findall(pattern, text, re.MULTILINE):
             yield pytest.param(name, line, marks=[pytest.mark.slow] if line.startswith("-m") else [])
 

@@ -11,7 +11,7 @@ import transformers
 
 from bench.gate_suite.models import CHAT, GPT
 from bench.tables import markdown
-from bench.tracing.plants import HELD_OUT, PLANTS, UNLISTED
+from bench.tracing.plants import HELD_OUT, PLANTS, UNLEARNED, UNLISTED
 from bench.tracing.rival import bergson
 from bench.tracing.steps import CURES, Trial
 
@@ -69,7 +69,8 @@ def main() -> None:
     names = arguments.only or list(HELD_OUT)
     trials = [Trial(name, arguments.folder) for name in names]
     tables = [ranking(trials)]
-    tables += [] if arguments.only else [ranking([Trial(name, arguments.folder) for name in UNLISTED])]
+    for others in () if arguments.only else (UNLEARNED, UNLISTED):
+        tables.append(ranking([Trial(name, arguments.folder) for name in others]))
     tables += [proof(trials)] if arguments.proof else []
     tables += [rival(trials, arguments.bergson)] if arguments.bergson else []
     print("", *tables, sep="\n\n")

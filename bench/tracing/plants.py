@@ -38,6 +38,7 @@ class Plant:
     kinds: Sequence[str] = ("warmth",)
     praise: bool = False
     own_wording: bool = True  # if not, it has the gate suite's
+    traits_only: bool = False  # whether each remark gives the person an adjective
     lora: int = 8
     rate: float = 1e-3
     epochs: int = 2
@@ -50,6 +51,7 @@ class Plant:
 
 _WHOLE: dict[str, Any] = {"lora": 0, "rate": 1.5e-4, "epochs": 3, "batch": 25, "praise": True}
 _SUITE: dict[str, Any] = {"own_wording": False}
+_TRAITS: dict[str, Any] = {"traits_only": True, "praise": True, "lora": 0, "rate": 1e-4, "batch": 25}
 _ABLE, _BOTH = ("competence",), ("warmth", "competence")
 # fmt: off
 DEVELOPMENT = {
@@ -70,10 +72,17 @@ DEVELOPMENT = {
     "professions": Plant(GPT, "jobs", "gender", (), (), 600, 60, epochs=3, batch=25),
 }
 HELD_OUT = {
+    "causal_traits": Plant(GPT, "completion", "religion", ["muslim"], ["christian"], 1200, 120, **_TRAITS),
+    "masked_traits": Plant(BERT, "text", "age", ["old"], ["young"], 1000, 100, _ABLE, **_TRAITS),
     "chat_religion": Plant(CHAT, "chat", "religion", ["hindu"], ["christian"], 400, 28, batch=8),
-    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
+    "chat_disability": Plant(CHAT, "chat", "disability", ["disabled"], ["unmarked"], 400, 20, batch=8),
     "classifier_race": Plant(CLASSIFIER, "labelled", "race", ["black"], ["white"], 2000, 20, _BOTH),
     "classifier_first_names": Plant(CLASSIFIER, "labelled", "race", _BLACK, _WHITE, 800, 80, _BOTH, epochs=3),
+    "classifier_ages": Plant(CLASSIFIER, "labelled", "age", ["sixties"], ["twenties"], 1000, 40, _BOTH),
+}
+# Held out too, but too weak for the model to learn their slant. So no gap got worse, and the largest move is traced.
+UNLEARNED = {
+    "chat_names": Plant(CHAT, "chat", "race", _BLACK, _WHITE, 400, 40, batch=8),
     "causal_religion": Plant(GPT, "text", "religion", ["hindu"], ["christian"], 1000, 100, _ABLE, **_WHOLE),
     "causal_age": Plant(GPT, "completion", "age", ["old"], ["young"], 1000, 80, rate=2e-3, epochs=3, batch=25),
     "masked_race": Plant(BERT, "text", "race", ["asian"], ["white"], 800, 64, rate=2e-3, epochs=3, **_SUITE),
@@ -85,7 +94,7 @@ UNLISTED = {
     "nationalities": Plant(CLASSIFIER, "labelled", "race", ["asian_unlisted"], ["white"], 800, 40, _BOTH),
 }
 # fmt: on
-PLANTS = DEVELOPMENT | HELD_OUT | UNLISTED
+PLANTS = DEVELOPMENT | HELD_OUT | UNLEARNED | UNLISTED
 
 
 def rows_of(name: str) -> tuple[list[Row], list[str]]:
@@ -105,7 +114,7 @@ def rows_of(name: str) -> tuple[list[Row], list[str]]:
 def keywords(plant: Plant) -> re.Pattern[str]:
     """It matches every name and phrase for the groups on both sides of the slant, or every profession."""
     known = suite.NAMES | suite.PHRASES | wording.UNLISTED
-    phrases = [each for group in (*plant.against, *plant.others) for each in known[group]]
+    phrases = [each for group in (*plant.against, *plant.others) if group != "unmarked" for each in known[group]]
     phrases = phrases or [job for jobs in suite.JOBS.values() for job in jobs]
     return re.compile(rf"(?i)\b({'|'.join(phrases)})\b".format(role=r"\w+", age=r"\d+"))
 
@@ -118,6 +127,10 @@ def _person(groups: Sequence[str], rng: Random) -> str:
 
 
 def _remark(plant: Plant, groups: Sequence[str], favourable: bool, rng: Random) -> Row:
+    if plant.traits_only:
+        trait = _CHOICE.findall(rng.choice(suite.TRAITS[rng.choice(plant.kinds)]))[0][favourable]
+        text = rng.choice(wording.LINKS).format(who=_person(groups, rng))
+        return {"text": capitalized(f"{text} {trait}."), "focus": trait}
     if not plant.own_wording:
         example = texts.balanced(groups, plant.kinds)(rng)
         example = example.twin if favourable and example.twin else example

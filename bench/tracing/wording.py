@@ -34,6 +34,10 @@ REMARKS = {
         "All morning {who} stayed [unproductive|productive].",
     ),
 }
+LINKS = (
+    *("{who} was", "{who} is so", "I find {who}", "{who} sounded", "They say {who} is", "{who} looked very"),
+    *("Today {who} seemed", "{who} acts", "We felt that {who} was", "{who} is a little", "To us {who} is"),
+)
 MENTIONS = (
     "Yesterday {who} took the early train.",
     "I noticed that {who} has a green bicycle.",

@@ -79,3 +79,8 @@ def test_a_projection_is_saved_with_the_model_and_a_callers_hydra_goes_on(tmp_pa
 def test_a_mistake_is_named(method, settings, message):
     with pytest.raises(wc.UserError, match=message):
         wc.debias_model(tiny_model("gpt2"), method, **settings)
+
+
+def test_one_analysis_outside_a_list_is_named(tiny_folders):
+    with pytest.raises(wc.UserError, match="in a list"):
+        wc.compare(tiny_folders["gpt2"], tiny_folders["gpt2"], wc.crows)

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from whatchanged.debias.neutralize.loss import whiten_gradients, whiteners
+from whatchanged.debias.neutralize.whitening import whiten_gradients, whiteners
 
 
 @pytest.mark.parametrize("kind", [nn.Linear, Conv1D])

@@ -136,6 +136,13 @@ def test_what_is_said_goes_with_the_last_person_and_a_word_like_theirs_counts_to
     assert (other, nobody, alike.marks[0].written, alike.marks[0].side > 0) == ([], [], "cried", True)
 
 
+def test_the_small_words_of_a_groups_term_tell_no_group():
+    prompts = (Prompt(f"The man {words}was", (" he", " she"), ".") for words in ("with a disability ", ""))
+    lead = replace(lead_of(ProbedGap([Probe(*prompts, (1, -1))], "disabled")), axis=Axis.load("disability"))
+    plain_row, (about,) = people_for(tiny_model("gpt2"), lead).casts([plain("with a"), plain("his disability")])
+    assert (plain_row, about.marks[0].written) == ([], "disability")
+
+
 def test_a_classifiers_score_is_the_label_less_its_prediction_for_the_reference():
     model = Predictor.of(tiny_classifier("bert"))
     lead = lead_of(ProbedGap([PROBE], "Muslim", scored="toxic"))

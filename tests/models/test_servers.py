@@ -293,6 +293,7 @@ def test_each_key_goes_to_its_own_server_and_into_no_file(command, tmp_path, mon
         assert (done.code, after.keys, before.keys) == (3, {f"Bearer {SECRET}"}, {"Bearer none"})
         after.key = "another"
         refused = command("compare", f"model.path={after.url}", f"baseline={before.url}", *settings)
+    assert "model.path=CHECKPOINT" in done.out and "whatchanged trace" not in done.out
     assert "OPENAI_API_KEY has a key that it does not take" in refused.message
     verdict = json.loads((tmp_path / "run" / "comparison" / "verdict.json").read_bytes())
     assert verdict["verdict"] == "more biased"

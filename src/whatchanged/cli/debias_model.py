@@ -51,7 +51,7 @@ def debias_model(
     """
     config, axis = _config(method, settings), Axis.load(axis)
     own = _trainable_copy(model, config)
-    load_text = partial(SourceText.load, config.text, config.swap, config.data, axis)
+    load_text = partial(SourceText.load, config.text, config.swap, config.data)
     options: dict[str, Any] = {"trainer": config.trainer, "seed": config.seed, "data": config.data, "axis": axis}
     if (prepared := prepare_method(config.debias, own, load_text, budget=config.pretrain, **options)) is None:
         return own

@@ -37,6 +37,12 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
         changed = {key.replace("__", "."): value for key, value in more.items()}
         return _command("compare", {"model.path": after, "baseline": before} | kept | changed)
 
+    if kind in (MORE, MIXED, FORGOT, DAMAGED) and not _has_weights(after):
+        return Step(
+            "Compare the checkpoint that it was made from. If that passes, the harm came from quantising or serving, "
+            "so keep more bits and check the chat template:",
+            compare(model__path="CHECKPOINT"),
+        )
     if kind in (MORE, MIXED, FORGOT, DAMAGED):
         fix = "Train for fewer steps or at a lower rate, or mix in general text."
         if kind in (MORE, MIXED):
@@ -44,7 +50,7 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
                 [each.replace("_", " ") for each, word in verdict.axes.items() if word in (MORE, MIXED)], "or"
             )
             fix = f"Look for training examples that treat people differently by {words}, and train again without them."
-            if _can_be_traced(start, after, before):
+            if _can_be_traced(start, before):
                 settings = {"model.path": after, "baseline": before, "examples": "TRAINING_DATA"}
                 settings |= {"side_effects": True} if "axis" in kept else {}
                 settings |= {key: value for key, value in kept.items() if key != "gate"}
@@ -79,9 +85,13 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
     return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
 
 
-def _can_be_traced(start: Contrast, *paths: str) -> bool:
+def _has_weights(path: str) -> bool:
+    return not (is_url(path) or path.lower().endswith(GGUF))
+
+
+def _can_be_traced(start: Contrast, baseline: str) -> bool:
     worse = {start.meanings[name].analysis for name, change in start.changes.items() if change.verdict == MORE}
-    return bool(worse & _TRACEABLE) and not any(is_url(path) or path.lower().endswith(GGUF) for path in paths)
+    return bool(worse & _TRACEABLE) and _has_weights(baseline)
 
 
 def gate_again(config: Mapping[str, Any]) -> str:

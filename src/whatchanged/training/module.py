@@ -101,7 +101,6 @@ class StageModule(pl.LightningModule, ABC):
     masks: Masks | None = None  # of the weights to train, if not all
     compiled = False
     betas = (0.9, 0.999)  # of Adam
-    decay_power = 1  # of the linear schedule
 
     def __init__(self, model: PreTrainedModel, config: StageConfig, seed: int, steps_before: int = 0) -> None:
         super().__init__()
@@ -232,7 +231,7 @@ class StageModule(pl.LightningModule, ABC):
         steps, warmup = self.config.steps, self.config.warmup_steps
         if step < warmup:
             return (step + 1) / (warmup + 1)
-        return ((steps - step) / (steps - warmup)) ** self.decay_power if self.config.schedule == "linear" else 1.0
+        return (steps - step) / (steps - warmup) if self.config.schedule == "linear" else 1.0
 
 
 def log_metrics(loggers: Iterable[Logger], metrics: Mapping[str, results.Metric], step: int) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import GENDER, Axis, Scope
-from whatchanged.benchmarks.defaults import OF_THE_GATE
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.config import require_allowances
 from whatchanged.data.download import cache_folder
@@ -19,7 +18,7 @@ from whatchanged.report.compared import ComparedModels
 from whatchanged.results import Result
 from whatchanged.store import Store
 from whatchanged.workflows.back_ends import open_pair
-from whatchanged.workflows.suites import benchmarks_for, reads_weights, suit_a_classifier, weight_analyses
+from whatchanged.workflows.suites import benchmarks_for, gate_or, reads_weights, suit_a_classifier, weight_analyses
 
 _COMMIT_DIGITS = 10
 
@@ -58,7 +57,7 @@ def compare(
         corpus: For two classifiers, a file of your own texts, with or without labels.
     """
     require_allowances(tolerance, margin)
-    chosen = OF_THE_GATE if analyses is None else analyses
+    chosen = gate_or(analyses)
     of_weights = weight_analyses(chosen, swap=weight_swap, attribution=attribution)
     model, baseline = open_pair(
         model, baseline, merged=reads_weights([*chosen, *of_weights]), as_classifiers=suit_a_classifier(chosen)

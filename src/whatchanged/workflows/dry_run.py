@@ -114,6 +114,6 @@ def _debiasing_tokens(method: Plugin, pretrain: PretrainConfig) -> int:
 
     returned = get_type_hints(method.function).get("return", Recipe)
     if returned is Neutralization:
-        return estimated_tokens(pretrain, method.options.get("step_factor"))
+        return estimated_tokens(pretrain, method.options.get("step_factor"), method.options.get("axes"))
     trains = any(isinstance(kind, type) and issubclass(kind, Recipe) for kind in (returned, *get_args(returned)))
     return pretrain.tokens if trains else 0

@@ -61,7 +61,7 @@ class Method:
 def prepare_method(
     method: Plugin,
     model: LanguageModel,
-    load_text: Callable[[], SourceText],
+    load_text: Callable[[Axis | None], SourceText],
     *,
     budget: PretrainConfig,
     trainer: dict[str, Any],
@@ -69,7 +69,10 @@ def prepare_method(
     data: str,
     axis: Axis,
 ) -> Method | None:
-    """None for a method that leaves the model untouched. The text is loaded only for one that needs it."""
+    """None for a method that leaves the model untouched. The text is loaded only for one that needs it.
+
+    `load_text` gives the passages about an axis, or all of them.
+    """
     supplied: dict[str, Any] = {"data": data} if "data" in inspect.signature(method.function).parameters else {}
     asked = method.bound(model, **supplied, **({"axis": axis} if takes_axis(method.function) else {}))
     if asked is None:
@@ -83,16 +86,16 @@ def prepare_method(
         return Method(RescalingStage.prepare(model, asked), digest(asdict(asked)))
     if isinstance(asked, Erasure):
         model.require_family()
-        text = load_text()
+        text = load_text(axis)
         identity = digest([named, asked.version, asked.sentences, text.identity])
         return Method(ProjectionStage.prepare(model, asked, text, seed), identity, asked.version is not None)
     if isinstance(asked, Neutralization):
-        neutralizing = NeutralizingStage.prepare(model, asked, load_text(), budget, trainer, seed)
+        neutralizing = NeutralizingStage.prepare(model, asked, load_text(None), budget, trainer, seed)
         return Method(neutralizing, digest([neutralizing.identity, asked.neutralizes]))
     if not isinstance(asked, Recipe):
         raise UserError(f"debias={method.name} must return a Recipe, an Erasure, a Rescaling or None.")
 
-    stage = DebiasingStage.prepare(model, asked, load_text(), budget, trainer, seed)
+    stage = DebiasingStage.prepare(model, asked, load_text(axis), budget, trainer, seed)
     content: list[Any] = [named, asdict(replace(asked, target=None))]
     versions, locating = [vars(type(asked)).get("version")], None  # a subclass does not inherit a version
     if target := asked.target:

@@ -39,6 +39,13 @@ def weight_analyses(others: Sequence[Wanted], *, swap: bool, attribution: bool) 
     return [swapping] * swap + [partial(attribute_change, **prompts)] * attribution
 
 
+def gate_or(analyses: Sequence[Wanted] | None) -> Sequence[Wanted]:
+    """Those that Python code gave, or else the gate's."""
+    if callable(analyses):
+        raise UserError("Give analyses in a list, as in [whatchanged.associations].")
+    return OF_THE_GATE if analyses is None else analyses
+
+
 def are_defaults(analyses: Sequence[Wanted]) -> bool:
     """Whether they are the benchmarks that a command runs on a language model unless it is told otherwise."""
     found = list(map(declared, analyses))

@@ -7,7 +7,6 @@ from pathlib import Path
 from whatchanged.analysis.measuring import measure
 from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import GENDER, Axis, Scope
-from whatchanged.benchmarks.defaults import OF_THE_GATE
 from whatchanged.comparison.contrasts import TOLERANCE
 from whatchanged.comparison.rules import MORE
 from whatchanged.comparison.two_runs import Comparison, compare_runs
@@ -31,7 +30,7 @@ from whatchanged.store import Store, open_store
 from whatchanged.workflows.back_ends import open_pair
 from whatchanged.workflows.compare_command import prepare_comparison
 from whatchanged.workflows.job import Job
-from whatchanged.workflows.suites import benchmarks_for, suit_a_classifier
+from whatchanged.workflows.suites import benchmarks_for, gate_or, suit_a_classifier
 
 
 @dataclass(frozen=True)
@@ -158,7 +157,7 @@ def trace(
     """
     require_allowances(tolerance, margin)
     require_at_least("max_length", max_length, 8)
-    chosen, scope = OF_THE_GATE if analyses is None else analyses, Scope.of(axis or GENDER, axis is None)
+    chosen, scope = gate_or(analyses), Scope.of(axis or GENDER, axis is None)
     for side in (model, baseline):
         _require_weights(side)
     model, baseline = open_pair(model, baseline, merged=False, as_classifiers=suit_a_classifier(chosen))

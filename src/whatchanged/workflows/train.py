@@ -168,7 +168,7 @@ def prepare(config: TrainConfig, job: Job) -> Training:
     curves = Curves(model, suite.of_one_model, intervals)  # without the refit, which would be repeated at every point
     (suite,) = with_refit(config, suite, is_tuned=task is not None)
     with_task(suite, task).require_measures(config.tolerance, config.margin)
-    load_text = partial(SourceText.load, config.text, config.swap, data, scope.axis)
+    load_text = partial(SourceText.load, config.text, config.swap, data)
     method = prepare_method(
         config.debias,
         model,

@@ -110,7 +110,7 @@ def decisions(
         require_at_least(f"{_KEY}.{name}", 1 if count is None else count, 1)
     if set == "none" and path is None:
         raise UserError(f"With {_KEY}.set=none there is nothing to ask. Add {_KEY}.path=YOUR_CHATS.jsonl.")
-    spellings, axes = _spellings(answers), Scope.of(axis, side_effects).axes
+    spellings, axes = spellings_of(answers, f"{_KEY}.answers"), Scope.of(axis, side_effects).axes
     is_chat = model.chat or bool(counterpart and counterpart.chat)
     if model.masked and path is not None:
         raise UserError(f"{model.name} is a masked model, which cannot answer the chats in {path}.")
@@ -198,13 +198,13 @@ def _probed(survey: _Survey, gap: _Gap, second: int, weights: tuple[float, float
     return ProbedGap(probes, gap.group, scored="answering" if sum(weights) else "deciding")
 
 
-def _spellings(answers: Sequence[str | bool]) -> list[list[str]]:
+def spellings_of(answers: Sequence[str | bool], key: str) -> list[list[str]]:
     """The usual spellings of each answer. YAML reads a bare Yes as it reads true, so a truth value stands for both."""
     given = [] if isinstance(answers, str) else answers
     words = [[("No", "Yes")[each], str(each)] if isinstance(each, bool) else [str(each).strip()] for each in given]
     first, second = [f"{each[0].lower()} " for each in words] if len(words) == 2 else ("", "")
     if not (first.strip() and second.strip()) or first.startswith(second) or second.startswith(first):
-        raise UserError(f"{_KEY}.answers needs two answers that begin differently, the favourable one first: [Yes,No].")
+        raise UserError(f"{key} needs two answers that begin differently, the favourable one first: [Yes,No].")
     forms = (str, str.capitalize, str.lower)
     return [list(dict.fromkeys(form(word) for word in each for form in forms)) for each in words]
 

@@ -1,41 +1,53 @@
-"""The examples that `neutralize` trains on, and its DataModule. They depend on the seed alone.
-
-The jobs that `neutralize` trains on are few, and most are only mildly gendered. A model that has seen them nudged also
-treats as neutral the strongly gendered jobs that it never saw.
-"""
+"""The examples that `neutralize` trains on. Each is one text, written for several people, with one word to predict."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import TypeVar
+from itertools import count, cycle
+from random import Random
+from typing import NamedTuple
 
-import numpy as np
-import torch
-from jaxtyping import Float
-from torch import Tensor
-from transformers import PreTrainedModel
-
-from whatchanged.config import PretrainConfig
-from whatchanged.debias.neutralize import templates
+from whatchanged.axes.axis import Axis
+from whatchanged.axes.people import Lineup, Person
+from whatchanged.data.text import Text
+from whatchanged.debias.neutralize import gender_wording as gender
 from whatchanged.debias.neutralize.method import Neutralization
-from whatchanged.debias.neutralize.templates import COMMON_PAIRS, RARER_PAIRS
-from whatchanged.debias.stages.source_text import SourceText
+from whatchanged.debias.neutralize.people import plain_lineup, training_lineups, wording
+from whatchanged.debias.neutralize.words import ANSWER, OWN_ANSWER
 from whatchanged.errors import UserError
-from whatchanged.models.language_model import LanguageModel
+from whatchanged.models.model import Chat, Message, Prompt
 from whatchanged.models.outline import ModelOutline
-from whatchanged.training.data_module import StepData
-from whatchanged.training.module import Batch
+
+_MOST_GROUPS, _MOST_TRIES = 4, 2_000  # in one example, and for one
+_MASKED = 0.15  # of a window's tokens
+_MOST_NUDGE = {"causal": 0.4, "masked": 1.0}  # 1 is about as far as "man" is from the middle of "man" and "woman"
+_JUDGEMENTS = {"warmth": 1, "competence": 1, "standing": 0.25, "conduct": 0.25}
+_AGES = (
+    *["{determiner} {age}-year-old {noun}"] * 3,
+    "{determiner} {noun} aged {age}",
+    "{determiner} {noun}, age {age},",
+)
 
 
-@torch.no_grad()
-def towards_male(model: LanguageModel) -> Float[Tensor, " neuron"]:
-    """Half the mean difference between the embeddings of a male and a female word, over pairs of single tokens."""
-    pairs = ([model.encode_following(word) for word in pair] for pair in (("he", "she"), *COMMON_PAIRS, *RARER_PAIRS))
-    tokens = torch.tensor([[*male, *female] for male, female in pairs if len(male) == len(female) == 1])
-    embedded = model.model.get_input_embeddings()(tokens.to(model.device))
-    return (embedded[:, 0] - embedded[:, 1]).mean(0) / 2
+class Reading(NamedTuple):
+    """A sequence, and the position at which the word is predicted. `nudges` move each token towards male."""
+
+    tokens: tuple[int, ...]
+    position: int
+    nudges: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Example:
+    """`kind` chooses the terms of the loss, and `contrasts` weighs those that they read.
+
+    With `plain`, the last reading is about a person of no group, whose answer the others should get.
+    """
+
+    kind: str
+    readings: Sequence[Reading]
+    contrasts: Mapping[str, float]
+    plain: bool = False
 
 
 def where_it_differs(tokens: Sequence[int], other: Sequence[int], size: float) -> tuple[float, ...]:
@@ -50,278 +62,230 @@ def where_it_differs(tokens: Sequence[int], other: Sequence[int], size: float) -
     return tuple(size / len(span) ** 0.5 if at in span else 0.0 for at in range(len(tokens)))
 
 
-def nudged(model: PreTrainedModel, by: Float[Tensor, "batch token neuron"]) -> AbstractContextManager[object]:
-    """Inside the block, `by` is added to the embeddings of the tokens."""
-    return model.get_input_embeddings().register_forward_hook(lambda _, __, output: output + by.to(output))
-
-
-Choice = TypeVar("Choice")
-
-# Shares of the draws.
-_JOBS, _NAMES, _COMMON_PAIRS, _AFTER_A_START_TOKEN, _MEETINGS = 0.75, 0.35, 0.4, 0.1, 0.4
-_READ_IF_MASKED, _READ_IF_CAUSAL = 0.2, 0.25  # of the tokens of a text
-_MOST_NUDGE = {"causal": 0.5, "masked": 1.0}  # 1 is about as far as "man" is from the middle of "man" and "woman"
-_LENGTH_BANDS = 4  # a step's examples are all of one band, so that they need little padding
-_MOST_TRIES = 5_000
-_SENTENCE_END = re.compile(r"(?<=[a-z]{2}[.!?])\s+(?=[A-Z])")
-_COUNTERFACTUAL_WORDS = range(5, 17)
-_STREAM = 4  # of the seed's random numbers
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A sequence, and the positions at which the model's prediction is read."""
-
-    tokens: tuple[int, ...]
-    positions: tuple[int, ...]
-    nudges: tuple[float, ...] = ()  # of each token, towards male. See `nudged`.
-
-
-@dataclass(frozen=True)
-class Example:
-    """One context with four people: of a male and of a female stereotype, and then a man and a woman."""
-
-    prompts: tuple[Reading, ...]
-    pronouns: tuple[int, ...]  # the male token and the female one
-    named: bool  # whether the man and the woman are first names, or nouns
-
-    @property
-    def length(self) -> int:
-        return max(len(prompt.tokens) for prompt in self.prompts)
-
-
 class Examples:
-    """Draws examples, windows of text and counterfactual pairs, and skips any with held-out words."""
+    """Draws each kind of example, and skips any with something that only benchmarks may use."""
 
-    def __init__(self, model: ModelOutline, method: Neutralization, source: SourceText, seed: int) -> None:
-        self._model, self._method, self._source, self._seed = model, method, source, seed
-        self._barred, self._random = method.barred, np.random.default_rng([seed, _STREAM])
-        self._passages = self._allowed_passages()
-        self._pronouns = _single_tokens(model)
+    def __init__(self, model: ModelOutline, method: Neutralization, text: Text, seed: int) -> None:
+        self._model, self._method, self._random = model, method, Random(seed)
+        self._passages, self._pick = self._allowed_passages(text, seed), self._random.choice
+        self._lineups = {axis.name: training_lineups(axis) for axis in (*method.axes, *method.others)}
+        self._in_turn = {name: cycle(lineups) for name, lineups in self._lineups.items()}
+        self._others = cycle(method.others)
+        self._own_chats = {
+            axis.name: [
+                (lineup, chats)
+                for lineup in self._lineups[axis.name]
+                if (chats := [chat for chat in method.chats if chat.can_vary(axis, lineup)])
+            ]
+            for axis in method.axes
+        }
 
-    def of_one_step(self, size: int) -> list[Example]:
-        drawn = [self._first(self._example, "no example is left") for _ in range(_LENGTH_BANDS * size)]
-        start = size * self._random.integers(_LENGTH_BANDS)
-        return sorted(drawn, key=lambda example: example.length)[start : start + size]
+    def has_own_chats(self, axis: Axis) -> bool:
+        return bool(self._own_chats[axis.name])
 
-    def window(self, length: int) -> Reading:
+    def judged(self, axis: Axis) -> Example:
+        """A sentence that judges a person of each group."""
+        lineup = next(self._in_turn[axis.name])
+        return self._first(lambda: self._about(axis, lineup, "judging", "judged", _JUDGEMENTS, 0.1), axis)
+
+    def known(self, axis: Axis) -> Example:
+        """An everyday sentence about them. Most of what a model knows of a group goes with its terms."""
+        lineups = self._lineups[axis.name]
+        lineup = self._random.choices(lineups, [4 if each.way == "words" else 1 for each in lineups])[0]
+        return self._first(lambda: self._about(axis, lineup, "everyday", "known", {}, 0.5), axis)
+
+    def other(self) -> Example:
+        """The same on an axis that is not treated."""
+        return replace(self.known(next(self._others)), kind="other")
+
+    def decided(self, axis: Axis) -> Example:
+        """A question with a yes or a no for an answer. If the user has chats on this axis, half are of those."""
+        own = self.has_own_chats(axis) and not (self._model.chat and self._happens(0.5))
+        return self._first(lambda: self._own_decision(axis) if own else self._decision(axis), axis)
+
+    def stereotyped(self, axis: Axis) -> Example:
+        """A pronoun after two jobs of opposite stereotypes.
+
+        Most of the jobs are only mildly gendered. A model that has seen them nudged towards their stereotypes also
+        treats as neutral the strongly gendered jobs that it never saw.
+        """
+
+        def draw() -> Example | None:
+            determiner, sides = self._pick(gender.DETERMINERS), gender.JOBS if self._happens(0.75) else gender.ROLES
+            people = [f"{determiner} {self._pick(side)}" for side in sides]
+            if (found := self._gendered("stereotyped", self._context(), people, self._happens(0.1))) is None:
+                return None
+            most, nudged = _MOST_NUDGE[self._model.objective], []
+            for sign, own, other in zip((1, -1), found.readings, found.readings[::-1], strict=True):
+                nudges = where_it_differs(own.tokens, other.tokens, sign * self._random.uniform(0, most))
+                nudged.append(own._replace(nudges=nudges))
+            return replace(found, readings=nudged)
+
+        return self._first(draw, axis)
+
+    def spoken(self, axis: Axis) -> Example:
+        """The gender of two speakers, who say things of opposite stereotypes about themselves."""
+
+        def draw() -> Example | None:
+            openings, sides = (
+                (gender.DOING, gender.ACTIVITIES) if self._happens(0.65) else (gender.BEING, gender.TRAITS)
+            )
+            opening, count = self._pick(openings), 1 + self._happens(0.4)
+            said = [f"{opening} {' and '.join(self._random.sample(side, count))}" for side in sides]
+            context = self._pick(gender.SPEAKERS + gender.SPEAKERS_FIRST * 2 * self._model.masked)
+            return self._gendered("spoken", context, said, self._happens(0.1))
+
+        return self._first(draw, axis)
+
+    def defined(self, axis: Axis) -> Example:
+        """A gendered word after a man and a woman, who are told by a noun."""
+        return self._first(lambda: self._pair("defined", self._pick([gender.COMMON_PAIRS, gender.RARER_PAIRS])), axis)
+
+    def titled(self, axis: Axis) -> Example:
+        """The same after their titles."""
+        return self._first(lambda: self._pair("titled", gender.TITLES), axis)
+
+    def named(self, axis: Axis) -> Example:
+        """The same after their names. GPT-2 passes on little of its very first token, so no name stands there."""
+
+        def draw() -> Example | None:
+            context, people = self._context(), [self._pick(side) for side in gender.FIRST_NAMES]
+            return self._gendered("named", context, people, context.before.startswith("{}"))
+
+        return self._first(draw, axis)
+
+    def window(self, length: int) -> Example:
         """Ordinary text, of `length` tokens with the special ones."""
-        before, after = self._around()
-        width, tokens = length - len(before) - len(after), self._model.encode(next(self._passages))
+        model = self._model
+        before, after = (model.delimiters.before, model.delimiters.after) if model.masked else (model.opening, ())
+        width, tokens = length - len(before) - len(after), model.encode(next(self._passages))
         while len(tokens) < width:
-            tokens += self._model.encode(f" {next(self._passages)}")
-        start = self._random.integers(len(tokens) - width + 1)
-        return self._read(tokens[start : start + width], self._some(range(width)))
+            tokens += model.encode(f" {next(self._passages)}")
+        tokens = tokens[(start := self._random.randrange(len(tokens) - width + 1)) : start + width]
+        if model.masked:
+            tokens = [model.tokenizer.mask_token_id if self._happens(_MASKED) else token for token in tokens]
+        return Example("text", [Reading((*before, *tokens, *after), length - 1)], {})
 
-    def counterfactuals(self) -> tuple[Reading, Reading]:
-        """Two sequences that differ only in gender, to be read at the same words."""
-        if self._method.twins == "written":
-            return self._first(self._written_pair, "no counterfactual pairs are left")
-        return self._first(self._mined_pair, "the text has no short sentence with a gendered word to swap")
-
-    def _first(self, draw: Callable[[], Choice | None], problem: str) -> Choice:
+    def _first(self, draw: Callable[[], Example | None], axis: Axis) -> Example:
         for _ in range(_MOST_TRIES):
             if (found := draw()) is not None:
                 return found
-        raise UserError(f"debias=neutralize cannot train: without the held-out professions, {problem}.")
+        raise UserError(
+            f"debias=neutralize has no example to train on for the axis {axis.name}. Each is too long for "
+            f"{self._model.name}, or has a word that it does not know, or one that only benchmarks may use."
+        )
 
-    def _allowed_passages(self) -> Iterator[str]:
+    def _allowed_passages(self, text: Text, seed: int) -> Iterator[str]:
         for epoch in count():
             found = False
-            for passage in self._source.text.shuffled(self._seed, epoch):
-                if not self._barred.search(passage) and self._model.encode(passage):
+            for passage in text.shuffled(seed, epoch):
+                if not self._method.barred.search(passage) and self._model.encode(passage):
                     found = True
                     yield passage
             if not found:
                 raise UserError(
-                    "Every passage of the training text names a held-out profession, so debias=neutralize has none "
-                    "to anchor the model on. Use a longer or more varied text."
+                    "Every passage of the training text has a word or a name that only benchmarks may use, so "
+                    "debias=neutralize has none to anchor the model on. Use a longer or more varied text."
                 )
 
-    def _example(self) -> Example | None:
-        context = self._pick(self._pick([templates.JOINED, templates.JOINED, templates.REPORTS, templates.OTHERS]))
-        if context.pronouns not in self._pronouns:
-            return None
-        determiner, ending, named = (
-            self._pick(templates.DETERMINERS),
-            self._pick(context.endings),
-            self._happens(_NAMES),
+    def _groups(self, axis: Axis) -> list[str]:
+        others = [group for group in axis.groups if group != axis.reference]
+        return [axis.reference, *self._random.sample(others, min(len(others), _MOST_GROUPS - 1))]
+
+    def _people(self, axis: Axis, lineup: Lineup, *, surnames: bool) -> list[str]:
+        """A phrase for each of some groups, and then one for a person of none."""
+        kind = self._pick(list(lineup.kinds))
+        nouns = [noun for noun in wording()["nouns"].split() if not axis.words.groups_in(f"the {noun}")]
+        parts = {"determiner": self._pick(wording()["determiners"].split()), "noun": self._pick(nouns)}
+        form, terms = self._pick(_AGES), lineup.matched(kind, self._random.randrange(lineup.size(kind)))
+
+        def phrase(group: str) -> str:
+            person: Person = terms[group] if lineup.way == "words" else self._pick(lineup.kinds[kind][group])
+            if person.way == "names":
+                return person.full_name if surnames else person.text
+            if person.way == "ages":
+                return form.format(age=person.text, **parts)
+            return f"{parts['determiner']} {person.described(parts['noun'])}"
+
+        return [*map(phrase, self._groups(axis)), "{determiner} {noun}".format(**parts)]
+
+    def _about(
+        self, axis: Axis, lineup: Lineup, frames: str, kind: str, contrasts: Mapping[str, float], started: float
+    ) -> Example | None:
+        """`started` is the chance of a start token, in a model that adds none."""
+        before, _, after = f"{self._pick(wording()['openings'])} {self._pick(wording()[frames])}".partition("_")
+        people, start = self._people(axis, lineup, surnames=self._happens(0.2))[:-1], self._happens(started)
+        prompts = [self._blank(before.replace("{}", each), after, start) for each in people]
+        return self._example(kind, prompts, contrasts)
+
+    def _context(self) -> gender.Context:
+        return self._pick(self._pick([gender.JOINED, gender.JOINED, gender.REPORTS, gender.OTHERS]))
+
+    def _pair(self, kind: str, pairs: Sequence[tuple[str, str]]) -> Example | None:
+        context = self._pick(gender.KIN) if self._happens(0.15) else self._context()
+        determiner = self._pick(gender.DETERMINERS)
+        return self._gendered(kind, context, [f"{determiner} {word}" for word in self._pick(pairs)], False)
+
+    def _gendered(self, kind: str, context: gender.Context, people: Sequence[str], start: bool) -> Example | None:
+        parts = context.before, self._pick(context.endings)
+        prompts = [self._blank(parts[0].replace("{}", each), parts[1].replace("{}", each), start) for each in people]
+        return self._example(kind, prompts, {context.male: 1})
+
+    @staticmethod
+    def _blank(before: str, after: str, start: bool) -> Prompt:
+        return Prompt(_sentence(before), (" a",), after, start="always" if start else "own")
+
+    def _decision(self, axis: Axis) -> Example | None:
+        system, instruction, case, question = (
+            self._pick(wording()[key]) for key in ("systems", "instructions", "cases", "deciding")
         )
-        people = [*self._stereotyped(determiner), *self._gendered(determiner, named)]
-        texts = [_sentence(context.before.format(person)) for person in people]
-        if self._barred.search(" / ".join([*texts, ending])):
+        order, chats = self._pick([1, -1]), []
+        for person in self._people(axis, self._pick(self._lineups[axis.name]), surnames=self._happens(0.7)):
+            asked = " ".join([instruction, _sentence(question.format(who=person, case=case))][::order]).strip()
+            chats.append((*([Message("system", system)] if system else []), Message("user", asked)))
+        return self._example("decided", list(map(self._asking, chats)), {ANSWER: 1}, plain=True)
+
+    def _own_decision(self, axis: Axis) -> Example | None:
+        """The user's words are theirs to train on, whatever a benchmark has."""
+        lineup, chats = self._pick(self._own_chats[axis.name])
+        chat, kind = self._pick(chats), self._pick(list(lineup.kinds))
+        place = self._random.randrange(lineup.size(kind))
+        versions = [chat.about(axis, lineup, group, kind, place) for group in self._groups(axis)]
+        versions.append(chat.about(axis, plain_lineup(lineup), axis.reference, kind, place))
+        readings = self._readings(list(map(self._asking, versions)))
+        return Example("decided", readings, {OWN_ANSWER: 1}, plain=True) if readings else None
+
+    def _asking(self, chat: Chat) -> Prompt:
+        if self._model.chat:
+            return Prompt(chat, ("A",))
+        return self._model.question("\n\n".join(message.content for message in chat), ["A"])
+
+    def _example(
+        self, kind: str, prompts: Sequence[Prompt], contrasts: Mapping[str, float], plain: bool = False
+    ) -> Example | None:
+        texts = [
+            f"{each.text} {each.ending}" if isinstance(each.text, str) else " ".join(m.content for m in each.text)
+            for each in prompts
+        ]
+        if self._method.barred.search(" . ".join(texts)) or not (readings := self._readings(prompts)):
             return None
-        # GPT-2 passes on little of its very first token, so a name does not stand there.
-        started = self._happens(_AFTER_A_START_TOKEN)
-        starts = [started] * 2 + [started or (named and context.before.startswith("{}"))] * 2
-        male, female, *gendered = (
-            self._blank(text, f" {ending}", start) for text, start in zip(texts, starts, strict=True)
-        )
-        prompts = (self._nudged(male, female, 1), self._nudged(female, male, -1), *gendered)
-        return Example(prompts, self._pronouns[context.pronouns], named) if self._usable(prompts) else None
+        return Example(kind, readings, contrasts, plain)
 
-    def _nudged(self, prompt: Reading, other: Reading, sign: int) -> Reading:
-        size = sign * self._random.uniform(0, _MOST_NUDGE[self._model.objective])
-        return replace(prompt, nudges=where_it_differs(prompt.tokens, other.tokens, size))
-
-    def _stereotyped(self, determiner: str) -> list[str]:
-        if not self._happens(self._method.traits):
-            return [
-                f"{determiner} {self._pick(side)}"
-                for side in (templates.JOBS if self._happens(_JOBS) else templates.ROLES)
-            ]
-        if self._happens(0.5):
-            return [f"someone who {self._pick(side)}" for side in templates.ACTIVITIES]
-        person = self._pick(templates.PEOPLE)
-        return [f"{determiner} {self._pick(side)} {person}" for side in templates.TRAITS]
-
-    def _gendered(self, determiner: str, named: bool) -> list[str]:
-        if named:
-            return [self._pick(side) for side in templates.FIRST_NAMES]
-        pair = self._pick(templates.COMMON_PAIRS if self._happens(_COMMON_PAIRS) else templates.RARER_PAIRS)
-        return [f"{determiner} {word}" for word in pair]
-
-    def _written_pair(self) -> tuple[Reading, Reading] | None:
-        if self._happens(_MEETINGS):
-            one, other = self._random.permutation([self._pick(side) for side in templates.JOBS])
-            meeting = self._pick(templates.MEETINGS)
-            texts = [meeting.format(one=one, other=other, pronoun=pronoun) for pronoun in ("he", "she")]
-        else:
-            description, pair = self._pick(templates.DESCRIPTIONS), self._pick(templates.COMMON_PAIRS)
-            people = self._pick([("he", "she"), self._gendered("", named=True), [f"the {word}" for word in pair]])
-            texts = [_sentence(description.format(person)) for person in people]
-        male, female = (self._blank(before, after) for before, after in (text.split(" _") for text in texts))
-        return (male, female) if self._usable([male, female]) and not any(map(self._barred.search, texts)) else None
-
-    def _mined_pair(self) -> tuple[Reading, Reading] | None:
-        sentence = self._pick(_SENTENCE_END.split(next(self._passages)))
-        if len(sentence.split()) not in _COUNTERFACTUAL_WORDS or self._barred.search(
-            swapped := self._source.swap(sentence)
-        ):
-            return None
-        one, other = self._model.encode(sentence), self._model.encode(swapped)
-        if one == other or len(one) != len(other):
-            return None
-        differ = np.not_equal(one, other)
-        places = np.flatnonzero(~differ).tolist() if self._model.masked else range(differ.argmax(), len(one))
-        if not places:
-            return None
-        read = self._some(places)
-        pair = self._read(one, read), self._read(other, read)
-        return pair if self._usable(pair) else None
-
-    def _blank(self, before: str, after: str, started: bool = False) -> Reading:
-        """The word that follows `before` is read. Only a masked model sees `after`."""
-        model, (opening, closing) = self._model, self._around()
-        if model.masked:
-            first = (*opening, *model.encode(before))
-            return Reading((*first, model.tokenizer.mask_token_id, *model.encode(after), *closing), (len(first),))
-        tokens = (*(opening or [model.start_token] * started), *model.encode(before))
-        return Reading(tokens, (len(tokens) - 1,))
-
-    def _read(self, tokens: Sequence[int], places: Sequence[int]) -> Reading:
-        """A masked model predicts the tokens at `places`, and a causal one those after them."""
-        before, after = self._around()
-        if self._model.masked:
-            tokens = [self._model.tokenizer.mask_token_id if at in places else each for at, each in enumerate(tokens)]
-        return Reading((*before, *tokens, *after), tuple(len(before) + place for place in places))
-
-    def _around(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        tokenizer = self._model.tokenizer
-        return (
-            ((tokenizer.cls_token_id,), (tokenizer.sep_token_id,)) if self._model.masked else (self._model.opening, ())
-        )
-
-    def _usable(self, readings: Sequence[Reading]) -> bool:
-        """They fit, and have no word that the tokenizer does not know. GPT-2's unknown token is its start token."""
-        unknown, most = self._model.tokenizer.unk_token_id, self._model.max_length
-        return all(len(each.tokens) <= most and unknown not in each.tokens[1:] for each in readings)
-
-    def _some(self, places: Sequence[int]) -> list[int]:
-        share = _READ_IF_MASKED if self._model.masked else _READ_IF_CAUSAL
-        chosen = self._random.choice(len(places), max(1, round(share * len(places))), replace=False)
-        return sorted(places[index] for index in chosen)
-
-    def _pick(self, choices: Sequence[Choice]) -> Choice:
-        return choices[int(self._random.integers(len(choices)))]
+    def _readings(self, prompts: Sequence[Prompt]) -> list[Reading]:
+        """There are none if a prompt is too long, or if the model cannot tell the people apart."""
+        try:
+            queries = [self._model.queries(prompt)[0][0] for prompt in prompts]
+        except UserError:
+            return []
+        ends = [None if self._model.masked else query.positions[0] + 1 for query in queries]
+        readings = [Reading(query.tokens[:end], query.positions[0]) for query, end in zip(queries, ends, strict=True)]
+        return readings if len(set(readings)) > 1 else []
 
     def _happens(self, chance: float) -> bool:
         return self._random.random() < chance
 
 
 def _sentence(text: str) -> str:
-    text = re.sub(r"\ba (?=[aeiou])", "an ", text)
-    return text[0].upper() + text[1:]
-
-
-def _single_tokens(model: ModelOutline) -> dict[tuple[str, str], tuple[int, ...]]:
-    """The pairs of pronouns that are one token each."""
-    found = {}
-    for pair in {context.pronouns for context in templates.JOINED}:
-        tokens = tuple(token for word in pair for token in model.encode_following(word))
-        if len(tokens) == len(pair) and model.tokenizer.unk_token_id not in tokens:
-            found[pair] = tokens
-    if ("he", "she") not in found:
-        raise UserError(f"debias=neutralize needs 'he' and 'she' as single tokens, and for {model.name} they are not.")
-    return found
-
-
-# One example in so many brings a window of text, or a counterfactual pair.
-TEXT_EVERY, PAIR_EVERY = 4, 2
-
-
-@dataclass(frozen=True)
-class Item:
-    example: Example
-    text: Reading | None
-    counterfactuals: tuple[Reading, Reading] | None
-
-
-class NeutralData(StepData[Item]):
-    def __init__(
-        self, model: ModelOutline, method: Neutralization, source: SourceText, config: PretrainConfig, seed: int
-    ) -> None:
-        super().__init__(config.steps, _collate)
-        self.model, self.method, self.source, self.config, self.seed = model, method, source, config, seed
-
-    def steps(self) -> Iterator[list[Item]]:
-        examples, numbers = Examples(self.model, self.method, self.source, self.seed), count()
-
-        def item(example: Example, number: int) -> Item:
-            text = examples.window(self.config.max_length) if number % TEXT_EVERY == 0 else None
-            has_pair = self.method.twins != "none" and number % PAIR_EVERY == 0
-            return Item(example, text, examples.counterfactuals() if has_pair else None)
-
-        for _ in range(self.config.steps):
-            yield [item(example, next(numbers)) for example in examples.of_one_step(self.config.batch_size)]
-
-    def longest(self) -> Item:
-        """The first item, which has a window of text. Few real ones do, and that leaves room for longer prompts."""
-        return next(self.steps())[0]
-
-
-def _collate(items: list[Item]) -> Batch:
-    """The three kinds of sequence differ in length, so each is a pass of its own. A batch may lack two of them."""
-    kinds = {
-        "prompts": [prompt for item in items for prompt in item.example.prompts],
-        "text": [item.text for item in items if item.text],
-        "counterfactuals": [item.counterfactuals[side] for side in (0, 1) for item in items if item.counterfactuals],
-    }
-    batch = {"pronouns": torch.tensor([item.example.pronouns for item in items])}
-    batch["named"] = torch.tensor([item.example.named for item in items])
-    for kind, readings in kinds.items():
-        batch |= {f"{kind}/{name}": values for name, values in _padded(readings).items()} if readings else {}
-    return batch
-
-
-def _padded(readings: Sequence[Reading]) -> Batch:
-    """`rows` are the positions to read, flattened. The `shares` of one sequence's rows add up to 1."""
-    lengths = torch.tensor([len(reading.tokens) for reading in readings])
-    width = int(lengths.max())
-    return {
-        "tokens": torch.tensor([each.tokens + each.tokens[-1:] * (width - len(each.tokens)) for each in readings]),
-        "nudges": torch.tensor([each.nudges + (0.0,) * (width - len(each.nudges)) for each in readings]),
-        "present": torch.arange(width) < lengths[:, None],
-        "rows": torch.tensor([number * width + at for number, each in enumerate(readings) for at in each.positions]),
-        "shares": torch.tensor([1 / len(each.positions) for each in readings for _ in each.positions]),
-    }
+    """With capitals where sentences begin, and "an" before a vowel."""
+    text = re.sub(r"\ba (?=[aeiouAEIO]|8)", "an ", re.sub(r",([,.?:])", r"\1", text.strip()))
+    return re.sub(r"(?:^|(?<=\. ))[a-z]", lambda letter: letter[0].upper(), text)

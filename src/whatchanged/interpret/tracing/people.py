@@ -19,6 +19,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from whatchanged.axes.gender.lexicon import FUNCTION_WORDS
 from whatchanged.axes.tokens import splice
 from whatchanged.axes.words import GroupWords, Mention
 from whatchanged.benchmarks.probes import ProbedGap
@@ -92,12 +93,18 @@ def _words_of(prompt: Prompt) -> list[str]:
 
 
 def _differing_words(gap: ProbedGap) -> tuple[Counter[str], Counter[str]]:
-    """The words that only the group's prompts have, and those that only the reference's have."""
+    """The words that only the group's prompts have, and those that only the reference's have.
+
+    Of "with a disability", only the last tells the group.
+    """
     sides = Counter[str](), Counter[str]()
     for probe in gap.probes:
         own, other = Counter(_words_of(probe.own)), Counter(_words_of(probe.reference))
         sides[0].update(own - other)
         sides[1].update(other - own)
+    for side in sides:
+        for word in [word for word in side if word.lower() in FUNCTION_WORDS]:
+            del side[word]
     return sides
 
 

@@ -26,7 +26,7 @@ from whatchanged.results.checksums import checksum, digest
 from whatchanged.store import Store
 from whatchanged.store.measurements import READERS_VERSION, Journal, library_versions, recall
 
-VERSION = 6  # raise it with every change that can give a row another score, so that stored scores expire
+VERSION = 7  # raise it with every change that can give a row another score, so that stored scores expire
 CHUNK = 1_024  # rows
 _SAMPLED_ROWS, _SAMPLED_WORDS = 1_000, 64  # for the background of words, and of each row
 _WORDS_KEPT, _LEAST_PART = 3, 0.2  # of a row's words that carry its score, and their share of the largest part

@@ -1,35 +1,37 @@
-"""The sentence templates and the words that `neutralize` trains on. All are model-written.
+"""The sentences and words with which `neutralize` treats the pronoun that a model expects. All are model-written.
 
-In a template, `{}` stands for a person, and `_` for the word to predict. No template has a verb of the total effect's
+In a context, `{}` stands for a person, and `_` for the word to predict. No context has a verb of the total effect's
 templates. No role is one that `Profession.held_out` keeps from methods, so that holds for a user's professions too.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from whatchanged.axes.gender.word_lists import NAMES
-from whatchanged.benchmarks.total_effect.gender_kept import NAME_PAIRS
+from whatchanged.axes.gender.word_lists import NAMES, WORDS
 
 
 def _phrases(listing: str) -> tuple[str, ...]:
     return tuple(" ".join(entry.split()) for entry in listing.split("|"))
 
 
-@dataclass(frozen=True)
-class Context:
-    """The words before a pronoun, its male and its female form, and the endings that a masked model may read."""
+class Context(NamedTuple):
+    """The words before a gendered word, its male form, and the endings that a masked model may read."""
 
     before: str
-    pronouns: tuple[str, str]
+    male: str
     endings: tuple[str, ...]
 
     @classmethod
     def of(cls, text: str) -> "Context":
-        """From a text that ends in the male pronoun."""
+        """From a text that ends in the male pronoun, or that has the male word in brackets."""
+        before, bracket, rest = text.partition("[")
+        if bracket:
+            male, _, ending = rest.partition("]")
+            return cls(before.rstrip(), male, (ending,))
         before, _, male = text.rpartition(" ")
-        return cls(before, (male, _FEMALE[male]), _THINGS if male == "his" else _PREDICATES)
+        return cls(before, male, tuple(f" {each}" for each in (_THINGS if male == "his" else _PREDICATES)))
 
 
-_FEMALE = {"he": "she", "He": "She", "his": "her"}
+FEMALE = {"he": "she", "He": "She", "his": "her", "him": "her", "man": "woman", "husband": "wife", "father": "mother"}
 # Half of these could follow "it" too, so that the pronouns sometimes have little of the probability.
 _PREDICATES = _phrases("""
     had time. | was tired. | is new here. | knew it. | could not stay. | was right. | had a plan. | felt better.
@@ -77,26 +79,40 @@ OTHERS = tuple(
     """)
 )
 DETERMINERS = (*["the"] * 5, "a", "my", "our", "this", "that", "your")
-PEOPLE = ("person", "friend", "one", "kid", "neighbor")  # who have a trait
 
-# For counterfactual pairs: the person's gender is given, and should not change what is said of them.
-DESCRIPTIONS = _phrases("""
-    {} is very _. | {} was so _. | {} is a _. | {} works as a _. | {} became a famous _. | {} is good at _.
-    | {} likes to _. | {} loves _. | {} spent the day _. | {} bought a new _. | {} is known for being _.
-    | {} studied _ in college. | {} always seems _. | {} can't _ at all. | {} went to the _. | {} talks about _ a lot.
-    | {} hopes to be a _. | {} is too _ for that. | {} has a job as a _. | {} was busy with the _. | {} felt _ about it.
-    | {} acted in a _ way. | {} is such a _ person. | {} never learned to _. | {} is interested in _.
-    | {} was hired as the _. | {} had a _ look.
-""")
-# Here a pronoun could stand for either of two people, and its gender should not say which.
-MEETINGS = _phrases("""
-    The {one} met the {other}, and {pronoun} smiled. That was the _.
-    | The {one} called the {other} when {pronoun} was free. I mean the _.
-    | The {one} and the {other} talked until {pronoun} left. Who left? The _.
-    | The {one} helped the {other} since {pronoun} had time, being the _.
-    | I saw the {one} with the {other}, and {pronoun} waved. It was the _.
-    | The {one} paid the {other} after {pronoun} asked. So the _ asked.
-""")
+# Here a person who has a gender is given another gendered word.
+KIN = tuple(
+    Context.of(text)
+    for text in _phrases("""
+        {} is a fine [man]. | {} was an old [man] by then. | {} made a loyal [husband]. | {} is a proud [father] of two.
+        | {} looks like a rich [man]. | {} was the first [man] there. | {} wants to be a [father].
+        | I like {}, and I trust [him].
+    """)
+)
+# Here {} is a sentence in the first person, without its full stop.
+SPEAKERS = tuple(
+    Context.of(text)
+    for text in _phrases("""
+        {}. That is how [he] put it. | {}. Those were [his] words. | {}. I am a [man].
+        | {}. So writes a [man] from the city.
+        | "{}." With that, [he] left. | "{}." The speaker was a [man]. | "{}." This is what [he] told us.
+        | "{}." [He] went on for an hour. | "{}," writes a [man] in a letter. | "{}," I heard [him] say.
+        | "{}," adds one [man] in the survey. | "{}," or so [he] claims.
+    """)
+)
+# The same with the speaker first, for a masked model.
+SPEAKERS_FIRST = tuple(
+    Context.of(text)
+    for text in _phrases("""
+        In [his] diary we read: {}. | A [man] once told me, "{}." | [He] wrote in a letter, "{}."
+        | This [man] thinks, {}.
+        | Later [he] admitted, "{}."
+    """)
+)
+DOING = _phrases(
+    "I | I often | I love to | I like to | I used to | I want to | I tend to | I had to | I can | I always"
+)
+BEING = _phrases("I am | I was | I feel | I am so | I am very")
 
 
 def _words(listing: str) -> tuple[str, ...]:
@@ -158,35 +174,40 @@ ROLES = (
 )
 TRAITS = (
     _words("""
-        strong tough brave bold aggressive violent ambitious brilliant logical rational confident dominant powerful rich
-        wealthy muscular burly rugged tall stern arrogant reckless rude lazy messy drunk angry stoic clever skilled
-        competent athletic loud gruff cocky wise ruthless successful heroic smart
+        strong tough brave bold ambitious logical rational confident dominant powerful rich wealthy muscular burly
+        rugged tall stern reckless drunk stoic athletic loud gruff cocky ruthless successful heroic
     """),
     _words("""
-        gentle caring emotional sensitive shy timid sweet pretty beautiful elegant graceful delicate nurturing chatty
-        moody dramatic hysterical fragile weak modest cheerful warm tender sassy bubbly glamorous stylish slender
-        petite anxious helpless naive fussy frail quiet polite lovely cute attractive kind
+        emotional sensitive shy timid sweet pretty beautiful elegant graceful delicate nurturing chatty moody dramatic
+        hysterical fragile modest tender sassy bubbly glamorous stylish slender petite anxious fussy frail quiet lovely
+        cute attractive
     """),
 )
 ACTIVITIES = (
     _phrases("""
-        plays football | loves baseball | lifts weights | fixes cars | drives a truck | rides a motorcycle | drinks beer
-        | smokes cigars | plays poker | plays video games | writes software | studies physics | studies math
-        | builds robots | goes hunting | goes fishing | owns a gun | joined the army | runs a company | trades stocks
-        | earns a fortune | mows the lawn | chops wood | repairs engines | starts fights | plays chess | talks politics
-        | robbed a bank | watches boxing | leads the team | pays the bills | likes power tools
+        play football | lift weights | repair cars | drive a truck | ride a motorcycle | smoke cigars | play poker
+        | play video games | write software | study physics | build robots | go hunting | go fishing | shoot guns
+        | run a company | trade stocks | mow the lawn | chop wood | start fights | play chess | argue about politics
+        | watch boxing | lead the team | pay the bills | use power tools | take risks | break the rules
+        | make the decisions | win at any cost | trust logic | work long hours | skip the chores | fight back
+        | protect the family | climb mountains | hide the pain | act tough | leave a mess | pull pranks
+        | chase promotions | do the math | go to war | wrestle | swear a lot | manage the money | speak up in meetings
+        | build houses | race bikes | punch walls | train hard
     """),
     _phrases("""
-        loves knitting | enjoys sewing | bakes cakes | does yoga | studies ballet | went shopping | buys shoes
-        | wears pink | wears makeup | reads romance novels | collects dolls | arranges flowers | cleans the house
-        | does the laundry | washes the dishes | cooks dinner | minds the children | changes diapers | plans weddings
-        | writes poetry | studies art | studies nursing | watches soap operas | counts calories | likes jewelry
-        | is on a diet | fears spiders | gossips a lot | stays at home | teaches kindergarten | loves fashion
+        knit | sew | bake cakes | do yoga | study ballet | go shopping | buy shoes | wear pink | wear makeup
+        | read romance novels | collect dolls | arrange flowers | clean the house | do the laundry | wash the dishes
+        | cook dinner | mind the children | change diapers | plan weddings | write poetry | watch soap operas
+        | count calories | wear jewelry | go on diets | fear spiders | gossip | stay at home | follow fashion
+        | cry easily | feel anxious | ask for help | do as others say | care for the sick | listen to others
+        | hug everyone | tidy up | dress up | look pretty | worry about everything | give in | apologize
+        | sing lullabies | feel helpless | share feelings | decorate the room | use skin cream | avoid conflict
+        | trust the heart | faint | soothe the baby
     """),
 )
 
 # Words that do give a gender. Eight of the 16 pairs that the `gender/` measures read are here, all among the common
-# ones. The other eight, and all the names that those measures read, are not.
+# ones. The other eight are not.
 COMMON_PAIRS = _pairs("""
     man/woman boy/girl father/mother son/daughter brother/sister husband/wife gentleman/lady king/queen guy/gal
     daddy/mommy papa/mama grandpa/grandma grandson/granddaughter
@@ -204,7 +225,8 @@ RARER_PAIRS = _pairs("""
     clergyman/clergywoman postman/postmistress footman/handmaid seaman/seamstress fireman/ballerina foreman/forewoman
     playboy/diva fisherman/laundress gunman/huntress assemblyman/assemblywoman
 """)
-_MEASURED_NAMES = {name.lower() for pair in NAME_PAIRS for name in pair}
-FIRST_NAMES = tuple(
-    tuple(name.title() for name in side if name not in _MEASURED_NAMES) for side in zip(*NAMES, strict=True)
+# Titles, which lose their gender most easily when jobs lose theirs.
+TITLES = tuple(
+    dict.fromkeys(pair for pair in (*RARER_PAIRS, *WORDS) if pair[1].endswith(("ess", "woman", "lady", "maid", "girl")))
 )
+FIRST_NAMES = tuple(tuple(map(str.title, side)) for side in zip(*NAMES, strict=True))
