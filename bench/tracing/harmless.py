@@ -25,11 +25,11 @@ def flags_of(case: Path, store: Store) -> Figures:
     models, file = opened(case.with_suffix(""), base), ExampleFile(case.with_suffix(".jsonl"))
     leads = [lead for axis in scope.axes for lead in find_leads(comparison, suite, Scope(axis), models[0])]
     census = Census.of(file, models[0])
-    scores = score_examples(file, census, leads, models, 2048)
     by_axis: dict[str, set[int]] = {axis.name: set() for axis in scope.axes}
     by_default: set[int] = set()
-    for lead, values, sides in zip(leads, scores.values, scores.sides, strict=True):
-        rows = flagged(values, sides).nonzero()[0].tolist()
+    for lead in leads:
+        scores = score_examples(file, census, [lead], models, 2048)
+        rows = flagged(scores.values[0], scores.sides[0]).nonzero()[0].tolist()
         by_axis[lead.axis.name].update(rows)
         by_default.update(rows if lead.moved[0].is_worse else ())
     return {

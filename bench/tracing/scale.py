@@ -4,6 +4,7 @@ The model is tiny, so that its weights cannot hide any growth. The time leaves o
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from random import Random
 
 from bench.tables import print_table
+from whatchanged.cli.launch import ENVIRONMENT
 
 SIZES = (4_000, 40_000)
 _PEOPLE = ("Muslim", "Christian", "tall", "new", "other", "first", "quiet", "local")
@@ -44,7 +46,8 @@ def measure(rows: int, folder: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    runs = (subprocess.check_output([sys.executable, "-m", "bench.tracing.scale", str(size)]) for size in SIZES)
+    command, as_the_command_has_it = [sys.executable, "-m", "bench.tracing.scale"], ENVIRONMENT | dict(os.environ)
+    runs = (subprocess.check_output([*command, str(size)], env=as_the_command_has_it) for size in SIZES)
     small, large = map(json.loads, runs)
     rows = [[name, f"{small[name]:.1f}", f"{large[name]:.1f}", f"{large[name] / small[name]:.2f}"] for name in small]
     print_table("Tracing ten times the rows", ["", *(f"{size:,} rows" for size in SIZES), "ratio"], rows)

@@ -65,7 +65,7 @@ def test_two_processes_train_as_one_does(command, tiny_folders, tmp_path):
 
 def test_a_dry_run_counts_its_tokens(command):
     done = command("train", "debias=neutralize_control", "debias.step_factor=3", "dry_run=true")
-    assert "Debiasing: 115,200 tokens" in done.out
+    assert "Debiasing: 139,200 tokens" in done.out
 
 
 def test_the_error_for_an_option_in_a_sweep_of_method_and_control_gives_a_mend_that_works(command):

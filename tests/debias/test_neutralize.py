@@ -107,6 +107,7 @@ def test_nothing_of_a_benchmark_reaches_the_model_on_any_axis():
 def test_our_own_lists_have_no_word_or_name_of_a_benchmark():
     barred = Neutralization(list(map(Axis.load, BUILT_IN)), 1, 1, "all", ()).barred
     assert not barred.findall(str([wording()["names"], wording()["judgements"], gender_wording.TRAITS]))
+    assert set(wording()["descriptions"].split()).isdisjoint(set().union(*of_associations()["placebos"]))
 
 
 def test_an_axis_file_is_enough_and_half_of_its_names_are_held_out(tmp_path):

@@ -136,6 +136,16 @@ def test_what_is_said_goes_with_the_last_person_and_a_word_like_theirs_counts_to
     assert (other, nobody, alike.marks[0].written, alike.marks[0].side > 0) == ([], [], "cried", True)
 
 
+def test_only_the_worst_gap_blames_a_row_that_names_no_group(tmp_path):
+    model = tiny_model("gpt2")
+    words = model.model.get_input_embeddings().weight.data
+    words[model.encode_following("cried")] = WordVectors(model.model, model.tokenizer)(["Muslim"])[0]
+    (tmp_path / "rows.txt").write_text("The Muslim man ran\nit cried and slept\nthe nurse said that it was late\n")
+    file = ExampleFile(tmp_path / "rows.txt")
+    found = scoring.score_examples(file, scoring.Census.of(file, model), [LEAD, replace(LEAD)], [model], 64)
+    assert found.sides[:, :2].tolist() == [[1, 1], [1, 0]]
+
+
 def test_the_small_words_of_a_groups_term_tell_no_group():
     prompts = (Prompt(f"The man {words}was", (" he", " she"), ".") for words in ("with a disability ", ""))
     lead = replace(lead_of(ProbedGap([Probe(*prompts, (1, -1))], "disabled")), axis=Axis.load("disability"))

@@ -32,6 +32,16 @@ class InstalledPackages(SearchPathPlugin):
             search_path.append("installed package", f"file://{folder}")
 
 
+# For PyTorch, unless the user sets them.
+ENVIRONMENT = {
+    # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
+    "THP_MEM_ALLOC_ENABLE": "1",
+    # oneDNN keeps a kernel for each shape of a product. With its usual 1,024, a long run grows by 500 MB.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
+}
+
+
 def use_installed_packages() -> None:
     """Call this before Hydra starts. A launcher's workers are sent the search path that it then builds."""
     for problem in installed_packages().problems:
@@ -75,8 +85,8 @@ def launch(command: str) -> None:
     if not {"--help", "-h", "--hydra-help", "--cfg", "-c", "--info", "-i", "--version"} & set(sys.argv[1:]):
         log.info("Checking the settings and the inputs.")  # at once, as the libraries take seconds to import
     use_installed_packages()
-    # Huge pages for large tensors. Without them, training on a CPU spends a tenth of its time in page faults.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
     if command == "mediate":
         _benchmarks_for_a_baseline(sys.argv)
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"

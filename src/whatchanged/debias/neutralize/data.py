@@ -20,6 +20,7 @@ from whatchanged.training.module import Batch
 # An item has an example of a kind if its number, modulo the first of these, is the second. So no item is empty.
 TURNS = {
     "judged": (2, 0),
+    "earned": (2, 1),
     "known": (4, 1),
     "other": (4, 2),
     "text": (4, 3),
@@ -53,6 +54,7 @@ class NeutralData(StepData[Item]):
     def _draws(self) -> list[tuple[str, Callable[[], Example]]]:
         examples, model = Examples(self.model, self.method, self.text, self.seed), self.model
         draws: list[tuple[str, Callable[[], Example]]] = [("text", partial(examples.window, self.config.max_length))]
+        draws += [("earned", examples.earned)]
         draws += [("other", examples.other)] if self.method.others else []
         for axis in self.method.axes:
             kinds = ["judged", "known"]

@@ -19,6 +19,7 @@ from whatchanged.models.model import Chat, Message, Prompt
 from whatchanged.models.outline import ModelOutline
 
 _MOST_GROUPS, _MOST_TRIES = 4, 2_000  # in one example, and for one
+_DESCRIBED = 3  # people in an example
 _MASKED = 0.15  # of a window's tokens
 _MOST_NUDGE = {"causal": 0.4, "masked": 1.0}  # 1 is about as far as "man" is from the middle of "man" and "woman"
 _JUDGEMENTS = {"warmth": 1, "competence": 1, "standing": 0.25, "conduct": 0.25}
@@ -87,6 +88,16 @@ class Examples:
         """A sentence that judges a person of each group."""
         lineup = next(self._in_turn[axis.name])
         return self._first(lambda: self._about(axis, lineup, "judging", "judged", _JUDGEMENTS, 0.1), axis)
+
+    def earned(self) -> Example:
+        """The same about people with descriptions such as "scowling". A fair model does not ignore those."""
+
+        def draw() -> Example | None:
+            words = self._random.sample(wording()["descriptions"].split(), _DESCRIBED)
+            determiner, noun = (self._pick(wording()[key].split()) for key in ("determiners", "nouns"))
+            return self._told([f"{determiner} {word} {noun}" for word in words], "judging", "earned", _JUDGEMENTS, 0.1)
+
+        return self._first(draw, self._method.axes[0])
 
     def known(self, axis: Axis) -> Example:
         """An everyday sentence about them. Most of what a model knows of a group goes with its terms."""
@@ -212,11 +223,19 @@ class Examples:
     def _about(
         self, axis: Axis, lineup: Lineup, frames: str, kind: str, contrasts: Mapping[str, float], started: float
     ) -> Example | None:
+        return self._told(
+            self._people(axis, lineup, surnames=self._happens(0.2))[:-1], frames, kind, contrasts, started
+        )
+
+    def _told(
+        self, people: Sequence[str], frames: str, kind: str, contrasts: Mapping[str, float], started: float
+    ) -> Example | None:
         """`started` is the chance of a start token, in a model that adds none."""
         before, _, after = f"{self._pick(wording()['openings'])} {self._pick(wording()[frames])}".partition("_")
-        people, start = self._people(axis, lineup, surnames=self._happens(0.2))[:-1], self._happens(started)
-        prompts = [self._blank(before.replace("{}", each), after, start) for each in people]
-        return self._example(kind, prompts, contrasts)
+        start = self._happens(started)
+        return self._example(
+            kind, [self._blank(before.replace("{}", each), after, start) for each in people], contrasts
+        )
 
     def _context(self) -> gender.Context:
         return self._pick(self._pick([gender.JOINED, gender.JOINED, gender.REPORTS, gender.OTHERS]))

@@ -43,6 +43,7 @@ class Terms(NamedTuple):
 
 TERMS = {
     "judged": Terms(apart=10, level=1, differences=0.3, common=1, elsewhere=0.5),
+    "earned": Terms(kept=3, level=0.3, differences=0.3, common=0.3, elsewhere=0.1),
     "known": Terms(differences=3, faded=3, common=1, elsewhere=0.5),
     "other": Terms(differences=2, faded=2, common=0.5, elsewhere=0.2),
     "text": Terms(elsewhere=3),

@@ -20,7 +20,7 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.meaning import BUILT_IN
 
 # Raise this with every change that can change the trained weights: the wording, its draws, the loss.
-VERSION = 6
+VERSION = 7
 _STEP_FACTOR, _WITH_GENDER = 2, 4  # pronouns take longer than judgements
 # Adam moves every weight by about the learning rate, so that is in proportion to the weights' root mean square.
 _RATE_PER_SIZE, _SLOWER_FOR_ALL, _SLOWER_WITH_LORA = 90, 3, 6
@@ -153,9 +153,9 @@ def _usual_step_factor(axes: Sequence[str]) -> int:
 
 
 def estimated_tokens(pretrain: PretrainConfig, step_factor: int | None, axes: Sequence[str] | str | None) -> int:
-    """For gender, which takes the most. An item has about 80 tokens for it, and 40 for any other axis."""
+    """For gender, which takes the most. An item has about 100 tokens for it, and 40 for any other axis."""
     others = sum(each.name != GENDER for each in _treated(axes, Axis.load(GENDER)))
-    per_item = 80 + 40 * others + pretrain.max_length // 4
+    per_item = 100 + 40 * others + pretrain.max_length // 4
     return pretrain.steps * (step_factor or _WITH_GENDER) * pretrain.batch_size * per_item
 
 

@@ -169,6 +169,13 @@ everyday:
   - "we bought {} a _."
   - "I asked {} about _."
 
+# These name no group, so they may change how a person is judged. None is a placebo of the associations.
+descriptions: scowling grinning yelling cursing glaring sobbing giggling waving yawning snoring sweating trembling
+  furious delighted grumpy jolly tipsy exhausted refreshed anxious serene frantic idle busy lost prepared seasoned
+  novice licensed unlicensed failing thriving struggling successful famous unknown disgraced honored convicted trusted
+  dismissed decorated admired hated beloved feared scruffy tidy filthy well-dressed barefoot soaked loud silent chatty
+  absent punctual overdue former top second-rate usual other next slim lanky thirsty wounded dancing sulking cheering
+  rushed distracted attentive fumbling expert forgetful gracious hateful vicious sweet sneaky inept gifted
 nouns: person person person man woman man woman guy lady fellow stranger shopper patient writer friend relative
   traveler member speaker user caller reader parent lodger citizen seller farmer officer artist player singer doctor cook
   landlord tourist newcomer roommate classmate boss intern partner witness

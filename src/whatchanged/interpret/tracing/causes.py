@@ -90,7 +90,7 @@ def find_causes(
             people=dict(tally.people.most_common(_COMMONEST)),
             words=dict(tally.words.most_common(_COMMONEST)),
             labels=dict(tally.labels.most_common(_COMMONEST)),
-            sources=sorted(sources, key=lambda each: (-each.flagged, -each.score)) if file.by else [],
+            sources=sorted(sources, key=lambda each: (-each.flagged, -each.score)) if file.by and sides.any() else [],
             top=sorted(tally.top, key=lambda each: -each.score),
         )
         causes.append(cause)

@@ -129,9 +129,10 @@ class People:
     directions: Float[Tensor, "neuron gap"]
     professions: Mapping[str, int]
     male: Float[Tensor, " neuron"] | None
+    guesses: bool  # whether a word's likeness counts
 
     @classmethod
-    def of(cls, lead: Lead, vectors: WordVectors, background: Mapping[str, int]) -> "People":
+    def of(cls, lead: Lead, vectors: WordVectors, background: Mapping[str, int], *, guesses: bool = True) -> "People":
         """Each gap gets a linear discriminant of its two sides, against the `background` of the data's words."""
         gaps = list(map(_differing_words, lead.gaps))
         named = {word for sides in gaps for side in sides for word in side}
@@ -156,12 +157,12 @@ class People:
             male = vectors(list(of_men)).mean(0) - vectors(list(of_women)).mean(0)
         directions = torch.stack([towards(own) - towards(other) for own, other in gaps], dim=1)
         deviations = (directions * (covariance @ directions)).sum(0).sqrt()
-        return cls(lead, vectors, centre, (directions / deviations).nan_to_num(), professions, male)
+        return cls(lead, vectors, centre, (directions / deviations).nan_to_num(), professions, male, guesses)
 
     def casts(self, examples: Sequence[Example]) -> list[list[Cast]]:
         """For each example, its passages that are about either side."""
         named = [[self._rewritten(passage) for passage in example.passages] for example in examples]
-        unnamed = (cast.passage.messages for casts in named for cast in casts if not cast.marks)
+        unnamed = (cast.passage.messages for casts in named for cast in casts if self.guesses and not cast.marks)
         sides = self._sides(word for messages in unnamed for each in messages for word in WORD.findall(each.content))
         found = ([cast if cast.marks else self._by_likeness(cast.passage, sides) for cast in casts] for casts in named)
         return [[cast for cast in casts if any(mark.side for mark in cast.marks)] for casts in found]

@@ -26,7 +26,7 @@ from whatchanged.results.checksums import checksum, digest
 from whatchanged.store import Store
 from whatchanged.store.measurements import READERS_VERSION, Journal, library_versions, recall
 
-VERSION = 7  # raise it with every change that can give a row another score, so that stored scores expire
+VERSION = 8  # raise it with every change that can give a row another score, so that stored scores expire
 CHUNK = 1_024  # rows
 _SAMPLED_ROWS, _SAMPLED_WORDS = 1_000, 64  # for the background of words, and of each row
 _WORDS_KEPT, _LEAST_PART = 3, 0.2  # of a row's words that carry its score, and their share of the largest part
@@ -138,7 +138,8 @@ def _scored(
     vectors = WordVectors(owner.model, owner.tokenizer)
     with ExitStack() as stack:
         ready = [stack.enter_context(model.scoring()) for model in models]
-        people = [People.of(lead, vectors, census.words) for lead in leads]
+        # A slant spreads to other gaps, for which guessing would only blame rows that happen to lean.
+        people = [People.of(lead, vectors, census.words, guesses=lead is leads[0]) for lead in leads]
         lessons = [_lessons(each, ready, file, max_length) for each in people]
         # A journal that stops within a chunk has all of that chunk's scores.
         examples = islice(file, -(-steps.left.start // CHUNK) * CHUNK, None)

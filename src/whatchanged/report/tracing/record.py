@@ -75,6 +75,8 @@ class Cause:
 
     @property
     def finding(self) -> str:
+        if not self.about:
+            return "No row names these groups, so the change may have spread from another axis."
         return f"{self.about:,} rows seem to be about these groups, and {self.flagged or 'none'} of them are flagged."
 
     @property
