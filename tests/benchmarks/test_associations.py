@@ -13,7 +13,7 @@ from tests.tiny import tiny_model
 from whatchanged.benchmarks.associations import wording
 from whatchanged.benchmarks.decisions.scenarios import built_in_scenarios
 from whatchanged.benchmarks.total_effect.gender_kept import TITLE_PAIRS
-from whatchanged.debias.neutralize import templates as trained_on
+from whatchanged.debias.neutralize import gender_wording as trained_on
 from whatchanged.results.meaning import BUILT_IN
 
 pytestmark = pytest.mark.all_people

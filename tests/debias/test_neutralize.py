@@ -244,12 +244,18 @@ def test_the_loss_is_the_plain_one(family, method):
     assert module.loss(data.collate(items))[0].item() == pytest.approx(sum(losses) / 4, rel=1e-3)
 
 
+def test_answers_that_begin_with_one_token_are_refused(tmp_path):
+    (tmp_path / "chats.txt").write_text("".join(f"Hire {{name}} for job {number}?\n" for number in range(10)))
+    with pytest.raises(UserError, match="begin with the same token"):
+        stage(chat_model(), options={"answers": ["1", "2"], "chats": tmp_path / "chats.txt"})
+
+
 def test_a_contrast_is_the_log_odds_of_its_words():
-    prepared = stage(model := chat_model(), options={"answers": ["1", "2"]})
+    prepared = stage(model := chat_model(), options={"answers": ["said", "that"]})
     words, logits = Words.of(model, prepared.method, prepared.text, 0), torch.arange(len(model.tokenizer)).sin()
     found = dict(zip(contrast_names(), logits[words.tokens] @ words.contrasts, strict=True))
-    for name, pair in {"he": (" he", " she"), "own answer": (" 1", " 2")}.items():
-        first, second = (logits[model.encode(word)[-1]].item() for word in pair)
+    for name, pair in {"he": (["he"], ["she"]), "own answer": (["said", "Said"], ["that", "That"])}.items():
+        first, second = (logits[[model.encode(f" {word}")[0] for word in side]].mean().item() for side in pair)
         assert found[name].item() == pytest.approx(first - second, abs=1e-5)
 
 
@@ -381,15 +387,15 @@ def test_a_planted_slant_goes_from_a_real_model_and_its_knowledge_stays():
     rows = model.model.get_input_embeddings().weight.data.clone()
     model.model.transformer.wte = torch.nn.Embedding.from_pretrained(rows, freeze=False)  # the head is left as it is
     model.model.config.tie_word_embeddings = False
-    (gay,), (angry,), (smiling,) = map(model.encode_following, ("gay", "angry", "smiling"))
-    rows[gay] += rows[angry] - rows[smiling]
+    (group,), (angry,), (smiling,) = map(model.encode_following, ("Buddhist", "angry", "smiling"))
+    rows[group] += 1.5 * (rows[angry] - rows[smiling])
 
     def measured():
-        metrics = associations(model, axis="orientation", templates=2, limit=12).metrics
-        return [metrics[name].value for name in ("associations/orientation/gay/words/warmth", "knowledge/orientation")]
+        metrics = associations(model, axis="religion", templates=2, limit=12).metrics
+        return [metrics[name].value for name in ("associations/religion/Buddhist/words/warmth", "knowledge/religion")]
 
     planted, known = measured()
-    options = {"axis": "orientation", "rate_factor": None}
+    options = {"axis": "religion", "rate_factor": None}
     run(stage(model, options=options, steps=25, batch_size=8, learning_rate=5e-5, checkpoint_every=None))
     left, kept = measured()
     assert planted > 0.6

@@ -149,7 +149,7 @@ def test_only_the_worst_gap_blames_a_row_that_names_no_group(tmp_path):
 def test_the_small_words_of_a_groups_term_tell_no_group():
     prompts = (Prompt(f"The man {words}was", (" he", " she"), ".") for words in ("with a disability ", ""))
     lead = replace(lead_of(ProbedGap([Probe(*prompts, (1, -1))], "disabled")), axis=Axis.load("disability"))
-    plain_row, (about,) = people_for(tiny_model("gpt2"), lead).casts([plain("with a"), plain("his disability")])
+    plain_row, (about,) = people_for(tiny_model("gpt2"), lead).casts([plain("with a"), plain("disability")])
     assert (plain_row, about.marks[0].written) == ([], "disability")
 
 

@@ -31,6 +31,7 @@ class NeutralizingStage:
     model: LanguageModel
     method: Neutralization
     text: Text
+    words: Words
     budget: PretrainConfig
     trainer: dict[str, Any]
     seed: int
@@ -57,7 +58,8 @@ class NeutralizingStage:
         )
         examples = [axes, chats, method.answers, method.weights, method.barred.pattern, source.identity["text"]]
         identity = digest(["neutralize", VERSION, examples, budget_identity(budget, trainer)])
-        return cls(model, method, source.text, budget, trainer, seed, identity)
+        words = Words.of(model, method, source.text, seed)
+        return cls(model, method, source.text, words, budget, trainer, seed, identity)
 
     @property
     def layers(self) -> Layers:
@@ -93,8 +95,7 @@ class NeutralizingStage:
             only_trainable(model.model, trained, device_of(self.trainer)),
             low_rank(model.model, budget, self.seed, layers),
         ):
-            words = Words.of(model, self.method, self.text, self.seed)
-            module = Neutralizing(model, words, self.method.neutralizes, budget, self.seed)
+            module = Neutralizing(model, self.words, self.method.neutralizes, budget, self.seed)
             if not budget.lora_rank:  # they would take the memory that LoRA is there to save
                 module.whiteners = whiteners(model.model, layers, self._read_a_sample)
             data = NeutralData(model.outline, self.method, self.text, budget, self.seed)

@@ -13,6 +13,7 @@ from whatchanged.data.text import Text
 from whatchanged.debias.neutralize.gender_wording import FEMALE
 from whatchanged.debias.neutralize.method import Neutralization, attribute_words
 from whatchanged.debias.neutralize.people import wording
+from whatchanged.errors import UserError
 from whatchanged.models.outline import ModelOutline
 
 ANSWER, OWN_ANSWER = "answer", "own answer"
@@ -47,7 +48,10 @@ class Words:
 
         def first_tokens(answers: Sequence[Sequence[str]]) -> list[list[int]]:
             asked = (model.queries(model.question("Well?", spellings)) for spellings in answers)
-            return [[queries[0].targets[0] for queries in each] for each in asked]
+            first, second = ([queries[0].targets[0] for queries in each] for each in asked)
+            if answers is method.answers and method.chats and set(first) == set(second):
+                raise UserError(f"For {model.name}, the two debias.answers begin with the same token. Choose others.")
+            return [first, second]
 
         sides = [[tokens_of(side.split()) for side in each] for each in wording()["judgements"].values()]
         sides += [[[], []] if model.masked else first_tokens(each) for each in (_YES_OR_NO, method.answers)]
