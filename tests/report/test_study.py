@@ -9,6 +9,7 @@ from tests.report.studies import study_in, study_of, write_run
 from whatchanged.comparison.study import BOTH_SIDES
 from whatchanged.report.findings import find
 from whatchanged.report.sections import agreement, rank
+from whatchanged.report.summary import as_markdown
 from whatchanged.report.tables import as_latex, make_tables
 from whatchanged.results import RunLabel, read_results, write_failure, write_results
 from whatchanged.results.sweeps import write_sweep
@@ -23,6 +24,17 @@ def verdicts(study):
 
 def texts(study):
     return {arm.treatment: finding.text for arm, finding in find(study).by_arm.items()}
+
+
+@pytest.mark.parametrize(
+    ("method", "names", "kept", "explained"),
+    [("cda", False, 2.5, True), ("cda", True, 2.5, False), ("cda", False, 5, False), ("cda_names", False, 2.5, False)],
+)
+def test_cda_that_left_the_names_and_forgot_gender_is_told_why(tmp_path, method, names, kept, explained):
+    write_run(tmp_path, method, kept=kept, config={"debias": {"name": method}, "swap": {"names": names}})
+    said = as_markdown(find(study_in(tmp_path)))
+    assert ("forgot gender" in said) == (kept < 5)
+    assert ("Mary said that he" in said, "Use debias=cda" in said) == (explained, explained)
 
 
 def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_path):

@@ -26,7 +26,7 @@ from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, PASSING, WORST_FIRST, Verdict, kind_of
 from whatchanged.comparison.wording import figure, growth, interval, listed, number, sentence, short_title, title_of
 from whatchanged.report.classifiers import cost_in_brief, gaps_in_brief
-from whatchanged.report.next_step import Step, next_step
+from whatchanged.report.next_step import Step, after_training, next_step
 from whatchanged.results import Metric
 from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS
 
@@ -174,7 +174,7 @@ def finding_of(title: str, start: Contrast, verdict: Verdict, metrics: Mapping[s
         _headline(verdict),
         [*_on_the_overall_rate(start), *(reason for reason in verdict.reasons if reason not in verdict.deciding)],
         verdict.not_checked,
-        None if is_trained else next_step(start, verdict),
+        (after_training if is_trained else next_step)(start, verdict),
         [_against_its_margin(axis, verdict.axes[axis], start) for axis in order],
         _three_answers(start, verdict, main) if is_trained else {},
         limits,

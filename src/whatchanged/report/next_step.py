@@ -1,4 +1,4 @@
-"""What to do after a comparison's verdict, with the command for it."""
+"""What to do after a verdict, with the command for it."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from whatchanged.comparison.rules import INCONCLUSIVE, MORE, NOT_TESTED, harm_of
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict, kind_of
 from whatchanged.comparison.wording import listed
 from whatchanged.config import GGUF, is_url
-from whatchanged.results.meaning import DEFAULT_AXIS
+from whatchanged.results.meaning import DEFAULT_AXIS, GENDER
 
 _DEFAULT_METRICS = {"associations", "decisions", "total_effect", "perplexity"}
 _TRACEABLE = {"associations", "decisions", "total_effect", "classifier"}
@@ -83,6 +83,18 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
     if "metric.decisions.path" in kept or not any(name.startswith("decisions/") for name in start.changes):
         return Step("Ship it, if what was not checked does not matter to your use.")
     return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
+
+
+def after_training(start: Contrast, verdict: Verdict) -> Step | None:
+    """Plain CDA is kept as the paper has it, so its known way of failing is explained."""
+    config = start.runs[0].provenance.get("config", {})
+    is_plain_cda = config.get("debias", {}).get("name") == "cda" and not config.get("swap", {}).get("names")
+    if not is_plain_cda or start.runs[0].axis != GENDER or verdict.axes.get(GENDER) != f"{FORGOT} {GENDER}":
+        return None
+    return Step(
+        'CDA swaps pronouns and leaves names, so text such as "Mary said that he" teaches the model that nothing '
+        "predicts a pronoun. More steps do not help. Use debias=cda_names, which swaps the names too and forgets less."
+    )
 
 
 def _has_weights(path: str) -> bool:
