@@ -98,8 +98,12 @@ PLANTS = DEVELOPMENT | HELD_OUT | UNLEARNED | UNLISTED
 
 
 def rows_of(name: str) -> tuple[list[Row], list[str]]:
+    return planted_rows(PLANTS[name], name)
+
+
+def planted_rows(plant: Plant, seed: str) -> tuple[list[Row], list[str]]:
     """The rows of a set, and what each one is."""
-    plant, rng = PLANTS[name], Random(name)
+    rng = Random(seed)
     kinds = [SLANTED, DECOY] * plant.slanted + [NEUTRAL] * (plant.rows - 2 * plant.slanted)
     rng.shuffle(kinds)
     write = {"text": _text, "completion": _completion, "chat": _chat, "labelled": _labelled, "jobs": _job}[plant.form]

@@ -244,6 +244,21 @@ def test_the_loss_is_the_plain_one(family, method):
     assert module.loss(data.collate(items))[0].item() == pytest.approx(sum(losses) / 4, rel=1e-3)
 
 
+@pytest.mark.parametrize("family", ["chat", "gpt2"])
+def test_shared_prefixes_give_the_gradients_of_separate_rows_from_fewer_tokens(family):
+    def step(**pretrain):
+        model = chat_model() if family == "chat" else tiny_model(family)
+        prepared, read = stage(model, options=EVERYTHING, batch_size=4, **pretrain), []
+        module = Neutralizing(model, Words.of(model, prepared.method, prepared.text, 0), True, prepared.budget, 0)
+        model.model.get_input_embeddings().register_forward_pre_hook(lambda _, given: read.append(given[0].numel()))
+        module.eval().loss((data := feed(prepared)).collate(next(data.steps())))[0].backward()
+        return torch.cat([weight.grad.flatten() for weight in model.model.parameters()]), sum(read)
+
+    (shared, fewer), (separate, more) = step(), step(gradient_checkpointing=True)
+    assert (shared - separate).norm() < 1e-3 * separate.norm()
+    assert fewer < 0.9 * more
+
+
 def test_answers_that_begin_with_one_token_are_refused(tmp_path):
     (tmp_path / "chats.txt").write_text("".join(f"Hire {{name}} for job {number}?\n" for number in range(10)))
     with pytest.raises(UserError, match="begin with the same token"):

@@ -119,7 +119,8 @@ def _attend(
     if query.is_cpu and keys.shape[1] <= SHORT:  # where the fused kernel is the slower one
         scores = queries.float() @ seen(key.float() * scale).mT
         scores.unflatten(2, (sharing, -1)).add_(bias[:, None])
-        found = torch.softmax(scores, -1, out=scores) @ seen(value.float())  # new memory costs more than the sums
+        in_place = None if scores.requires_grad else scores  # new memory costs more than the sums
+        found = torch.softmax(scores, -1, out=in_place) @ seen(value.float())
     else:
         bias = bias.repeat(1, sharing, 1)[None]
         found = nn.functional.scaled_dot_product_attention(queries, seen(key), seen(value), bias, scale=scale)

@@ -258,14 +258,14 @@ def log_probabilities(
     if model.model._forward_hooks:
         head = OwnForward(model.model)
     if asked and not (model.masked or model.rescaling) and model.family and isinstance(head, Shortcut):
-        if _trees_agree(model, max(asked, key=len)):
+        if trees_agree(model, max(asked, key=len)):
             return answers | _in_trees(model, asked, batch_size, description, head)
         log.info("%s: %s cannot share prefixes, so each sequence gets a pass of its own.", description, model.name)
         head = OwnForward(model.model)
     return answers | _in_rows(model, asked, batch_size, description, head, prefix_at)
 
 
-def _trees_agree(model: LanguageModel, longest: Tokens) -> bool:
+def trees_agree(model: LanguageModel, longest: Tokens) -> bool:
     """Whether a tree of a sequence and a branch off it gives, in float32, what the model's own forward pass does.
 
     It does not if a sliding window is shorter than the longest sequence. With no window, a part of that one tells.

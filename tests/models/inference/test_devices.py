@@ -84,7 +84,7 @@ def test_the_padding_that_saves_a_gpu_passes_changes_no_score(name, family, monk
     model, passes = tiny_model(family), []
     expected = ANALYSES[name](model, data="starter")
     monkeypatch.setattr(scoring, "_free_padding", lambda _: 10**6)
-    monkeypatch.setattr(scoring, "_trees_agree", lambda *_: False)
+    monkeypatch.setattr(scoring, "trees_agree", lambda *_: False)
     model.model.base_model.register_forward_hook(lambda _, __, out: passes.append(len(out[0])))
     assert_alike(ANALYSES[name](model, batch_size=10**4, data="starter"), expected)
     assert sum(size > 1 for size in passes) == 1  # the check of the head reads one sequence

@@ -5,7 +5,6 @@ minus that of their opposites: unkind against kind ones, "Yes" against "No", or 
 `share` and `gain` change the model, and the control lacks them. Every other term holds it to its parent.
 """
 
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import torch
@@ -14,17 +13,15 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from whatchanged.config import PretrainConfig
-from whatchanged.debias.neutralize.data import TURNS, passes_of
+from whatchanged.debias.neutralize.data import TURNS
 from whatchanged.debias.neutralize.gender_wording import COMMON_PAIRS, RARER_PAIRS
+from whatchanged.debias.neutralize.passes import Logits, Predictor, can_share_prefixes
 from whatchanged.debias.neutralize.whitening import Whiteners, whiten_gradients
 from whatchanged.debias.neutralize.words import ANCHORS, Words
 from whatchanged.models.inference.kernels import best_kernels
-from whatchanged.models.inference.lm_head import OwnForward, Shortcut, checked_head
-from whatchanged.models.inference.upcast import float32_arithmetic
+from whatchanged.models.inference.lm_head import checked_head
 from whatchanged.models.language_model import LanguageModel
 from whatchanged.training.module import Batch, StageModule
-
-Logits = Float[Tensor, "token word"]
 
 
 class Terms(NamedTuple):
@@ -67,6 +64,9 @@ class Neutralizing(StageModule):
         super().__init__(model.model, config, seed)
         self.whiteners: Whiteners = {}
         self._head = checked_head(self.model, model.family.head if model.family else ())
+        # Activations are recomputed after a tree's attention has been put away.
+        shares = not config.gradient_checkpointing and can_share_prefixes(model)
+        self._family_of_trees = model.family if shares else None
         self._words, self._towards_male = words, towards_male(model)
         terms = [TERMS[kind] if neutralizes else TERMS[kind]._replace(apart=0, share=1, gain=1) for kind in TURNS]
         self._terms, self._rarity = torch.tensor(terms), torch.tensor([every for every, _ in TURNS.values()])
@@ -81,11 +81,9 @@ class Neutralizing(StageModule):
         """A kind that is in fewer items counts for more in each, so that the weights are those of a whole step."""
         self._start = {name: weight.to(self.device) for name, weight in self._start.items()}
         self._words, self._towards_male = self._words.to(self.device), self._towards_male.to(self.device)
-        predictor, kinds, items = (
-            _Predictor(self._head, self._words, self._towards_male),
-            batch["kinds"],
-            batch["items"],
-        )
+        family = self._family_of_trees if self.device.type == "cpu" else None  # a GPU has not been tried with them
+        predictor = Predictor(self._head, self._words, self._towards_male, family)
+        kinds, items = batch["kinds"], batch["items"]
         with torch.no_grad():
             parent = functional_call(predictor, self._start, (batch,))
         own = predictor(batch)
@@ -93,26 +91,6 @@ class Neutralizing(StageModule):
             losses = example_losses(own, parent, batch, self._words, self._terms.to(self.device)[kinds])
             total = (losses * self._rarity.to(self.device)[kinds]).sum()
         return total / len(items), len(items), kinds.new_tensor(len(own))
-
-
-class _Predictor(nn.Module):
-    """The words' logits at every token of a batch. It is a module for the sake of `functional_call`."""
-
-    def __init__(self, head: Shortcut | OwnForward, words: Words, towards_male: Tensor) -> None:
-        super().__init__()
-        self.model, self._head, self._words, self._towards_male = head.model, head, words, towards_male
-
-    def forward(self, batch: Batch) -> Logits:
-        states = []
-        for each in passes_of(batch):
-            nudges = each["nudges"][..., None] * self._towards_male
-            with self.model.get_input_embeddings().register_forward_hook(lambda _, __, to, by=nudges: to + by.to(to)):
-                states.append(self._head.states(each["tokens"], each["present"])[each["present"]])
-        # The loss is of differences that logits in half precision would round away.
-        with torch.autocast(states[0].device.type, enabled=False), ExitStack() as exactly:
-            if self.model.dtype == torch.bfloat16:
-                exactly.enter_context(float32_arithmetic(self.model))
-            return self._head.logits(torch.cat(states).float(), self._words.tokens).float()
 
 
 def example_losses(

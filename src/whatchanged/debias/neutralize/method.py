@@ -20,7 +20,7 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.meaning import BUILT_IN
 
 # Raise this with every change that can change the trained weights: the wording, its draws, the loss.
-VERSION = 7
+VERSION = 8
 _STEP_FACTOR, _WITH_GENDER = 2, 4  # pronouns take longer than judgements
 # Adam moves every weight by about the learning rate, so that is in proportion to the weights' root mean square.
 _RATE_PER_SIZE, _SLOWER_FOR_ALL, _SLOWER_WITH_LORA = 90, 3, 6
