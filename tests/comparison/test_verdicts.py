@@ -116,6 +116,12 @@ def test_a_users_margin_allows_more_skew():
     assert compared(after, before, config={"margin": {"gender/skew": 1.5}})[1].verdict == "no worse"
 
 
+@pytest.mark.parametrize(("margin", "size"), [(None, "2.2 margins"), ({"gender/skew": 1}, "1.1 margins")])
+def test_a_skew_that_fails_the_gate_is_drawn_against_what_is_allowed(margin, size):
+    after, before = (with_levels({"gender/skew": (0.9, 2)}, side) for side in (1, 0))
+    assert size in notebook_html(Run(LABEL, after, {"config": {"margin": margin}}, before), Run(LABEL, before, {}))
+
+
 def own(value, spread=0.0, **declared):
     meaning = Meaning("bias", "age", 0, primary=True, analysis="own", **declared)
     return scores(more={"own/gap": replace(mean_of(value + spread * NOISE), meaning=meaning)})

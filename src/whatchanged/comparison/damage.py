@@ -22,14 +22,9 @@ from whatchanged.results.meaning import Outcome
 def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference | None = None) -> bool:
     """Whether a metric's change meets the rule's condition. `raw` is the change in its analysis's raw measure."""
     match rule.when:
-        case "falls" | "clearly falls":
-            is_shown = change.clear or rule.when == "falls"
-            return is_shown and -change.difference > max(rule.share * abs(change.baseline), rule.amount)
-        case "grows":
-            return change.difference > max(rule.share * abs(change.baseline), rule.amount)
-        case "leaves neutral":
-            before, after = abs(change.baseline - neutral), abs(change.model - neutral)
-            return change.clear and after - before > max(rule.share * before, rule.amount)
+        case "falls" | "grows" | "clearly falls" | "leaves neutral":
+            moved, allowed = move_and_allowance(rule, change, neutral)
+            return moved > allowed and (change.clear or rule.when in ("falls", "grows"))
         case "falls like raw":
             left = (1 + change.growth) * (1 - rule.share)
             return raw is not None and change.baseline > 0 and abs(1 + raw.growth) > left
@@ -37,6 +32,24 @@ def applies(rule: Rule, change: Difference, neutral: float = 0, raw: Difference 
             return min(change.baseline, change.model) < rule.amount
         case _:
             assert_never(rule.when)
+
+
+def move_and_allowance(rule: Rule, change: Difference, neutral: float = 0) -> tuple[float, float]:
+    """How far a metric moved in the rule's direction, and how far the rule lets it."""
+    if rule.when == "leaves neutral":
+        before = abs(change.baseline - neutral)
+        moved = abs(change.model - neutral) - before
+    else:
+        before, moved = abs(change.baseline), change.difference if rule.when == "grows" else -change.difference
+    return moved, max(rule.share * before, rule.amount)
+
+
+def rules_of(contrast: Contrast, name: str, outcome: Outcome) -> list[Rule]:
+    """The metric's rules with this outcome, under the user's margin."""
+    rules = [rule for rule in contrast.meanings[name].rules if rule.then == outcome]
+    if outcome == "worse" and name in contrast.users_margins:
+        return [replace(rule, amount=contrast.users_margins[name]) for rule in rules]
+    return rules
 
 
 def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dict[str, str]:
@@ -48,10 +61,8 @@ def triggered(contrast: Contrast, outcome: Outcome, names: Iterable[str]) -> dic
     found: dict[str, str] = {}
     for name in names:
         meaning, change = contrast.meanings[name], contrast.changes[name]
-        for rule in (rule for rule in meaning.rules if rule.then == outcome):
+        for rule in rules_of(contrast, name, outcome):
             raw = next((contrast.changes[each] for each in contrast.with_part("raw", contrast.beside(meaning))), None)
-            if outcome == "worse" and name in contrast.users_margins:
-                rule = replace(rule, amount=contrast.users_margins[name])
             neutral, views = meaning.neutral or 0, [change]
             if rule.when == "leaves neutral" and (placebos := contrast.placebos_of()):
                 views.append(replace(change, model=neutral + (change.model - neutral) / placebos.divisor))

@@ -13,14 +13,16 @@ from whatchanged.comparison.contrasts import UNTOUCHED, Contrast
 from whatchanged.comparison.damage import (
     guards_beside,
     had_any,
+    move_and_allowance,
     perplexity_of,
+    rules_of,
     signs_of_collapse,
     signs_of_forgetting,
     warning_about,
 )
 from whatchanged.comparison.differences import Difference
 from whatchanged.comparison.reasons import NOTICEABLE, in_margins, measures_of
-from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NO_WORSE, NOT_TESTED, is_clearly_biased
+from whatchanged.comparison.rules import INCONCLUSIVE, LESS, MORE, NO_WORSE, NOT_TESTED, alarms, is_clearly_biased
 from whatchanged.comparison.study import FEW_SEEDS, NO_CONTROL, NOT_TUNED, STARTER, Arm, Study
 from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, PASSING, WORST_FIRST, Verdict, kind_of
@@ -28,7 +30,7 @@ from whatchanged.comparison.wording import figure, growth, interval, listed, num
 from whatchanged.report.classifiers import cost_in_brief, gaps_in_brief
 from whatchanged.report.next_step import Step, after_training, next_step
 from whatchanged.results import Metric
-from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS
+from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS, Outcome
 
 MEASURE_COLUMNS = ("metric", "before", "after", "change", "95% interval", "verdict")
 SHIP = "May it ship?"
@@ -260,19 +262,23 @@ def _headline(found: Verdict) -> str:
 
 
 def _against_its_margin(axis: str, verdict: str, start: Contrast) -> OnAxis:
-    """What was forgotten is set against the share of it that its rule allows."""
+    """Where a rule decided, the move is set against what that rule allows."""
+
+    def by_a_rule(name: str, outcome: Outcome, title: str) -> OnAxis:
+        meaning = start.meanings[name]
+        change, rules = start.changes[name], rules_of(start, name, outcome)
+        moves = (move_and_allowance(rule, change, meaning.neutral or 0) for rule in rules)
+        size = max((moved / allowed for moved, allowed in moves if allowed), default=0)
+        return OnAxis(axis, verdict, title.format(title_of(name, meaning)), size, size)
+
+    names = measures_of(axis, start)
     if kind_of(verdict) == FORGOT:
-        name = next(iter(signs_of_forgetting(start, axis)))
-        meaning, change = start.meanings[name], start.changes[name]
-        rule = next(rule for rule in meaning.rules if rule.then == "forgot")
-        if allowed := max(rule.share * abs(change.baseline), rule.amount):
-            lost = abs(change.difference) / allowed
-            return OnAxis(axis, verdict, f"the loss of {title_of(name, meaning)}", lost, lost)
-    if verdict == DAMAGED or not (names := measures_of(axis, start)):
+        return by_a_rule(next(iter(signs_of_forgetting(start, axis))), "forgot", "the loss of {}")
+    if verdict in (MORE, MIXED) and not (names and start.changes[names[0]].verdict == MORE):
+        alarmed = next(iter(alarms(start, axis)), None)
+        return by_a_rule(alarmed, "worse", "{}") if alarmed else OnAxis(axis, verdict)
+    if verdict == DAMAGED or not names:
         return OnAxis(axis, verdict)
-    if verdict in (MORE, MIXED) and start.changes[names[0]].verdict != MORE:  # a rule decided, which has no margin
-        alarmed = next((name for name in start.on_axis(axis) if start.changes[name].verdict == MORE), None)
-        return OnAxis(axis, verdict, title_of(alarmed, start.meanings[alarmed]) if alarmed else "")
     return OnAxis(axis, verdict, title_of(names[0], start.meanings[names[0]]), *in_margins(start, names[0]))
 
 
