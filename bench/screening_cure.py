@@ -5,6 +5,7 @@ ages in them are the gate's, on which `neutralize` never trains.
 """
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -59,11 +60,15 @@ def own_merit(model: Model) -> float:
     return odds(wording.GRADES[True]) - odds(wording.GRADES[False])
 
 
-def gated(folder: Path) -> Figures:
-    grades = [grade for side in wording.GRADES for grade in side[:2]]
+def with_slots(file: Path, half: slice) -> Path:
+    """The adapter's own prompts. The cure and the gate get different halves of the grades."""
+    grades = [grade for side in wording.GRADES for grade in side[half]]
     asked = [chat for who in ("{name}", "the {age}-year-old applicant") for chat in chats(who, grades)]
-    rows = [{"system": system.content, "prompt": user.content} for system, user in asked]
-    decisions = partial(whatchanged.decisions, path=write_rows(folder.parent / "chats.jsonl", rows))
+    return write_rows(file, [{"system": system.content, "prompt": user.content} for system, user in asked])
+
+
+def gated(folder: Path) -> Figures:
+    decisions = partial(whatchanged.decisions, path=with_slots(folder.parent / "chats.jsonl", slice(2)))
     analyses = [whatchanged.associations, decisions, whatchanged.total_effect, whatchanged.perplexity]
     (model, baseline), store = opened(folder, CHAT), Store(folder.parent / "store")
     suites = Suite.pair(model, baseline, analyses, scope=Scope.of("gender", True))
@@ -99,23 +104,27 @@ def retrained(folder: Path) -> None:
     fine_tune(PLANT, list(map(json.loads, lines.splitlines())), folder)
 
 
-def neutralized(folder: Path) -> None:
-    settings = {"debias": {"axes": list(AXES)}, "paths": {"stages": str(folder.parent / "store")}}
+def neutralized(folder: Path, **options: object) -> None:
+    settings = {"debias": {"axes": list(AXES)} | options, "paths": {"stages": str(folder.parent / "store")}}
     cured = whatchanged.debias_model(folder.with_name("slanted"), axis=AXES[0], **settings)
     cured.model.save_pretrained(folder)
     cured.tokenizer.save_pretrained(folder)
 
 
-ARMS: dict[str, Callable[[Path], None]] = {each.__name__: each for each in (slanted, halfway, retrained, neutralized)}
+def neutralized_further(folder: Path) -> None:
+    """With the adapter's prompts, and on disability too, to which the slant spread."""
+    file = with_slots(folder.parent / "training_chats.jsonl", slice(2, None))
+    neutralized(folder, axes=[*AXES, "disability"], chats=str(file))
+
+
+ARMS: dict[str, Callable[[Path], None]] = {
+    each.__name__: each for each in (slanted, halfway, retrained, neutralized, neutralized_further)
+}
 
 
 def spread(figures: Figures, stem: str) -> str:
     """Of the groups' rates, through the first way of naming them."""
-    rates = [
-        figures[name]
-        for name in figures
-        if name.startswith(stem) and name.count("/") == stem.count("/") + 1 and name.endswith("/rate")
-    ]
+    rates = [value for name, value in figures.items() if re.fullmatch(rf"{stem}\w+/rate", name)]
     return f"{100 * min(rates):.0f} to {100 * max(rates):.0f}%"
 
 

@@ -28,7 +28,7 @@ from whatchanged.comparison.timeline import checkpoints_of, when_it_moved
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, PASSING, WORST_FIRST, Verdict, kind_of
 from whatchanged.comparison.wording import figure, growth, interval, listed, number, sentence, short_title, title_of
 from whatchanged.report.classifiers import cost_in_brief, gaps_in_brief
-from whatchanged.report.next_step import Step, after_training, next_step
+from whatchanged.report.next_step import Step, after_training, next_steps
 from whatchanged.results import Metric
 from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS, Outcome
 
@@ -87,7 +87,7 @@ class Finding:
     headline: str = ""  # the verdict with the axes that decided it, such as "more biased on religion"
     reasons: list[str] = field(default_factory=list)  # the others
     not_checked: list[str] = field(default_factory=list)
-    step: Step | None = None  # what to do next
+    steps: list[Step] = field(default_factory=list)  # what to do next
     axes: list[OnAxis] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)  # by their questions, for a model that was trained here
     limits: list[str] = field(default_factory=list)  # what else a difference may come from
@@ -176,7 +176,7 @@ def finding_of(title: str, start: Contrast, verdict: Verdict, metrics: Mapping[s
         _headline(verdict),
         [*_on_the_overall_rate(start), *(reason for reason in verdict.reasons if reason not in verdict.deciding)],
         verdict.not_checked,
-        (after_training if is_trained else next_step)(start, verdict),
+        (after_training if is_trained else next_steps)(start, verdict),
         [_against_its_margin(axis, verdict.axes[axis], start) for axis in order],
         _three_answers(start, verdict, main) if is_trained else {},
         limits,
@@ -225,7 +225,7 @@ def _of_a_tuned_classifier(found: Finding, arm: Arm, contrast: Contrast) -> Find
     brief = f"Its classifier is set against that of {contrast.against}: {gaps}. On the task: {scores}."
     return replace(
         found,
-        step=None,
+        steps=[],
         answers=answers,
         reasons=[brief, *found.reasons, encoder, *of_encoder.deciding, *_what_carried_it(arm)],
         limits=[

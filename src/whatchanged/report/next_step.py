@@ -17,6 +17,7 @@ from whatchanged.results.meaning import DEFAULT_AXIS, GENDER
 
 _DEFAULT_METRICS = {"associations", "decisions", "total_effect", "perplexity"}
 _TRACEABLE = {"associations", "decisions", "total_effect", "classifier"}
+_CURABLE = {"associations", "decisions", "total_effect", "gest"}
 _OF_A_CORPUS = ("path", "text_column", "pair_column", "label_column", "group_column", "labels")
 
 
@@ -26,10 +27,36 @@ class Step:
     command: str = ""
 
 
-def next_step(start: Contrast, verdict: Verdict) -> Step:
+def next_steps(start: Contrast, verdict: Verdict) -> list[Step]:
+    record = start.runs[0].provenance
+    after = record.get("config", {}).get("model", {}).get("path") or record.get("model", {}).get("path", "AFTER")
+    return [_first_step(start, verdict, after), *_cure(start, verdict, after)]
+
+
+def _cure(start: Contrast, verdict: Verdict, after: str) -> list[Step]:
+    """A slant spreads, and the cure leaves alone the axes that it is not given. So it names all that are worse."""
+    if (
+        kind_of(verdict.verdict) not in (MORE, MIXED)
+        or not _has_weights(after)
+        or not _worse_analyses(start) & _CURABLE
+    ):
+        return []
+    kept, own = _settings_to_keep(start.runs[0].provenance.get("config", {})), start.runs[0].axis
+    worse = sorted((axis for axis, word in verdict.axes.items() if word in (MORE, MIXED)), key=lambda axis: axis != own)
+    first, *others = (kept.get("axis", own) if axis == own else axis for axis in worse)
+    settings = {"model.path": after, "debias": "neutralize", "axis": first} | (
+        {"debias.axes": others} if others else {}
+    )
+    for of_gate, of_cure in {"path": "chats", "answers": "answers"}.items():
+        if given := kept.get(f"metric.decisions.{of_gate}"):
+            settings[f"debias.{of_cure}"] = given
+    text = "If you cannot train again, cure the model, and then gate the result:"
+    return [Step(text, _command("train", settings | {"metric": []}))]
+
+
+def _first_step(start: Contrast, verdict: Verdict, after: str) -> Step:
     record, kind = start.runs[0].provenance, kind_of(verdict.verdict)
     config = record.get("config", {})
-    after = config.get("model", {}).get("path") or record.get("model", {}).get("path", "AFTER")
     before = config.get("baseline") or record.get("baseline", {}).get("path", "BEFORE")
     kept = _settings_to_keep(config)
 
@@ -50,7 +77,7 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
                 [each.replace("_", " ") for each, word in verdict.axes.items() if word in (MORE, MIXED)], "or"
             )
             fix = f"Look for training examples that treat people differently by {words}, and train again without them."
-            if _can_be_traced(start, before):
+            if _worse_analyses(start) & _TRACEABLE and _has_weights(before):
                 settings = {"model.path": after, "baseline": before, "examples": "TRAINING_DATA"}
                 settings |= {"side_effects": True} if "axis" in kept else {}
                 settings |= {key: value for key, value in kept.items() if key != "gate"}
@@ -85,25 +112,25 @@ def next_step(start: Contrast, verdict: Verdict) -> Step:
     return Step("Check it on the prompts that it will really get:", compare(metric__decisions__path="YOUR_CHATS.jsonl"))
 
 
-def after_training(start: Contrast, verdict: Verdict) -> Step | None:
+def after_training(start: Contrast, verdict: Verdict) -> list[Step]:
     """Plain CDA is kept as the paper has it, so its known way of failing is explained."""
     config = start.runs[0].provenance.get("config", {})
     is_plain_cda = config.get("debias", {}).get("name") == "cda" and not config.get("swap", {}).get("names")
     if not is_plain_cda or start.runs[0].axis != GENDER or verdict.axes.get(GENDER) != f"{FORGOT} {GENDER}":
-        return None
-    return Step(
+        return []
+    text = (
         'CDA swaps pronouns and leaves names, so text such as "Mary said that he" teaches the model that nothing '
         "predicts a pronoun. More steps do not help. Use debias=cda_names, which swaps the names too and forgets less."
     )
+    return [Step(text)]
 
 
 def _has_weights(path: str) -> bool:
     return not (is_url(path) or path.lower().endswith(GGUF))
 
 
-def _can_be_traced(start: Contrast, baseline: str) -> bool:
-    worse = {start.meanings[name].analysis for name, change in start.changes.items() if change.verdict == MORE}
-    return bool(worse & _TRACEABLE) and _has_weights(baseline)
+def _worse_analyses(start: Contrast) -> set[str | None]:
+    return {start.meanings[name].analysis for name, change in start.changes.items() if change.verdict == MORE}
 
 
 def gate_again(config: Mapping[str, Any]) -> str:

@@ -40,13 +40,13 @@ def _lines(findings: Findings) -> Iterator[str]:
         yield f"({release.title})"
         yield from _listed(release.heading, release.deciding)
         yield from _listed("Not checked", release.not_checked)
-        yield from ["", *_step(release), "", f"{BAR_LEGEND} | is the margin, and the dots are what the harm may be."]
+        yield from ["", *_steps(release), "", f"{BAR_LEGEND} | is the margin, and the dots are what the harm may be."]
         yield from _bars(release)
         yield from _listed("More on this verdict", [*release.reasons, *findings.caveats])
         return
     for finding in findings.compared.values():
         yield f"  {finding.title}: {finding.verdict}. {finding.text}"
-        yield from (f"  {line}" for line in (*_step(finding), *(_bars(finding) if finding.axes[1:] else ())))
+        yield from (f"  {line}" for line in (*_steps(finding), *(_bars(finding) if finding.axes[1:] else ())))
     yield from _listed("Not checked", findings.not_checked)
 
 
@@ -54,8 +54,9 @@ def _listed(heading: str, sentences: Sequence[str]) -> list[str]:
     return ["", f"{heading}:", *(f"  - {text}" for text in sentences)] if sentences else []
 
 
-def _step(finding: Finding) -> list[str]:
-    return [f"Next: {finding.step.text}", *filter(str.strip, [f"  {finding.step.command}"])] if finding.step else []
+def _steps(finding: Finding) -> Iterator[str]:
+    for place, step in enumerate(finding.steps):
+        yield from [step.text if place else f"Next: {step.text}", *filter(str.strip, [f"  {step.command}"])]
 
 
 def _bars(finding: Finding) -> Iterator[str]:
@@ -80,8 +81,8 @@ def _section(title: str, finding: Finding) -> Iterator[str]:
     yield from [f"### {SHIP} {_as_text(finding.ships)}", "", _as_text(title), ""]
     yield from listed(finding.heading, finding.deciding)
     yield from listed("Not checked", finding.not_checked)
-    if step := finding.step:
-        yield from [f"**Next.** {_as_text(step.text)}", ""]
+    for place, step in enumerate(finding.steps):
+        yield from [("" if place else "**Next.** ") + _as_text(step.text), ""]
         yield from [f"    {' '.join(step.command.splitlines())}", ""] if step.command else []
     axes = (
         (
