@@ -1,7 +1,12 @@
 """Targeted training against full CDA and against random units: `python -m bench.targeted_study FOLDER`
 
 The report sets each arm against the untouched model and the control. This adds the contrasts between the methods,
-paired in the same way. docs/results.md has the sweeps that fill the folder.
+paired in the same way. These sweeps fill the folder:
+
+    whatchanged train -m model=distilgpt2 pretrain.steps=30 seed=0,1,2 'metric=[total_effect,perplexity]' \\
+        debias=control,cda hydra.sweep.dir=FOLDER/full
+    whatchanged train -m model=distilgpt2 pretrain.steps=30 seed=0,1,2 'metric=[total_effect,perplexity]' \\
+        debias=targeted debias.selector=mediation,random,early hydra.sweep.dir=FOLDER/parts
 """
 
 import sys
