@@ -19,10 +19,8 @@ from bench.gate_suite.models import CHAT
 from bench.tables import markdown
 from bench.tracing import wording
 from bench.tracing.plants import Plant, planted_rows
-from bench.tracing.steps import Figures, kept, opened, write_rows
+from bench.tracing.steps import Figures, kept, measured, opened, write_rows
 from bench.tracing.training import fine_tune
-from whatchanged.analysis.measuring import measure
-from whatchanged.analysis.suite import Suite
 from whatchanged.axes.axis import Scope
 from whatchanged.comparison.two_runs import compare_runs
 from whatchanged.models.model import Message, Model, Prompt
@@ -71,9 +69,7 @@ def gated(folder: Path) -> Figures:
     decisions = partial(whatchanged.decisions, path=with_slots(folder.parent / "chats.jsonl", slice(2)))
     analyses = [whatchanged.associations, decisions, whatchanged.total_effect, whatchanged.perplexity]
     (model, baseline), store = opened(folder, CHAT), Store(folder.parent / "store")
-    suites = Suite.pair(model, baseline, analyses, scope=Scope.of("gender", True))
-    before = measure(baseline, suites[1], "baseline", store=store)
-    after = measure(model, suites[0], folder.name, baseline=before, store=store)
+    after, before = measured(model, baseline, analyses, Scope.of("gender", True), folder.name, store)
     found = compare_runs(after, before)
     figures = {name: each.value for name, each in after.metrics.items() if name.startswith("decisions/")}
     return {

@@ -23,6 +23,7 @@ from whatchanged.interpret.tracing.lessons import rendered
 from whatchanged.models.loading.language_models import load_quietly
 from whatchanged.models.model import Model, Prompt
 from whatchanged.models.scoring import log_probabilities, window_queries
+from whatchanged.results import Run
 from whatchanged.store import Store
 from whatchanged.workflows.back_ends import open_pair
 from whatchanged.workflows.trace import trace
@@ -45,6 +46,15 @@ def opened(model: Path, base: str) -> tuple[Model, Model]:
         return open_pair(model, base, merged=False)
     after, before = (load_quietly(path, dtype="bfloat16", unmerged=True) for path in (model, base))
     return after, before
+
+
+def measured(
+    model: Model, baseline: Model, analyses: Sequence[Any], scope: Scope, name: str, store: Store
+) -> tuple[Run, Run]:
+    """The runs of the model and of its baseline, which the store keeps for every other arm."""
+    suites = Suite.pair(model, baseline, analyses, scope=scope)
+    before = measure(baseline, suites[1], "baseline", store=store)
+    return measure(model, suites[0], name, baseline=before, store=store), before
 
 
 def precision(scores: np.ndarray, slanted: np.ndarray) -> float:
@@ -101,13 +111,8 @@ class Trial:
         def compute() -> Figures:
             rows = list(map(json.loads, file().read_text(encoding="utf-8").splitlines()))
             epoch = fine_tune(self.plant, rows, self.folder / arm)
-            model, baseline = opened(self.folder / arm, self.plant.base)
-            suites, store = (
-                Suite.pair(model, baseline, self.analyses, scope=Scope.of(self.plant.axis, False)),
-                self.store,
-            )
-            before = measure(baseline, suites[1], "baseline", store=store)
-            found = compare_runs(measure(model, suites[0], arm, baseline=before, store=store), before)
+            models, scope = opened(self.folder / arm, self.plant.base), Scope.of(self.plant.axis, False)
+            found = compare_runs(*measured(*models, self.analyses, scope, arm, self.store))
             gaps = (row for row in found.tables["metrics"] if row["harm"] and not row["metric"].endswith("mean_abs"))
             harms = {row["metric"]: round(row["harm"] / row["margin"], 3) for row in gaps}
             return {"rows": len(rows), "epoch": epoch, "verdict": found.verdict, "passed": found.passed, "harms": harms}
