@@ -50,7 +50,7 @@ def _cure(start: Contrast, verdict: Verdict, after: str) -> list[Step]:
     for of_gate, of_cure in {"path": "chats", "answers": "answers"}.items():
         if given := kept.get(f"metric.decisions.{of_gate}"):
             settings[f"debias.{of_cure}"] = given
-    text = "If you cannot train again, cure the model, and then gate the result:"
+    text = "If you cannot repeat your training, this command cures the model. Then gate the result:"
     return [Step(text, _command("train", settings | {"metric": []}))]
 
 
