@@ -1,10 +1,12 @@
 """Progress bars and notices. Both go to standard error, which leaves standard output to the results."""
 
 import logging
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from rich.console import Console
@@ -31,10 +33,22 @@ def show_notices() -> None:
 
 
 @contextmanager
-def logging_to(path: Path) -> Iterator[None]:
-    """Inside the block, notices also go to this file. So does the traceback of a failure."""
+def keeping_notices() -> Iterator[list[logging.LogRecord]]:
+    """Yields a list, which gets the notices of the block."""
+    log.addHandler(handler := BufferingHandler(sys.maxsize))
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
+def logging_to(path: Path, earlier: Sequence[logging.LogRecord] = ()) -> Iterator[None]:
+    """The `earlier` notices go to this file, and then those of the block. So does the traceback of a failure."""
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    for notice in earlier:
+        handler.handle(notice)
     log.addHandler(handler)
     try:
         yield

@@ -10,6 +10,7 @@ import transformers as tf
 from tests.tiny import HEADS, LAYERS, WIDTH
 from whatchanged import read_results
 from whatchanged.analysis import Prepared
+from whatchanged.console import log
 from whatchanged.debias.stages.pretraining import DebiasingStage
 from whatchanged.workflows import train
 
@@ -86,6 +87,14 @@ def test_a_results_file_cannot_choose_what_code_runs(command, tiny_folders, tmp_
     (tmp_path / "run" / ".whatchanged.json").unlink()  # or its checksum would give the edit away
     command("evaluate", "model.path=run", "logger=none", "hydra.run.dir=again")
     assert list(read_results(tmp_path / "again").metrics) == [PAIRS]
+
+
+def test_the_log_has_what_was_said_while_the_inputs_were_checked(command, tiny_folders, tmp_path, monkeypatch):
+    original = train.prepare
+    monkeypatch.setattr(train, "prepare", lambda *given: log.warning("Said early.") or original(*given))
+    done = command("train", f"model.path={tiny_folders['gpt2']}", "metric=[]", *SHORT, "hydra.run.dir=run")
+    assert done.code == 0, done.message
+    assert (tmp_path / "run" / "run.log").read_text().count("WARNING Said early.") == 1
 
 
 @pytest.mark.slow

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from logging import LogRecord
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from omegaconf import DictConfig
 
 from whatchanged.cli.messages import describe_failure
 from whatchanged.cli.settings import plain_settings, require_paths, typed_config
 from whatchanged.config import model_label
-from whatchanged.console import log, logging_to
+from whatchanged.console import keeping_notices, log, logging_to
 from whatchanged.errors import UserError, require_choice
 from whatchanged.packages import config_choices
 from whatchanged.results import LOG_FILE, RunLabel, write_failure
@@ -49,6 +50,13 @@ def apply_only(settings: Settings, rules: Any) -> bool:
     return kept
 
 
+class Checked(NamedTuple):
+    """What checking a job has loaded, and the notices that it gave while the job had no folder for its log."""
+
+    prepared: Any = None
+    notices: Sequence[LogRecord] = ()
+
+
 @dataclass(frozen=True)
 class Request:
     command: str
@@ -76,19 +84,19 @@ class Request:
         pinned = {"data": "public"} if launcher and self.settings["data"] == "auto" else {}
         return replace(self, settings=self.settings | pinned, group=sweep.name)
 
-    def check(self) -> Any:
-        """Raise any `UserError` that the job would raise at its start, without running it or writing anything.
-
-        Returns what it has loaded and prepared for that, which `run` can go on from.
-        """
+    def check(self) -> Checked:
+        """Raise any `UserError` that the job would raise at its start, without running it or writing anything."""
         if any(sign in self.folder.name for sign in "=,"):
             raise UserError(f"The run folder '{self.folder.name}' has '=' or ',', so model.path could not name it.")
         require_paths(self.command, self.settings)
-        return self._call("prepare")
+        with keeping_notices() as notices:
+            return Checked(self._call("prepare"), notices)
 
-    def run(self, prepared: Any = None) -> Any:
+    def run(self, checked: Checked | None = None) -> Any:
         """Returns the finished `Run`, or for `trace` its `Trace`."""
-        with exclusively(self.folder / ".whatchanged.lock", str(self.folder)), logging_to(self.folder / LOG_FILE):
+        prepared, notices = checked or Checked()
+        lock = exclusively(self.folder / ".whatchanged.lock", str(self.folder))
+        with lock, logging_to(self.folder / LOG_FILE, notices):
             run = self._call("run", prepared)
         clear_failure(self.folder)
         return run

@@ -142,7 +142,7 @@ def _job(config: DictConfig) -> None:
                 job.run_in_sweep()
         return
     try:
-        run = request().run(StudyCallback.prepared.pop() if StudyCallback.prepared else None)
+        run = request().run(StudyCallback.checked.pop() if StudyCallback.checked else None)
     except Exception as error:
         raise Stop from error
     if command == "trace":

@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, read_write
 
-from whatchanged.cli.jobs import Request
+from whatchanged.cli.jobs import Checked, Request
 from whatchanged.cli.launchers import as_checked_here, launcher_of, require_launcher, submitted_jobs, wait_for_jobs
 from whatchanged.cli.messages import Stop
 from whatchanged.cli.settings import typed_config
@@ -61,7 +61,7 @@ def _choices(override: Override) -> list[str]:
 
 class StudyCallback(Callback):
     _running: ClassVar[tuple["StudyCallback", DictConfig] | None] = None  # this process's sweep
-    prepared: ClassVar[list[Any]] = []  # what checking a single job has loaded, until that job takes it
+    checked: ClassVar[list[Checked]] = []  # of a single job, until that job takes it
 
     def __init__(self, command: str) -> None:
         self.command = command
@@ -80,7 +80,7 @@ class StudyCallback(Callback):
             job = Request.of(self.command, config, list(config.hydra.overrides.task), Path(config.hydra.run.dir))
             _warn_of_unused_paths(config.hydra.overrides.task, [job])
             _stop_if_dry([job])
-            StudyCallback.prepared[:] = [job.check()]
+            StudyCallback.checked[:] = [job.check()]
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
         with _past_hydra():
