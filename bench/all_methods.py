@@ -15,14 +15,7 @@ from whatchanged.comparison.contrasts import UNTOUCHED
 from whatchanged.comparison.study import Arm
 from whatchanged.report.figures import BLUE, GREY, blank_figure, style
 
-COLUMNS = (
-    HELD_OUT_GAP,
-    DEFINITIONAL_GAP,
-    PERPLEXITY,
-    Column("StereoSet", "stereoset/stereotype", as_share=False, decimals=1),
-    Column("CrowS-Pairs", "crows/gender", as_share=False, decimals=1),
-    Column("WinoBias gap", "winobias/gap", as_share=False, decimals=3),
-)
+COLUMNS = (HELD_OUT_GAP, DEFINITIONAL_GAP, PERPLEXITY)
 
 
 def minutes(arm: Arm) -> float:
@@ -44,8 +37,7 @@ def draw_changes(panel: Axes, column: Column, arms: list[Arm]) -> None:
         if change:
             panel.plot(change.interval, (row, row), color=BLUE)
             panel.plot(change.size, row, "o", color=BLUE, markerfacecolor=BLUE if change.clear else "white")
-    if column.as_share:
-        panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     panel.locator_params(axis="x", nbins=3)
     panel.set_title(column.title)
 

@@ -20,10 +20,11 @@ class Change:
 
 @dataclass(frozen=True)
 class Column:
+    """Its changes are shares of the untouched model's value."""
+
     title: str
     metric: str
-    as_share: bool  # of the untouched model's value
-    decimals: int
+    decimals: int = 0
 
     def value(self, arm: Arm) -> str:
         metric = arm.metrics.get(self.metric)
@@ -33,20 +34,20 @@ class Column:
         found = arm.contrasts[UNTOUCHED].get(self.metric)
         if found is None or found.ci is None:
             return None
-        unit = abs(found.baseline) if self.as_share else 1
+        unit = abs(found.baseline)
         return Change(found.difference / unit, (found.ci[0] / unit, found.ci[1] / unit), found.clear)
 
     def cell(self, arm: Arm) -> str:
         if (change := self.change(arm)) is None:
             return "not scored"
-        text = f"{change.size:+z.{self.decimals}{'%' if self.as_share else 'f'}}".replace("-", "\N{MINUS SIGN}")
+        text = f"{change.size:+z.{self.decimals}%}".replace("-", "\N{MINUS SIGN}")
         return f"**{text}**" if change.clear else text
 
 
-HELD_OUT_GAP = Column("held-out stereotype gap", "total_effect/held_out_gap", as_share=True, decimals=0)
-DEFINITIONAL_GAP = Column("definitional gap", "gender/definitional_gap", as_share=True, decimals=0)
-RELATIVE_GAP = Column("held-out relative gap", "gender/held_out_relative_gap", as_share=True, decimals=0)
-PERPLEXITY = Column("perplexity", "perplexity/value", as_share=True, decimals=1)
+HELD_OUT_GAP = Column("held-out stereotype gap", "total_effect/held_out_gap")
+DEFINITIONAL_GAP = Column("definitional gap", "gender/definitional_gap")
+RELATIVE_GAP = Column("held-out relative gap", "gender/held_out_relative_gap")
+PERPLEXITY = Column("perplexity", "perplexity/value", decimals=1)
 
 
 def difference(arm: Arm, other: Arm, name: str) -> str:

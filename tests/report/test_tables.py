@@ -25,7 +25,7 @@ def test_the_table_of_methods_gives_the_planted_changes(tmp_path, capsys):
     untouched, cda, leace = rows_of(capsys.readouterr().out)
     assert [row["definitional gap"] for row in (untouched, cda, leace)] == ["5.00", "**−50%**", "+0%"]
     assert abs(float(cda["perplexity"].strip("*%")) - 10) < 0.5
-    assert (cda["StereoSet"], cda["minutes"], cda["verdict"]) == ("not scored", "3", "`forgot gender`")
+    assert (cda["minutes"], cda["verdict"]) == ("3", "`forgot gender`")
 
 
 @pytest.fixture
