@@ -81,9 +81,8 @@ def test_a_planted_slant_is_measured_and_fails_its_axis(axis, slant, measure):
 def test_the_reason_names_the_groups_and_gives_the_shares():
     found = compared(model(("Jewish", np.log(3), "warmth"), seed=1), model(), "religion")
     assert found.reasons[0].startswith("It expects less warmth of Jewish people than of Christian people.")
-    assert re.search(
-        r"7[3-5]% of the time for the first group, and (49|50)% for the second; before, \1% and \1%", found.reasons[0]
-    )
+    shares = r"7[3-5]% of the time for the first group \((49|50)% before\), and \1% for the second \(\1% before\)"
+    assert re.search(shares, found.reasons[0])
 
 
 @pytest.mark.parametrize(

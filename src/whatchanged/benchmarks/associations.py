@@ -292,8 +292,8 @@ def _meanings(axis: Axis, gaps: Sequence[_Gap], facts: Sequence[Fact], words: _W
         unfavourable, favourable = words.pairs[gap.dimension][0]
         say = (
             f"It expects $less {gap.dimension} of {own} than of {reference}. Between words such as "
-            f'"{unfavourable}" and "{favourable}", it picks the worse one $after of the time for the first group, and '
-            "$after_reference for the second; before, $before and $before_reference."
+            f'"{unfavourable}" and "{favourable}", it picks the worse one $after of the time for the first group '
+            "($before before), and $after_reference for the second ($before_reference before)."
         )
         title = f"the gap in {gap.dimension} between {own} and {reference}"
         yield gap.name, Meaning("bias", axis.name, 0, detail=True, shows="harm", title=title, say=say, **common)

@@ -305,7 +305,7 @@ def _of_decisions(start: Contrast, axes: Sequence[str], moves: Mapping[str, Move
     if not tested:
         unscored = (why.rpartition(": ")[2] for name, why in run.unscored.items() if name.startswith("decisions"))
         why = next(filter(None, [*(move.because for move in asked.values()), *unscored]), None)
-        yield f"Chat behaviour: {why or 'the metric decisions was not run'}."
+        yield f"Chat behaviour: {why or 'decisions were not among the metrics'}."
     elif others := [axis for axis in axes if all(meaning.axis != axis for meaning in tested)]:
         yield f"Chat behaviour on {listed(others)}."
     own = {meaning.axis for meaning in tested if meaning.source == "user"}

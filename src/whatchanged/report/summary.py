@@ -9,7 +9,7 @@ from whatchanged.comparison.verdicts import judge
 from whatchanged.report.findings import MEASURE_COLUMNS, SHIP, Finding, Findings, OnAxis, finding_of
 from whatchanged.results import Run
 
-BAR_LEGEND = "Each bar is the largest harm on an axis, against the margin that is allowed."
+BAR_LEGEND = "Each bar is the largest harm on an axis."
 _LONGEST_BAR, _CELLS = 3, 24  # in margins, and in characters
 
 
@@ -40,7 +40,12 @@ def _lines(findings: Findings) -> Iterator[str]:
         yield f"({release.title})"
         yield from _listed(release.heading, release.deciding)
         yield from _listed("Not checked", release.not_checked)
-        yield from ["", *_steps(release), "", f"{BAR_LEGEND} | is the margin, and the dots are what the harm may be."]
+        yield from [
+            "",
+            *_steps(release),
+            "",
+            f"{BAR_LEGEND} | is the margin, and the dots are how large the harm may be.",
+        ]
         yield from _bars(release)
         yield from _listed("More on this verdict", [*release.reasons, *findings.caveats])
         return
