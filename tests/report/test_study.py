@@ -37,6 +37,15 @@ def test_cda_that_left_the_names_and_forgot_gender_is_told_why(tmp_path, method,
     assert ("Mary said that he" in said, "Use debias=cda" in said) == (explained, explained)
 
 
+def test_what_was_not_checked_is_said_once_for_all_arms(tmp_path):
+    for model in ("gpt2", "bert"):
+        run = read_results(folder := write_run(tmp_path, "cda", model=model))
+        write_results(folder, replace(run, provenance=run.provenance | {"masked": model == "bert"}))
+    found = find(study_in(tmp_path))
+    assert len({text for each in found.by_arm.values() for text in each.not_checked if "own prompts" in text}) == 2
+    assert ["metric.decisions.path" in text for text in found.not_checked if "own prompts" in text] == [True]
+
+
 def test_a_method_must_beat_the_control_and_keep_gender_and_its_perplexity(tmp_path):
     arms = {
         "control": {"gap": 0.7},

@@ -141,7 +141,9 @@ class Findings:
 
     @property
     def not_checked(self) -> list[str]:
-        return list(dict.fromkeys(text for finding in self.by_arm.values() for text in finding.not_checked))
+        """A sentence is left out if another arm says the same and more."""
+        said = dict.fromkeys(text for finding in self.by_arm.values() for text in finding.not_checked)
+        return [text for text in said if not any(other.startswith(f"{text} ") for other in said)]
 
 
 def find(study: Study) -> Findings:

@@ -40,12 +40,8 @@ def _lines(findings: Findings) -> Iterator[str]:
         yield f"({release.title})"
         yield from _listed(release.heading, release.deciding)
         yield from _listed("Not checked", release.not_checked)
-        yield from [
-            "",
-            *_steps(release),
-            "",
-            f"{BAR_LEGEND} | is the margin, and the dots are how large the harm may be.",
-        ]
+        yield from ["", *_steps(release), ""]
+        yield f"{BAR_LEGEND} | is the margin that is allowed, and the dots are how large the harm may be."
         yield from _bars(release)
         yield from _listed("More on this verdict", [*release.reasons, *findings.caveats])
         return
