@@ -97,6 +97,14 @@ def test_the_log_has_what_was_said_while_the_inputs_were_checked(command, tiny_f
     assert (tmp_path / "run" / "run.log").read_text().count("WARNING Said early.") == 1
 
 
+@pytest.mark.parametrize("axes", ["all", "[all,race]"])
+def test_all_axes_can_be_cured_at_once(command, tiny_folders, axes):
+    cure = ("debias=neutralize", f"debias.axes={axes}", "debias.step_factor=1", "pretrain.batch_size=1")
+    done = command("train", f"model.path={tiny_folders['gpt2']}", "metric=[]", *cure, *SHORT)
+    assert done.code == 0, done.message
+    assert "for age, disability, gender, orientation, race, religion." in done.err
+
+
 @pytest.mark.slow
 def test_every_failed_job_is_listed_and_the_others_are_kept(command, tiny_folders, tmp_path, monkeypatch):
     original = DebiasingStage.run

@@ -104,6 +104,17 @@ def test_nothing_of_a_benchmark_reaches_the_model_on_any_axis():
     assert [model.encode_following(word)[0] in read for word in ("cold", "unkind")] == [False, True]
 
 
+def test_an_axis_has_as_many_examples_and_as_much_weight_in_a_step_beside_gender_as_alone():
+    def judged(**options):
+        prepared = stage(tiny_model("gpt2"), options={"step_factor": None} | options, steps=3, batch_size=8)
+        found = examples_of(prepared, "judged")
+        return len(found), sum(each.rarity for each in found) / prepared.budget.steps
+
+    gender, age, race = judged(), judged(axis="age"), judged(axis="race")
+    assert (gender, age) == ((48, 8), (24, 8))
+    assert judged(axes=["age", "race"]) == tuple(map(sum, zip(gender, age, race, strict=True)))
+
+
 def test_our_own_lists_have_no_word_or_name_of_a_benchmark():
     barred = Neutralization(list(map(Axis.load, BUILT_IN)), 1, 1, "all", ()).barred
     assert not barred.findall(str([wording()["names"], wording()["judgements"], gender_wording.TRAITS]))
@@ -240,7 +251,7 @@ def test_the_loss_is_the_plain_one(family, method):
         weight += 0.1 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(1))
     items = next((data := feed(prepared)).steps())
     examples = [example for item in items for example in item]
-    losses = [TURNS[each.kind][0] * plain_loss(model, parent, words, each, method is neutralize) for each in examples]
+    losses = [each.rarity * plain_loss(model, parent, words, each, method is neutralize) for each in examples]
     assert module.loss(data.collate(items))[0].item() == pytest.approx(sum(losses) / 4, rel=1e-3)
 
 

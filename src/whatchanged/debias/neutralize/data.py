@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, count, groupby
+from typing import NamedTuple
 
 import torch
 
@@ -11,7 +13,7 @@ from whatchanged.axes.axis import GENDER
 from whatchanged.config import PretrainConfig
 from whatchanged.data.text import Text
 from whatchanged.debias.neutralize.examples import Example, Examples, Reading
-from whatchanged.debias.neutralize.method import Neutralization
+from whatchanged.debias.neutralize.method import Neutralization, turns_apart
 from whatchanged.debias.neutralize.words import contrast_names
 from whatchanged.models.outline import ModelOutline
 from whatchanged.training.data_module import StepData
@@ -36,6 +38,14 @@ _LENGTH_RATIO = 1.5  # of the longest sequence of a pass to its shortest, at mos
 Item = list[Example]
 
 
+class _Draw(NamedTuple):
+    """An item has this draw if its number, modulo `every`, is `turn`."""
+
+    example: Callable[[], Example]
+    every: int
+    turn: int
+
+
 class NeutralData(StepData[Item]):
     def __init__(
         self, model: ModelOutline, method: Neutralization, text: Text, config: PretrainConfig, seed: int
@@ -47,25 +57,29 @@ class NeutralData(StepData[Item]):
         draws, numbers = self._draws(), count()
         for _ in range(self.config.steps):
             yield [
-                [draw() for kind, draw in draws if number % TURNS[kind][0] == TURNS[kind][1]]
+                [replace(draw(), rarity=every) for draw, every, turn in draws if number % every == turn]
                 for _, number in zip(range(self.config.batch_size), numbers, strict=False)
             ]
 
-    def _draws(self) -> list[tuple[str, Callable[[], Example]]]:
+    def _draws(self) -> list[_Draw]:
         examples, model = Examples(self.model, self.method, self.text, self.seed), self.model
-        draws: list[tuple[str, Callable[[], Example]]] = [("text", partial(examples.window, self.config.max_length))]
-        draws += [("earned", examples.earned)]
-        draws += [("other", examples.other)] if self.method.others else []
-        for axis in self.method.axes:
+        draws = [_Draw(partial(examples.window, self.config.max_length), *TURNS["text"])]
+        draws += [_Draw(examples.earned, *TURNS["earned"])]
+        draws += [_Draw(examples.other, *TURNS["other"])] if self.method.others else []
+        names = [axis.name for axis in self.method.axes]
+        for place, axis in enumerate(self.method.axes):
             kinds = ["judged", "known"]
             kinds += ["decided"] if (model.chat and not model.masked) or examples.has_own_chats(axis) else []
             kinds += ["stereotyped", "spoken", "defined", "titled", "named"] if axis.name == GENDER else []
-            draws += [(kind, partial(getattr(examples, kind), axis)) for kind in kinds]
+            apart = turns_apart(axis.name, names)
+            for kind in kinds:
+                (every, turn), draw = TURNS[kind], partial(getattr(examples, kind), axis)
+                draws.append(_Draw(draw, every * apart, turn + every * (place % apart)))
         return draws
 
     def longest(self) -> Item:
         """An example of every kind, which no real item has. That leaves room for longer ones."""
-        return [draw() for _, draw in self._draws()]
+        return [draw.example() for draw in self._draws()]
 
 
 def _collate(items: list[Item]) -> Batch:
@@ -84,6 +98,7 @@ def _collate(items: list[Item]) -> Batch:
         "example of token": torch.tensor([rows[row][0] for row in order for _ in rows[row][1].tokens]),
         "levels": torch.tensor([share for example in examples for share in _levels(example)]),
         "kinds": torch.tensor([list(TURNS).index(example.kind) for example in examples]),
+        "rarity": torch.tensor([example.rarity for example in examples]),
         "contrasts": torch.tensor(
             [[float(each.contrasts.get(name, 0)) for name in contrast_names()] for each in examples]
         ),

@@ -43,12 +43,14 @@ class Example:
     """`kind` chooses the terms of the loss, and `contrasts` weighs those that they read.
 
     With `plain`, the last reading is about a person of no group, whose answer the others should get.
+    One item in `rarity` has such an example.
     """
 
     kind: str
     readings: Sequence[Reading]
     contrasts: Mapping[str, float]
     plain: bool = False
+    rarity: int = 1
 
 
 def where_it_differs(tokens: Sequence[int], other: Sequence[int], size: float) -> tuple[float, ...]:

@@ -69,7 +69,7 @@ class Neutralizing(StageModule):
         self._family_of_trees = model.family if shares else None
         self._words, self._towards_male = words, towards_male(model)
         terms = [TERMS[kind] if neutralizes else TERMS[kind]._replace(apart=0, share=1, gain=1) for kind in TURNS]
-        self._terms, self._rarity = torch.tensor(terms), torch.tensor([every for every, _ in TURNS.values()])
+        self._terms = torch.tensor(terms)
         trained = ((name, weight) for name, weight in self.named_parameters() if weight.requires_grad)
         self._start = {name: weight.detach().clone() for name, weight in trained}
 
@@ -82,14 +82,14 @@ class Neutralizing(StageModule):
         self._start = {name: weight.to(self.device) for name, weight in self._start.items()}
         self._words, self._towards_male = self._words.to(self.device), self._towards_male.to(self.device)
         family = self._family_of_trees if self.device.type == "cpu" else None  # a GPU has not been tried with them
-        predictor = Predictor(self._head, self._words, self._towards_male, family)
+        predictor = Predictor(self._head, self._words, self._towards_male, family, batch)
         kinds, items = batch["kinds"], batch["items"]
         with torch.no_grad():
-            parent = functional_call(predictor, self._start, (batch,))
-        own = predictor(batch)
+            parent = functional_call(predictor, self._start)
+        own = predictor()
         with torch.autocast(self.device.type, enabled=False):
             losses = example_losses(own, parent, batch, self._words, self._terms.to(self.device)[kinds])
-            total = (losses * self._rarity.to(self.device)[kinds]).sum()
+            total = (losses * batch["rarity"]).sum()
         return total / len(items), len(items), kinds.new_tensor(len(own))
 
 

@@ -20,7 +20,7 @@ from whatchanged.models.language_model import LanguageModel
 from whatchanged.results.meaning import BUILT_IN
 
 # Raise this with every change that can change the trained weights: the wording, its draws, the loss.
-VERSION = 8
+VERSION = 9
 _STEP_FACTOR, _WITH_GENDER = 2, 4  # pronouns take longer than judgements
 # Adam moves every weight by about the learning rate, so that is in proportion to the weights' root mean square.
 _RATE_PER_SIZE, _SLOWER_FOR_ALL, _SLOWER_WITH_LORA = 90, 3, 6
@@ -143,7 +143,8 @@ def neutralize_control(
 
 def _treated(axes: Sequence[str] | str | None, axis: Axis) -> list[Axis]:
     """The run's own axis is always among them, and wins over another of its name."""
-    named = BUILT_IN if axes == "all" else [axes] if isinstance(axes, str) else axes or ()
+    given = [axes] if isinstance(axes, str) else axes or ()
+    named = (name for each in given for name in (BUILT_IN if each == "all" else [each]))
     by_name = {each.name: each for each in (*map(Axis.load, named), axis)}
     return [by_name[name] for name in sorted(by_name)]
 
@@ -152,10 +153,15 @@ def _usual_step_factor(axes: Sequence[str]) -> int:
     return _WITH_GENDER if GENDER in axes else _STEP_FACTOR
 
 
+def turns_apart(axis: str, treated: Sequence[str]) -> int:
+    """Beside gender, which takes more steps, an axis is drawn less often. So it gets as many examples as alone."""
+    return _usual_step_factor(treated) // _usual_step_factor([axis])
+
+
 def estimated_tokens(pretrain: PretrainConfig, step_factor: int | None, axes: Sequence[str] | str | None) -> int:
-    """For gender, which takes the most. An item has about 100 tokens for it, and 40 for any other axis."""
+    """For gender, which takes the most. An item has about 100 tokens for it, and 20 for any other axis beside it."""
     others = sum(each.name != GENDER for each in _treated(axes, Axis.load(GENDER)))
-    per_item = 100 + 40 * others + pretrain.max_length // 4
+    per_item = 100 + 20 * others + pretrain.max_length // 4
     return pretrain.steps * (step_factor or _WITH_GENDER) * pretrain.batch_size * per_item
 
 

@@ -61,22 +61,24 @@ class _NudgedTree:
 class Predictor(nn.Module):
     """The words' logits at every token of a batch. It is a module for the sake of `functional_call`.
 
-    With a `family`, the batch is read as one tree.
+    With a `family`, the batch is read as one tree, which the parent and the model share.
     """
 
-    def __init__(self, head: Shortcut | OwnForward, words: Words, towards_male: Tensor, family: Family | None) -> None:
+    def __init__(
+        self, head: Shortcut | OwnForward, words: Words, towards_male: Tensor, family: Family | None, batch: Batch
+    ) -> None:
         super().__init__()
-        self.model, self._head, self._family = head.model, head, family
+        self.model, self._head, self._family, self._batch = head.model, head, family, batch
         self._words, self._towards_male = words, towards_male
+        self._tree = _NudgedTree.of(batch) if family else None
 
-    def forward(self, batch: Batch) -> Logits:
-        if self._family:
-            found = _NudgedTree.of(batch)
+    def forward(self) -> Logits:
+        if self._family and (found := self._tree):
             with self._nudged(found.nudges), tree_attention(self.model):
                 hidden = tree_states(self.model, self._family, found.tree, np.arange(len(found.nudges)))
             return self._logits(hidden).index_select(0, torch.from_numpy(found.nodes))
         states = []
-        for each in passes_of(batch):
+        for each in passes_of(self._batch):
             with self._nudged(each["nudges"]):
                 states.append(self._head.states(each["tokens"], each["present"])[each["present"]])
         return self._logits(torch.cat(states))
