@@ -14,19 +14,28 @@ from whatchanged.stats import mean_of
 LABEL = RunLabel("compare", "after", "none", "none", 0)
 
 
-def commands(worse, analysis="decisions", **config):
-    def gaps(axes):
+def steps(worse, analysis="decisions", planted=(), **config):
+    def gaps(axes, planted=()):
         found = {}
         for axis in ("race", "age", "religion"):
             meaning = Meaning("bias", axis, 0, primary=True, analysis=analysis)
             found[f"{analysis}/{axis}/gap"] = replace(
                 mean_of(0.1 + (axis in axes) + np.linspace(-0.01, 0.01, 20)), meaning=meaning
             )
-        return scores(more=found)
+        return scores(more=found, **dict(planted))
 
     config = {"model": {"path": "my model"}, "baseline": "before"} | config
-    contrast = Contrast(BASELINE, [Run(LABEL, gaps(worse), {"config": config})], [Run(LABEL, gaps(()), {})])
-    return [shlex.split(step.command)[1:] for step in next_steps(contrast, *judge([[contrast]]))]
+    contrast = Contrast(BASELINE, [Run(LABEL, gaps(worse, planted), {"config": config})], [Run(LABEL, gaps(()), {})])
+    return next_steps(contrast, *judge([[contrast]]))
+
+
+def commands(worse, **options):
+    return [shlex.split(step.command)[1:] for step in steps(worse, **options)]
+
+
+def test_the_cure_is_not_said_to_bring_back_what_was_forgotten():
+    assert "forgot" not in steps(["race"])[1].text
+    assert "does not bring back what the model forgot of gender" in steps(["race"], planted={"kept": 2.5})[1].text
 
 
 def test_a_failed_gate_names_the_trace_and_then_a_cure_of_every_worse_axis_on_the_users_chats():

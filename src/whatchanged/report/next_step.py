@@ -51,6 +51,11 @@ def _cure(start: Contrast, verdict: Verdict, after: str) -> list[Step]:
         if given := kept.get(f"metric.decisions.{of_gate}"):
             settings[f"debias.{of_cure}"] = given
     text = "If you cannot repeat your training, this command cures the model. Then gate the result:"
+    if lost := [word.removeprefix(f"{FORGOT} ") for word in verdict.axes.values() if kind_of(word) == FORGOT]:
+        text = (
+            "If you cannot repeat your training, this command cures the bias. It does not bring back what the model "
+            f"forgot of {listed(lost)}, so the gate will still fail on that:"
+        )
     return [Step(text, _command("train", settings | {"metric": []}))]
 
 
