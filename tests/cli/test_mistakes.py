@@ -12,6 +12,7 @@ CASES = [
     ("+pretrain.stps=3", "Unknown key 'pretrain.stps'"),
     ("+sead=3", "Did you mean 'seed'?"),
     ("model=gtp2", "Did you mean 'gpt2'?"),
+    ("model=team/tuned", "For any other model, use model.path="),
     ("debias=cad", "Did you mean 'cda'?"),
     ("metric=[crow]", "Did you mean 'crows'?"),
     ("+metric.crows.protocl=meade", "Did you mean 'protocol'?"),

@@ -53,7 +53,8 @@ def explain(error: BaseException, command: str) -> str:
     if isinstance(error, UserError):
         return text
     if isinstance(error, MissingConfigException) and "/" in (missing := error.missing_cfg_file or ""):
-        group, _, name = missing.rpartition("/")
+        # A model's name may be a Hub id or a folder, which has slashes of its own.
+        group, _, name = missing.partition("/") if missing.startswith("model/") else missing.rpartition("/")
         options = error.options or list(config_choices(group))
         fix = {"model": " For any other model, use model.path=..."}.get(group, "")
         fix += f" For none, write {group}=[]." if group in PLUGIN_GROUPS else ""
