@@ -37,6 +37,17 @@ def test_cda_that_left_the_names_and_forgot_gender_is_told_why(tmp_path, method,
     assert ("Mary said that he" in said, "Use debias=cda" in said) == (explained, explained)
 
 
+@pytest.mark.parametrize(
+    ("axis", "ending"), [("religion", ""), ("my axes/caste.yaml", " 'axis=\"my axes/caste.yaml\"'")]
+)
+def test_a_cure_that_measured_nothing_is_given_the_gates_command(tmp_path, axis, ending):
+    write_run(tmp_path / "bare", "neutralize", config={"axis": axis}, without=("",))
+    write_run(tmp_path / "measured", "neutralize", config={"axis": axis})
+    bare, measured = (as_markdown(find(study_in(tmp_path / name))) for name in ("bare", "measured"))
+    assert f"whatchanged compare model.path=FOLDER_OF_THIS_RUN baseline=BEFORE gate=true{ending}\n" in bare
+    assert "gate=true" not in measured
+
+
 def test_what_was_not_checked_is_said_once_for_all_arms(tmp_path):
     for model in ("gpt2", "bert"):
         run = read_results(folder := write_run(tmp_path, "cda", model=model))

@@ -13,7 +13,7 @@ from whatchanged.comparison.rules import INCONCLUSIVE, MORE, NOT_TESTED, harm_of
 from whatchanged.comparison.verdicts import DAMAGED, FORGOT, MIXED, Verdict, kind_of
 from whatchanged.comparison.wording import listed
 from whatchanged.config import GGUF, is_url
-from whatchanged.results.meaning import DEFAULT_AXIS, GENDER
+from whatchanged.results.meaning import BUILT_IN, DEFAULT_AXIS, GENDER
 
 _DEFAULT_METRICS = {"associations", "decisions", "total_effect", "perplexity"}
 _TRACEABLE = {"associations", "decisions", "total_effect", "classifier"}
@@ -118,8 +118,12 @@ def _first_step(start: Contrast, verdict: Verdict, after: str) -> Step:
 
 
 def after_training(start: Contrast, verdict: Verdict) -> list[Step]:
-    """Plain CDA is kept as the paper has it, so its known way of failing is explained."""
+    """The gate, if nothing was measured. Plain CDA is kept as the paper has it, so its way of failing is explained."""
     config = start.runs[0].provenance.get("config", {})
+    if not start.runs[0].meanings:
+        gate = {"model.path": "FOLDER_OF_THIS_RUN", "baseline": "BEFORE", "gate": True}
+        gate |= {"axis": config["axis"]} if config.get("axis", DEFAULT_AXIS) not in BUILT_IN else {}
+        return [Step("Gate it against the model from before the harm:", _command("compare", gate))]
     is_plain_cda = config.get("debias", {}).get("name") == "cda" and not config.get("swap", {}).get("names")
     if not is_plain_cda or start.runs[0].axis != GENDER or verdict.axes.get(GENDER) != f"{FORGOT} {GENDER}":
         return []
