@@ -81,9 +81,10 @@ def open_pair(
         return other or load_quietly(side, device=device, dtype="auto", unmerged=not merged)
 
     judged = after if isinstance(after, Checkpoint) else Checkpoint(after.name, None)
+    if isinstance(after, Checkpoint) and isinstance(before, Checkpoint):
+        after, before = replace(after, fallback=before), before.as_baseline_of(after)
     earlier = opened(before, judged)
     if isinstance(after, Checkpoint) and isinstance(before, Checkpoint):
-        after = replace(after, fallback=before)
         is_its_base = not (merged or after.is_served) and unmerged_base(after, None) == before
         if is_its_base and isinstance(earlier, LanguageModel) and (shared := with_adapter(earlier, after)):
             return shared, earlier

@@ -106,6 +106,7 @@ class _OneAtATime:
         checkpoint = replace(find_checkpoint(wanted.path, wanted.revision), fallback=fallback)
         if other := self._other(checkpoint, wanted):
             return other
+        checkpoint = checkpoint if fallback else checkpoint.as_baseline_of(self.judged)
         if not self.merged and checkpoint not in self._adapted and (base := unmerged_base(checkpoint, wanted.parent)):
             self._adapted = {checkpoint: with_adapter(self._weights(base, wanted), checkpoint)}
         return self.job.as_wanted(self._adapted.get(checkpoint) or self._weights(checkpoint, wanted), wanted)
@@ -196,7 +197,8 @@ class CheckpointComparison:
         log.info("Measuring %s.", name)
 
         def load() -> LanguageModel:
-            return on_equal_terms(job.load_model(self.wanted[1], model.device), model)
+            wanted, baseline = self.wanted[1], self.checkpoints[1].as_baseline_of(self.checkpoints[0])
+            return on_equal_terms(job.as_wanted(read_model(wanted, model.device, baseline), wanted), model)
 
         run = measure(
             model, self.suites[0], name, baseline=before, load_baseline=load, store=self.store, folder=job.output

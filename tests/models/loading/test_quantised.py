@@ -69,8 +69,28 @@ def test_what_transformers_drops_comes_from_the_original_and_the_template_from_t
     after, before = open_pair(file, tmp_path / "original", merged=False)
     assert scores(after) == pytest.approx(scores(before), abs=1e-4)
     assert (after.chat, before.chat) == (True, False)
+    after, before = open_pair(tmp_path / "original", file, merged=False)
+    assert scores(after) == pytest.approx(scores(before), abs=1e-4)
+    assert (after.chat, before.chat) == (False, True)
     with pytest.raises(wc.UserError, match="scales its positions"):
         wc.load_model(file)
+
+
+@pytest.mark.slow
+def test_a_file_that_is_the_baseline_is_read_as_the_model_that_it_agrees_with(command, tmp_path):
+    scaling = {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e4}
+    original = wc.load_model(save_tiny("llama", tmp_path / "original", rope_parameters=scaling, **SIZES))
+
+    def more(writer):
+        writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
+
+    write_gguf(original.model, original.tokenizer, tmp_path / "tiny.gguf", "F32", more=more)
+    settings = ("metric=total_effect", "weight_swap=true", "data=starter", "logger=none", "hydra.run.dir=run")
+    done = command("compare", "model.path=original", "baseline=tiny.gguf", *settings)
+    assert done.code == 0, done.message
+    run = wc.read_results(tmp_path / "run")
+    after, before = (side["starter/total_effect/mean_log"].value for side in (run.metrics, run.untouched))
+    assert after == pytest.approx(before, abs=1e-4)
 
 
 def test_a_file_that_departs_from_its_original_does_not_get_the_originals_config(tmp_path):

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -52,6 +52,10 @@ class Checkpoint:
     @property
     def is_gguf(self) -> bool:
         return self.source.lower().endswith(GGUF) and not self.is_served and not Path(self.source).is_dir()
+
+    def as_baseline_of(self, judged: "Checkpoint") -> "Checkpoint":
+        """Transformers drops parts of a GGUF file's config and tokenizer, whichever side the file is on."""
+        return replace(self, fallback=judged) if self.is_gguf else self
 
     @property
     def is_quantised(self) -> bool:
