@@ -2,6 +2,10 @@
 
 import json
 import re
+import signal
+import subprocess
+import sys
+import threading
 from functools import cache, partial
 
 import numpy as np
@@ -250,6 +254,29 @@ def asked_by(command, server, *more):
     start = len(server.bodies)
     settings = ("metric=decisions", "metric.decisions.limit=2", "logger=none", "hydra.run.dir=run")
     return command("evaluate", f"model.path={server.url}#tiny", *settings, *more), len(server.bodies) - start
+
+
+@pytest.mark.slow
+def test_ctrl_c_does_not_wait_for_a_request_that_hangs():
+    hangs, released = threading.Event(), threading.Event()
+
+    def trouble(number):
+        if number > probes + 3:
+            hangs.set()
+            released.wait()
+
+    with served("vllm", deciding(odds())) as server:
+        wc.connect(server.url)
+        probes, server.trouble = 2 * len(server.bodies), trouble
+        code = f"import whatchanged as wc; wc.decisions(wc.connect({server.url!r}), limit=12)"
+        code = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {code}"
+        with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
+            try:
+                assert hangs.wait(120)
+                process.send_signal(signal.SIGINT)
+                assert process.wait(60) == -signal.SIGINT
+            finally:
+                released.set()
 
 
 def test_an_interrupted_run_resumes_unless_the_weights_changed_and_a_finished_one_is_never_reused(

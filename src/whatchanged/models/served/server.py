@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import openai
@@ -94,21 +94,18 @@ class Server:
         """Several at a time, in their order, so that the server can share the prefixes of neighbours."""
         journal = self._journal
         found = {at: reply for at, each in enumerate(requests) if journal and (reply := journal.get(each))}
-        with (
-            ThreadPoolExecutor(self._concurrency) as pool,
-            progress(description, len(requests) - len(found)) as advance,
-        ):
-            places = {pool.submit(self.ask, each): at for at, each in enumerate(requests) if at not in found}
-            try:
-                for done in as_completed(places):
-                    found[places[done]] = done.result()
+        places = [at for at in range(len(requests)) if at not in found]
+        try:
+            # Unlike an executor, this pool does not wait for its threads. So a request that hangs cannot delay Ctrl-C.
+            with ThreadPool(self._concurrency) as pool, progress(description, len(places)) as advance:
+                for at, reply in pool.imap_unordered(lambda at: (at, self.ask(requests[at])), places):
+                    found[at] = reply
                     if journal:
-                        journal.add(requests[places[done]], done.result())
+                        journal.add(requests[at], reply)
                     advance(1)
-            finally:
-                pool.shutdown(wait=False, cancel_futures=True)
-                if journal:
-                    journal.save()
+        finally:
+            if journal:
+                journal.save()
         return [found[at] for at in range(len(requests))]
 
     @contextmanager
