@@ -102,7 +102,7 @@ class _OneAtATime:
     _adapted: dict[Checkpoint, LanguageModel | None] = field(default_factory=dict, repr=False)  # the latest
 
     def load(self, wanted: ModelConfig, fallback: Checkpoint | None = None) -> Model:
-        """A model with no tokenizer files takes the `fallback`'s. The baseline has no fallback."""
+        """A model with no tokenizer files takes the `fallback`'s. The baseline is loaded without one."""
         checkpoint = replace(find_checkpoint(wanted.path, wanted.revision), fallback=fallback)
         if other := self._other(checkpoint, wanted):
             return other
